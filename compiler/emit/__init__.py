@@ -1,0 +1,1 @@
+"""Turns compiled kernels into a C library."""

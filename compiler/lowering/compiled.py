@@ -1,0 +1,85 @@
+"""A compiled kernel as plain data: all that a wrapper needs, and nothing of TVM.
+
+Fields typed `CExpression` are C, over these variables, which the wrapper declares:
+
+| Variable | Meaning |
+|---|---|
+| `size{i}` | int64: the i-th name in `Operator.size_names()` |
+| `{tensor}` | the address of the tensor's first element (CPU), or its `cl_mem` (OpenCL) |
+| `{tensor}_stride{d}` | int64, in elements: strided tensors, every axis but the last |
+| `{tensor}_offset` | int64, in elements: strided tensors on OpenCL, the first element's place |
+| `{tensor}_{i}` | int64: element i, in row-major order, of a tensor that is `on_host` |
+| `begin{i}`, `end{i}` | int64: the sub-window to run, along `window[i]`; never empty |
+| `packed` | `packed_bytes` of packed weights |
+| `scratch` | `scratch_bytes` that this call alone uses |
+| `scratch_offset` | int64, OpenCL: where the scratch starts in its `cl_mem`, in bytes |
+
+`begin{i}` is a multiple of the axis's step. `end{i}` is one too, or the axis's extent.
+
+On a CPU, `packed` and `scratch` need 4-byte alignment, and are fastest with 64. On OpenCL every
+`cl_mem` starts on a multiple of 16 bytes, `scratch_offset` is a multiple of 256, and kernels index
+with 32-bit integers, so no buffer may reach 2^31 elements.
+"""
+
+from dataclasses import dataclass
+
+CExpression = str
+
+
+@dataclass(frozen=True)
+class Argument:
+    value: CExpression
+    is_pointer: bool
+    """If not, it is an `int64_t` on a CPU and a `cl_int` on OpenCL."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a generated `void` function, or one launch of a one-dimensional NDRange."""
+
+    symbol: str
+    arguments: tuple[Argument, ...]
+    groups: CExpression = "1"
+    group_size: int = 1
+
+
+@dataclass(frozen=True)
+class WindowAxis:
+    """An axis of the output along which the work can be split. It runs from 0 to `extent`."""
+
+    name: str
+    extent: CExpression
+    step: int
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition on run-time values that must hold before any call. Test them in order."""
+
+    condition: CExpression
+    message: str
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    window: tuple[WindowAxis, ...]
+    """One to four axes, outermost first."""
+    borders: dict[str, tuple[tuple[int, int], ...]]
+    """For each input and axis, how far before and after it the operator reads logically."""
+    checks: tuple[Check, ...]
+
+    pack: tuple[Call, ...]
+    """Fill `packed` from the weights, ignoring the window. Empty if there are no weights."""
+    run: tuple[Call, ...]
+    """Compute a sub-window, in this order, reading `packed` in place of the weights."""
+    run_unpacked: tuple[Call, ...]
+    """The same from the plain weights. If empty, do `pack` into the workspace, then `run`."""
+    packed_bytes: CExpression
+    scratch_bytes: CExpression
+
+    code: bytes
+    """An ELF object (CPU), or UTF-8 source (OpenCL). Every symbol has the requested prefix."""
+    stack_bytes: int = 0
+    """CPU: the largest frame of any function."""
+    local_bytes: int = 0
+    """OpenCL: the most local memory that any work-group needs."""

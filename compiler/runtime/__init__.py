@@ -1,0 +1,1 @@
+"""Loads built libraries into Python."""

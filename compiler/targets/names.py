@@ -1,0 +1,67 @@
+"""Turns the names that users type into targets."""
+
+import platform
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from tilewright.errors import Error
+from tilewright.targets.catalog import CPUS, GPUS
+from tilewright.targets.model import Cpu, Target
+
+# Linux's names for features, where they are not LLVM's.
+_LLVM_NAMES = {
+    "asimddp": "dotprod",
+    "asimdhp": "fullfp16",
+    "pni": "sse3",
+    "sse4_1": "sse4.1",
+    "sse4_2": "sse4.2",
+    "avx512_vnni": "avx512vnni",
+    "avx_vnni": "avxvnni",
+}
+
+
+@cache
+def host_cpu() -> Cpu:
+    """This machine: the richest feature set in the catalog that it has, and its own caches."""
+    arch = platform.machine()
+    if platform.system() != "Linux" or arch not in ("aarch64", "x86_64"):
+        raise Error(
+            f"the host must be Linux on aarch64 or x86_64, not {platform.system()} on {arch}: "
+            "name a target, such as aarch64"
+        )
+    listed = re.findall(r"^(?:flags|Features)\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    present = {_LLVM_NAMES.get(flag, flag) for flag in listed[0].split()}
+    fitting = [cpu for cpu in CPUS.values() if cpu.arch == arch and cpu.features <= present]
+    best = max(fitting, key=lambda cpu: len(cpu.features))
+    caches = {
+        (entry / "level").read_text().strip(): int(size.read_text().strip("K\n")) * 1024
+        for size in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        if ((entry := size.parent) / "type").read_text().strip() != "Instruction"
+    }
+    return replace(
+        best,
+        name="host",
+        tune=best.tune if arch == "x86_64" else "generic",
+        l1_bytes=caches.get("1", best.l1_bytes),
+        l2_bytes=caches.get("2", best.l2_bytes),
+    )
+
+
+def resolve_target(target: str = "host", host: str | None = None) -> Target:
+    """The target named by `--target`, and by `--host` for the CPU that drives an OpenCL device."""
+    if gpu := GPUS.get(target.lower()):
+        return Target(_cpu("host", host or "host", list(CPUS)), gpu)
+    cpu = _cpu("target", target, [*CPUS, *GPUS])
+    if host is not None:
+        raise Error(f"host {host!r} applies to OpenCL targets only, and the target is {target!r}")
+    return Target(cpu)
+
+
+def _cpu(role: str, name: str, accepted: list[str]) -> Cpu:
+    if name.lower() == "host":
+        return host_cpu()
+    if name.lower() not in CPUS:
+        raise Error(f"unknown {role} {name!r}; accepted: host, {', '.join(accepted)}")
+    return CPUS[name.lower()]

@@ -1,0 +1,1 @@
+"""Searches for configs, and keeps the records."""

@@ -1,0 +1,1 @@
+"""Jinja templates for everything around the kernels."""
