@@ -1,0 +1,126 @@
+"""Reads a spec: a library name, and a table for each kernel."""
+
+from collections.abc import Mapping
+from math import prod
+
+from pydantic import ValidationError
+
+from tilewright.errors import Error
+from tilewright.frontends.refusals import bad_value, explain, shown, unknown_key
+from tilewright.graph import Config, Graph, Node
+from tilewright.ops import OPERATORS, Operator
+
+MAX_KERNELS = 4096
+MAX_NAME_LENGTH = 200
+MAX_RANK = 8
+MAX_ELEMENTS = 2**31 - 1  # OpenCL kernels index with 32-bit integers
+
+_NODE_KEYS = ("op", "strided", "config")
+_NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
+
+
+def read_spec(spec: Mapping[str, object], default_name: str) -> Graph:
+    top = _lower_keys(spec)
+    if stray := [key for key in top if key not in ("name", "kernels")]:
+        raise Error(unknown_key(stray[0], top[stray[0]], ["name", "kernels"]))
+    name, kernels = top.get("name", default_name), top.get("kernels")
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise Error(bad_value("name", name, _NAME))
+    if not isinstance(kernels, Mapping) or not kernels:
+        raise Error("the spec has no kernels; give each one a table headed [kernels.NAME]")
+    if len(kernels) > MAX_KERNELS:
+        raise Error(f"the spec has {len(kernels)} kernels; accepted: at most {MAX_KERNELS}")
+    nodes = []
+    for kernel, table in kernels.items():
+        try:
+            nodes.append(_node(kernel, table))
+        except Error as error:
+            raise Error(f"kernel {shown(kernel)}: {error}") from None
+    return Graph(name, tuple(nodes))
+
+
+def node_table(node: Node) -> dict[str, object]:
+    """The table, as JSON data, that reads back as `node` without its pinned config."""
+    keys = node.operator.model_dump(mode="json", exclude_defaults=True)
+    strided = {"strided": sorted(node.strided)} if node.strided else {}
+    return {"op": node.operator.op, **keys, **strided}
+
+
+def _node(name: object, table: object) -> Node:
+    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise Error(f"a kernel's name must be {_NAME}")
+    if isinstance(table, Operator):
+        node = Node(name, table)
+    elif isinstance(table, Mapping):
+        keys = _lower_keys(table)
+        operator = _operator(keys)
+        strided = _strided(operator, keys.get("strided", []))
+        node = Node(name, operator, strided, _pinned(keys.get("config", {})))
+    else:
+        raise Error(f"{shown(table)} is not a table; head each kernel with [kernels.NAME]")
+    _check_limits(node.operator)
+    return node
+
+
+def _operator(keys: Mapping[str, object]) -> Operator:
+    if "op" not in keys:
+        raise Error(f"op is missing; accepted: {', '.join(OPERATORS)}")
+    kind = OPERATORS.get(str(keys["op"]).lower())
+    if kind is None:
+        raise Error(bad_value("op", keys["op"], ", ".join(OPERATORS), list(OPERATORS)))
+    own = {key: _lower_table(value) for key, value in keys.items() if key not in _NODE_KEYS}
+    try:
+        return kind.model_validate(own)
+    except ValidationError as error:
+        raise Error(explain(kind, own, error, _NODE_KEYS)) from None
+
+
+def _strided(operator: Operator, value: object) -> frozenset[str]:
+    tensors = [tensor.name for tensor in operator.tensors() if not tensor.on_host]
+    accepted = f"a list of this kernel's tensors: {', '.join(tensors)}"
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise Error(bad_value("strided", value, accepted))
+    for name in value:
+        if str(name).lower() not in tensors:
+            raise Error(bad_value("strided", value, accepted, tensors, misspelt=name))
+    return frozenset(name.lower() for name in value)
+
+
+def _pinned(value: object) -> Config:
+    if not isinstance(value, Mapping):
+        raise Error(bad_value("config", value, "a table of schedule settings, such as { m0 = 4 }"))
+    pinned: Config = {}
+    for key, setting in _lower_keys(value).items():
+        if not isinstance(setting, int | str):
+            raise Error(bad_value(f"config.{key}", setting, "an integer, true, false or a word"))
+        pinned[key] = setting.lower() if isinstance(setting, str) else setting
+    return pinned
+
+
+def _check_limits(operator: Operator) -> None:
+    smallest = operator.sample_sizes(1)
+    for tensor in operator.tensors():
+        shape = tensor.resolve(smallest)
+        if len(shape) > MAX_RANK:
+            raise Error(f"{tensor.name} has {len(shape)} axes; accepted: at most {MAX_RANK}")
+        if prod(shape) > MAX_ELEMENTS:
+            raise Error(
+                f"{tensor.name} has shape {list(shape)}, which is {prod(shape)} elements; "
+                f"accepted: at most {MAX_ELEMENTS}"
+            )
+
+
+def _lower_keys(table: Mapping[str, object]) -> dict[str, object]:
+    lowered: dict[str, object] = {}
+    for key, value in table.items():
+        if str(key).lower() in lowered:
+            raise Error(f"{key} is given twice, in different letter case")
+        lowered[str(key).lower()] = value
+    return lowered
+
+
+def _lower_table(value: object, depth: int = 4) -> object:
+    """Lower-cases the keys of nested tables, to a `depth` that no operator's keys reach."""
+    if not isinstance(value, Mapping) or not depth:
+        return value
+    return {k: _lower_table(v, depth - 1) for k, v in _lower_keys(value).items()}
