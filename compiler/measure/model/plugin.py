@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from jinja2 import StrictUndefined, Template
@@ -18,7 +19,16 @@ LINE_BYTES = 64
 CACHES = ({"sets": 256, "ways": 4}, {"sets": 2048, "ways": 8})
 
 
-def record(emulator: Sequence[str], program: Sequence[str], folder: Path) -> Iterator[Trace]:
+def available() -> bool:
+    return "-plugin" in output_of([QEMU, "-h"])
+
+
+def record(emulator: Sequence[str], program: Sequence[str]) -> Iterator[Trace]:
+    with TemporaryDirectory(prefix="tilewright-model-") as folder:
+        yield from _record(emulator, program, Path(folder))
+
+
+def _record(emulator: Sequence[str], program: Sequence[str], folder: Path) -> Iterator[Trace]:
     # A comma in one of QEMU's option values is written twice.
     library, out = (str(path).replace(",", ",,") for path in (_build(folder), folder))
     output_of([*emulator, "-plugin", f"file={library},out={out}", *program], what=program[0])

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.measure.model import plugin
+from tilewright.measure.model import log, plugin
 from tilewright.measure.model.pipeline import disassemble
 from tilewright.measure.model.sampling import block_cycles
 from tilewright.measure.model.tools import CORE, QEMU, require_tools
@@ -87,8 +86,8 @@ def model_regions(
     for name, value in (env or {}).items():
         emulator += ["-E", f"{name}={value}"]
     program = [str(Path(command[0]).absolute()), *map(str, command[1:])]
-    with TemporaryDirectory(prefix="tilewright-model-") as folder:
-        regions = [_model(trace) for trace in plugin.record(emulator, program, Path(folder))]
+    record = plugin.record if plugin.available() else log.record
+    regions = [_model(trace) for trace in record(emulator, program)]
     if not regions:
         raise Error(f"{command[0]} marked no region with close({BEGIN}) and close({END})")
     return regions

@@ -26,9 +26,13 @@ def require_tools() -> None:
         )
 
 
-def output_of(command: Sequence[str], text: str = "", what: str | None = None) -> str:
-    """What `command` prints, given `text` as its input."""
-    done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
+def output_of(
+    command: Sequence[str], text: str = "", what: str | None = None, descriptors: Sequence[int] = ()
+) -> str:
+    """What `command` prints, given `text` as its input and `descriptors` left open."""
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, errors="replace", pass_fds=descriptors
+    )
     if done.returncode:
         status = done.returncode
         ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
