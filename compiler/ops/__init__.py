@@ -1,9 +1,41 @@
 """The operators, one to a file."""
 
+from tilewright.ops.batch_to_space import BatchToSpace
+from tilewright.ops.conv2d import Conv2d
 from tilewright.ops.depthwise_conv2d import DepthwiseConv2d
 from tilewright.ops.gemm import Gemm
+from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
+from tilewright.ops.im2col import Im2Col
 from tilewright.ops.operator import Operator
+from tilewright.ops.pool2d import Pool2d
+from tilewright.ops.space_to_batch import SpaceToBatch
+from tilewright.ops.stack import Stack
 
-OPERATORS: dict[str, type[Operator]] = {kind.op: kind for kind in (Gemm, DepthwiseConv2d)}
+_KINDS: tuple[type[Operator], ...] = (
+    Gemm,
+    GemmReshapeLhs,
+    GemmReshapeRhs,
+    Conv2d,
+    DepthwiseConv2d,
+    Im2Col,
+    Pool2d,
+    SpaceToBatch,
+    BatchToSpace,
+    Stack,
+)
+OPERATORS = {kind.op: kind for kind in _KINDS}
 
-__all__ = ["OPERATORS", "DepthwiseConv2d", "Gemm", "Operator"]
+__all__ = [
+    "OPERATORS",
+    "BatchToSpace",
+    "Conv2d",
+    "DepthwiseConv2d",
+    "Gemm",
+    "GemmReshapeLhs",
+    "GemmReshapeRhs",
+    "Im2Col",
+    "Operator",
+    "Pool2d",
+    "SpaceToBatch",
+    "Stack",
+]

@@ -1,27 +1,52 @@
-"""The types of the keys that operators share, as users write them."""
+"""The types of the keys that operators share, as users write them, and how to refuse one."""
 
-from typing import Annotated, Literal
+import json
+from typing import Annotated, Literal, NoReturn
 
+import numpy as np
 from pydantic import BeforeValidator, Field, StrictInt, StringConstraints
 
 from tilewright.graph import RuntimeSize, Size
 
 MAX_SIZE = 2**31 - 1
+"""The most elements in a tensor, so that a 32-bit index reaches them all."""
+MAX_WINDOW = 2**16
+"""The largest kernel side, stride, dilation, block side, padding or crop."""
+MAX_FLOAT = float(np.finfo(np.float32).max)
 
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
 Count = Annotated[StrictInt, Field(ge=1, le=MAX_SIZE)]
-Margin = Annotated[StrictInt, Field(ge=0, le=MAX_SIZE)]
+Step = Annotated[StrictInt, Field(ge=1, le=MAX_WINDOW)]
+Margin = Annotated[StrictInt, Field(ge=0, le=MAX_WINDOW)]
+Margins = Margin | tuple[Margin, Margin, Margin, Margin]
+Real = Annotated[float, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=False)]
 SizeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
 Extent = Count | SizeName
 Pair = Annotated[
-    tuple[Count, Count],
-    BeforeValidator(lambda value: (value, value) if isinstance(value, int) else value),
+    tuple[Step, Step],
+    BeforeValidator(
+        lambda value: (value, value) if isinstance(value, int) else value,
+        json_schema_input_type=Step | tuple[Step, Step],
+    ),
 ]
-DType = Annotated[Literal["float32"], AnyCase]
-Layout = Annotated[Literal["NHWC"], Upper]
+DType = Annotated[Literal["float32", "float16", "int8", "uint8"], AnyCase]
+Layout = Annotated[Literal["NHWC", "NCHW"], Upper]
 
 
 def size(extent: int | str) -> Size:
     return RuntimeSize(extent) if isinstance(extent, str) else extent
+
+
+def sides(margins: int | tuple[int, int, int, int], axis: int) -> tuple[int, int]:
+    """The margins before and after an image's height (axis 0) or width (axis 1)."""
+    if isinstance(margins, int):
+        return margins, margins
+    return margins[2 * axis], margins[2 * axis + 1]
+
+
+def refuse(key: str, value: object, reason: str, accepted: str) -> NoReturn:
+    """Refuses a key's value, or its absence if `value` is None."""
+    given = f"{key} is missing" if value is None else f"{key} = {json.dumps(value)}"
+    raise ValueError(f"{given}: {reason}; accepted: {accepted}")

@@ -1,41 +1,69 @@
 """Matrix multiplication: activation(alpha·A·B + beta·C)."""
 
-from collections.abc import Mapping, Sequence
-from math import prod
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
-from pydantic import FiniteFloat, StrictBool
-from tvm import ir, te
+from pydantic import StrictBool
+from tvm import ir, te, tirx
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops.activation import Activation, activate, activate_reference
-from tilewright.ops.fields import AnyCase, Count, Extent, size
-from tilewright.ops.operator import Operator, Store, Tensors
+from tilewright.ops import numeric
+from tilewright.ops.fields import AnyCase, Count, Extent, Real, size
+from tilewright.ops.stages import At, Store, Tensors, load, stage
+from tilewright.ops.weighted import WeightedOperator
 
 
-class Gemm(Operator):
+class Gemm(WeightedOperator):
+    """Computes `activation(alpha·a·b + beta·bias)`, of shape `[m, n]`.
+
+    Arguments: `a` (`[m, k]`), `b` (`[k, n]`) and, if asked for, `bias`. When quantized, `a` is the
+    input and `b` the weights, whose channels are its n columns.
+    """
+
     op: ClassVar[str] = "gemm"
     weights: ClassVar[str] = "b"
 
     m: Extent
+    """Rows of the output. A name makes it a run-time size."""
     n: Count
+    """Columns of the output."""
     k: Count
+    """The length of each sum."""
     batch: Extent | None = None
+    """Puts an axis of this size in front of every matrix. A name makes it a run-time size."""
     transpose_a: StrictBool = False
+    """`a` is stored as `[k, m]`."""
     transpose_b: StrictBool = False
-    alpha: FiniteFloat = 1.0
-    beta: FiniteFloat = 1.0
+    """`b` is stored as `[n, k]`."""
+    alpha: Real = 1.0
+    """Scales the product. Floats only."""
+    beta: Real = 1.0
+    """Scales the bias. Floats only. As in BLAS, 0 ignores the bias even if it holds NaN."""
     bias: Annotated[StrictBool | Literal["matrix"], AnyCase] = False
-    activation: Activation = "none"
+    """`true` for one row, `[n]`, added to every row; `"matrix"` for the output's shape."""
+
+    def check(self) -> None:
+        super().check()
+        if self.quantized:
+            for key in ("alpha", "beta"):
+                self.require_default(key, f"{self.dtype} is scaled by quant alone")
+        if self.beta and not self.bias:
+            self.require_default("beta", "there is no bias to scale")
+
+    def output_channels(self) -> int:
+        return self.n
+
+    def terms(self) -> int:
+        return self.k
 
     def inputs(self) -> tuple[TensorType, ...]:
         m = size(self.m)
         a = self._matrix("a", *((self.k, m) if self.transpose_a else (m, self.k)))
         b = self._matrix("b", *((self.n, self.k) if self.transpose_b else (self.k, self.n)))
         if self.bias == "matrix":
-            return a, b, self._matrix("bias", m, self.n)
-        return (a, b, TensorType("bias", (self.n,), self.dtype)) if self.bias else (a, b)
+            return a, b, self.bias_type(*self.output().shape)
+        return (a, b, self.bias_type(self.n)) if self.bias else (a, b)
 
     def output(self) -> TensorType:
         return self._matrix("output", size(self.m), self.n)
@@ -46,32 +74,38 @@ class Gemm(Operator):
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         shape = tensors["output"].shape
-        names = ["batch", "m", "n"][-len(shape) :]
+        axes = dict(zip(["batch", "m", "n"][-len(shape) :], shape, strict=True))
         k = te.reduce_axis((0, self.k), "k")
 
-        def product(*index: ir.Expr) -> ir.Expr:
-            *batch, m, n = index
-            a = tensors["a"](*batch, *((k, m) if self.transpose_a else (m, k)))
-            b = tensors["b"](*batch, *((n, k) if self.transpose_b else (k, n)))
-            return te.sum(a * b, k)
+        def element(name: str, at: At, index: tuple[ir.Expr, ir.Expr], flip: bool) -> ir.Expr:
+            batch = () if self.batch is None else (at.batch,)
+            return tensors[name](*batch, *(index[::-1] if flip else index))
 
-        total = te.compute(shape, product, varargs_names=names)
+        def dot(at: At) -> ir.Expr:
+            a = element("a", at, (at.m, k), self.transpose_a)
+            b = element("b", at, (k, at.n), self.transpose_b)
+            return te.sum(self.product(a, b), k)
 
-        def finish(*index: ir.Expr) -> ir.Expr:
-            value = total(*index) * self.alpha
+        total = stage(axes, dot)
+
+        def scaled(value: ir.Expr, factor: float) -> ir.Expr:
+            value = value.astype(self.epilogue_dtype)
+            # The * operator would drop the whole sum for a factor of 0.
+            return value if factor == 1 else tirx.Mul(value, tirx.const(factor, "float32"))
+
+        def result(at: At) -> ir.Expr:
+            value = scaled(load(total, at), self.alpha)
             if self.bias and self.beta:
                 bias = tensors["bias"]
-                value += bias(*index[-len(bias.shape) :]) * self.beta
-            return activate(self.activation, value)
+                value += scaled(load(bias, at) if self.bias == "matrix" else bias(at.n), self.beta)
+            return self.finish(value, tensors, at.n)
 
-        return [Store(te.compute(shape, finish, varargs_names=names))]
+        return [Store(stage(axes, result))]
 
+    @np.errstate(invalid="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
-        a, b, *bias = (array.astype(np.float64) for array in arrays)
-        result = self.alpha * ((a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b))
-        if bias and self.beta:
-            result += self.beta * bias[0]
-        return activate_reference(self.activation, result)
-
-    def multiply_adds(self, sizes: Mapping[str, int]) -> int:
-        return prod(self.output().resolve(sizes)) * self.k
+        a, b = numeric.operands(self, *arrays[:2])
+        total = self.alpha * ((a.mT if self.transpose_a else a) @ (b.mT if self.transpose_b else b))
+        if self.bias and self.beta:
+            total += self.beta * arrays[2].astype(np.float64)
+        return numeric.finish(self, total)

@@ -1,52 +1,38 @@
 """What every operator provides: parameters, shapes, a TE definition and a NumPy reference."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from tvm import ir, te
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.ops.fields import DType
+from tilewright.ops.fields import MAX_SIZE, DType, refuse
+from tilewright.ops.quantization import Encoding, Quantization
+from tilewright.ops.stages import Requirement, Store, Tensors
 
-Tensors = Mapping[str, te.Tensor]
-
-
-@dataclass(frozen=True)
-class Store:
-    """Puts `values[i, j, ...]` at `output[place(i, j, ...)]`.
-
-    `values` has the axes that suit the maths, and `place` is the layout. Schedules can tile any
-    axis that all indices are affine in. To read past a tensor's edge, write
-    `if_then_else(comparisons joined by and, tensor[...], constant)`; inside a reduction, that
-    constant must leave the total as it is.
-    """
-
-    values: te.Tensor
-    place: Callable[..., Sequence[ir.Expr | int]] = lambda *index: index
-
-
-@dataclass(frozen=True)
-class Requirement:
-    """A condition on run-time sizes and `on_host` tensors that the wrapper checks."""
-
-    condition: ir.Expr
-    message: str
+__all__ = ["Operator", "Requirement", "Store", "Tensors"]
 
 
 class Operator(BaseModel, ABC):
-    """An operator's fields are its keys in a spec."""
+    """An operator's fields are its keys in a spec, and their docstrings are the manual's text."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, serialize_by_alias=True
+    )
 
     op: ClassVar[str]
     weights: ClassVar[str | None] = None
     """The input that can be packed once and reused."""
+    computes: ClassVar[bool] = False
+    """Whether it makes new values, rather than only moving its input's."""
 
     dtype: DType = "float32"
+    """The type of every tensor. For `int8` and `uint8`, a bias is `int32`."""
+    quant: Quantization | None = None
+    """For `int8` and `uint8`: see [Quantization](#quantization)."""
 
     @abstractmethod
     def inputs(self) -> tuple[TensorType, ...]:
@@ -57,7 +43,7 @@ class Operator(BaseModel, ABC):
 
     @abstractmethod
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        """The TE definition, given a placeholder for each input and for `output`.
+        """The TE definition, given a placeholder for each input, each table and `output`.
 
         The stores write each element of the output once between them. One that has a reduction
         stands alone.
@@ -67,11 +53,68 @@ class Operator(BaseModel, ABC):
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         """The result by NumPy, sharing no logic with `define`: float64, or exact integers."""
 
+    def tables(self) -> dict[str, np.ndarray]:
+        """Constant 1-D int32 or float32 tensors that the definition reads."""
+        return {}
+
     def requirements(self, tensors: Tensors) -> Sequence[Requirement]:
         return ()
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return 0
+
+    def check(self) -> None:
+        """Refuses keys that make no sense together. An override calls this one first."""
+        if self.quant is None:
+            return
+        if not self.quantized:
+            refuse("dtype", self.dtype, "quant is given", '"int8" or "uint8", or no quant')
+        self.quant.check(self.dtype)
+        if self.quant.weights and not self.weights:
+            given = self.quant.weights.model_dump()
+            refuse("quant.weights", given, f"{self.op} has no weights", "no quant.weights")
+        if self.encoding("output") != self.quant.input and not self.computes:
+            given = self.encoding("output").model_dump()
+            refuse("quant.output", given, f"{self.op} only moves values", "quant.input's, or none")
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        self.check()
+        smallest = self.sample_sizes(1)
+        for tensor in self.tensors():
+            shape = tensor.resolve(smallest)
+            if prod(shape) > MAX_SIZE:
+                raise ValueError(
+                    f"{tensor.name} has shape {list(shape)}, which is {prod(shape)} elements; "
+                    f"accepted: at most {MAX_SIZE}"
+                )
+        return self
+
+    @property
+    def quantized(self) -> bool:
+        return self.dtype in ("int8", "uint8")
+
+    @property
+    def tolerance(self) -> float:
+        """How far a kernel may be from the reference, relative to the output's norm."""
+        return {"float32": 2e-5, "float16": 2e-3}.get(self.dtype, 0.0)
+
+    def encoding(self, name: str) -> Encoding:
+        """`quant.input`, `quant.weights` or `quant.output`, which defaults to the input's."""
+        if self.quant is None:
+            return Encoding(scale=1.0)
+        return getattr(self.quant, name) or self.quant.input
+
+    def require_quant(self, reason: str, *names: str) -> None:
+        for name in names:
+            if self.quantized and getattr(self.quant, name, None) is None:
+                refuse(f"quant.{name}", None, reason, "{ scale, zero_point }")
+
+    def require_default(self, key: str, reason: str) -> None:
+        """Refuses a key that could have no effect."""
+        default = type(self).model_fields[key].default
+        if getattr(self, key) != default:
+            refuse(key, getattr(self, key), reason, f"no {key}")
 
     def tensors(self) -> tuple[TensorType, ...]:
         return (*self.inputs(), self.output())
@@ -86,5 +129,10 @@ class Operator(BaseModel, ABC):
         return dict.fromkeys(self.size_names(), about)
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
-        """Random, valid arguments."""
+        """Random, valid arguments: floats within ±1, and 8-bit integers of the whole range."""
+        if self.quantized:
+            return [
+                rng.integers(0, 256, t.resolve(sizes), np.uint8).astype(t.dtype)
+                for t in self.inputs()
+            ]
         return [rng.uniform(-1, 1, t.resolve(sizes)).astype(t.dtype) for t in self.inputs()]

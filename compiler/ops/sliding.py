@@ -1,61 +1,108 @@
 """The geometry of a window that slides over an image."""
 
-from typing import Annotated, Literal, Self
+from abc import abstractmethod
+from math import prod
+from typing import Annotated, Literal
 
-from pydantic import model_validator
-from tvm import ir, te, tirx
+from tvm import ir, te
 
-from tilewright.ops.fields import AnyCase, Count, Extent, Layout, Margin, Pair
-from tilewright.ops.operator import Operator
-
-Padding = Annotated[
-    Literal["valid", "same"] | Margin | tuple[Margin, Margin, Margin, Margin], AnyCase
-]
+from tilewright.ops.fields import MAX_WINDOW, AnyCase, Margins, Pair, refuse, sides
+from tilewright.ops.image import ImageOperator
+from tilewright.ops.stages import At, Index, guarded, within
 
 
-class SlidingOperator(Operator):
-    input: tuple[Extent, Count, Count, Count]
-    layout: Layout = "NHWC"
-    kernel: Pair
+class SlidingOperator(ImageOperator):
+    """In its methods, axis 0 is the image's height and axis 1 its width."""
+
     stride: Pair = (1, 1)
-    padding: Padding = "valid"
-    dilation: Pair = (1, 1)
+    """The step between windows."""
+    padding: Annotated[Literal["valid", "same"] | Margins, AnyCase] = "valid"
+    """None, TensorFlow's `"same"`, one number for all sides, or `[top, bottom, left, right]`."""
 
-    @model_validator(mode="after")
-    def _window_fits(self) -> Self:
-        if min(self.output_extent(0), self.output_extent(1)) < 1:
-            padded = [self.input[1 + axis] + sum(self.margins(axis)) for axis in (0, 1)]
-            raise ValueError(
-                f"kernel = {list(self.kernel)} spans {[self.span(0), self.span(1)]}; "
-                f"accepted: at most the padded input, {padded}"
-            )
-        return self
+    @abstractmethod
+    def taps(self) -> tuple[int, int]:
+        """How many rows and columns a window reads."""
+
+    def gaps(self) -> tuple[int, int]:
+        """The distance between a window's rows, and between its columns."""
+        return 1, 1
+
+    def check(self) -> None:
+        super().check()
+        padded = [self.plane[axis] + sum(self.margins(axis)) for axis in (0, 1)]
+        spans = [self.span(0), self.span(1)]
+        if spans[0] > padded[0] or spans[1] > padded[1]:
+            accepted = f"at most the padded input, {padded}"
+            refuse("kernel", self.taps(), f"the window spans {spans}", accepted)
+        for axis in (0, 1):
+            self.check_reach(padded[axis] + self.stride[axis] - 1)
 
     def span(self, axis: int) -> int:
-        """The window's height (axis 0) or width (axis 1) with its dilation."""
-        return (self.kernel[axis] - 1) * self.dilation[axis] + 1
+        return (self.taps()[axis] - 1) * self.gaps()[axis] + 1
 
     def margins(self, axis: int) -> tuple[int, int]:
-        """The padding before and after the image's height (axis 0) or width (axis 1)."""
-        if isinstance(self.padding, tuple):
-            return self.padding[2 * axis], self.padding[2 * axis + 1]
-        if isinstance(self.padding, int):
-            return self.padding, self.padding
+        """The padding before and after the image."""
         if self.padding == "valid":
             return 0, 0
-        extent, stride = self.input[1 + axis], self.stride[axis]
-        total = max(0, (extent - 1) // stride * stride + self.span(axis) - extent)
-        return total // 2, total - total // 2
+        if self.padding == "same":
+            extent, stride = self.plane[axis], self.stride[axis]
+            total = max(0, (extent - 1) // stride * stride + self.span(axis) - extent)
+            return total // 2, total - total // 2
+        return sides(self.padding, axis)
+
+    def room(self, axis: int) -> int:
+        """How far a window can move in the padded image."""
+        return self.plane[axis] + sum(self.margins(axis)) - self.span(axis)
 
     def output_extent(self, axis: int) -> int:
-        room = self.input[1 + axis] + sum(self.margins(axis)) - self.span(axis)
-        return room // self.stride[axis] + 1
+        return self.room(axis) // self.stride[axis] + 1
 
-    def tap(self, image: te.Tensor, n: ir.Expr, *at: ir.Expr) -> ir.Expr:
-        """What tap (ky, kx) of the window at (y, x) reads, given `at` = y, x, ky, kx, channel."""
-        row, column = (
-            at[axis] * self.stride[axis] + at[2 + axis] * self.dilation[axis] - self.margins(axis)[0]
-            for axis in (0, 1)
-        )
-        inside = tirx.all(row >= 0, row < self.input[1], column >= 0, column < self.input[2])
-        return tirx.if_then_else(inside, image(n, row, column, at[4]), tirx.const(0, self.dtype))
+    def output_plane(self) -> tuple[int, int]:
+        return self.output_extent(0), self.output_extent(1)
+
+    def start(self, axis: int, position: Index) -> Index:
+        """Where in the image the window of an output position begins."""
+        return position * self.stride[axis] - self.margins(axis)[0]
+
+    def overhangs(self, axis: int) -> tuple[bool, bool]:
+        """Whether any window reaches past the image's first edge, and past its last."""
+        end = self.start(axis, self.output_extent(axis) - 1) + self.span(axis)
+        return self.start(axis, 0) < 0, end > self.plane[axis]
+
+    def tap_axes(self) -> tuple[ir.Expr, ir.Expr]:
+        return te.reduce_axis((0, self.taps()[0]), "ky"), te.reduce_axis((0, self.taps()[1]), "kx")
+
+    def tap(
+        self, image: te.Tensor, at: At, tap: tuple[Index, Index], channel: Index, outside: float
+    ) -> ir.Expr:
+        """What a tap of the window at (at.batch, at.y, at.x) reads."""
+        row = self.start(0, at.y) + tap[0] * self.gaps()[0]
+        column = self.start(1, at.x) + tap[1] * self.gaps()[1]
+        inside = [
+            *within(row, self.plane[0], *self.overhangs(0)),
+            *within(column, self.plane[1], *self.overhangs(1)),
+        ]
+        return guarded(inside, image(*self.arrange(at.batch, row, column, channel)), outside)
+
+
+class DilatedOperator(SlidingOperator):
+    kernel: Pair
+    """The window's height and width."""
+    dilation: Pair = (1, 1)
+    """The step between a window's elements."""
+
+    def taps(self) -> tuple[int, int]:
+        return self.kernel
+
+    def gaps(self) -> tuple[int, int]:
+        return self.dilation
+
+    def check(self) -> None:
+        super().check()
+        if prod(self.kernel) > MAX_WINDOW:
+            reason = f"that is {prod(self.kernel)} elements"
+            refuse("kernel", self.kernel, reason, f"at most {MAX_WINDOW}")
+
+    def check_groups(self, groups: int, count: int, things: str) -> None:
+        if count % groups:
+            refuse("groups", groups, f"there are {count} {things}", f"a divisor of {count}")

@@ -1,0 +1,54 @@
+"""Operators on a batch of images, whose layout is only an order of axes."""
+
+from typing import TypeVar
+
+from tilewright.graph import Size, TensorType
+from tilewright.ops.fields import MAX_SIZE, Count, Extent, Layout, refuse, size
+from tilewright.ops.operator import Operator
+from tilewright.ops.stages import Axes
+
+T = TypeVar("T")
+
+
+class ImageOperator(Operator):
+    input: tuple[Extent, Count, Count, Count]
+    """The input's shape, in the order that `layout` names. A name for N is a run-time size."""
+    layout: Layout = "NHWC"
+    """The order of the image's axes in memory."""
+
+    @property
+    def batch(self) -> Size:
+        return size(self.input[0])
+
+    @property
+    def channels(self) -> int:
+        return self.unarrange(self.input)[3]
+
+    @property
+    def plane(self) -> tuple[int, int]:
+        """The input's height and width."""
+        return self.unarrange(self.input)[1:3]
+
+    def arrange(self, batch: T, y: T, x: T, channel: T) -> tuple[T, T, T, T]:
+        """An image's extents or indices, in the layout's order."""
+        return (batch, y, x, channel) if self.layout == "NHWC" else (batch, channel, y, x)
+
+    def unarrange(self, shape: tuple[T, int, int, int]) -> tuple[T, int, int, int]:
+        """A shape in the layout's order, as batch, height, width and channels."""
+        return shape if self.layout == "NHWC" else (shape[0], shape[2], shape[3], shape[1])
+
+    def arrange_axes(self, batch: Axes, y: Axes, x: Axes, channel: Axes) -> Axes:
+        """The axes that make up each of an image's four, in the layout's order."""
+        groups = self.arrange(batch, y, x, channel)
+        return {name: extent for group in groups for name, extent in group.items()}
+
+    def image_type(self, name: str, batch: Size, y: Size, x: Size, channel: Size) -> TensorType:
+        return TensorType(name, self.arrange(batch, y, x, channel), self.dtype)
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        return (self.image_type("input", self.batch, *self.plane, self.channels),)
+
+    def check_reach(self, extent: int) -> None:
+        """Refuses an image whose positions, with those in its padding, overflow 32 bits."""
+        if extent > MAX_SIZE:
+            refuse("input", self.input, f"a padded side is {extent}", f"at most {MAX_SIZE}")

@@ -1,0 +1,58 @@
+"""The geometry of pooling windows, as Arm NN has it."""
+
+from typing import Annotated, Literal
+
+from pydantic import StrictBool
+from tvm import te
+
+from tilewright.ops.fields import AnyCase, Pair, refuse
+from tilewright.ops.sliding import SlidingOperator
+from tilewright.ops.stages import Index
+
+
+class PoolingOperator(SlidingOperator):
+    kernel: Annotated[Literal["global"] | Pair, AnyCase]
+    """The window's height and width, or `"global"` for the whole image."""
+    rounding: Annotated[Literal["floor", "ceil"], AnyCase] = "floor"
+    """Whether a last window that overhangs the padded image is dropped or kept."""
+    count_padding: StrictBool = False
+    """Whether padding counts in the divisor of `average` and `l2`. An overhang never does."""
+
+    def check(self) -> None:
+        if self.kernel == "global":
+            self.require_default("stride", 'a "global" kernel has one window')
+            if any(self.margins(0) + self.margins(1)):
+                refuse("padding", self.padding, 'the kernel is "global"', "no padding")
+        super().check()
+
+    def taps(self) -> tuple[int, int]:
+        return self.plane if self.kernel == "global" else self.kernel
+
+    def output_extent(self, axis: int) -> int:
+        stride = self.stride[axis]
+        last = (self.room(axis) + (stride - 1) * (self.rounding == "ceil")) // stride
+        return last + (self.start(axis, last) < self.plane[axis])
+
+    def covered(self, axis: int, position: Index, with_padding: bool) -> Index:
+        """The rows or columns in the window at `position`: under 1 if it is all padding."""
+        start = self.start(axis, position)
+        before, after = self.margins(axis) if with_padding else (0, 0)
+        end = te.min(start + self.taps()[axis], self.plane[axis] + after)
+        return (end - te.max(start, -before)).astype("int32")
+
+    def coverage(self, axis: int, with_padding: bool) -> range:
+        """The values that `covered` can take. It is least at an end."""
+        ends = (self.covered(axis, end, with_padding) for end in (0, self.output_extent(axis) - 1))
+        extent = self.plane[axis] + sum(self.margins(axis)) * with_padding
+        return range(min(map(int, ends)), min(self.taps()[axis], extent) + 1)
+
+    def divisor_sides(self, axis: int) -> range:
+        """The values that `divisor_side` can take."""
+        coverage = self.coverage(axis, self.count_padding)
+        return range(max(coverage.start, 1), coverage.stop)
+
+    def divisor_side(self, axis: int, position: Index) -> Index:
+        """One factor of a window's divisor. It is never 0, so that an empty window gives 0."""
+        if len(sides := self.divisor_sides(axis)) == 1:
+            return sides[0]
+        return te.max(self.covered(axis, position, self.count_padding), 1)

@@ -1,0 +1,52 @@
+"""The `quant` key: how 8-bit integers stand for real numbers."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
+
+from tilewright.ops.fields import MAX_FLOAT, refuse
+
+Scale = Annotated[float, Field(ge=float(np.finfo(np.float32).tiny), le=MAX_FLOAT)]
+
+
+class Encoding(BaseModel):
+    """The integer q stands for `scale * (q - zero_point)`. Scales are used as float32."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scale: Scale | Annotated[tuple[Scale, ...], Field(min_length=1)]
+    zero_point: StrictInt = 0
+
+    @property
+    def scales(self) -> np.ndarray:
+        """One scale, or one for each output channel."""
+        return np.array(self.scale, np.float32, ndmin=1)
+
+
+class Quantization(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    input: Encoding
+    weights: Encoding | None = None
+    output: Encoding | None = None
+
+    def check(self, dtype: str) -> None:
+        limits = np.iinfo(dtype)
+        for name, encoding in self:
+            if encoding is None:
+                continue
+            if not limits.min <= encoding.zero_point <= limits.max:
+                refuse(
+                    f"quant.{name}.zero_point",
+                    encoding.zero_point,
+                    f"{dtype} cannot hold it",
+                    f"{limits.min} to {limits.max}",
+                )
+            if name != "weights" and len(encoding.scales) > 1:
+                refuse(
+                    f"quant.{name}.scale",
+                    encoding.scale,
+                    "only weights have a scale per channel",
+                    "one number",
+                )

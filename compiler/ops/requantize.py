@@ -1,0 +1,92 @@
+"""Scaling int32 sums down to 8 bits, with the same result on every target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from tvm import ir, te, tirx
+
+from tilewright.ops.fields import AnyCase
+
+Rule = Annotated[Literal["double", "single", "float"], AnyCase]
+
+MAX_SCALE = 2**16
+"""The largest factor from a sum to the output. From 256 on, any sum but 0 saturates already."""
+
+
+def high_product(a: ir.Expr, q: ir.Expr | int, rounded: bool) -> ir.Expr:
+    """(a·q + rounded·2^30) >> 31 in 64 bits, for 0 <= q < 2^31: NEON's sqrdmulh or sqdmulh."""
+    return tirx.call_pure_extern("int32", "high_product", a, q, int(rounded))
+
+
+def rounding_shift(x: ir.Expr, n: ir.Expr | int) -> ir.Expr:
+    """(x + 2^(n-1)) >> n without overflow, for 0 <= n <= 31, and x for n = 0: NEON's srshl."""
+    return tirx.call_pure_extern("int32", "rounding_shift", x, n)
+
+
+def fixed_point(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The q in [2^30, 2^31) and n for which q·2^(-31-n) is nearest to each scale."""
+    fraction, exponent = np.frexp(scales)
+    q = np.floor(fraction * 2**31 + 0.5).astype(np.int64)
+    carry = q >> 31
+    return q >> carry, -(exponent + carry)
+
+
+def saturate(x: ir.Expr, bounds: tuple[int, int], dtype: str) -> ir.Expr:
+    return te.min(te.max(x, bounds[0]), bounds[1]).astype(dtype)
+
+
+@dataclass(frozen=True)
+class Requantizer:
+    """Multiplies by input·weights/output under a rounding rule. Scales are float32 arrays."""
+
+    rule: str
+    input: np.ndarray
+    weights: np.ndarray
+    output: np.ndarray
+
+    def factors(self) -> np.ndarray:
+        return self.input.astype(np.float64) * self.weights / self.output
+
+    def constants(self) -> dict[str, np.ndarray]:
+        """What the rule needs for each scale."""
+        if self.rule == "float":
+            return {"scales": self.input * self.weights / self.output}
+        q, n = fixed_point(self.factors())
+        # Below 2^-32, every int32 rounds to 0.
+        constants = {"multipliers": np.where(n > 31, 0, q)}
+        # The single rule rounds in its shift, so it needs one of at least a bit.
+        shifts = np.clip(n, int(self.rule == "single"), 31)
+        constants["shifts"] = shifts
+        if (n < 1).any():
+            # A factor of a half or more. Sums that are sure to saturate are cut off first, so that
+            # neither the left shift nor the zero point's addition overflows.
+            constants["lifts"] = np.maximum(shifts - n, 0)
+            constants["caps"] = np.where(n < 1, 2**29 >> constants["lifts"], 2**31 - 1)
+        return {name: values.astype(np.int32) for name, values in constants.items()}
+
+    def tables(self) -> dict[str, np.ndarray]:
+        """The constants that differ between channels."""
+        return {name: values for name, values in self.constants().items() if np.ptp(values)}
+
+    def apply(self, total: ir.Expr, look_up: Callable[[str], ir.Expr]) -> ir.Expr:
+        """The scaled sum, within ±2^30. `look_up` reads a table at the sum's channel."""
+        constants, tables = self.constants(), self.tables()
+        value = {
+            name: look_up(name) if name in tables else tirx.const(values.item(0), str(values.dtype))
+            for name, values in constants.items()
+        }
+        if self.rule == "float":
+            scaled = total.astype("float32") * value["scales"]
+            # Past ±256, a result saturates whatever the zero point.
+            return tirx.nearbyint(te.min(te.max(scaled, -256.0), 256.0)).astype("int32")
+        if "caps" in value:
+            total = te.min(te.max(total, -1 - value["caps"]), value["caps"]) << value["lifts"]
+        product = high_product(total, value["multipliers"], rounded=self.rule == "double")
+        if self.rule == "double" and constants["shifts"].any():
+            # One less for a negative product makes ties go away from zero. Where nothing is
+            # shifted out there are no ties, and the mask's sign bit is clear.
+            signed = product if constants["shifts"].all() else product & (0 - value["shifts"])
+            product += signed >> 31
+        return rounding_shift(product, value["shifts"])

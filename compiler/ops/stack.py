@@ -1,0 +1,70 @@
+"""Stacking tensors of one shape along a new axis."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, StrictInt
+
+from tilewright.graph import TensorType
+from tilewright.ops import numeric
+from tilewright.ops.fields import Extent, refuse, size
+from tilewright.ops.operator import Operator
+from tilewright.ops.stages import Store, Tensors, load, stage
+
+MAX_RANK = 5
+"""Of the inputs, so that the output has at most ACL's six axes."""
+MAX_COUNT = 64
+"""OpenCL promises 1024 bytes of kernel arguments: a pointer and an offset for each of 64."""
+
+
+class Stack(Operator):
+    """Joins tensors of one shape along a new axis, as `numpy.stack` does.
+
+    Arguments: `input0`, `input1` and so on.
+    """
+
+    op: ClassVar[str] = "stack"
+
+    input: Annotated[tuple[Extent, ...], Field(min_length=1, max_length=MAX_RANK)]
+    """Each input's shape. A name for the first axis makes it a run-time size."""
+    count: Annotated[StrictInt, Field(ge=1, le=MAX_COUNT)]
+    """The number of inputs."""
+    axis: StrictInt = 0
+    """The new axis's place in the output. Negative ones count from the end."""
+
+    def check(self) -> None:
+        super().check()
+        if any(isinstance(extent, str) for extent in self.input[1:]):
+            refuse(
+                "input",
+                self.input,
+                "only the first axis can be a run-time size",
+                "numbers after it",
+            )
+        rank = len(self.input)
+        if not -rank - 1 <= self.axis <= rank:
+            refuse("axis", self.axis, f"the output has {rank + 1} axes", f"{-rank - 1} to {rank}")
+
+    def _insert(self, others: Sequence, new: object) -> tuple:
+        position = self.axis % (len(self.input) + 1)
+        return *others[:position], new, *others[position:]
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        shape = tuple(map(size, self.input))
+        return tuple(TensorType(f"input{i}", shape, self.dtype) for i in range(self.count))
+
+    def output(self) -> TensorType:
+        return TensorType("output", self._insert([*map(size, self.input)], self.count), self.dtype)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        axes = {f"axis{i}": extent for i, extent in enumerate(tensors["input0"].shape)}
+
+        def store(number: int) -> Store:
+            values = stage(axes, lambda at: load(tensors[f"input{number}"], at))
+            return Store(values, lambda *index: self._insert(index, number))
+
+        return [store(number) for number in range(self.count)]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(np.stack(arrays, self.axis))

@@ -1,0 +1,70 @@
+"""The pieces that an operator's TE definition is written with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TypeAlias
+
+import numpy as np
+from tvm import ir, te, tirx
+
+Tensors = Mapping[str, te.Tensor]
+Index: TypeAlias = ir.Expr | int
+Axes = Mapping[str, Index]
+"""Names and extents, in the order that the output lies in memory."""
+At = SimpleNamespace
+"""A point of a stage: one attribute for each axis."""
+
+
+@dataclass(frozen=True)
+class Store:
+    """Puts `values[i, j, ...]` at `output[place(i, j, ...)]`, if `where(i, j, ...)` holds.
+
+    `values` has the axes that suit the maths, and `place` is the layout. Schedules can tile any
+    axis that all indices are affine in. To read past a tensor's edge, write
+    `if_then_else(comparisons joined by and, tensor[...], constant)`; inside a reduction, that
+    constant must leave the total as it is. `where` gives comparisons joined by and, too.
+    """
+
+    values: te.Tensor
+    place: Callable[..., Sequence[Index]] = lambda *index: index
+    where: Callable[..., ir.Expr] | None = None
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on run-time sizes and `on_host` tensors that the wrapper checks."""
+
+    condition: ir.Expr
+    message: str
+
+
+def by_name(axes: Axes, function: Callable[[At], object]) -> Callable:
+    """`function`, taking its point as one index for each axis."""
+    return lambda *index: function(At(**dict(zip(axes, index, strict=True))))
+
+
+def stage(axes: Axes, value: Callable[[At], ir.Expr]) -> te.Tensor:
+    return te.compute(tuple(axes.values()), by_name(axes, value), varargs_names=list(axes))
+
+
+def load(tensor: te.Tensor, at: At) -> ir.Expr:
+    """An earlier stage with the same axes, at the same point."""
+    return tensor(*vars(at).values())
+
+
+def table(name: str, values: np.ndarray) -> te.Tensor:
+    """The placeholder that `define` is given for one of the operator's `tables`."""
+    return te.placeholder(values.shape, str(values.dtype), name)
+
+
+def within(index: ir.Expr, extent: int, before: bool, after: bool) -> list[ir.Expr]:
+    """The comparisons that keep `index` inside `extent`, on the sides that it can leave by."""
+    return [index >= 0] * before + [index < extent] * after
+
+
+def guarded(conditions: Sequence[ir.Expr], element: ir.Expr, outside: float) -> ir.Expr:
+    """A tensor's `element` where all `conditions` hold, and `outside` elsewhere."""
+    if not conditions:
+        return element
+    return tirx.if_then_else(tirx.all(*conditions), element, tirx.const(outside, element.ty.dtype))

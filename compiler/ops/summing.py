@@ -1,0 +1,44 @@
+"""Operators that add up many terms, and the type that they do it in."""
+
+from abc import abstractmethod
+from math import sqrt
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from tvm import ir
+
+from tilewright.ops.fields import AnyCase
+from tilewright.ops.operator import Operator
+
+
+class SummingOperator(Operator):
+    computes: ClassVar[bool] = True
+
+    accumulate: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
+    """The type in which `float16` tensors are summed."""
+
+    @abstractmethod
+    def terms(self) -> int:
+        """How many terms one output adds up."""
+
+    def check(self) -> None:
+        super().check()
+        if self.dtype != "float16":
+            self.require_default("accumulate", 'dtype is not "float16"')
+
+    @property
+    def tolerance(self) -> float:
+        """A float16 sum rounds at each step, and those errors add up as a random walk does."""
+        walk = 2**-10 * sqrt(self.terms()) if self.accumulate == "float16" else 0.0
+        return super().tolerance + walk
+
+    def widen(self, element: ir.Expr, encoding: str) -> ir.Expr:
+        """An element of the input or the weights, as a term or a factor of one."""
+        if self.quantized:
+            return element.astype("int32") - self.encoding(encoding).zero_point
+        return element.astype(self.accumulate)
+
+    def reach(self, encoding: str) -> int:
+        """The largest magnitude that `widen` gives for a quantized element."""
+        limits, zero_point = np.iinfo(self.dtype), self.encoding(encoding).zero_point
+        return max(limits.max - zero_point, zero_point - limits.min)

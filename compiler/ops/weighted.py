@@ -1,0 +1,94 @@
+"""What GEMM and the convolutions share: products with weights, a bias, and the epilogue."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+from tvm import ir
+
+from tilewright.graph import Size, TensorType
+from tilewright.ops.activation import ActivatedOperator
+from tilewright.ops.fields import MAX_SIZE, refuse
+from tilewright.ops.requantize import MAX_SCALE, Requantizer, Rule, saturate
+from tilewright.ops.stages import Tensors
+from tilewright.ops.summing import SummingOperator
+
+
+class WeightedOperator(ActivatedOperator, SummingOperator):
+    requantize: Rule = "double"
+    """How `int8` and `uint8` results are rounded: see [Quantization](#quantization)."""
+
+    @abstractmethod
+    def output_channels(self) -> int: ...
+
+    def check(self) -> None:
+        super().check()
+        if not self.quantized:
+            self.require_default("requantize", f"{self.dtype} is not quantized")
+            return
+        self.require_quant(f"{self.dtype} {self.op} needs it", "input", "weights", "output")
+        if (count := len(self.encoding("weights").scales)) not in (1, self.output_channels()):
+            refuse(
+                "length of quant.weights.scale",
+                count,
+                f"there are {self.output_channels()} output channels",
+                "one scale, or one for each",
+            )
+        if (factor := self._requantizer().factors().max()) > MAX_SCALE:
+            refuse(
+                "quant.output.scale",
+                self.encoding("output").scale,
+                f"input scale × weights scale ÷ output scale is {factor:.3g}",
+                f"a scale that makes it at most {MAX_SCALE}",
+            )
+        if self._headroom() < 0:
+            refuse(
+                "products in each sum",
+                self.terms(),
+                "that could overflow int32",
+                f"at most {MAX_SIZE // self._largest_product()} with these zero points",
+            )
+
+    def _largest_product(self) -> int:
+        return self.reach("input") * self.reach("weights")
+
+    def _headroom(self) -> int:
+        """The largest bias that can never overflow a quantized sum."""
+        return MAX_SIZE - self.terms() * self._largest_product()
+
+    def _requantizer(self) -> Requantizer:
+        scales = (self.encoding(name).scales for name in ("input", "weights", "output"))
+        return Requantizer(self.requantize, *scales)
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return self._requantizer().tables() if self.quantized else {}
+
+    @property
+    def epilogue_dtype(self) -> str:
+        return "int32" if self.quantized else "float32"
+
+    def bias_type(self, *shape: Size) -> TensorType:
+        return TensorType("bias", shape, "int32" if self.quantized else self.dtype)
+
+    def product(self, element: ir.Expr, weight: ir.Expr) -> ir.Expr:
+        return self.widen(element, "input") * self.widen(weight, "weights")
+
+    def finish(self, value: ir.Expr, tensors: Tensors, channel: ir.Expr) -> ir.Expr:
+        """The output's element, from a sum with its bias in `epilogue_dtype`."""
+        if not self.quantized:
+            return self.activate(value).astype(self.dtype)
+        scaled = self._requantizer().apply(value, lambda name: tensors[name](channel))
+        zero_point = self.encoding("output").zero_point
+        return saturate(scaled + zero_point, self.quantized_bounds(), self.dtype)
+
+    def multiply_adds(self, sizes: Mapping[str, int]) -> int:
+        return prod(self.output().resolve(sizes)) * self.terms()
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """A quantized bias moves the output by up to 32 steps."""
+        arrays = super().sample_inputs(rng, sizes)
+        if self.quantized and len(arrays) == 3:
+            limit = np.minimum(32 / self._requantizer().factors(), self._headroom())
+            arrays[2] = (rng.uniform(-1, 1, arrays[2].shape) * limit).astype(np.int32)
+        return arrays

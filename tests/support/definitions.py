@@ -1,0 +1,161 @@
+"""Interprets an operator's TE definition with NumPy, so that no schedule or compiler is involved.
+
+It knows only the expressions that schedules accept, and fails on a read outside a tensor and on a
+signed overflow.
+"""
+
+import numpy as np
+from tvm import te
+
+from tilewright.ops.stages import table
+
+_BINARY = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": lambda a, b: (
+        a / b if a.dtype.kind == "f" else np.sign(a) * np.sign(b) * (abs(a) // abs(b))
+    ),
+    "FloorDiv": np.floor_divide,
+    "FloorMod": np.mod,
+    "Min": np.minimum,
+    "Max": np.maximum,
+    "EQ": np.equal,
+    "LT": np.less,
+    "LE": np.less_equal,
+    "GT": np.greater,
+    "GE": np.greater_equal,
+    "And": np.logical_and,
+    "LShift": np.left_shift,
+    "RShift": np.right_shift,
+    "BitwiseAnd": np.bitwise_and,
+}
+
+
+def _high_product(a, q, rounded):
+    assert np.all(q >= 0)
+    return (a.astype(np.int64) * q + int(rounded) * 2**30) >> 31
+
+
+def _rounding_shift(x, n):
+    assert np.all((n >= 0) & (n <= 31))
+    return (x + (1 << n.astype(np.int64) >> 1)) >> n
+
+
+_CALLS = {
+    "fabs": np.abs,
+    "sqrt": np.sqrt,
+    "nearbyint": np.rint,
+    "high_product": _high_product,
+    "rounding_shift": _rounding_shift,
+}
+
+
+class _Evaluator:
+    """Evaluates expressions at every point of a grid of variables at once."""
+
+    def __init__(self, arrays, variables, extents):
+        self.arrays = arrays
+        grid = np.indices([int(extent) for extent in extents], sparse=True)
+        self.known = {
+            v: axis.astype(str(v.ty.dtype)) for v, axis in zip(variables, grid, strict=True)
+        }
+
+    def __call__(self, e, used=True):
+        if isinstance(e, int):
+            return np.int32(e)
+        if e not in self.known:
+            with np.errstate(all="ignore"):
+                self.known[e] = np.asarray(self._evaluate(e, used)).astype(str(e.ty.dtype))
+        return self.known[e]
+
+    def _evaluate(self, e, used):
+        kind = type(e).__name__
+        if kind in ("IntImm", "FloatImm"):
+            return e.value
+        if kind == "Cast":
+            return self(e.value)
+        if kind == "Select":
+            return np.where(self(e.condition), self(e.true_value), self(e.false_value))
+        if kind != "Call":
+            a, b = self(e.a), self(e.b)
+            result = _BINARY[kind](a, b)
+            if kind in ("Add", "Sub", "Mul") and a.dtype == np.int32:
+                assert np.all(result == _BINARY[kind](a.astype(np.int64), b)), "int32 overflow"
+            return result
+        name, arguments = e.op.name.rpartition(".")[2], list(e.args)
+        if name == "tensor_load":
+            return self._load(arguments[0], arguments[1:], used)
+        if name == "if_then_else":
+            inside = self(arguments[0])
+            return np.where(inside, self(arguments[1], inside), self(arguments[2]))
+        if name == "reinterpret":
+            return self(arguments[0]).view(str(e.ty.dtype))
+        if name == "call_pure_extern":
+            name = arguments.pop(0).value
+        return _CALLS[name](*map(self, arguments))
+
+    def _load(self, tensor, indices, used):
+        array = _compute(self.arrays, tensor)
+        positions = [self(index) for index in indices]
+        for position, extent in zip(positions, array.shape, strict=True):
+            assert not np.any(used & ((position < 0) | (position >= extent))), "read out of bounds"
+        return array[tuple(np.where(used, position, 0) for position in positions)]
+
+
+def _compute(arrays, tensor):
+    if isinstance(tensor.op, te.PlaceholderOp):
+        return arrays[tensor.op.name]
+    (body,), axes = tensor.op.body, [*tensor.op.axis, *tensor.op.reduce_axis]
+    extents = [int(axis.dom.extent) for axis in axes]
+    evaluate = _Evaluator(arrays, [axis.var for axis in axes], extents)
+    if not tensor.op.reduce_axis:
+        return np.broadcast_to(evaluate(body), extents)
+    terms = np.broadcast_to(evaluate(body.source[0]), extents)
+    combine = _BINARY[type(body.combiner.result[0]).__name__]
+    over = tuple(range(len(tensor.op.axis), len(axes)))
+    with np.errstate(all="ignore"):
+        return combine.reduce(
+            terms, over, terms.dtype, initial=body.combiner.identity_element[0].value
+        )
+
+
+def _bind(operator, arrays):
+    """The placeholders for these arguments, and the values of each."""
+    named = {t.name: array for t, array in zip(operator.inputs(), arrays, strict=True)}
+    sizes = {
+        size.name: extent
+        for t in operator.inputs()
+        for size, extent in zip(t.shape, named[t.name].shape, strict=True)
+        if not isinstance(size, int)
+    }
+    tensors = {
+        t.name: te.placeholder(t.resolve(sizes), t.dtype, t.name) for t in operator.tensors()
+    }
+    tables = operator.tables()
+    return tensors | {name: table(name, values) for name, values in tables.items()}, named | tables
+
+
+def unmet_requirements(operator, *arrays):
+    tensors, values = _bind(operator, arrays)
+    evaluate = _Evaluator(values, [], [])
+    return [need.message for need in operator.requirements(tensors) if not evaluate(need.condition)]
+
+
+def run_definition(operator, *arrays):
+    """The output, after checking that the stores write each of its elements once."""
+    assert not unmet_requirements(operator, *arrays)
+    tensors, values = _bind(operator, arrays)
+    output = np.zeros([int(extent) for extent in tensors["output"].shape], operator.dtype)
+    writes = np.zeros(output.shape, int)
+    for store in operator.define(tensors):
+        result, index = _compute(values, store.values), [axis.var for axis in store.values.op.axis]
+        assert result.dtype == output.dtype
+        evaluate = _Evaluator(values, index, result.shape)
+        kept = np.broadcast_to(evaluate(store.where(*index)) if store.where else True, result.shape)
+        place = [np.broadcast_to(evaluate(p), result.shape)[kept] for p in store.place(*index)]
+        offsets = np.ravel_multi_index(place, output.shape)
+        output.flat[offsets] = result[kept]
+        np.add.at(writes.ravel(), offsets, 1)
+    assert np.all(writes == 1)
+    return output
