@@ -1,5 +1,41 @@
 """Tilewright compiles neural-network kernels ahead of time into a small C library."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tilewright.errors import Error
 
-__all__ = ["Error"]
+# The functions import what they need: TVM takes over a second, and only building needs it.
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tilewright.frontends import Source
+    from tilewright.runtime.library import Library
+
+__all__ = ["Error", "build", "load"]
+
+
+def build(
+    source: Source,
+    target: str = "host",
+    host: str | None = None,
+    out: str | Path | None = None,
+    records: str | Path | None = None,
+    cc: str | None = None,
+) -> Library:
+    """Builds a spec, given as a path or as Python objects, and loads the result.
+
+    `host` is the CPU that drives an OpenCL target. `out` defaults to generated/NAME, and `records`
+    to the tuning records beside the spec. `cc` is a C compiler to use in place of Zig's.
+    """
+    from tilewright import pipeline
+
+    return load(pipeline.build(source, target, host, out, records, cc))
+
+
+def load(folder: str | Path, threads: int = 1) -> Library:
+    """Loads a built library. Kernels that run on this machine's CPU use up to `threads` threads."""
+    from tilewright.runtime.library import Library
+
+    return Library(folder, threads)

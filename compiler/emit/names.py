@@ -1,0 +1,78 @@
+"""Turns users' names into C identifiers."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from tilewright.errors import Error
+
+MAX_LENGTH = 200  # "lib" + name + "-config.cmake" and the like must fit a file name's 255 bytes
+
+# A library with one of these names would shadow a system header, or repeat OpenCL's types.
+_SYSTEM_NAMES = """
+    alloca assert cl complex cpuid ctype dirent dlfcn elf endian errno error fcntl features fenv
+    float glob inttypes limits link locale malloc math memory poll pthread regex sched search
+    semaphore setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings
+    threads time unistd wchar wctype
+"""
+# C23's and C++20's keywords, and what compilers and the C library define as macros.
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
+    char32_t class co_await co_return co_yield compl complex concept const const_cast consteval
+    constexpr constinit continue decltype default delete do double dynamic_cast else enum errno
+    explicit export extern false float for friend goto if inline int int8_t int32_t int64_t linux
+    long mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected
+    public register reinterpret_cast requires restrict return short signed size_t sizeof static
+    static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
+    true try typedef typeid typename typeof typeof_unqual uint8_t union unix unsigned using virtual
+    void volatile wchar_t while xor xor_eq BUFSIZ EOF I INFINITY INLINE INT_MAX LINE MAXELEMENTS
+    NAN NULL SIZE_MAX
+"""
+
+
+def _identifier(role: str, name: str) -> str:
+    """Never holds two underscores together: C++ reserves those, and `symbol_prefix` uses them."""
+    identifier = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+    if not 0 < len(identifier) <= MAX_LENGTH:
+        raise Error(
+            f"the {role} name {name!r} cannot be written in C; "
+            f"accepted: a name with 1 to {MAX_LENGTH} ASCII letters and digits"
+        )
+    return identifier
+
+
+def library_identifier(name: str) -> str:
+    """The stem of a library's files, and the prefix of its symbols."""
+    identifier = _identifier("library", name)
+    is_usable = identifier[0].isalpha() and identifier.lower() not in _SYSTEM_NAMES.split()
+    return identifier if is_usable else f"tw_{identifier}"
+
+
+def kernel_identifiers(names: Iterable[str]) -> list[str]:
+    """What follows the library's prefix in each kernel's symbols."""
+    owners: dict[str, str] = {}
+    for name in names:
+        identifier = _identifier("kernel", name)
+        if identifier in owners:
+            raise Error(
+                f"kernels {owners[identifier]!r} and {name!r} would both be {identifier} in C; "
+                "accepted: names that differ in their ASCII letters or digits"
+            )
+        owners[identifier] = name
+    return list(owners)
+
+
+def symbol_prefix(library: str, index: int) -> str:
+    """Starts the symbols of the library's `index`-th compiled kernel."""
+    return f"{library_identifier(library)}__{index}_"
+
+
+def size_fields(names: Collection[str], taken: Collection[str]) -> list[str]:
+    """A struct member for each run-time size: its name, and an underscore if that is not free."""
+    unusable = {*_KEYWORDS.split(), *taken}
+    fields: list[str] = []
+    for name in names:
+        field = name
+        while field in unusable or field in fields or (field != name and field in names):
+            field += "_"
+        fields.append(field)
+    return fields

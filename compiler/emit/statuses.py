@@ -1,0 +1,81 @@
+"""What a library's statuses say, and the tests behind its "unsupported"."""
+
+from tilewright.runtime.abi import Status
+from tilewright.targets import Target
+
+# The bits are those of Linux's arm64 asm/hwcap.h, and of CPUID leaves 1, 7 and 7.1 as EAX to EDX.
+# XCR0 must show that the SSE and AVX registers are saved (0x06), and AVX-512's too (0xE6).
+FEATURE_TESTS = {
+    "fullfp16": "(hwcap >> 9 & 3) == 3",
+    "dotprod": "hwcap >> 20 & 1",
+    "i8mm": "hwcap2 >> 13 & 1",
+    "sse3": "leaf1[2] & 1",
+    "ssse3": "leaf1[2] >> 9 & 1",
+    "fma": "leaf1[2] >> 12 & 1",
+    "sse4.1": "leaf1[2] >> 19 & 1",
+    "sse4.2": "leaf1[2] >> 20 & 1",
+    "avx": "leaf1[2] >> 28 & 1 && (xcr0 & 0x06) == 0x06",
+    "f16c": "leaf1[2] >> 29 & 1",
+    "avx2": "leaf7[1] >> 5 & 1",
+    "avx512f": "leaf7[1] >> 16 & 1 && (xcr0 & 0xE6) == 0xE6",
+    "avx512dq": "leaf7[1] >> 17 & 1",
+    "avx512bw": "leaf7[1] >> 30 & 1",
+    "avx512vl": "leaf7[1] >> 31 & 1",
+    "avx512vnni": "leaf7[2] >> 11 & 1",
+    "avxvnni": "leaf71[0] >> 4 & 1",
+}
+
+# The codes that the wrapper's calls, and those that set up a device, are specified to return.
+OPENCL_ERRORS = {
+    -1: "DEVICE_NOT_FOUND",
+    -2: "DEVICE_NOT_AVAILABLE",
+    -3: "COMPILER_NOT_AVAILABLE",
+    -4: "MEM_OBJECT_ALLOCATION_FAILURE",
+    -5: "OUT_OF_RESOURCES",
+    -6: "OUT_OF_HOST_MEMORY",
+    -11: "BUILD_PROGRAM_FAILURE",
+    -13: "MISALIGNED_SUB_BUFFER_OFFSET",
+    -14: "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
+    -30: "INVALID_VALUE",
+    -33: "INVALID_DEVICE",
+    -34: "INVALID_CONTEXT",
+    -36: "INVALID_COMMAND_QUEUE",
+    -38: "INVALID_MEM_OBJECT",
+    -45: "INVALID_PROGRAM_EXECUTABLE",
+    -54: "INVALID_WORK_GROUP_SIZE",
+    -55: "INVALID_WORK_ITEM_SIZE",
+    -57: "INVALID_EVENT_WAIT_LIST",
+    -61: "INVALID_BUFFER_SIZE",
+    -63: "INVALID_GLOBAL_WORK_SIZE",
+    -1001: "PLATFORM_NOT_FOUND_KHR",
+}
+
+
+def messages(target: Target) -> dict[Status, str]:
+    features = ", ".join(sorted(target.cpu.features)) or target.cpu.arch
+    return {
+        Status.OK: "success",
+        Status.ERROR_UNSUPPORTED: (
+            "the device's work-groups or local memory are too small for this kernel"
+            if target.gpu
+            else f"this CPU lacks one of the features that the kernels need: {features}"
+        ),
+        Status.ERROR_NULL: "a required argument is NULL",
+        Status.ERROR_ALIGNMENT: "a pointer or buffer is not aligned as required",
+        Status.ERROR_SIZE: "a run-time size is negative, or above 2^31 - 1",
+        Status.ERROR_TOO_LARGE: (
+            "a tensor reaches 2^31 elements, or a workspace or packed weights 2^31 bytes"
+            if target.gpu
+            else "a tensor reaches past 2^48 elements"
+        ),
+        Status.ERROR_LAYOUT: "an offset or stride is not valid for its tensor",
+        Status.ERROR_OVERLAP: "the output overlaps another argument",
+        Status.ERROR_WINDOW: "the window is outside the kernel's, or off its steps",
+        Status.ERROR_WORKSPACE: "the workspace is missing or too small",
+        Status.ERROR_BUFFER: "a buffer is too small",
+        Status.ERROR_PACKED: "the weights were packed by other code, or for other sizes",
+        Status.ERROR_NO_WEIGHTS: "the kernel has no weights to pack",
+        Status.ERROR_RANGE: "an index, count or tensor name is out of range",
+        Status.ERROR_RESOURCES: "memory or threads have run out",
+        Status.ERROR_NO_OPENCL: "no OpenCL 1.2 library could be loaded (libOpenCL.so)",
+    }

@@ -1,0 +1,99 @@
+"""Runs the C compiler: Zig's, which cross-compiles with no system package, or the user's own."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tilewright.errors import Error
+from tilewright.targets import Cpu
+
+# The first glibc for aarch64, so that programs and libraries load on any later one.
+_GLIBC = "gnu.2.17"
+_SYSTEM_LIBRARIES = ("-pthread", "-lm", "-ldl")
+# Wrappers are built for the baseline CPU, so that they can report a missing feature. Zig would
+# otherwise add debug information, which holds paths, and its undefined-behaviour sanitizer.
+_FLAGS = ("-O2", "-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections")
+_ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
+
+
+class Toolchain:
+    def __init__(self, cpu: Cpu, cc: str | None = None) -> None:
+        """`cc` is a command, with any arguments, quoted as in a shell."""
+        self._arch = cpu.arch
+        self._zig = str(files("ziglang") / "zig")
+        self._cc = None if cc is None else _parse_command(cc)
+
+    def compile(self, source: Path, output: Path) -> None:
+        """Makes a position-independent object, whose bytes do not depend on where `source` is."""
+        paths = ["-c", *_absolute([source]), "-o", *_absolute([output])]
+        self._run([*self._compiler(), "-fPIC", *paths])
+        header = output.read_bytes()[:20] if output.exists() else b""
+        machine = int.from_bytes(header[18:], "little")
+        if not header.startswith(b"\x7fELF") or machine != _ELF_MACHINES[self._arch]:
+            raise Error(
+                f"the C compiler {shlex.join(self._cc or [self._zig])!r} does not make ELF objects "
+                f"for {self._arch}; accepted: one that does, such as {self._arch}-linux-gnu-gcc"
+            )
+
+    def archive(self, objects: Sequence[Path], output: Path) -> None:
+        output.unlink(missing_ok=True)
+        self._run([self._zig, "ar", "rcsD", "--format=gnu", *_absolute([output, *objects])])
+
+    def link_shared(self, objects: Sequence[Path], output: Path) -> None:
+        options = ["-shared", f"-Wl,-soname,{output.name}", "-Wl,-S", "-Wl,-z,noexecstack"]
+        self._link([*self._compiler(), *options], objects, output)
+
+    def link_program(
+        self,
+        inputs: Sequence[Path],
+        output: Path,
+        include: Sequence[Path] = (),
+        static: bool = False,
+    ) -> None:
+        """Builds a program from sources and archives. A static one cannot load OpenCL."""
+        folders = [f"-I{folder}" for folder in _absolute(include)]
+        options = [*folders, "-Wl,-S", *(["-static"] if static else [])]
+        self._link([*self._compiler("musl" if static else _GLIBC), *options], inputs, output)
+
+    def _compiler(self, libc: str = _GLIBC) -> list[str]:
+        if self._cc:
+            return [self._cc[0], *_FLAGS, *self._cc[1:]]
+        return [self._zig, "cc", "-target", f"{self._arch}-linux-{libc}", "-mcpu=baseline", *_FLAGS]
+
+    def _link(self, command: list[str], inputs: Sequence[Path], output: Path) -> None:
+        self._run([*command, *_absolute(inputs), "-o", *_absolute([output]), *_SYSTEM_LIBRARIES])
+
+    def _run(self, command: list[str]) -> None:
+        # Zig keeps every object that it compiles, for ever, unless given a place to lose them.
+        with TemporaryDirectory(prefix="tilewright-") as cache:
+            done = subprocess.run(
+                command,
+                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": cache},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+        if done.returncode:
+            raise Error(f"the C compiler failed: {shlex.join(command)}\n{done.stderr.strip()}")
+
+
+def _absolute(paths: Sequence[Path]) -> list[str]:
+    """An absolute path cannot be taken for an option."""
+    return [str(path.absolute()) for path in paths]
+
+
+def _parse_command(cc: str) -> list[str]:
+    try:
+        words = [cc] if shutil.which(cc) else shlex.split(cc)
+    except ValueError as error:
+        raise Error(f"cannot read the C compiler command {cc!r}: {error}") from None
+    program = shutil.which(words[0]) if words else None
+    if program is None:
+        raise Error(f"the C compiler {cc!r} was not found")
+    return [str(Path(program).absolute()), *words[1:]]

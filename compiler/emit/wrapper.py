@@ -1,0 +1,250 @@
+"""Decides everything that the templates say about one kernel."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from itertools import chain
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.emit.entry import Entry
+from tilewright.emit.names import size_fields
+from tilewright.errors import Error
+from tilewright.graph import RuntimeSize, TensorType
+from tilewright.lowering.compiled import Call
+from tilewright.runtime.abi import MAX_RANK
+
+C_TYPES = {
+    "float32": "float",
+    "float16": "{library}_half",
+    "int8": "int8_t",
+    "uint8": "uint8_t",
+    "int32": "int32_t",
+}
+
+_MAX_LITERAL = 4095  # the longest string that a C99 compiler must accept
+_SUMMARY_ITEMS = 8  # a longer list, such as per-channel scales, is left to the manifest
+
+
+class Axis(NamedTuple):
+    """The members of the C struct `axis`."""
+
+    size: int
+    times: int
+    over: int
+    border_before: int
+    border_after: int
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    dtype: str
+    c_type: str
+    pointer_type: str
+    element_bytes: int
+    is_strided: bool
+    is_on_host: bool
+    elements: int
+    axes: tuple[Axis, ...]
+    summary: str
+
+
+@dataclass(frozen=True)
+class Body:
+    """A C function's calls, after the declarations of the variables that it uses."""
+
+    declarations: list[str]
+    calls: tuple[Call, ...] = ()
+
+
+class Wrapper:
+    def __init__(
+        self, entry: Entry, library: str, identifier: str, index: int, owner: int, opencl: bool
+    ) -> None:
+        """`owner` is the index of the first kernel that has the same compiled code."""
+        self._node, self._operator = entry.node, entry.node.operator
+        self._library, self._opencl = library, opencl
+        self.identifier, self.index, self.owner = identifier, index, owner
+        self.name, self.op, self.weights = (
+            entry.node.name,
+            self._operator.op,
+            self._operator.weights,
+        )
+        self.prefix = f"{library}_{identifier}"
+        self.compiled = compiled = entry.compiled
+
+        self.size_names = self._operator.size_names()
+        self._types = self._operator.tensors()
+        names = [tensor.name for tensor in self._types]
+        members = {*names, *(f"{name}_layout" for name in names)}
+        self.size_fields = size_fields(
+            self.size_names, members | {"packed", "workspace", "workspace_bytes"}
+        )
+        self.weights_index = names.index(self.weights) if self.weights else -1
+        self.tensors = [self._tensor(tensor) for tensor in self._types]
+
+        self.packed_bytes = Body(self._declare([compiled.packed_bytes]))
+        conditions = [check.condition for check in compiled.checks]
+        extents = [axis.extent for axis in compiled.window]
+        self.reads_plain_weights = compiled.unpacked_when if compiled.run_unpacked else "0"
+        needs = compiled.scratch_bytes, self.reads_plain_weights
+        self.plan = Body(self._declare([*conditions, *extents, *needs]))
+        self.pack = self._body(compiled.pack)
+        self.run = self._body(compiled.run)
+        self.run_unpacked = self._body(compiled.run_unpacked)
+        self._calls = (*compiled.pack, *compiled.run, *compiled.run_unpacked)
+
+    def _tensor(self, tensor: TensorType) -> Tensor:
+        is_strided = tensor.name in self._node.strided
+        elements = prod(size if isinstance(size, int) else 1 for size in tensor.shape)
+        self._check_limits(tensor, elements)
+        borders = self.compiled.borders.get(tensor.name) or ((0, 0),) * len(tensor.shape)
+        axes = tuple(
+            Axis(-1, size, 1, *border)
+            if isinstance(size, int)
+            else Axis(self.size_names.index(size.name), size.times, size.over, *border)
+            for size, border in zip(tensor.shape, borders, strict=True)
+        )
+        c_type = C_TYPES[tensor.dtype].format(library=self._library)
+        if self._opencl and not tensor.on_host:
+            pointer_type = "struct _cl_mem *"
+        else:
+            pointer_type = f"{c_type} *" if tensor == self._types[-1] else f"const {c_type} *"
+        is_fixed = not any(isinstance(size, RuntimeSize) for size in tensor.shape)
+        return Tensor(
+            name=tensor.name,
+            dtype=tensor.dtype,
+            c_type=c_type,
+            pointer_type=pointer_type,
+            element_bytes=np.dtype(tensor.dtype).itemsize,
+            is_strided=is_strided,
+            is_on_host=tensor.on_host,
+            elements=elements if is_fixed and not is_strided else 0,
+            axes=axes,
+            summary=f"{tensor.dtype} [{', '.join(map(str, tensor.shape))}]",
+        )
+
+    def _check_limits(self, tensor: TensorType, elements: int) -> None:
+        where = f"kernel {self.name!r}: {tensor.name}"
+        if len(tensor.shape) > MAX_RANK:
+            raise Error(f"{where} has {len(tensor.shape)} axes; accepted: at most {MAX_RANK}")
+        limit = 2**31 - 1 if self._opencl else 2**48  # the templates' MAXELEMENTS
+        if elements > limit:
+            raise Error(f"{where} has {elements} elements; accepted here: at most {limit}")
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        """The declaration of each variable that `lowering.compiled` promises."""
+        integers = {f"size{i}": f"call->sizes[{i}]" for i in range(len(self.size_names))}
+        pointers = {}
+        for i, tensor in enumerate(self.tensors):
+            name, data = tensor.name, f"call->operands[{i}].data"
+            offset = f"offsetOf(&call->operands[{i}])"
+            if self._opencl:
+                pointers[name] = f"const cl_mem {name} = (cl_mem){data}"
+            else:
+                first = f"(const {tensor.c_type} *){data} + {offset}" if tensor.is_strided else data
+                pointers[name] = f"const {tensor.c_type} *{name} = {first}"
+            if tensor.is_strided:
+                integers[f"{name}_offset"] = offset
+                for d in range(len(tensor.axes) - 1):
+                    integers[f"{name}_stride{d}"] = f"strideOf(tensors{self.index}, call, {i}, {d})"
+            if tensor.is_on_host:
+                for j in range(tensor.elements):
+                    integers[f"{name}_{j}"] = f"((const int32_t *){data})[{j}]"
+        for i in range(len(self.compiled.window)):
+            integers |= {f"begin{i}": f"axes[{i}].start", f"end{i}": f"axes[{i}].end"}
+        return {n: f"const int64_t {n} = {value}" for n, value in integers.items()} | pointers
+
+    def _declare(self, expressions: Iterable[str]) -> list[str]:
+        used = set(re.findall(r"\w+", " ".join(expressions)))
+        return [declaration for name, declaration in self._variables.items() if name in used]
+
+    def _body(self, calls: tuple[Call, ...]) -> Body:
+        values = (argument.value for call in calls for argument in call.arguments)
+        return Body(self._declare(chain(values, (call.groups for call in calls))), calls)
+
+    @property
+    def summary(self) -> str:
+        keys = self._operator.model_dump(mode="json", exclude_defaults=True)
+        return ", ".join(f"{key} = {_brief(value)}" for key, value in keys.items())
+
+    @property
+    def window_summary(self) -> str:
+        def named(extent: str) -> str:
+            return re.sub(r"\bsize(\d+)\b", lambda m: self.size_names[int(m[1])], extent)
+
+        return "; ".join(
+            f"{axis.name} to {named(axis.extent)}, step {axis.step}"
+            for axis in self.compiled.window
+        )
+
+    @property
+    def prototypes(self) -> dict[str, list[str]]:
+        return {
+            call.symbol: ["const void *" if a.is_pointer else "int64_t" for a in call.arguments]
+            for call in self._calls
+        }
+
+    @property
+    def stack_bytes(self) -> int:
+        """The wrappers' deepest frames take under 1 KB, and a tensor is stored twice in them."""
+        return self.compiled.stack_bytes + 1024 + 32 * len(self.tensors)
+
+    @property
+    def packing_id(self) -> str:
+        return sha256(self.compiled.code).hexdigest()[:16]
+
+    @cached_property
+    def functions(self) -> list[tuple[str, int]]:
+        return list(dict.fromkeys((call.symbol, call.group_size) for call in self._calls))
+
+    @property
+    def group_size(self) -> int:
+        return max(call.group_size for call in self._calls)
+
+    @cached_property
+    def source_pieces(self) -> list[list[str]]:
+        """The OpenCL source's lines, in groups that each fit one string literal."""
+        pieces: list[list[str]] = []
+        room = 0
+        for line in re.findall(r".{1,1000}\n?|\n", self.compiled.code.decode()):
+            if len(line.encode()) > room:
+                pieces.append([])
+                room = _MAX_LITERAL
+            pieces[-1].append(line)
+            room -= len(line.encode())
+        return pieces
+
+    @cached_property
+    def _sample_sizes(self) -> dict[str, int]:
+        return self._operator.sample_sizes(2)
+
+    @property
+    def example_sizes(self) -> dict[str, int]:
+        values = (self._sample_sizes[name] for name in self.size_names)
+        return dict(zip(self.size_fields, values, strict=True))
+
+    @cached_property
+    def example_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {tensor.name: tensor.resolve(self._sample_sizes) for tensor in self._types}
+
+    @cached_property
+    def example_settings(self) -> dict[str, Sequence[int]]:
+        arrays = self._operator.sample_inputs(np.random.default_rng(0), self._sample_sizes)
+        inputs = zip(self._operator.inputs(), arrays, strict=True)
+        return {tensor.name: array.ravel().tolist() for tensor, array in inputs if tensor.on_host}
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_brief(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list) and len(value) > _SUMMARY_ITEMS:
+        return f"[{len(value)} values]"
+    return json.dumps(value)

@@ -1,0 +1,92 @@
+"""Opens a library's shared object, and declares the untyped part of its header."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import cffi
+
+from tilewright.errors import Error
+from tilewright.runtime.abi import MAX_RANK
+from tilewright.runtime.manifest import Manifest
+
+_COMMON = f"""
+typedef struct {{ int64_t offset, strides[{MAX_RANK}]; }} layout;
+typedef struct {{ void *data; layout *layout; }} operand;
+/* An OpenCL library's call ends before workspace_bytes. */
+typedef struct {{
+  operand *operands; int64_t *sizes; void *packed, *workspace; size_t workspace_bytes;
+}} call;
+const char *P_fingerprint(void);
+const char *P_status_message(int status);
+int P_supported(void);
+void *P_kernel_at(int index);
+int P_packed_bytes(void *kernel, call *, size_t *bytes);
+"""
+_CPU = """
+int P_workspace_bytes(void *kernel, call *, int threads, size_t *bytes);
+int P_pack(void *kernel, call *, void *packed, size_t bytes);
+int P_run(void *kernel, call *, void *window);
+int P_run_parallel(void *kernel, call *, void *window, void *threads);
+int P_threads_create(int count, void **threads);
+void P_threads_destroy(void *threads);
+"""
+_OPENCL = """
+int P_workspace_bytes(void *kernel, call *, size_t *bytes);
+int P_create(void *kernel, void *context, void *device, void **program, char *log, size_t bytes);
+void P_release(void *program);
+int P_pack(void *program, call *, void *packed, void *queue, uint32_t, void *wait, void *event);
+int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait, void *event);
+"""
+
+
+class Binding:
+    """Keeps the shared object open for as long as it lives."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._prefix = f"{manifest.name}_"
+        self.ffi = cffi.FFI()
+        declarations = _COMMON + (_OPENCL if manifest.target.gpu else _CPU)
+        self.ffi.cdef(declarations.replace("P_", self._prefix))
+        path = folder / "lib" / f"lib{manifest.name}.so"
+        # dlopen answers a path that it has seen with the code that was there then.
+        with TemporaryDirectory(prefix="tilewright-") as temporary:
+            alias = Path(temporary, path.name)
+            alias.symlink_to(path)
+            try:
+                self._library = self.ffi.dlopen(str(alias))
+                fingerprint = self.ffi.string(self.function("fingerprint")())
+            except (OSError, AttributeError) as error:
+                reason = str(error).split(".  Additionally")[0].replace(str(alias), str(path))
+                raise Error(reason) from None
+        if fingerprint != str(manifest.fingerprint).encode():
+            raise Error(f"{path} is not from the same build as its manifest; build it again")
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """A C function, named without the library's prefix. Calling it releases the GIL."""
+        function: Callable[..., Any] = getattr(self._library, self._prefix + name)
+        return function
+
+    def message(self, status: int) -> str:
+        text = self.ffi.string(self.function("status_message")(status))
+        return text.decode() if isinstance(text, bytes) else text
+
+    def check(self, status: int, subject: str) -> None:
+        if status:
+            raise Error(f"{subject}: {self.message(status)}")
+
+    def query_bytes(self, name: str, subject: str, *arguments: object) -> int:
+        answer = self.ffi.new("size_t *")
+        self.check(self.function(name)(*arguments, answer), subject)
+        return int(answer[0])
+
+
+class Call:
+    """A C `call`, and the arrays that it points to."""
+
+    def __init__(self, binding: Binding, tensor_count: int, sizes: tuple[int, ...]) -> None:
+        self._operands = binding.ffi.new("operand[]", tensor_count)
+        self.operands = list(self._operands)
+        self.sizes = binding.ffi.new("int64_t[]", sizes)
+        self.struct = binding.ffi.new("call *", (self._operands, self.sizes))

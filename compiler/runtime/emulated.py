@@ -1,0 +1,60 @@
+"""Runs kernels for another CPU, through the measuring program under QEMU."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.runtime.kernel import Packed, Sizes
+from tilewright.runtime.manifest import KernelRecord, Manifest, read_manifest
+
+if TYPE_CHECKING:
+    from tilewright.measure.emulate import Emulator
+
+
+class EmulatedLibrary:
+    """Needs nothing until a kernel is called."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._lock = Lock()
+        self._emulator: Emulator | None = None
+
+    def run(
+        self, name: str, sizes: dict[str, int], inputs: list[np.ndarray], packed: bool
+    ) -> np.ndarray:
+        with self._lock:
+            if self._emulator is None:
+                self._emulator = self._start()
+            return self._emulator.run(name, sizes, inputs, packed)
+
+    def _start(self) -> "Emulator":
+        from tilewright.measure.emulate import Emulator
+
+        target = self._manifest.target
+        if target.gpu:
+            raise Error(
+                f"{self._folder} drives OpenCL from {target.cpu.arch} Linux, which this machine is "
+                "not; to call it here, build it without `host`"
+            )
+        if read_manifest(self._folder) != self._manifest:
+            raise Error(f"{self._folder} has been built again since it was loaded; load it again")
+        return Emulator(self._folder)
+
+
+class EmulatedRunner:
+    def __init__(self, library: EmulatedLibrary, record: KernelRecord) -> None:
+        self._library, self._record = library, record
+
+    def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
+        """Keeps a copy, which the emulated program packs."""
+        return weights.copy()
+
+    def run(self, sizes: Sizes, inputs: Sequence[Any], out: np.ndarray) -> None:
+        arrays = [x.data if type(x) is Packed else np.ascontiguousarray(x) for x in inputs]
+        named = dict(zip(self._record.sizes, sizes, strict=True))
+        is_packed = Packed in map(type, inputs)
+        out[...] = self._library.run(self._record.name, named, arrays, is_packed)

@@ -1,0 +1,98 @@
+"""manifest.json: what a built library holds, for tools and for loading it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from tilewright.errors import Error
+from tilewright.graph import Config, RuntimeSize, TensorType
+from tilewright.lowering.compiled import WindowAxis
+from tilewright.targets import Cpu, Gpu, Target
+
+MANIFEST = "manifest.json"
+FORMAT = "tilewright-library"
+VERSION = 1
+"""Covers this file and the C interface's untyped functions, which Python calls."""
+
+
+@dataclass(frozen=True)
+class KernelRecord:
+    name: str
+    op: str
+    keys: dict[str, Any]
+    """The operator's keys that differ from their defaults."""
+    strided: tuple[str, ...]
+    config: Config
+    origin: str
+    note: str
+    sizes: tuple[str, ...]
+    """The names of the run-time sizes, in the C interface's order."""
+    tensors: tuple[TensorType, ...]
+    """The inputs, then the output."""
+    weights: str | None
+    window: tuple[WindowAxis, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    """The stem of the library's files, and the prefix of its symbols."""
+    fingerprint: str
+    target: Target
+    kernels: tuple[KernelRecord, ...]
+
+    def to_json(self, files: Mapping[str, bytes]) -> bytes:
+        """Lists `files` by hash, so that the next build knows which are its own to replace."""
+        hashes = {path: sha256(content).hexdigest() for path, content in sorted(files.items())}
+        document = {"format": FORMAT, "version": VERSION, **asdict(self), "files": hashes}
+        return json.dumps(document, indent=1, default=sorted).encode() + b"\n"
+
+
+def read_document(folder: Path) -> dict[str, Any]:
+    """The JSON of a manifest of any version."""
+    path = folder / MANIFEST
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise Error(f"{folder} is not a built library: {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{path} is damaged: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise Error(f"{path} is not the manifest of a Tilewright library")
+    return document
+
+
+def read_manifest(folder: Path) -> Manifest:
+    document = read_document(folder)
+    if document.get("version") != VERSION:
+        raise Error(
+            f"{folder / MANIFEST} has version {document.get('version')!r}; "
+            f"accepted: {VERSION}. Build the library again"
+        )
+    try:
+        cpu, gpu = document["target"]["cpu"], document["target"]["gpu"]
+        target = Target(Cpu(**cpu | {"features": frozenset(cpu["features"])}), gpu and Gpu(**gpu))
+        kernels = tuple(map(_kernel, document["kernels"]))
+        if not (document["name"].isidentifier() and document["name"].isascii()):
+            raise ValueError("the name is not a C identifier")
+        return Manifest(document["name"], document["fingerprint"], target, kernels)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise Error(f"{folder / MANIFEST} is damaged: {error!r}") from None
+
+
+def _kernel(fields: dict[str, Any]) -> KernelRecord:
+    converted = {
+        "strided": tuple(fields["strided"]),
+        "sizes": tuple(fields["sizes"]),
+        "tensors": tuple(map(_tensor, fields["tensors"])),
+        "window": tuple(WindowAxis(**axis) for axis in fields["window"]),
+    }
+    return KernelRecord(**fields | converted)
+
+
+def _tensor(fields: dict[str, Any]) -> TensorType:
+    shape = tuple(s if isinstance(s, int) else RuntimeSize(**s) for s in fields["shape"])
+    return TensorType(**fields | {"shape": shape})

@@ -1,0 +1,111 @@
+"""A hand-written GEMM that uses every part of the wrappers, whatever the schedules choose.
+
+It has a run-time size, strided tensors, a requirement, packed weights, scratch and two passes.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tilewright.emit.entry import Entry
+from tilewright.emit.folder import publish
+from tilewright.emit.library import library_files
+from tilewright.emit.names import symbol_prefix
+from tilewright.emit.toolchain import Toolchain
+from tilewright.graph import Node
+from tilewright.lowering.compiled import Argument, Call, Check, CompiledKernel, WindowAxis
+from tilewright.ops import Gemm
+from tilewright.targets import resolve_target
+
+N, K = 10, 6
+REFUSAL = 'rows is 13, "unlucky" */ ??/'
+
+CPU = """
+#include <stdint.h>
+#define EACH for (int64_t m = m0; m < m1; m++) for (int64_t n = n0; n < n1; n++)
+#define WINDOW int64_t m0, int64_t m1, int64_t n0, int64_t n1
+void @pack(const float *b, float *packed) {
+  for (int i = 0; i < 60; i++) packed[i % 10 * 6 + i / 10] = b[i];
+}
+void @sum(const float *a, int64_t stride, const float *packed, float *scratch, WINDOW) {
+  EACH {
+    float sum = 0;
+    for (int k = 0; k < 6; k++) sum += a[m * stride + k] * packed[n * 6 + k];
+    scratch[(m - m0) * 10 + n - n0] = sum;
+  }
+}
+void @store(const float *scratch, float *output, int64_t stride, WINDOW) {
+  EACH output[m * stride + n] = scratch[(m - m0) * 10 + n - n0];
+}
+"""
+OPENCL = (
+    """
+#define WINDOW int m0, int m1, int n0, int n1
+#define PLACE int i = get_global_id(0), m = m0 + i / 10, n = n0 + i % 10; \\
+  if (m >= m1 || n >= n1) return
+kernel void @pack(global const float *b, global float *packed) {
+  int i = get_global_id(0);
+  if (i < 60) packed[i % 10 * 6 + i / 10] = b[i];
+}
+kernel void @sum(global const float *a, int offset, int stride, global const float *packed,
+                 global float *scratch, int start, WINDOW) {
+  PLACE;
+  float sum = 0;
+  for (int k = 0; k < 6; k++) sum += a[offset + m * stride + k] * packed[n * 6 + k];
+  scratch[start / 4 + i] = sum;
+}
+kernel void @store(global const float *scratch, int start, global float *output, int offset,
+                   int stride, WINDOW) {
+  PLACE;
+  output[offset + m * stride + n] = scratch[start / 4 + i];
+}
+"""
+    + "// a line that is longer than a C string may be: é ??/ "
+    + "x" * 5000
+)
+
+
+def entry(library, target, name="mm", index=0, size="rows", group_size=4):
+    prefix = symbol_prefix(library, index)
+    pointers = {"a", "b", "output", "packed", "scratch"}
+
+    def call(symbol, words, items):
+        kept = [w for w in words.split() if target.gpu or not w.endswith("_offset")]
+        arguments = tuple(Argument(word, word in pointers) for word in kept)
+        return Call(prefix + symbol, arguments, f"({items} + 3) / 4", group_size)
+
+    window, items = "begin0 end0 begin1 end1", "(end0 - begin0) * 10"
+    compiled = CompiledKernel(
+        window=(WindowAxis("m", "size0", 3), WindowAxis("n", str(N), 4)),
+        borders={"a": ((0, 0), (1, 2))},
+        checks=(Check("size0 != 13", REFUSAL),),
+        pack=(call("pack", "b packed", N * K),),
+        run=(
+            call("sum", f"a a_offset a_stride0 packed scratch scratch_offset {window}", items),
+            call(
+                "store",
+                f"scratch scratch_offset output output_offset output_stride0 {window}",
+                items,
+            ),
+        ),
+        run_unpacked=(),
+        packed_bytes=str(N * K * 4),
+        scratch_bytes=f"size0 * {N * 4}",
+        code=OPENCL.replace("@", prefix).encode() if target.gpu else _object(prefix, target),
+    )
+    node = Node(name, Gemm(m=size, n=N, k=K), frozenset({"a", "output"}))
+    return Entry(node, {}, "default", compiled)
+
+
+def _object(prefix, target):
+    with TemporaryDirectory() as folder:
+        source = Path(folder, "kernel.c")
+        source.write_text(CPU.replace("@", prefix))
+        Toolchain(target.cpu).compile(source, source.with_suffix(".o"))
+        return source.with_suffix(".o").read_bytes()
+
+
+def build(out, target="host", library="hand", entries=None):
+    resolved = resolve_target(target)
+    entries = entries or [entry(library, resolved)]
+    publish(library_files(library, resolved, entries, Toolchain(resolved.cpu)), out)
+    return out
