@@ -1,5 +1,6 @@
 """Reads a spec: a library name, and a table for each kernel."""
 
+import json
 from collections.abc import Mapping
 from math import prod
 
@@ -44,6 +45,15 @@ def node_table(node: Node) -> dict[str, object]:
     keys = node.operator.model_dump(mode="json", exclude_defaults=True)
     strided = {"strided": sorted(node.strided)} if node.strided else {}
     return {"op": node.operator.op, **keys, **strided}
+
+
+def node_key(node: Node) -> str:
+    """Equal for nodes that compute the same thing on the same layouts."""
+    return table_key(node_table(node))
+
+
+def table_key(table: Mapping[str, object]) -> str:
+    return json.dumps(table, sort_keys=True)
 
 
 def _node(name: object, table: object) -> Node:

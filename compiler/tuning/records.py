@@ -1,7 +1,6 @@
 """Tuning records: JSON Lines, one trial a line, only ever appended to."""
 
 import fcntl
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -14,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tilewright.errors import Error
 from tilewright.frontends import Source
-from tilewright.frontends.spec import node_table
+from tilewright.frontends.spec import node_key, table_key
 from tilewright.graph import Config, Node
-from tilewright.measure.status import Status
+from tilewright.measure.result import Status
 from tilewright.targets import Target
 
 
@@ -48,16 +47,12 @@ class Records:
 
     def trials(self, node: Node, target: Target) -> list[Trial]:
         """Every trial of this kernel and target, oldest first."""
-        return self.by_kernel.get((kernel_key(node_table(node)), target_key(target)), [])
+        return self.by_kernel.get((node_key(node), target_key(target)), [])
 
     def targets(self, node: Node) -> list[str]:
         """The targets that this kernel has trials for."""
-        key = kernel_key(node_table(node))
+        key = node_key(node)
         return [target for kernel, target in self.by_kernel if kernel == key]
-
-
-def kernel_key(table: Mapping[str, object]) -> str:
-    return json.dumps(table, sort_keys=True)
 
 
 def target_key(target: Target) -> str:
@@ -95,7 +90,7 @@ def _read(path: Path, _modified: int, _size: int) -> Records:
             except ValidationError:
                 unreadable.append(number)
             else:
-                by_kernel[kernel_key(trial.kernel), trial.target].append(trial)
+                by_kernel[table_key(trial.kernel), trial.target].append(trial)
     return Records(dict(by_kernel), tuple(unreadable))
 
 

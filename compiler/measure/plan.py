@@ -1,0 +1,237 @@
+"""The file that tells the measuring program what to run, on which data.
+
+The records below are also that program's C structs: 8-byte fields, where one named `..._at` is a
+place in the file.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+PLAN_FILE = "plan.bin"
+OUTPUT_FILE = "output-{}.bin"
+SCRAMBLE_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))  # MurmurHash3's finaliser
+
+
+class Action(IntEnum):
+    CHECK = 0
+    TIME = 1
+    """Check, and then time."""
+    RUN = 2
+    """Run once and keep the output."""
+    RUN_PACKED = 3
+
+
+class Placement(IntEnum):
+    """Which end of a buffer touches a guard page. Each has its own strides; timing has none."""
+
+    AT_START = 0
+    AT_END = 1
+    DENSE = 2
+
+
+class Kind(IntEnum):
+    FLOAT = 0
+    SIGNED = 1
+    UNSIGNED = 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class TensorData:
+    shape: tuple[int, ...]
+    dtype: str
+    values: np.ndarray
+    """An input's elements, or a pool to `draw` them from; the expected output, or its `sketch`."""
+    layouts: tuple[Layout, ...] = ()
+    """If it is strided: one for each end of the buffer that is tried against a guard page."""
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """The data for one operator at one set of run-time sizes, which all its configs share."""
+
+    sizes: tuple[int, ...]
+    tensors: tuple[TensorData, ...]
+    """The inputs, then the output."""
+    tolerance: float = 0.0
+
+
+@dataclass(frozen=True)
+class Task:
+    kernel: int
+    """Its index in the library."""
+    workload: Workload
+    action: Action
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples: int = 9
+    sample_seconds: float = 0.002
+    """A sample repeats the kernel for at least this long."""
+    case_seconds: float = 1.0
+    """A case whose samples have taken this long gets no more."""
+    interleaved: bool = False
+    """Whether the cases take their samples in turn. That holds them all in memory at once."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    timing: Timing | None = None
+    """Without it, cases are only checked."""
+    keep_outputs: bool = False
+    timeout: float = 120.0
+    """Seconds after which one build, one run or one sample counts as hung."""
+    seed: int = 0
+
+
+class Plan(NamedTuple):
+    bytes: int
+    job: int
+    case_count: int
+    cases_at: int
+    timeout: float
+    keeps_outputs: int
+    samples: int
+    sample_seconds: float
+    case_seconds: float
+    is_interleaved: int
+
+
+class Step(NamedTuple):
+    kernel: int
+    problem_at: int
+    action: int
+    seed: int
+
+
+class Problem(NamedTuple):
+    sizes_at: int
+    operands_at: int
+    tolerance: float
+    most_parts: int
+
+
+class Operand(NamedTuple):
+    kind: int
+    element_bytes: int
+    rank: int
+    shape_at: int
+    element_count: int
+    layouts_at: int
+    values_at: int
+    value_count: int
+
+
+RECORDS = (Plan, Step, Problem, Operand)
+ENUMS = (Action, Placement, Kind)
+
+
+def draw(pool: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The tensor that the program makes from a pool of values."""
+    choices = _scrambled(int(np.prod(shape))).astype(np.uint64) * np.uint64(pool.size)
+    return pool[choices >> np.uint64(32)].reshape(shape)
+
+
+def sketch(values: np.ndarray, sums: int) -> np.ndarray:
+    """Adds each value, with a random sign, to one of `sums` sums, as the program does.
+
+    This is linear and keeps norms to about 1/sqrt(sums), so an output's sketch is as far from the
+    reference's as the output is from the reference, whichever elements are wrong.
+    """
+    signed = np.zeros(-(-values.size // sums) * sums)
+    signed[: values.size] = values.ravel()
+    signed[: values.size] *= 1 - 2 * (_scrambled(values.size) & 1).astype(np.int8)
+    return signed.reshape(-1, sums).sum(axis=0)
+
+
+def _scrambled(count: int) -> np.ndarray:
+    x = np.arange(count, dtype=np.uint32)
+    for shift, factor in SCRAMBLE_ROUNDS:
+        x = (x ^ x >> shift) * np.uint32(factor)
+    return x ^ x >> 16
+
+
+def write_plan(folder: Path, job: int, tasks: Sequence[Task], settings: Settings) -> None:
+    timing = settings.timing or Timing()
+    with (folder / PLAN_FILE).open("wb") as file:
+        file.write(bytes(8 * len(Plan._fields)))
+        workloads = dict.fromkeys(task.workload for task in tasks)
+        places = {workload: _put_workload(file, workload) for workload in workloads}
+        seeds = np.random.default_rng(settings.seed).integers(2**32, size=len(tasks))
+        steps = [
+            Step(task.kernel, places[task.workload], task.action, int(seed))
+            for task, seed in zip(tasks, seeds, strict=True)
+        ]
+        cases_at = _put(file, b"".join(map(_packed, steps)))
+        header = Plan(
+            bytes=file.tell(),
+            job=job,
+            case_count=len(tasks),
+            cases_at=cases_at,
+            timeout=settings.timeout,
+            keeps_outputs=settings.keep_outputs,
+            samples=timing.samples,
+            sample_seconds=timing.sample_seconds,
+            case_seconds=timing.case_seconds,
+            is_interleaved=timing.interleaved,
+        )
+        file.seek(0)
+        file.write(_packed(header))
+
+
+def _put_workload(file: BinaryIO, workload: Workload) -> int:
+    operands = [_operand(file, tensor) for tensor in workload.tensors]
+    problem = Problem(
+        sizes_at=_put_integers(file, workload.sizes),
+        operands_at=_put(file, b"".join(map(_packed, operands))),
+        tolerance=workload.tolerance,
+        # Each part costs several passes over the whole output. 16 parts cut all four axes.
+        most_parts=16 if operands[-1].element_count <= 1 << 18 else 4,
+    )
+    return _put(file, _packed(problem))
+
+
+def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
+    dtype = np.dtype(tensor.dtype)
+    layouts: list[int] = []
+    for layout in tensor.layouts:
+        last = layout.offset + int(np.dot(np.array(tensor.shape) - 1, layout.strides))
+        layouts += [last + 1, layout.offset, *layout.strides]
+    return Operand(
+        kind="fiu".index(dtype.kind),
+        element_bytes=dtype.itemsize,
+        rank=len(tensor.shape),
+        shape_at=_put_integers(file, tensor.shape),
+        element_count=int(np.prod(tensor.shape)),
+        layouts_at=_put_integers(file, layouts) if layouts else 0,
+        values_at=_put(file, tensor.values.tobytes()),
+        value_count=tensor.values.size,
+    )
+
+
+def _packed(record: Plan | Step | Problem | Operand) -> bytes:
+    codes = "".join("d" if kind is float else "q" for kind in type(record).__annotations__.values())
+    return struct.pack(f"<{codes}", *record)
+
+
+def _put_integers(file: BinaryIO, integers: Sequence[int]) -> int:
+    return _put(file, np.array(integers, "<i8").tobytes())
+
+
+def _put(file: BinaryIO, data: bytes) -> int:
+    place = file.tell()
+    file.write(data)
+    file.write(bytes(-len(data) % 8))
+    return place
