@@ -17,7 +17,7 @@ _GLIBC = "gnu.2.17"
 _SYSTEM_LIBRARIES = ("-pthread", "-lm", "-ldl")
 # Wrappers are built for the baseline CPU, so that they can report a missing feature. Zig would
 # otherwise add debug information, which holds paths, and its undefined-behaviour sanitizer.
-_FLAGS = ("-O2", "-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections")
+_FLAGS = ("-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections")
 _ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
 
 
@@ -29,9 +29,9 @@ class Toolchain:
         self._cc = None if cc is None else _parse_command(cc)
 
     def compile(self, source: Path, output: Path) -> None:
-        """Makes a position-independent object, whose bytes do not depend on where `source` is."""
+        """Makes a small, position-independent object, the same wherever `source` is."""
         paths = ["-c", *_absolute([source]), "-o", *_absolute([output])]
-        self._run([*self._compiler(), "-fPIC", *paths])
+        self._run([*self._compiler(optimise="-Os"), "-fPIC", *paths])
         header = output.read_bytes()[:20] if output.exists() else b""
         machine = int.from_bytes(header[18:], "little")
         if not header.startswith(b"\x7fELF") or machine != _ELF_MACHINES[self._arch]:
@@ -46,6 +46,8 @@ class Toolchain:
 
     def link_shared(self, objects: Sequence[Path], output: Path) -> None:
         options = ["-shared", f"-Wl,-soname,{output.name}", "-Wl,-S", "-Wl,-z,noexecstack"]
+        if not self._cc:  # nothing needs Zig's compiler_rt, which takes 4 s to build on first use
+            options += ["-rtlib=none", "-Wl,-z,defs"]
         self._link([*self._compiler(), *options], objects, output)
 
     def link_program(
@@ -60,10 +62,11 @@ class Toolchain:
         options = [*folders, "-Wl,-S", *(["-static"] if static else [])]
         self._link([*self._compiler("musl" if static else _GLIBC), *options], inputs, output)
 
-    def _compiler(self, libc: str = _GLIBC) -> list[str]:
+    def _compiler(self, libc: str = _GLIBC, optimise: str = "-O2") -> list[str]:
         if self._cc:
-            return [self._cc[0], *_FLAGS, *self._cc[1:]]
-        return [self._zig, "cc", "-target", f"{self._arch}-linux-{libc}", "-mcpu=baseline", *_FLAGS]
+            return [self._cc[0], optimise, *_FLAGS, *self._cc[1:]]
+        target = ["-target", f"{self._arch}-linux-{libc}", "-mcpu=baseline"]
+        return [self._zig, "cc", *target, optimise, *_FLAGS]
 
     def _link(self, command: list[str], inputs: Sequence[Path], output: Path) -> None:
         self._run([*command, *_absolute(inputs), "-o", *_absolute([output]), *_SYSTEM_LIBRARIES])

@@ -15,7 +15,7 @@ import numpy as np
 from tilewright.emit.entry import Entry
 from tilewright.emit.names import size_fields
 from tilewright.errors import Error
-from tilewright.graph import RuntimeSize, TensorType
+from tilewright.graph import TensorType
 from tilewright.lowering.compiled import Call
 from tilewright.runtime.abi import MAX_RANK
 
@@ -50,7 +50,8 @@ class Tensor:
     element_bytes: int
     is_strided: bool
     is_on_host: bool
-    elements: int
+    runtime_rank: int
+    fixed_elements: int
     axes: tuple[Axis, ...]
     summary: str
 
@@ -116,7 +117,6 @@ class Wrapper:
             pointer_type = "struct _cl_mem *"
         else:
             pointer_type = f"{c_type} *" if tensor == self._types[-1] else f"const {c_type} *"
-        is_fixed = not any(isinstance(size, RuntimeSize) for size in tensor.shape)
         return Tensor(
             name=tensor.name,
             dtype=tensor.dtype,
@@ -125,7 +125,8 @@ class Wrapper:
             element_bytes=np.dtype(tensor.dtype).itemsize,
             is_strided=is_strided,
             is_on_host=tensor.on_host,
-            elements=elements if is_fixed and not is_strided else 0,
+            runtime_rank=max((d + 1 for d, axis in enumerate(axes) if axis.size >= 0), default=0),
+            fixed_elements=elements,
             axes=axes,
             summary=f"{tensor.dtype} [{', '.join(map(str, tensor.shape))}]",
         )
@@ -156,7 +157,7 @@ class Wrapper:
                 for d in range(len(tensor.axes) - 1):
                     integers[f"{name}_stride{d}"] = f"strideOf(tensors{self.index}, call, {i}, {d})"
             if tensor.is_on_host:
-                for j in range(tensor.elements):
+                for j in range(tensor.fixed_elements):
                     integers[f"{name}_{j}"] = f"((const int32_t *){data})[{j}]"
         for i in range(len(self.compiled.window)):
             integers |= {f"begin{i}": f"axes[{i}].start", f"end{i}": f"axes[{i}].end"}

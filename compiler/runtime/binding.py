@@ -46,7 +46,7 @@ class Binding:
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._prefix = f"{manifest.name}_"
-        self.ffi = cffi.FFI()
+        self.ffi: Any = cffi.FFI()  # the members of C structs have no static types
         declarations = _COMMON + (_OPENCL if manifest.target.gpu else _CPU)
         self.ffi.cdef(declarations.replace("P_", self._prefix))
         path = folder / "lib" / f"lib{manifest.name}.so"
@@ -69,8 +69,7 @@ class Binding:
         return function
 
     def message(self, status: int) -> str:
-        text = self.ffi.string(self.function("status_message")(status))
-        return text.decode() if isinstance(text, bytes) else text
+        return str(self.ffi.string(self.function("status_message")(status)), "utf-8")
 
     def check(self, status: int, subject: str) -> None:
         if status:

@@ -2,16 +2,20 @@
 
 import os
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import Any
 
+import _cffi_backend
 import numpy as np
 
 from tilewright.runtime.abi import Status
 from tilewright.runtime.binding import Binding, Call
 from tilewright.runtime.kernel import Packed, Sizes
 from tilewright.runtime.manifest import KernelRecord
+
+# cffi's compiled FFI does this in half the time of the one that parses declarations.
+_address: Callable[[Any], Any] = _cffi_backend.FFI().from_buffer
 
 _LINE = 64  # packed weights are fastest on a cache line
 # What the library says of arrays that need copying first.
@@ -61,17 +65,16 @@ class CpuRunner:
         self._subject = f"kernel {record.name!r}"
         self._kernel = binding.function("kernel_at")(index)
         self._run = binding.function("run_parallel" if pool else "run")
-        self._address, self._null = binding.ffi.from_buffer, binding.ffi.NULL
-        self._char_array = binding.ffi.typeof("char[]")
+        self._null = binding.ffi.NULL
         self._idle: list[_Frame] = []
 
     def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
         binding, names = self._binding, [tensor.name for tensor in self._record.tensors]
-        call, dense = Call(binding, len(names), sizes), np.require(weights, requirements="CA")
-        call.operands[names.index(str(self._record.weights))].data = self._address(dense)
+        call, dense = Call(binding, len(names), sizes), np.require(weights, requirements=["C", "A"])
+        call.operands[names.index(str(self._record.weights))].data = _address(dense)
         size = binding.query_bytes("packed_bytes", self._subject, self._kernel, call.struct)
         memory = np.zeros(size + _LINE - 1, np.uint8)
-        packed = self._address(memory[-memory.ctypes.data % _LINE :])
+        packed = _address(memory[-memory.ctypes.data % _LINE :])
         status = binding.function("pack")(self._kernel, call.struct, packed, size)
         binding.check(status, self._subject)
         return packed
@@ -85,13 +88,14 @@ class CpuRunner:
             frame.sizes[0 : len(sizes)] = frame.current_sizes = sizes
 
         # Nearly always, the arrays are dense, aligned and apart. The library says if they are not.
-        address, char_array, packed = self._address, self._char_array, self._null
+        packed = self._null
         try:
-            for operand, value in zip(frame.operands, (*inputs, out)):  # noqa: B905 (slow)
+            for operand, value in zip(frame.operands, inputs):  # noqa: B905 (a keyword is slow)
                 if type(value) is Packed:
                     packed = value.data
                 else:
-                    operand.data = address(char_array, value)
+                    operand.data = _address(value)
+            frame.operands[-1].data = _address(out)
         except ValueError:
             status: int = Status.ERROR_LAYOUT
         else:
@@ -113,7 +117,7 @@ class CpuRunner:
         arguments = self._kernel, frame.struct, self._pool.count if self._pool else 1
         size = self._binding.query_bytes("workspace_bytes", self._subject, *arguments)
         frame.workspace = np.empty(size, np.uint8)
-        frame.struct.workspace, frame.struct.workspace_bytes = self._address(frame.workspace), size
+        frame.struct.workspace, frame.struct.workspace_bytes = _address(frame.workspace), size
         return self._launch(frame)
 
     def _run_views(self, frame: _Frame, inputs: Sequence[Any], out: np.ndarray) -> int:

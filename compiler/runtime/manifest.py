@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _kernel(fields: dict[str, Any]) -> KernelRecord:
-    converted = {
+    converted: dict[str, Any] = {
         "strided": tuple(fields["strided"]),
         "sizes": tuple(fields["sizes"]),
         "tensors": tuple(map(_tensor, fields["tensors"])),
@@ -95,4 +95,4 @@ def _kernel(fields: dict[str, Any]) -> KernelRecord:
 
 def _tensor(fields: dict[str, Any]) -> TensorType:
     shape = tuple(s if isinstance(s, int) else RuntimeSize(**s) for s in fields["shape"])
-    return TensorType(**fields | {"shape": shape})
+    return replace(TensorType(**fields), shape=shape)
