@@ -13,7 +13,7 @@ from tilewright.ops.fields import MAX_SIZE, MAX_WINDOW, AnyCase, Count, Margins,
 from tilewright.ops.image import ImageOperator
 from tilewright.ops.stages import Index, Requirement, Tensors
 
-Multiple = Annotated[str, StringConstraints(pattern=r"^\w{1,64} ?\* ?[1-9][0-9]{0,8}$")]
+Multiple = Annotated[str, StringConstraints(pattern=r"^\w{1,64}( ?\* ?[1-9][0-9]{0,8})?$")]
 
 
 class BlockingOperator(ImageOperator):
@@ -42,7 +42,7 @@ class BlockingOperator(ImageOperator):
             fits = isinstance(shape[0], int) and shape[0] % self.batch == 0
             accepted = f"a multiple of {self.batch}"
         else:
-            fits = str(shape[0]).partition("*")[0].strip() == self.batch.name
+            fits = str(shape[0]).replace(" ", "").startswith(f"{self.batch}*")
             accepted = f'"{self.batch}*AREA", where AREA is the block\'s'
         if not fits:
             refuse("output", shape, f"the input's batch is {self.batch}", f"a batch of {accepted}")

@@ -15,7 +15,9 @@ from tilewright.ops.operator import Operator
 from tilewright.ops.packing import Packing
 from tilewright.ops.stages import At, Store, Tensors, by_name, guarded, stage
 
-BlockSide = Annotated[StrictInt, Field(ge=1, le=256)]
+MAX_BLOCK = 256
+"""Far more than a register tile holds. ACL stops at 16."""
+BlockSide = Annotated[StrictInt, Field(ge=1, le=MAX_BLOCK)]
 
 
 class GemmReshape(Operator):

@@ -206,3 +206,19 @@ _KEYS = {
     "batch_to_space": _batch_to_space,
     "stack": _stack,
 }
+
+
+def draw_cases(op, dtype, count, revise=lambda operator: {}):
+    """Yields `count` seeded operators, each with arguments. `revise` gives keys to change."""
+    for seed in range(count):
+        rng = np.random.default_rng([seed, *f"{op} {dtype}".encode()])
+        operator = draw_operator(rng, op, dtype)
+        operator = type(operator).model_validate(operator.model_dump() | revise(operator))
+        yield operator, operator.sample_inputs(rng, operator.sample_sizes(3))
+
+
+def assert_matches(operator, got, want):
+    """Within the operator's tolerance of the output's norm, and exact for integers."""
+    assert got.shape == want.shape, operator
+    error = np.linalg.norm(got.astype(np.float64) - want)
+    assert error <= operator.tolerance * np.linalg.norm(want.astype(np.float64)), operator

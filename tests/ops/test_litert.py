@@ -1,0 +1,194 @@
+"""The references against LiteRT's reference kernels. Integers must be equal."""
+
+import flatbuffers
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from support.draw import assert_matches, draw_cases
+
+DTYPES = ["float32", "int8", "uint8"]
+FUSED = {"none": 0, "relu": 1, "clamp": 2, "relu6": 3}  # its clamp is to ±1
+
+
+def make(kind, **fields):
+    table = getattr(schema, f"{kind}T")()
+    assert set(fields) <= set(vars(table))
+    vars(table).update(fields)
+    return table
+
+
+def quantization(scale, zero_point=0, axis=0):
+    scales = np.atleast_1d(np.float32(scale))
+    return make(
+        "QuantizationParameters",
+        scale=scales,
+        zeroPoint=[zero_point] * len(scales),
+        quantizedDimension=axis,
+    )
+
+
+def encoded(op, name="input", axis=0):
+    return quantization(**op.encoding(name).model_dump(), axis=axis) if op.quantized else None
+
+
+def run(op, code, options, arrays, encodings, variables=1, **fields):
+    """Runs one operator. The first `variables` arrays are inputs, and the rest constants."""
+    buffers, tensors = [make("Buffer")], []
+    result = np.zeros((), op.dtype)
+    for i, (array, encoding) in enumerate(
+        zip([*arrays, result], [*encodings, encoded(op, "output")], strict=True)
+    ):
+        constant = variables <= i < len(arrays)
+        if constant:
+            buffers.append(make("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
+        kind = getattr(schema.TensorType, str(array.dtype).upper())
+        keys = {"name": f"t{i}", "shape": array.shape, "buffer": constant * (len(buffers) - 1)}
+        tensors.append(make("Tensor", type=kind, quantization=encoding, **keys))
+    *inputs, output = range(len(tensors))
+    node = make(
+        "Operator",
+        inputs=inputs,
+        outputs=[output],
+        builtinOptionsType=getattr(schema.BuiltinOptions, options),
+        builtinOptions=make(options, **fields),
+    )
+    number = getattr(schema.BuiltinOperator, code)
+    graph = make(
+        "SubGraph", tensors=tensors, inputs=inputs[:variables], outputs=[output], operators=[node]
+    )
+    codes = [make("OperatorCode", builtinCode=number, deprecatedBuiltinCode=number)]
+    builder = flatbuffers.Builder()
+    model = make("Model", version=3, buffers=buffers, operatorCodes=codes, subgraphs=[graph])
+    builder.Finish(model.Pack(builder), b"TFL3")
+    interpreter = Interpreter(
+        model_content=bytes(builder.Output()),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+    )
+    interpreter.allocate_tensors()
+    for i in range(variables):
+        interpreter.set_tensor(i, np.ascontiguousarray(arrays[i]))
+    interpreter.invoke()
+    return interpreter.get_tensor(output)
+
+
+def nhwc(op, array):
+    return array if op.layout == "NHWC" else np.moveaxis(array, -3, -1)
+
+
+def window(op):
+    return {"padding": int(op.padding != "same"), "strideH": op.stride[0], "strideW": op.stride[1]}
+
+
+def as_litert_has_it(op):
+    """A bias, its fused activations, symmetric int8 weights and one scale for uint8 ones."""
+    activation = op.activation if op.activation in FUSED else "none"
+    keys = {"bias": True, "activation": activation, "negative_slope": 0.01}
+    keys["clamp"] = (-1, 1) if activation == "clamp" else None
+    if not op.quantized:
+        return keys
+    quant = op.quant.model_dump()
+    if op.dtype == "int8":
+        quant["weights"]["zero_point"] = 0
+    else:
+        # LiteRT rounds the product of these two scales to float32; a power of two keeps it exact.
+        quant["weights"]["scale"] = op.quant.weights.scales.item(0)
+        quant["input"]["scale"] = 2**-4
+    return keys | {"quant": quant, "requantize": "double"}
+
+
+def weighted(op, channel_axis):
+    if not op.quantized:
+        return [None] * 3
+    bias = quantization(op.quant.input.scales * op.quant.weights.scales)
+    return [encoded(op), encoded(op, "weights", channel_axis), bias]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", ["conv2d", "depthwise_conv2d"])
+def test_convolution(name, dtype):
+    for op, (image, weights, bias) in draw_cases(name, dtype, 60, as_litert_has_it):
+        want = nhwc(op, op.reference(image, weights, bias))
+        image, weights = nhwc(op, image), nhwc(op, weights)
+        if not isinstance(op.padding, str):
+            borders = [(0, 0), *np.broadcast_to(op.padding, 4).reshape(2, 2), (0, 0)]
+            image = np.pad(image, borders, constant_values=op.encoding("input").zero_point)
+        keys = window(op) | {"fusedActivationFunction": FUSED[op.activation]}
+        keys |= {"dilationHFactor": op.dilation[0], "dilationWFactor": op.dilation[1]}
+        if name == "conv2d":
+            got = run(
+                op, "CONV_2D", "Conv2DOptions", [image, weights, bias], weighted(op, 0), **keys
+            )
+        else:
+            arrays, keys["depthMultiplier"] = [image, weights[None], bias], op.multiplier
+            got = run(
+                op, "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", arrays, weighted(op, 3), **keys
+            )
+        assert_matches(op, got, want)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_fully_connected(dtype):
+    def revise(op):
+        keys = as_litert_has_it(op)
+        if op.quantized:
+            # This kernel rounds once. Its exact ties go another way, so keep the scale off 2^-n.
+            keys["requantize"] = "single"
+            keys["quant"]["output"]["scale"] *= 1.0123
+        return keys | {
+            "batch": None,
+            "transpose_a": False,
+            "transpose_b": True,
+            "alpha": 1,
+            "beta": 1,
+        }
+
+    for op, arrays in draw_cases("gemm", dtype, 60, revise):
+        keys = {"fusedActivationFunction": FUSED[op.activation]}
+        got = run(op, "FULLY_CONNECTED", "FullyConnectedOptions", arrays, weighted(op, 0), **keys)
+        assert_matches(op, got, op.reference(*arrays))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_pooling(dtype):
+    def revise(op):
+        keys = {"rounding": "floor", "count_padding": False}
+        # LiteRT rounds an average's ties away from the integer 0, not from the zero point.
+        quant = {"input": {"scale": 0.1}} if op.quantized else None
+        return keys | {"quant": quant, "padding": "valid" if op.padding == "valid" else "same"}
+
+    for op, (image,) in draw_cases("pool2d", dtype, 80, revise):
+        x = nhwc(op, image)
+        height, width = x.shape[1:3] if op.kernel == "global" else op.kernel
+        keys = window(op) | {"filterHeight": height, "filterWidth": width}
+        got = run(op, f"{op.kind.upper()}_POOL_2D", "Pool2DOptions", [x], [encoded(op)], **keys)
+        assert_matches(op, got, nhwc(op, op.reference(image)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_space_to_batch(dtype):
+    for op, arrays in draw_cases("space_to_batch", dtype, 40):
+        block = arrays[1][::-1] if op.block == "runtime" else np.int32(op.block)
+        padding = (
+            arrays[-1][::-1] if op.padding == "runtime" else np.int32(op.padding).reshape(2, 2)
+        )
+        operands, encodings = [nhwc(op, arrays[0]), block, padding], [encoded(op), None, None]
+        got = run(op, "SPACE_TO_BATCH_ND", "SpaceToBatchNDOptions", operands, encodings)
+        assert_matches(op, got, nhwc(op, op.reference(*arrays)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_batch_to_space(dtype):
+    for op, (image,) in draw_cases("batch_to_space", dtype, 40):
+        crop = np.broadcast_to(np.int32(op.crop), 4).reshape(2, 2)
+        operands, encodings = [nhwc(op, image), np.int32(op.block), crop], [encoded(op), None, None]
+        got = run(op, "BATCH_TO_SPACE_ND", "BatchToSpaceNDOptions", operands, encodings)
+        assert_matches(op, got, nhwc(op, op.reference(image)))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_stack(dtype):
+    for op, arrays in draw_cases("stack", dtype, 30):
+        keys = {"variables": op.count, "valuesCount": op.count, "axis": op.axis}
+        got = run(op, "PACK", "PackOptions", arrays, [encoded(op)] * op.count, **keys)
+        assert_matches(op, got, op.reference(*arrays))
