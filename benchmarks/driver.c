@@ -1,0 +1,69 @@
+/* Runs the one kernel of the library "bench" through its C interface.
+ *
+ * Usage: driver FOLDER packed|plain. Reads each input from FOLDER/NAME.bin, makes one run that is
+ * marked for the cycle model, and writes FOLDER/output.bin. Then it serves timings: see serve.h.
+ */
+#include <string.h>
+#include <unistd.h>
+
+#include "bench.h"
+#include "marks.h"
+#include "serve.h"
+
+static const bench_kernel *kernel;
+static bench_call call;
+
+static void check(bench_status status) {
+  if (status != BENCH_OK) fail(bench_status_message(status));
+}
+
+/* On a cache line, as the peers' tensors are. */
+static void *allocate(size_t bytes) {
+  void *memory;
+  if (posix_memalign(&memory, 64, bytes + 1)) fail("out of memory");
+  return memory;
+}
+
+static void transfer(const bench_tensor *tensor, const void *data, int is_output) {
+  char name[128];
+  snprintf(name, sizeof name, "%s.bin", tensor->name);
+  FILE *file = fopen(name, is_output ? "wb" : "rb");
+  size_t bytes = (size_t)tensor->elements * tensor->element_bytes;
+  if (!file || !(is_output ? fwrite(data, bytes, 1, file) : fread((void *)data, bytes, 1, file)) ||
+      fclose(file))
+    fail(name);
+}
+
+static void run(long count) {
+  while (count--) check(bench_run(kernel, &call, NULL));
+}
+
+int main(int argc, char **argv) {
+  if (argc != 3 || chdir(argv[1])) fail("usage: driver FOLDER packed|plain");
+  kernel = bench_kernel_at(0);
+  int output = kernel->tensor_count - 1;
+  bench_operand *operands = allocate(kernel->tensor_count * sizeof *operands);
+  for (int i = 0; i <= output; i++) {
+    const bench_tensor *tensor = &kernel->tensors[i];
+    operands[i] = (bench_operand){allocate((size_t)tensor->elements * tensor->element_bytes), NULL};
+    if (i != output) transfer(tensor, operands[i].data, 0);
+  }
+  call.operands = operands;
+  check(bench_supported());
+  if (!strcmp(argv[2], "packed")) {
+    size_t bytes;
+    check(bench_packed_bytes(kernel, &call, &bytes));
+    void *packed = allocate(bytes);
+    check(bench_pack(kernel, &call, packed, bytes));
+    call.packed = packed;
+  }
+  check(bench_workspace_bytes(kernel, &call, 1, &call.workspace_bytes));
+  call.workspace = allocate(call.workspace_bytes);
+
+  close(BEGIN);
+  bench_status status = bench_run(kernel, &call, NULL);
+  close(END);
+  check(status);
+  transfer(&kernel->tensors[output], operands[output].data, 1);
+  return serve(run);
+}

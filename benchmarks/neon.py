@@ -1,0 +1,74 @@
+"""The NEON table: modelled cycles of Tilewright, ACL and LiteRT, all on one emulated machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.case import Case
+from benchmarks.ours import Driver, describe_origins
+from benchmarks.peers import Declined, acl, litert
+from benchmarks.peers.modelled import Modelled
+from benchmarks.peers.packages import arm_machine
+from benchmarks.progress import each
+from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, figure
+from tilewright import Error
+from tilewright.measure.model import CORE, Region, model_regions
+
+PEERS = (acl, litert)
+
+# Two pipes, each with one 128-bit FMLA or SDOT a cycle; two 128-bit loads or stores a cycle.
+MULTIPLY_ADDS_PER_CYCLE = {"float32": 8, "float16": 16, "int8": 32, "uint8": 32}
+BYTES_PER_CYCLE = 32
+
+
+def run(cases: Sequence[Case], records: Path | None, profile: int) -> Report:
+    """`profile` is how many of each side's costliest blocks to print."""
+    rows, origins = [], []
+    for case, *offers in zip(each(cases), *(peer.model(cases) for peer in PEERS), strict=True):
+        sides = {"Tilewright": _model_ours(case, records, origins)}
+        sides |= {peer.NAME: _best(case, offer) for peer, offer in zip(PEERS, offers, strict=True)}
+        rows.append(_row(case, sides))
+        for name, side in sides.items():
+            if profile and isinstance(side, Modelled):
+                print(f"\n==== {case.name}: {name} {side.method}\n{side.region.profile(profile)}")
+    caption = f"Thousands of **modelled** cycles on {CORE}. {describe_origins(origins)}"
+    return compare(caption, rows, lambda cycles: figure(cycles / 1000))
+
+
+def _model_ours(case: Case, records: Path | None, origins: list[str]) -> Modelled | Failed:
+    with TemporaryDirectory() as scratch:
+        try:
+            driver = Driver(case, f"aarch64:{CORE}", Path(scratch), records)
+            (region,) = model_regions(driver.command(), arm_machine())
+        except Error as error:
+            return Failed(str(error))
+        origins.append(driver.origin)
+        output = driver.output()
+        return Modelled(region, output) if case.accepts(output) else WRONG
+
+
+def _best(case: Case, offer: list[Modelled] | Declined) -> Modelled | Failed | Declined:
+    if isinstance(offer, Declined):
+        return offer
+    right = (result for result in offer if case.accepts(result.output, from_peer=True))
+    return min(right, key=lambda result: result.cycles, default=WRONG)
+
+
+def _row(case: Case, sides: dict[str, Modelled | Failed | Declined]) -> Row:
+    outcomes: dict[str, Outcome] = {
+        name: Timed(side.cycles, side.method) if isinstance(side, Modelled) else side
+        for name, side in sides.items()
+    }
+    ours = outcomes.pop("Tilewright")
+    arithmetic = case.multiply_adds / MULTIPLY_ADDS_PER_CYCLE[case.operator.dtype]
+    misses = (_misses(s.region) if isinstance(s, Modelled) else "-" for s in sides.values())
+    work = case.multiply_adds and isinstance(ours, Timed)
+    extras = {
+        "Multiply-adds a cycle": f"{case.multiply_adds / ours.time:.1f}" if work else "-",
+        "L1 misses, thousands": " / ".join(misses),
+    }
+    return Row(case.name, ours, outcomes, max(arithmetic, case.bytes / BYTES_PER_CYCLE), extras)
+
+
+def _misses(region: Region) -> str:
+    return f"{region.misses[0] / 1000:.1f}" if region.misses else "-"

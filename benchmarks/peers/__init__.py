@@ -1,0 +1,22 @@
+"""Adapters that run a case on another library, or decline it.
+
+An adapter has a `NAME`, and `prepare(case)` to be timed on the host, or `model(cases)` for NEON.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+class Declined(Exception):
+    """The peer has no kernel for this operator. The message says why."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A peer that has packed its weights and run once."""
+
+    run: Callable[[], object]
+    output: np.ndarray
+    method: str = ""
