@@ -82,9 +82,9 @@ def model_regions(
     A dynamically linked program finds its libraries under `sysroot`. `env` adds to its environment.
     """
     require_tools()
-    emulator = [QEMU, "-cpu", CORE, *(["-L", str(sysroot)] if sysroot else [])]
-    for name, value in (env or {}).items():
-        emulator += ["-E", f"{name}={value}"]
+    # QEMU hands its own environment on. Its -E would split a value at each comma.
+    variables = [f"{name}={value}" for name, value in (env or {}).items()]
+    emulator = ["env", *variables, QEMU, "-cpu", CORE, *(["-L", str(sysroot)] if sysroot else [])]
     program = [str(Path(command[0]).absolute()), *map(str, command[1:])]
     record = plugin.record if plugin.available() else log.record
     regions = [_model(trace) for trace in record(emulator, program)]

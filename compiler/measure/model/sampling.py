@@ -56,7 +56,7 @@ def _simulate(listings: Sequence[Sequence[str]], order: np.ndarray) -> np.ndarra
     return np.diff(retired[ends - 1], prepend=0)
 
 
-def _back(starts: np.ndarray, at: np.ndarray, length: int) -> np.ndarray:
+def _back(starts: np.ndarray, at: np.ndarray | np.integer, length: int) -> np.ndarray:
     """The position in the trace that is `length` instructions before `at`, or the first."""
     return np.maximum(np.searchsorted(starts, starts[at] - length, "right") - 1, 0)
 
