@@ -25,7 +25,7 @@ def region(body):
 def assemble(folder, body):
     source, program = folder / "program.s", folder / "a program, with a comma"
     source.write_text(
-        f".globl _start; _start: {body}; mov x0, #0; mov x8, #93; svc #0\n"
+        f".arch armv8.2-a; .globl _start; _start: {body}; mov x0, #0; mov x8, #93; svc #0\n"
         "leaf: ret\n.bss; .balign 64; data: .space 1 << 21\n"
     )
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "aarch64-linux-none"]
@@ -47,6 +47,7 @@ PROGRAMS = {
     "latency": loop(10_000, "fadd s0, s0, s1; fmul s0, s0, s1"),
     "decode": loop(10_000, "; ".join(MIXED)),
     "calls": loop(100, "bl leaf"),
+    "atomics": "swpa x0, x0, [sp]; casal w0, w1, [sp]; ldaddal w0, w1, [sp]; stset x0, [sp]",
     "fits L1": sweeps(32),
     "fits L2": sweeps(256),
     "fits neither": sweeps(2048),
@@ -83,6 +84,11 @@ def test_cycles(regions, name, cycles):
 
 def test_a_call_costs_a_jump(regions):
     assert 300 <= regions["calls"].cycles < 350  # three branches a turn, on the one branch pipe
+
+
+def test_atomics_are_costed(regions):
+    assert regions["atomics"].instructions == 4 + 3
+    assert regions["atomics"].cycles >= 4  # a load's latency
 
 
 def test_misses(regions):

@@ -13,6 +13,13 @@ from tilewright.measure.model.trace import Block
 # instructions a cycle; the queue behind the decoders only has to be long enough not to be a limit.
 _FRONT_END = ["-decoder-throughput=4", "-micro-op-queue-size=16"]
 
+_STAND_INS = {
+    # The callee is in the stream, so a call costs what a jump does, not llvm-mca's 100 cycles.
+    r"^bl(r?) ": r"b\1 ",
+    # LLVM has no figures for this core's atomic operations, so each costs what its load does.
+    r"^(?:swp|cas|(?:ld|st)(?:add|clr|eor|set|[su]max|[su]min)).*\[": "ldar xzr, [",
+}
+
 
 def disassemble(blocks: Sequence[Block]) -> list[tuple[str, ...]]:
     words = sorted({word for block in blocks for word in block.words})
@@ -28,8 +35,9 @@ def disassemble(blocks: Sequence[Block]) -> list[tuple[str, ...]]:
 
 def retirements(instructions: Sequence[str]) -> np.ndarray:
     """The cycle in which each instruction retires, if they run in this order."""
-    # The callee is in the stream, so a call costs what a jump does, not llvm-mca's 100 cycles.
-    stream = re.sub(r"(?m)^bl(r?) ", r"b\1 ", "\n".join(instructions))
+    stream = "\n".join(instructions)
+    for pattern, stand_in in _STAND_INS.items():
+        stream = re.sub(pattern, stand_in, stream, flags=re.MULTILINE)
     options = ["-iterations=1", "-all-views=0", "-timeline", "-timeline-max-cycles=0", "-json"]
     command = [SIMULATOR, "-mtriple=aarch64", f"-mcpu={CORE}", *_FRONT_END, *options]
     return np.array(re.findall(r'"CycleRetired": (\d+)', output_of(command, stream)), np.int64)
