@@ -1,1 +1,149 @@
-"""The command line."""
+"""The `tilewright` command. Each command imports its own needs, so that `--help` is quick."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilewright.errors import Error
+
+app = typer.Typer(
+    help="Compiles neural-network kernels ahead of time into a small C library.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+SourcePath = Annotated[Path, typer.Argument(metavar="SOURCE", help="A TOML spec.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
+TargetName = Annotated[
+    str, typer.Option("--target", "-t", metavar="T", help="See `tilewright targets`.")
+]
+HostName = Annotated[
+    str | None, typer.Option(metavar="T", help="The CPU that drives an OpenCL target.")
+]
+RecordsPath = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Tuning records. Default: SOURCE's stem + .tuning.jsonl."),
+]
+DeviceName = Annotated[str | None, typer.Option(metavar="D", help="See `tilewright devices`.")]
+Compiler = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="A C compiler to use in place of Zig's.")
+]
+Sizes = Annotated[
+    list[str] | None,
+    typer.Option("--size", metavar="NAME=N", help="The value of a run-time size. Repeatable."),
+]
+Kernels = Annotated[
+    list[str] | None,
+    typer.Option("--kernel", "-k", metavar="NAME", help="Only this kernel. Repeatable."),
+]
+
+
+@app.command()
+def build(
+    source: SourcePath,
+    target: TargetName = "host",
+    host: HostName = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="DIR", help="Default: generated/NAME.")
+    ] = None,
+    records: RecordsPath = None,
+    cc: Compiler = None,
+) -> None:
+    """Build a C library from a spec."""
+    from tilewright.cli.building import run
+
+    run(source, target, host, out, records, cc)
+
+
+@app.command()
+def tune(
+    source: SourcePath,
+    target: TargetName = "host",
+    device: DeviceName = None,
+    trials: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Per kernel, counting those already recorded.")
+    ] = 64,
+    records: RecordsPath = None,
+    kernel: Kernels = None,
+    size: Sizes = None,
+    cc: Compiler = None,
+) -> None:
+    """Find each kernel's fastest config, for `build` to use."""
+    from tilewright.cli.tuning import run
+
+    raise typer.Exit(run(source, target, device, trials, records, kernel or [], size or [], cc))
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    device: DeviceName = None,
+    kernel: Kernels = None,
+    size: Sizes = None,
+    cc: Compiler = None,
+) -> None:
+    """Check a built library against the references."""
+    from tilewright.cli.measuring import verify
+
+    raise typer.Exit(verify(folder, device, kernel or [], size or [], cc))
+
+
+@app.command()
+def bench(
+    folder: Folder,
+    device: DeviceName = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    kernel: Kernels = None,
+    size: Sizes = None,
+    cc: Compiler = None,
+) -> None:
+    """Check and time a built library."""
+    from tilewright.cli.measuring import bench
+
+    raise typer.Exit(bench(folder, device, kernel or [], size or [], cc, as_json))
+
+
+@app.command()
+def explain(
+    source: SourcePath,
+    target: TargetName = "host",
+    records: RecordsPath = None,
+    kernel: Kernels = None,
+    brief: Annotated[bool, typer.Option("--brief", help="Leave out the TIR and code.")] = False,
+) -> None:
+    """Show each kernel's config, window, TIR and code."""
+    from tilewright.cli.explaining import run
+
+    run(source, target, records, kernel or [], brief)
+
+
+@app.command()
+def targets() -> None:
+    """List what --target accepts."""
+    from tilewright.cli.lists import targets
+
+    targets()
+
+
+@app.command()
+def devices() -> None:
+    """List what --device accepts on this machine."""
+    from tilewright.cli.lists import devices
+
+    devices()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names need not suit the locale
+    try:
+        app(arguments, prog_name="tilewright")
+    except (Error, OSError, MemoryError) as error:
+        print(f"tilewright: {error}", file=sys.stderr)
+        sys.exit(2)

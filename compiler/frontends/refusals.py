@@ -39,7 +39,7 @@ def explain(
     """One message for `error`. `also` holds keys that are accepted beside the model's own."""
     # A misspelt key is the cause of the missing one that comes with it.
     problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-    schema = model.model_json_schema()
+    schema: Schema = model.model_json_schema()
     definitions = schema.get("$defs", {})
     path: list[str] = []
     value: object = data

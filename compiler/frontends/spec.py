@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from math import prod
 
 from pydantic import ValidationError
 
@@ -13,8 +12,6 @@ from tilewright.ops import OPERATORS, Operator
 
 MAX_KERNELS = 4096
 MAX_NAME_LENGTH = 200
-MAX_RANK = 8
-MAX_ELEMENTS = 2**31 - 1  # OpenCL kernels index with 32-bit integers
 
 _NODE_KEYS = ("op", "strided", "config")
 _NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
@@ -60,16 +57,13 @@ def _node(name: object, table: object) -> Node:
     if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
         raise Error(f"a kernel's name must be {_NAME}")
     if isinstance(table, Operator):
-        node = Node(name, table)
-    elif isinstance(table, Mapping):
-        keys = _lower_keys(table)
-        operator = _operator(keys)
-        strided = _strided(operator, keys.get("strided", []))
-        node = Node(name, operator, strided, _pinned(keys.get("config", {})))
-    else:
+        return Node(name, table)
+    if not isinstance(table, Mapping):
         raise Error(f"{shown(table)} is not a table; head each kernel with [kernels.NAME]")
-    _check_limits(node.operator)
-    return node
+    keys = _lower_keys(table)
+    operator = _operator(keys)
+    strided = _strided(operator, keys.get("strided", []))
+    return Node(name, operator, strided, _pinned(keys.get("config", {})))
 
 
 def _operator(keys: Mapping[str, object]) -> Operator:
@@ -105,19 +99,6 @@ def _pinned(value: object) -> Config:
             raise Error(bad_value(f"config.{key}", setting, "an integer, true, false or a word"))
         pinned[key] = setting.lower() if isinstance(setting, str) else setting
     return pinned
-
-
-def _check_limits(operator: Operator) -> None:
-    smallest = operator.sample_sizes(1)
-    for tensor in operator.tensors():
-        shape = tensor.resolve(smallest)
-        if len(shape) > MAX_RANK:
-            raise Error(f"{tensor.name} has {len(shape)} axes; accepted: at most {MAX_RANK}")
-        if prod(shape) > MAX_ELEMENTS:
-            raise Error(
-                f"{tensor.name} has shape {list(shape)}, which is {prod(shape)} elements; "
-                f"accepted: at most {MAX_ELEMENTS}"
-            )
 
 
 def _lower_keys(table: Mapping[str, object]) -> dict[str, object]:

@@ -75,11 +75,7 @@ def make_workload(
         layouts = _random_layouts(shape, rng) if tensor.name in node.strided else ()
         tensors.append(TensorData(shape, tensor.dtype, data, layouts))
     ordered = tuple(sizes[name] for name in operator.size_names())
-    return Workload(ordered, tuple(tensors), _tolerance(operator))
-
-
-def _tolerance(operator: Operator) -> float:
-    return {"float32": 2e-5, "float16": 2e-3}.get(operator.output().dtype, 0.0)
+    return Workload(ordered, tuple(tensors), operator.tolerance)
 
 
 def _random_inputs(

@@ -1,5 +1,6 @@
 """Chooses each kernel's config: a tuned one where the records have it, else the rule's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -24,26 +25,26 @@ def find_records(source: Source, records: str | Path | None) -> Path | None:
     """The file that the user named, else the one beside the source if `tune` has written it."""
     if records is not None:
         return Path(records)
-    beside = default_records_path(source)
-    return beside if beside and beside.exists() else None
+    if isinstance(source, Mapping) or not default_records_path(source).exists():
+        return None
+    return default_records_path(source)
 
 
 def choose_config(node: Node, target: Target, records_path: Path | None = None) -> Choice:
     space = Space(node, target)
-    untuned = untuned_config(node, space)
+    untuned = space.complete(node.pinned)
     origin: Literal["pinned", "default"] = "pinned" if node.pinned else "default"
     if records_path is None:
         return Choice(untuned, origin)
     records = read_records(records_path)
     winner, note = _winner(records, node, target, space)
+    current = [t for t in records.trials(node, target) if t.schedule_version == space.version]
+    if not winner and (fault := _fault(current, untuned)):
+        note += f"; beware that this config {fault}"
     if records.unreadable:
         count, first = len(records.unreadable), records.unreadable[0]
         note += f"; skipped {count} unreadable record(s), the first on line {first}"
     return Choice(winner.config, "tuned", note) if winner else Choice(untuned, origin, note)
-
-
-def untuned_config(node: Node, space: Space) -> Config:
-    return space.complete(dict(node.pinned)) if node.pinned else space.default()
 
 
 def objection(space: Space, config: Config) -> str | None:
@@ -52,7 +53,7 @@ def objection(space: Space, config: Config) -> str | None:
         completed = space.complete(config)
     except Error as error:
         return str(error)
-    return space.refusal(config) if completed == config else "it is not a complete config"
+    return None if completed == config else "it lacks some keys"
 
 
 def _winner(records: Records, node: Node, target: Target, space: Space) -> tuple[Trial | None, str]:
@@ -73,9 +74,13 @@ def _winner(records: Records, node: Node, target: Target, space: Space) -> tuple
     winner = winners[-1]
     if reason := objection(space, winner.config):
         return None, f"its tuned config is invalid: {reason}"
-    if any(winner.config.get(key) != value for key, value in node.pinned.items()):
+    if not node.pinned.items() <= winner.config.items():
         return None, "its tuned config differs from the pinned keys: tune again"
-    for trial in current:
-        if trial.config == winner.config and trial.status in ("wrong", "crashed"):
-            return None, f"its tuned config is recorded as {trial.status} on {trial.device}"
+    if fault := _fault(current, winner.config):
+        return None, f"its tuned config {fault}: tune again"
     return winner, f"on {winner.device}"
+
+
+def _fault(trials: list[Trial], config: Config) -> str | None:
+    bad = (trial for trial in trials if trial.is_unsafe and trial.config == config)
+    return next((f"is recorded as {trial.status} on {trial.device}" for trial in bad), None)

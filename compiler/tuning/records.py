@@ -6,17 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tilewright.errors import Error
-from tilewright.frontends import Source
 from tilewright.frontends.spec import node_key, table_key
 from tilewright.graph import Config, Node
 from tilewright.measure.result import Status
 from tilewright.targets import Target
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+_LINE_START = '{"format":'
 
 
 class Trial(BaseModel):
@@ -35,8 +39,15 @@ class Trial(BaseModel):
     sizes: dict[str, int]
     """The run-time sizes that it was timed at."""
     status: Status
-    seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    seconds: Seconds | None = None
+    default_seconds: Seconds | None = None
+    """For a winner: the default's time in the same round."""
     message: str = ""
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether this rules the config out on every device. Other failures can be the device's."""
+        return self.status in ("wrong", "crashed")
 
 
 @dataclass(frozen=True)
@@ -62,10 +73,8 @@ def target_key(target: Target) -> str:
     return f"host:{'+'.join([target.cpu.arch, *sorted(target.cpu.features)])}"
 
 
-def default_records_path(source: Source) -> Path | None:
+def default_records_path(source: str | PathLike[str]) -> Path:
     """Where `tune` writes and `build` looks when no file is named: beside the source."""
-    if isinstance(source, Mapping):
-        return None
     return Path(source).parent / f"{Path(source).stem}.tuning.jsonl"
 
 
@@ -81,6 +90,7 @@ def read_records(path: Path) -> Records:
 def _read(path: Path, _modified: int, _size: int) -> Records:
     by_kernel = defaultdict(list)
     unreadable = []
+    is_foreign = False
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -89,8 +99,11 @@ def _read(path: Path, _modified: int, _size: int) -> Records:
                 trial = Trial.model_validate_json(line)
             except ValidationError:
                 unreadable.append(number)
+                is_foreign |= not _LINE_START.startswith(line.strip()[: len(_LINE_START)])
             else:
                 by_kernel[table_key(trial.kernel), trial.target].append(trial)
+    if is_foreign and not by_kernel:  # appending to it would damage someone's file
+        raise Error(f"{path} is not a file of tuning records")
     return Records(dict(by_kernel), tuple(unreadable))
 
 

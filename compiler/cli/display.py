@@ -1,0 +1,62 @@
+"""Tables, progress bars and numbers, as every command shows them."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A heading that starts with > is aligned right. A column with no content is left out."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    used = [i for i in range(len(headings)) if any(row[i] for row in cells)]
+    columns = (
+        Column(h.lstrip(">"), justify="right" if h.startswith(">") else "left", overflow="fold")
+        for h in (headings[i] for i in used)
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in cells:
+        table.add_row(*(Text(row[i]) for i in used))
+    console = Console(width=None if sys.stdout.isatty() else 10_000)  # a pipe gets whole lines
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def progress_bar() -> Progress:
+    """Shown on a terminal only. It has no thread of its own, which would disturb timings."""
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        disable=not console.is_terminal,
+        speed_estimate_period=3600,
+    )
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    unit, scale = next(
+        (pair for pair in (("s", 1), ("ms", 1e3), ("us", 1e6)) if seconds * pair[1] >= 1),
+        ("ns", 1e9),
+    )
+    return f"{seconds * scale:.4g} {unit}"
+
+
+def assignments(values: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
+
+
+def inline_table(values: Mapping[str, object]) -> str:
+    """A config as TOML, ready to be pinned."""
+    return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items()) + " }"

@@ -1,0 +1,65 @@
+"""`tilewright explain`."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilewright.cli.display import inline_table
+from tilewright.cli.options import select_kernels
+from tilewright.emit.entry import Entry
+from tilewright.frontends import read_source
+from tilewright.graph import Graph
+from tilewright.lowering.lower import listing
+from tilewright.pipeline import compile_graph
+from tilewright.schedules import Space
+from tilewright.targets import Target, resolve_target
+from tilewright.tuning.choose import find_records
+
+
+def run(
+    source: Path, target_name: str, records: Path | None, kernels: Sequence[str], brief: bool
+) -> None:
+    target, graph = resolve_target(target_name), read_source(source)
+    chosen = Graph(graph.name, tuple(select_kernels(graph.nodes, kernels)))
+    for entry in compile_graph(chosen, target, find_records(source, records)):
+        print(f"{entry.node.name}: {entry.node.operator.op} for {target.name}")
+        for label, text in _facts(entry, target):
+            print(f"  {label:10} {text}")
+        if not brief:
+            texts = listing(entry.node, target, entry.config)
+            language = "OpenCL" if target.gpu else "assembly"
+            print(f"\n--- TIR ---\n{texts.tir}\n\n--- {language} ---\n{texts.code}")
+        print()
+
+
+def _facts(entry: Entry, target: Target) -> list[tuple[str, str]]:
+    node, compiled = entry.node, entry.compiled
+    space, names = Space(node, target), node.operator.size_names()
+
+    def named(expression: str) -> str:
+        return re.sub(r"\bsize(\d+)\b", lambda match: names[int(match[1])], expression)
+
+    facts = [
+        (
+            t.name,
+            f"{t.dtype} [{', '.join(map(str, t.shape))}]" + ", strided" * (t.name in node.strided),
+        )
+        for t in node.operator.tensors()
+    ]
+    axes = (f"{axis.name} 0 to {named(axis.extent)} by {axis.step}" for axis in compiled.window)
+    knobs = space.knobs(str(entry.config["schedule"]))
+    choices = {"schedule": space.schedules, **knobs}
+    facts += [
+        ("config", inline_table(entry.config)),
+        ("origin", f"{entry.origin} ({entry.note})" if entry.note else entry.origin),
+        *(
+            ("" if i else "choices", f"{key}: {' '.join(map(str, values)).lower()}")
+            for i, (key, values) in enumerate(choices.items())
+        ),
+        ("window", "; ".join(axes)),
+        ("packed", f"{named(compiled.packed_bytes)} bytes"),
+        ("scratch", f"{named(compiled.scratch_bytes)} bytes"),
+    ]
+    if target.gpu:
+        return [*facts, ("local", f"{compiled.local_bytes} bytes")]
+    return [*facts, ("stack", f"{compiled.stack_bytes} bytes")]

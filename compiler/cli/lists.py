@@ -1,0 +1,52 @@
+"""`tilewright targets` and `tilewright devices`."""
+
+import shutil
+
+from tilewright.cli.display import print_table
+from tilewright.measure.device import Device, identify, opencl_devices
+from tilewright.targets import CPUS, GPUS, Target, host_cpu
+
+
+def targets() -> None:
+    print_table(
+        ["CPU target", ">vector", ">L1", ">L2", "features"],
+        (
+            (
+                cpu.name,
+                f"{8 * cpu.vector_bytes} bits",
+                _kilobytes(cpu.l1_bytes),
+                _kilobytes(cpu.l2_bytes),
+                " ".join(sorted(cpu.features)),
+            )
+            for cpu in (host_cpu(), *CPUS.values())
+        ),
+    )
+    print()
+    print_table(
+        ["OpenCL target", ">work-group", ">local memory"],
+        ((gpu.name, gpu.max_group_size, _kilobytes(gpu.local_bytes)) for gpu in GPUS.values()),
+    )
+
+
+def devices() -> None:
+    rows = [
+        (
+            "cpu",
+            f"host, {host_cpu().arch}".replace("_", "-"),
+            identify(Device(), Target(host_cpu())),
+        )
+    ]
+    rows += [
+        ("qemu, qemu:MODEL", arch.replace("_", "-"), f"qemu-{arch}, which verifies but cannot time")
+        for arch in ("aarch64", "x86_64")
+        if shutil.which(f"qemu-{arch}")
+    ]
+    found = opencl_devices()
+    rows += [(f"{kind}, or a part of its name", "opencl", name) for kind, name in found]
+    print_table(["--device", "targets", "name"], rows)
+    if not found:
+        print("No OpenCL device: install your GPU's driver, or PoCL for the CPU.")
+
+
+def _kilobytes(size: int) -> str:
+    return f"{size // 1024} KB"

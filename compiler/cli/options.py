@@ -1,0 +1,61 @@
+"""Reads the options that several commands share."""
+
+import re
+from collections.abc import Mapping, Sequence
+from math import prod
+
+from tilewright.errors import Error
+from tilewright.frontends.refusals import bad_value, shown
+from tilewright.graph import Node
+from tilewright.measure.device import Device, resolve_device
+from tilewright.measure.workload import timed_sizes
+from tilewright.ops.fields import MAX_SIZE
+from tilewright.targets import Target
+
+
+def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
+    known = [node.name for node in nodes]
+    for name in names:
+        if name not in known:
+            raise Error(bad_value("--kernel", name, ", ".join(known), known))
+    return [node for node in nodes if not names or node.name in names]
+
+
+def read_sizes(nodes: Sequence[Node], options: Sequence[str]) -> dict[str, int]:
+    known = list(dict.fromkeys(name for node in nodes for name in node.operator.size_names()))
+    sizes = {}
+    for option in options:
+        match = re.fullmatch(r"\s*(\w+)\s*=\s*([1-9][0-9]{0,9})\s*", option)
+        if not match or match[1] not in known:
+            accepted = f"NAME=N, with N from 1 and NAME one of {', '.join(known)}"
+            nothing = "nothing, as these kernels have no run-time size"
+            raise Error(bad_value("--size", option, accepted if known else nothing))
+        sizes[match[1]] = int(match[2])
+    for node in nodes:
+        _check_sizes(node, sizes)
+    return sizes
+
+
+def _check_sizes(node: Node, given: Mapping[str, int]) -> None:
+    operator = node.operator
+    for name in given.keys() & operator.size_names():
+        if (valid := operator.sample_sizes(given[name])[name]) != given[name]:
+            accepted = f"one that kernel {shown(node.name)} takes, such as {name}={valid}"
+            raise Error(bad_value("--size", f"{name}={given[name]}", accepted))
+    sizes = timed_sizes(operator, given)
+    for tensor in operator.tensors():
+        if prod(tensor.resolve(sizes)) > MAX_SIZE:
+            raise Error(
+                f"kernel {shown(node.name)}: --size gives {tensor.name} the shape "
+                f"{list(tensor.resolve(sizes))}; accepted: at most {MAX_SIZE} elements"
+            )
+
+
+def timing_device(name: str | None, target: Target) -> Device:
+    device = resolve_device(name, target)
+    if device.is_emulated:
+        raise Error(
+            f"{target.name} would run under an emulator here, whose timings say nothing about "
+            "hardware; run this command on a machine with that CPU"
+        )
+    return device

@@ -1,0 +1,75 @@
+"""A job can be carried to another machine, run there by one command, and read back."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from support.faulty import lower_faulty
+
+from tilewright import Error
+from tilewright.graph import Node
+from tilewright.measure import candidates
+from tilewright.measure.candidates import Case, Workbench
+from tilewright.measure.job import Job
+from tilewright.measure.model import model_regions
+from tilewright.measure.plan import Settings, Timing, sketch
+from tilewright.ops import Gemm
+from tilewright.targets import resolve_target
+
+LARGE = Node("g", Gemm(m=1201, n=500, k=9), frozenset({"a", "output"}))
+FAULTS = ["none", "last_element_off", "slightly_off", "skips_an_element", "compiler_dies", "hangs"]
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(candidates, "lower", lower_faulty)
+        cases = [Case(LARGE, {"fault": fault}) for fault in FAULTS]
+        return Workbench(resolve_target()).export(tmp_path_factory.mktemp("job"), cases, Settings())
+
+
+def run_elsewhere(job, folder, *options):
+    shutil.copytree(job.folder, folder)
+    command = ["./measure", ".", *options]
+    return subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True, timeout=60)
+
+
+def test_a_small_job_checks_every_element_of_a_large_output_within_its_limit(job, tmp_path):
+    assert (job.folder / "plan.bin").stat().st_size < 80_000  # the output alone is 2.4 MB
+    done = run_elsewhere(job, tmp_path / "there", "--seconds", "3")
+    assert done.returncode == 0
+    results = Job(job.folder).read(["noise", *done.stdout.splitlines(), '{"case": 4, "sta'])
+    statuses = [result and result.status for result in results]
+    assert statuses == ["ok", "wrong", "wrong", "wrong", "failed_to_build", None]
+    assert results[2].error == pytest.approx(1e-4, rel=0.01)
+
+
+def test_another_jobs_results_are_refused(job):
+    with pytest.raises(Error, match="another job"):
+        job.read(['{"job": 1, "device": "x"}'])
+
+
+def test_a_truncated_plan_is_refused(job, tmp_path):
+    shutil.copytree(job.folder, tmp_path / "cut")
+    plan = tmp_path / "cut" / "plan.bin"
+    plan.write_bytes(plan.read_bytes()[:-8])
+    done = run_elsewhere(Job(tmp_path / "cut"), tmp_path / "there")
+    assert (done.returncode, done.stderr) == (2, "plan.bin is damaged\n")
+
+
+def test_a_sketch_keeps_the_norm():
+    rng = np.random.default_rng(0)
+    lone = np.eye(1, 300_000, 299_999).ravel()
+    for values in rng.normal(size=300_000), np.ones(4093 * 64), lone:
+        assert np.linalg.norm(sketch(values, 4093)) == pytest.approx(
+            np.linalg.norm(values), rel=0.05
+        )
+
+
+def test_tracing_marks_one_run_of_each_timed_case(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "lower", lower_faulty)
+    node = Node("g", Gemm(m="rows", n=1, k=1))
+    cases = [Case(node, {"fault": "none"}, {"rows": m}, is_timed=m != 2) for m in (1, 2, 3)]
+    job = Workbench(resolve_target("aarch64")).export(tmp_path, cases, Settings(Timing()))
+    assert [region.fmas for region in model_regions(job.trace_command)] == [1, 3]
