@@ -79,6 +79,8 @@ class CompiledKernel:
 
     code: bytes
     """An ELF object (CPU), or UTF-8 source (OpenCL). Every symbol has the requested prefix."""
+    unpacked_when: CExpression = "1"
+    """Of the run-time sizes. Where it fails, packing first is quicker than `run_unpacked`."""
     stack_bytes: int = 0
     """CPU: the largest frame of any function."""
     local_bytes: int = 0

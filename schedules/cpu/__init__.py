@@ -1,1 +1,8 @@
 """Schedules for NEON and x86-64, which share their loop nests."""
+
+from tilewright.schedules.cpu.contraction import CpuContraction
+from tilewright.schedules.cpu.movement import CpuMovement
+from tilewright.schedules.cpu.stencil import CpuStencil
+from tilewright.schedules.schedule import Schedule
+
+SCHEDULES: tuple[type[Schedule], ...] = (CpuContraction, CpuStencil, CpuMovement)

@@ -1,1 +1,5 @@
 """Schedules for OpenCL."""
+
+from tilewright.schedules.schedule import Schedule
+
+SCHEDULES: tuple[type[Schedule], ...] = ()

@@ -1,0 +1,104 @@
+"""Compiles TIR into an object file of plain C functions, with TVM's LLVM."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import tvm
+from tvm import tirx
+
+from tilewright.targets import Cpu
+
+# A schedule has decided how far each loop is unrolled and vectorised.
+_OPTIONS = [
+    "-unroll-threshold:uint=0",
+    "-unroll-runtime:bool=false",
+    "-unroll-allow-partial:bool=false",
+    "-unroll-allow-peeling:bool=false",
+    "-enable-nontrivial-unswitch:bool=false",
+    "-unswitch-threshold:int=0",
+    "-force-vector-width:uint=1",
+    "-force-vector-interleave:uint=1",
+]
+
+_RED_ZONE = 128  # what an x86-64 function may use below its stack pointer
+
+
+def _target(cpu: Cpu) -> tvm.target.Target:
+    features = sorted(cpu.features) + ["neon"] * (cpu.arch == "aarch64")
+    return tvm.target.Target(
+        {
+            "kind": "llvm",
+            "mtriple": f"{cpu.arch}-linux-gnu",
+            "mcpu": "generic" if cpu.arch == "aarch64" else "x86-64",
+            "mattr": [f"+{feature}" for feature in features] or ["+sse2"],
+            "cl-opt": _OPTIONS,
+        }
+    )
+
+
+def assembly(functions: Mapping[str, tirx.PrimFunc], cpu: Cpu) -> str:
+    target = _target(cpu)
+    attributes = {"target": target, "tirx.noalias": True}
+    module = tvm.IRModule(
+        {name: f.with_attr({"global_symbol": name, **attributes}) for name, f in functions.items()}
+    )
+    module = tirx.transform.LowerIntrin()(module)
+    optimised = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
+    return _parse(_tidy(optimised, cpu)).inspect_source("s")
+
+
+def assemble(text: str, cpu: Cpu) -> bytes:
+    quoted = (line.replace("\\", "\\5C").replace('"', "\\22") for line in text.splitlines())
+    target = str(_target(cpu)).replace('"', "\\22")
+    lines = [
+        f'target triple = "{cpu.arch}-linux-gnu"',
+        *(f'module asm "{line}"' for line in quoted),
+        "!llvm.module.flags = !{!0}",
+        f'!0 = !{{i32 2, !"tvm_target", !"{target}"}}',
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.o")
+        _parse("\n".join(lines)).write_to_file(str(path))
+        return path.read_bytes()
+
+
+def stack_bytes(text: str, cpu: Cpu) -> int:
+    """An upper bound on any one function's frame: all that it ever lowers the stack pointer by."""
+    frames = []
+    for body in re.split(r"^\s*\.globl.*$", text, flags=re.M):
+        if cpu.arch == "aarch64":
+            pushed = re.findall(r"\[sp, #-(\d+)\]!", body)
+            lowered = re.findall(r"sub\s+\w+, (?:sp|x9), #(\d+)(, lsl #12)?", body)
+            frames.append(
+                64 + sum(map(int, pushed)) + sum(int(n) << 12 * bool(s) for n, s in lowered)
+            )
+        else:
+            lowered = re.findall(r"(?:subq\s+\$|(?:and|add)q\s+\$-)(\d+), %rsp", body)
+            frames.append(_RED_ZONE + 8 * (1 + body.count("pushq")) + sum(map(int, lowered)))
+    return max(frames)
+
+
+def _tidy(module: str, cpu: Cpu) -> str:
+    """Does in LLVM's IR what TVM has no option for.
+
+    It removes the float16 helpers, whose weak symbols would displace the C runtime's, and the
+    debug records. It orders instructions for `cpu.tune`, which naming that processor outright
+    would also let use features that the wrapper does not test for.
+    """
+    module = re.sub(r"^define weak .*?^}\n", "", module, flags=re.M | re.S)
+    module = re.sub(
+        r"^\s*#dbg_.*\n|^@llvm\.global_ctors.*\n|^!llvm\.dbg\.cu.*\n", "", module, flags=re.M
+    )
+    module = re.sub(r",? !dbg !\d+", "", module)
+    module = re.sub(r"^(!\d+) = (?:distinct )?!DI.*$", r"\1 = !{}", module, flags=re.M)
+    width = f'"min-legal-vector-width"="{cpu.vector_bytes * 8}"'
+    return module.replace('"target-cpu"=', f'"tune-cpu"="{cpu.tune}" {width} "target-cpu"=')
+
+
+def _parse(module: str) -> tvm.runtime.Module:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.ll")
+        path.write_text(module)
+        return tvm.runtime.load_module(str(path))

@@ -1,0 +1,78 @@
+"""From a node and its config to a compiled kernel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tvm import tirx
+
+from tilewright.graph import Config, Node
+from tilewright.lowering import llvm, opencl
+from tilewright.lowering.c_text import c_text
+from tilewright.lowering.compiled import Argument, Call, Check, CompiledKernel, WindowAxis
+from tilewright.schedules import Space
+from tilewright.schedules.analysis import Memory
+from tilewright.schedules.program import Function, Program
+from tilewright.schedules.tiles.formula import scalar
+from tilewright.targets import Target
+
+
+@dataclass(frozen=True)
+class Listing:
+    tir: str
+    code: str
+    """Assembly, or OpenCL C."""
+
+
+def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKernel:
+    space = Space(node, target)
+    program, computation = space.build(config), space.computation
+    text = _generate(program, target, prefix)
+
+    def calls(functions: Sequence[Function]) -> tuple[Call, ...]:
+        return tuple(_call(function, prefix) for function in functions)
+
+    return CompiledKernel(
+        window=tuple(
+            WindowAxis(axis.name, c_text(axis.extent), step)
+            for axis, step in program.window.steps.items()
+        ),
+        borders=computation.borders,
+        checks=tuple(
+            Check(c_text(scalar(condition, computation.index_dtype)), message)
+            for condition, message in computation.requirements
+        ),
+        pack=calls(program.pack),
+        run=calls(program.run),
+        run_unpacked=calls(program.run_unpacked),
+        unpacked_when=c_text(program.unpacked_when),
+        packed_bytes=c_text(program.packed_bytes),
+        scratch_bytes=c_text(program.scratch_bytes),
+        code=text.encode() if target.gpu else llvm.assemble(text, target.cpu),
+        stack_bytes=0 if target.gpu else llvm.stack_bytes(text, target.cpu),
+        local_bytes=max(function.local_bytes for function in program.functions()),
+    )
+
+
+def listing(node: Node, target: Target, config: Config) -> Listing:
+    program = Space(node, target).build(config)
+    scripts = (tir.script() for tir in _named(program, "kernel").values())
+    return Listing("\n\n".join(scripts), _generate(program, target, "kernel"))
+
+
+def _named(program: Program, prefix: str) -> dict[str, tirx.PrimFunc]:
+    return {f"{prefix}_{function.name}": function.tir for function in program.functions()}
+
+
+def _generate(program: Program, target: Target, prefix: str) -> str:
+    functions = _named(program, prefix)
+    return opencl.source(functions) if target.gpu else llvm.assembly(functions, target.cpu)
+
+
+def _call(function: Function, prefix: str) -> Call:
+    arguments = []
+    for variable in function.arguments:
+        value = function.overrides.get(variable.name, variable.name)
+        text = value if isinstance(value, str) else c_text(value)
+        arguments.append(Argument(text, isinstance(variable, Memory)))
+    symbol = f"{prefix}_{function.name}"
+    return Call(symbol, tuple(arguments), c_text(function.groups), function.group_size)

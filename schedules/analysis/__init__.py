@@ -1,0 +1,18 @@
+"""Reads an operator's TE definition into the structure that schedules work on."""
+
+from tilewright.schedules.analysis.access import Access, Axis, Index, Memory, Term
+from tilewright.schedules.analysis.computation import Computation, Factor, Reduction, Stage
+from tilewright.schedules.analysis.from_te import analyse
+
+__all__ = [
+    "Access",
+    "Axis",
+    "Computation",
+    "Factor",
+    "Index",
+    "Memory",
+    "Reduction",
+    "Stage",
+    "Term",
+    "analyse",
+]

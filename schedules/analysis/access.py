@@ -1,0 +1,169 @@
+"""Axes, and the formulas and memory accesses over them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+import numpy as np
+from tvm import ir
+
+Int = int | ir.Expr
+"""An integer known now, or only at run time."""
+
+Range = tuple[float, float]
+"""Inclusive bounds, which may be infinite."""
+
+
+@dataclass(eq=False)
+class Axis:
+    name: str
+    extent: Int
+
+    @property
+    def range(self) -> Range:
+        return 0, self.extent - 1 if isinstance(self.extent, int) else inf
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """An array of elements that a kernel can address."""
+
+    name: str
+    """The wrapper's variable that holds it, unless the kernel makes it itself."""
+    dtype: str
+    offset: Int = 0
+    """Where it starts within that variable's memory, in elements."""
+    table: np.ndarray | None = None
+    """Its values, if they are constants to embed in the code."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A node of a scalar formula. Nodes are shared, so a formula is a DAG.
+
+    The leaves are "const" (a number), "variable" (a run-time scalar), "axis", "read" (an access)
+    and "total" (the reduction's result), with that in `value`.
+    """
+
+    op: str
+    dtype: str
+    args: tuple[Term, ...] = ()
+    value: Any = None
+
+    def nodes(self) -> list[Term]:
+        """Every node once, each after its arguments."""
+        seen: dict[Term, None] = {}
+
+        def visit(term: Term) -> None:
+            if term not in seen:
+                for arg in term.args:
+                    visit(arg)
+                seen[term] = None
+
+        visit(self)
+        return list(seen)
+
+    def leaves(self, op: str) -> list[Any]:
+        return [term.value for term in self.nodes() if term.op == op]
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """An index times a run-time stride."""
+
+    index: Index
+    stride: ir.Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """`sum(coefficient * axis) + constant`, plus the parts that are not affine."""
+
+    coefficients: Mapping[Axis, int] = field(default_factory=dict)
+    constant: int = 0
+    parts: tuple[tuple[int, Term | Product], ...] = ()
+
+    @classmethod
+    def of(cls, term: Term) -> Index:
+        if term.op == "const":
+            return cls(constant=term.value)
+        if term.op == "axis":
+            return cls({term.value: 1})
+        if term.op == "cast" and term.args[0].dtype in ("int32", "int64"):
+            return cls.of(term.args[0])
+        if term.op in ("add", "sub", "mul"):
+            a, b = map(cls.of, term.args)
+            if term.op != "mul":
+                return a + b * (1 if term.op == "add" else -1)
+            for factor, other in (a, b), (b, a):
+                if not factor.coefficients and not factor.parts:
+                    return other * factor.constant
+        return cls(parts=((1, term),))
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.coefficients, self.constant + other, self.parts)
+        axes = {**self.coefficients, **other.coefficients}
+        sums = {axis: self[axis] + other[axis] for axis in axes}
+        return Index(sums, self.constant + other.constant, self.parts + other.parts)
+
+    def __mul__(self, factor: Int) -> Index:
+        if not isinstance(factor, int):
+            return Index(parts=((1, Product(self, factor)),))
+        scaled = {axis: c * factor for axis, c in self.coefficients.items()}
+        return Index(scaled, self.constant * factor, tuple((c * factor, p) for c, p in self.parts))
+
+    def __getitem__(self, axis: Axis) -> int:
+        return self.coefficients.get(axis, 0)
+
+    def irregular_axes(self) -> Iterator[Axis]:
+        """The axes that move this index by something other than a known constant."""
+        for _, part in self.parts:
+            yield from part.index.axes() if isinstance(part, Product) else part.leaves("axis")
+
+    def axes(self) -> set[Axis]:
+        return {*(axis for axis, c in self.coefficients.items() if c), *self.irregular_axes()}
+
+    def range(self, ranges: Mapping[Axis, Range]) -> Range:
+        """Bounds on the index. An axis that `ranges` lacks is at 0."""
+        if self.parts:
+            return -inf, inf
+        ends = [
+            sorted(c * end for end in ranges[axis])
+            for axis, c in self.coefficients.items()
+            if c and axis in ranges
+        ]
+        return self.constant + sum(e[0] for e in ends), self.constant + sum(e[1] for e in ends)
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """A read or write of `memory[offset]`, made only where every guard is at least 0."""
+
+    memory: Memory
+    offset: Index
+    guards: tuple[Index, ...] = ()
+    fill: float = 0
+    """What a read gives where a guard fails."""
+
+    def axes(self) -> set[Axis]:
+        return self.offset.axes() | self.guarded_axes()
+
+    def guarded_axes(self) -> set[Axis]:
+        return {axis for guard in self.guards for axis in guard.axes()}
+
+    def step(self, axis: Axis) -> int | None:
+        """How many elements apart neighbours along an axis are, if that is a known constant."""
+        return None if axis in self.offset.irregular_axes() else self.offset[axis]
+
+    def is_flat(self, outer: Axis, inner: Axis) -> bool:
+        """Whether the access sees two axes as a single longer one."""
+        step, outer_step = self.step(inner), self.step(outer)
+        if step is None or outer_step is None or {outer, inner} & self.guarded_axes():
+            return False
+        if isinstance(inner.extent, int):
+            return outer_step == step * inner.extent
+        return outer_step == step == 0

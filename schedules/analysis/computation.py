@@ -1,0 +1,95 @@
+"""An operator as schedules see it: loops over axes, reads, a reduction and an epilogue."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+
+import numpy as np
+from tvm import ir
+
+from tilewright.schedules.analysis.access import Access, Axis, Int, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """`read - zero_point`, in the reduction's type."""
+
+    access: Access
+    zero_point: int = 0
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The sum or maximum over `axes` of one factor, or of the product of two."""
+
+    kind: str
+    dtype: str
+    axes: tuple[Axis, ...]
+    factors: tuple[Factor, ...]
+    """Weights come last."""
+
+    @property
+    def neutral(self) -> float:
+        """The result over no elements."""
+        if self.kind == "sum":
+            return 0
+        return -inf if self.dtype.startswith("float") else int(np.iinfo(self.dtype).min)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Stores `value` through `output` at each point of `axes`, which are outermost first.
+
+    Axes of extent 1 are left out and stay at 0. Where every access sees neighbouring axes as one,
+    the inner one has grown to cover both, and the outer one is left out too.
+    """
+
+    axes: tuple[Axis, ...]
+    output: Access
+    value: Term
+    reduction: Reduction | None = None
+
+    @cached_property
+    def reads(self) -> list[Access]:
+        """What `value` reads, besides the total."""
+        return self.value.leaves("read")
+
+    def accesses(self) -> list[Access]:
+        factors = self.reduction.factors if self.reduction else ()
+        return [self.output, *self.reads, *(factor.access for factor in factors)]
+
+    def all_axes(self) -> tuple[Axis, ...]:
+        return self.axes + (self.reduction.axes if self.reduction else ())
+
+    @cached_property
+    def seed(self) -> Term | None:
+        """The term `total + read`, if the total has no other use: a sum can start from the read."""
+        users = [t for t in self.value.nodes() if any(arg.op == "total" for arg in t.args)]
+        if self.reduction is None or self.reduction.kind != "sum" or len(users) != 1:
+            return None
+        is_seed = users[0].op == "add" and [a.op for a in users[0].args] == ["total", "read"]
+        return users[0] if is_seed else None
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The input that can be packed."""
+
+    copy: Stage
+    """Copies it to `packed`, densely and in its own order."""
+    as_packed: dict[str, Int | str]
+    """New values for the wrapper's variables that make a kernel read that copy instead."""
+    size: Int
+
+
+@dataclass(frozen=True)
+class Computation:
+    stages: tuple[Stage, ...]
+    weights: Weights | None
+    borders: dict[str, tuple[tuple[int, int], ...]]
+    requirements: tuple[tuple[Term, str], ...]
+    index_dtype: str
+
+    def variable(self, name: str) -> ir.Var:
+        """One of the wrapper's integer variables."""
+        return ir.Var(name, self.index_dtype)

@@ -1,0 +1,79 @@
+"""Sees a sum of products as a matrix multiplication, whichever operator it came from."""
+
+from dataclasses import dataclass
+from math import prod
+
+from tilewright.schedules.analysis.access import Axis
+from tilewright.schedules.analysis.computation import Computation, Factor, Stage
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """`output[outer, row, column] = sum over taps and depth of lhs * rhs`, where rhs is weights.
+
+    A role that the operator has no axis for gets an axis of extent 1.
+    """
+
+    stage: Stage
+    lhs: Factor
+    rhs: Factor
+    dtype: str
+    """Of the sum."""
+    outer: tuple[Axis, ...]
+    row_axes: tuple[Axis, ...]
+    """One axis, or an image's height and width."""
+    rows: Axis
+    """`row_axes` as a single axis."""
+    columns: Axis
+    taps: tuple[Axis, ...]
+    depth: Axis
+    """No guard depends on it."""
+
+    @classmethod
+    def of(cls, computation: Computation) -> "Contraction | None":
+        stage = computation.stages[0]
+        reduction = stage.reduction
+        if reduction is None or computation.weights is None:
+            return None
+        lhs, rhs = reduction.factors
+        own = [axis for axis in stage.axes if axis not in lhs.access.axes()]
+        columns = own[-1] if own else Axis("n", 1)
+        free = [a for a in stage.axes if a not in rhs.access.axes() and a is not columns]
+        row_axes = free[-2:] if all(isinstance(a.extent, int) for a in free[-2:]) else free[-1:]
+        row_axes = row_axes or [Axis("m", 1)]
+        rows = Axis("_".join(a.name for a in row_axes), prod(a.extent for a in row_axes))
+        loops = list(reduction.axes)
+        if not loops or loops[-1] in lhs.access.guarded_axes():
+            loops.append(Axis("k", 1))
+        outer = tuple(axis for axis in stage.axes if axis not in (*row_axes, columns))
+        *taps, depth = loops
+        return cls(
+            stage, lhs, rhs, reduction.dtype, outer, tuple(row_axes), rows, columns, (*taps,), depth
+        )
+
+    @property
+    def m(self) -> int | None:
+        """The number of rows, if it is known now."""
+        return self.rows.extent if isinstance(self.rows.extent, int) else None
+
+    @property
+    def n(self) -> int:
+        return self.columns.extent
+
+    @property
+    def k(self) -> int:
+        return self.depth.extent
+
+    @property
+    def tap_count(self) -> int:
+        return prod(axis.extent for axis in self.taps)
+
+    @property
+    def weight_axes(self) -> tuple[Axis, ...]:
+        """The axes along which there is another matrix of weights."""
+        return (*(axis for axis in self.outer if axis in self.rhs.access.axes()), *self.taps)
+
+    @property
+    def has_depth_minor_weights(self) -> bool:
+        """Whether plain weights are contiguous along the depth, as a transposed B is."""
+        return self.rhs.access.step(self.depth) == 1

@@ -1,0 +1,95 @@
+"""Builds the computation of a graph node."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import prod
+
+from tilewright.graph import Node
+from tilewright.ops.operator import Store
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Term
+from tilewright.schedules.analysis.computation import Computation, Stage, Weights
+from tilewright.schedules.analysis.inline import Inliner
+from tilewright.schedules.analysis.tensors import BoundTensor, bind_tensors, dense_strides, ordinal
+from tilewright.targets import Target
+
+
+def analyse(node: Node, target: Target) -> Computation:
+    operator, index_dtype = node.operator, "int32" if target.gpu else "int64"
+    tensors = bind_tensors(node, index_dtype, has_offsets=target.gpu is not None)
+    placeholders = {name: tensor.placeholder for name, tensor in tensors.items()}
+    inliner = Inliner(tensors, index_dtype)
+    stages = [_stage(store, inliner) for store in operator.define(placeholders)]
+    requirements = operator.requirements(placeholders)
+    return Computation(
+        stages=merge_axes(stages),
+        weights=_weights(tensors[operator.weights]) if operator.weights else None,
+        borders={
+            t.name: tuple(inliner.borders.get(t.name, [(0, 0)] * len(t.shape)))
+            for t in operator.inputs()
+        },
+        requirements=tuple((inliner.term(r.condition, {}), r.message) for r in requirements),
+        index_dtype=index_dtype,
+    )
+
+
+def copy_stage(source: Access, axes: Sequence[Axis], destination: Memory) -> Stage:
+    """Copies what `source` reads over `axes` into a dense array with those axes."""
+    value = Term("read", source.memory.dtype, value=source)
+    return Stage(tuple(axes), Access(destination, ordinal(axes)), value)
+
+
+def merge_axes(stages: Sequence[Stage]) -> tuple[Stage, ...]:
+    """Leaves out axes of extent 1, and merges neighbours that every stage sees as one."""
+    gone = {axis for stage in stages for axis in stage.all_axes() if _is_unit(axis)}
+    for stage in stages:
+        for loops in stage.axes, stage.reduction.axes if stage.reduction else ():
+            for outer, inner in pairwise([axis for axis in loops if axis not in gone]):
+                if all(_is_flat(other, outer, inner) for other in stages):
+                    inner.name = f"{outer.name}_{inner.name}"
+                    inner.extent = outer.extent * inner.extent
+                    gone.add(outer)
+
+    def kept(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+        return tuple(axis for axis in axes if axis not in gone)
+
+    return tuple(
+        replace(
+            stage,
+            axes=kept(stage.axes),
+            reduction=stage.reduction and replace(stage.reduction, axes=kept(stage.reduction.axes)),
+        )
+        for stage in stages
+    )
+
+
+def _is_unit(axis: Axis) -> bool:
+    return isinstance(axis.extent, int) and axis.extent == 1
+
+
+def _is_flat(stage: Stage, outer: Axis, inner: Axis) -> bool:
+    present = {outer, inner} & set(stage.all_axes())
+    if len(present) < 2:
+        return not present
+    is_value = present & set(stage.value.leaves("axis"))
+    return not is_value and all(access.is_flat(outer, inner) for access in stage.accesses())
+
+
+def _stage(store: Store, inliner: Inliner) -> Stage:
+    compute = store.values.op
+    axes, known = inliner.scope(compute.axis)
+    variables = [loop.var for loop in compute.axis]
+    value = inliner.term(compute.body[0], known)
+    place = [inliner.term(index, known) for index in store.place(*variables)]
+    where = inliner.term(store.where(*variables), known) if store.where else None
+    return Stage(tuple(axes), inliner.access("output", place, where), value, inliner.reduction)
+
+
+def _weights(tensor: BoundTensor) -> Weights:
+    axes = [Axis(f"axis{i}", extent) for i, extent in enumerate(tensor.shape)]
+    source = Access(tensor.memory, tensor.offset([Index({axis: 1}) for axis in axes]))
+    name, dtype = tensor.memory.name, tensor.memory.dtype
+    (copy,) = merge_axes([copy_stage(source, axes, Memory("packed", dtype))])
+    as_packed: dict[str, Int | str] = {name: "packed", f"{name}_offset": 0}
+    as_packed |= {f"{name}_stride{i}": s for i, s in enumerate(dense_strides(tensor.shape))}
+    return Weights(copy, as_packed, prod(tensor.shape))

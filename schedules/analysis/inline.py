@@ -1,0 +1,174 @@
+"""Inlines TE stages into one formula, in which every read of a tensor is an access."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tvm import ir, te, tirx
+
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Term
+from tilewright.schedules.analysis.computation import Factor, Reduction
+from tilewright.schedules.analysis.tensors import BoundTensor
+
+BINARY = {
+    "add": tirx.Add,
+    "sub": tirx.Sub,
+    "mul": tirx.Mul,
+    "div": tirx.Div,
+    "mod": tirx.Mod,
+    "floordiv": tirx.FloorDiv,
+    "floormod": tirx.FloorMod,
+    "min": tirx.Min,
+    "max": tirx.Max,
+    "shl": tirx.LShift,
+    "shr": tirx.RShift,
+    "bitand": tirx.BitwiseAnd,
+    "bitor": tirx.BitwiseOr,
+    "bitxor": tirx.BitwiseXor,
+    "eq": tirx.EQ,
+    "ne": tirx.NE,
+    "lt": tirx.LT,
+    "le": tirx.LE,
+    "gt": tirx.GT,
+    "ge": tirx.GE,
+    "and": tirx.And,
+    "or": tirx.Or,
+}
+UNARY = {"not": tirx.Not, "bitnot": tirx.BitwiseNot}
+_NAMES = {kind: name for name, kind in (BINARY | UNARY).items()}
+
+
+def static(extent: ir.Expr) -> Int:
+    return int(extent) if isinstance(extent, tirx.IntImm) else extent
+
+
+@dataclass
+class Inliner:
+    """Translates the expressions of one operator. Axes of one name and extent are one axis."""
+
+    tensors: Mapping[str, BoundTensor]
+    index_dtype: str
+    reduction: Reduction | None = None
+    borders: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    _axes: dict[tuple[str, str], Axis] = field(default_factory=dict)
+    _settings: dict[str, ir.Var] = field(default_factory=dict)
+    _total: Term | None = None
+
+    def scope(self, loops: Sequence[tirx.IterVar]) -> tuple[list[Axis], dict[ir.Expr, Term]]:
+        """The axes of some TE loops, and what their variables mean."""
+        axes = []
+        for loop in loops:
+            name, extent = loop.var.name, static(loop.dom.extent)
+            axes.append(self._axes.setdefault((name, str(extent)), Axis(name, extent)))
+        pairs = zip(loops, axes, strict=True)
+        return axes, {v.var: Term("axis", str(v.var.ty.dtype), value=axis) for v, axis in pairs}
+
+    def term(self, expr: ir.Expr | int, known: dict[ir.Expr, Term]) -> Term:
+        """`known` holds the variables in scope, and remembers each expression translated."""
+        if isinstance(expr, int):
+            return Term("const", self.index_dtype, value=expr)
+        if expr not in known:
+            known[expr] = self._translate(expr, known)
+        return known[expr]
+
+    def access(
+        self, name: str, indices: Sequence[Term], condition: Term | None = None, fill: float = 0
+    ) -> Access:
+        tensor, place = self.tensors[name], [Index.of(index) for index in indices]
+        ranges = {axis: axis.range for axis in self._axes.values()}
+        guards = _guards(condition) if condition else ()
+        borders = self.borders.setdefault(name, [(0, 0)] * len(place))
+        for axis, (index, extent) in enumerate(zip(place, tensor.shape, strict=True)):
+            if condition and isinstance(extent, int) and not index.parts:
+                low, high = index.range(ranges)
+                before, after = borders[axis]
+                borders[axis] = int(max(before, -low)), int(max(after, high - extent + 1))
+        needed = tuple(guard for guard in guards if guard.range(ranges)[0] < 0)
+        return Access(tensor.memory, tensor.offset(place), needed, fill)
+
+    def _translate(self, expr: ir.Expr, known: dict[ir.Expr, Term]) -> Term:
+        dtype = str(expr.ty.dtype)
+
+        def node(op: str, *args: ir.Expr) -> Term:
+            return Term(op, dtype, tuple(self.term(arg, known) for arg in args))
+
+        if isinstance(expr, tirx.IntImm | tirx.FloatImm):
+            return Term("const", dtype, value=expr.value)
+        if isinstance(expr, ir.Var):
+            return Term("variable", dtype, value=expr)
+        if isinstance(expr, tirx.Cast):
+            return node("cast", expr.value)
+        if isinstance(expr, tirx.Select):
+            return node("select", expr.condition, expr.true_value, expr.false_value)
+        if isinstance(expr, tirx.Reduce):
+            return self._reduce(expr, known)
+        if op := _NAMES.get(type(expr)):
+            return node(op, expr.a) if op in UNARY else node(op, expr.a, expr.b)
+        name = expr.op.name.partition(".")[2]
+        if name == "tensor_load":
+            return self._load(expr, known)
+        if name == "if_then_else":
+            condition, load, fill = expr.args
+            return self._load(load, known, self.term(condition, known), fill.value)
+        if name == "call_pure_extern":
+            return node(expr.args[0].value, *expr.args[1:])
+        return node(name, *expr.args)
+
+    def _load(
+        self,
+        load: ir.Call,
+        known: dict[ir.Expr, Term],
+        condition: Term | None = None,
+        fill: float = 0,
+    ) -> Term:
+        source, indices = load.args[0].op, [self.term(i, known) for i in load.args[1:]]
+        if isinstance(source, te.ComputeOp):
+            inner = {loop.var: index for loop, index in zip(source.axis, indices, strict=True)}
+            if condition is None:
+                return self.term(source.body[0], inner)
+            return self._load(source.body[0], inner, condition, fill)
+        access, dtype = self.access(source.name, indices, condition, fill), str(load.ty.dtype)
+        if self.tensors[source.name].on_host:
+            name = f"{source.name}_{access.offset.constant}"
+            setting = self._settings.setdefault(name, ir.Var(name, self.index_dtype))
+            return Term("variable", self.index_dtype, value=setting)
+        return Term("read", dtype, value=access)
+
+    def _reduce(self, reduce: tirx.Reduce, known: dict[ir.Expr, Term]) -> Term:
+        if self._total is None:
+            axes, inner = self.scope(reduce.axis)
+            source = self.term(reduce.source[0], known | inner)
+            kind = "sum" if isinstance(reduce.combiner.result[0], tirx.Add) else "max"
+            factors = tuple(map(_factor, source.args if source.op == "mul" else [source]))
+            self.reduction = Reduction(kind, source.dtype, tuple(axes), factors)
+            self._total = Term("total", source.dtype)
+        return self._total
+
+
+def _factor(term: Term) -> Factor:
+    zero_point = 0
+    if term.op == "sub" and term.args[1].op == "const":
+        term, zero_point = term.args[0], term.args[1].value
+    while term.op == "cast":
+        term = term.args[0]
+    if term.op != "read":
+        raise NotImplementedError(f"a reduction's factors must be reads, not {term.op!r}")
+    return Factor(term.value, zero_point)
+
+
+def _guards(condition: Term) -> Iterator[Index]:
+    """Comparisons joined by `and`, each as an index that must be at least 0."""
+    if condition.op == "const":
+        yield Index(constant=0 if condition.value else -1)
+    elif condition.op == "and":
+        for arg in condition.args:
+            yield from _guards(arg)
+    else:
+        a, b = map(Index.of, condition.args)
+        rise, fall = b + a * -1, a + b * -1
+        yield from {
+            "le": [rise],
+            "lt": [rise + -1],
+            "ge": [fall],
+            "gt": [fall + -1],
+            "eq": [rise, fall],
+        }[condition.op]

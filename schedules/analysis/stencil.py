@@ -1,0 +1,50 @@
+"""Sees a reduction as a window that slides over an input, with the same work in every lane."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from tilewright.schedules.analysis.access import Access, Axis, Memory
+from tilewright.schedules.analysis.computation import Computation, Reduction, Stage
+from tilewright.schedules.analysis.from_te import copy_stage
+
+
+@dataclass(frozen=True)
+class Stencil:
+    stage: Stage
+    reduction: Reduction
+    weights: Access | None
+
+    @classmethod
+    def of(cls, computation: Computation) -> "Stencil | None":
+        stage = computation.stages[0]
+        if stage.reduction is None:
+            return None
+        weights = stage.reduction.factors[-1].access if computation.weights else None
+        return cls(stage, stage.reduction, weights)
+
+    @property
+    def source(self) -> Access:
+        return self.reduction.factors[0].access
+
+    def taps(self, innermost: int = 3) -> int:
+        """The window's size along its innermost axes. No window has more than three."""
+        return prod(axis.extent for axis in self.reduction.axes[::-1][:innermost])
+
+    def sliding_axes(self, lane_axes: list[Axis]) -> list[Axis]:
+        """Up to two axes, outermost first, along which a tile shares its weights or inputs."""
+        weighted = self.weights.axes() if self.weights else set()
+        free = (a for a in self.stage.axes if a not in lane_axes and a not in weighted)
+        return [axis for axis in free if isinstance(axis.extent, int)][-2:]
+
+    def repacked(self, lane_axes: list[Axis]) -> "tuple[Stencil, Stage] | None":
+        """If a vector of weights is scattered: this with them packed, and the copy to do so."""
+        if self.weights is None:
+            return None
+        along = [axis for axis in lane_axes if axis in self.weights.axes()]
+        if not along or self.weights.step(along[-1]) == 1:
+            return None
+        others = [a for a in self.stage.all_axes() if a in self.weights.axes() and a not in along]
+        copy = copy_stage(self.weights, others + along, Memory("packed", self.weights.memory.dtype))
+        source, weights = self.reduction.factors
+        reduction = replace(self.reduction, factors=(source, replace(weights, access=copy.output)))
+        return Stencil(replace(self.stage, reduction=reduction), reduction, copy.output), copy

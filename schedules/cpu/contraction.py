@@ -1,0 +1,204 @@
+"""GEMM and convolution on a CPU: the search space, the default rule and the program."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.cpu.dialect import dialect_of
+from tilewright.schedules.cpu.matmul import Matmul, Tiling
+from tilewright.schedules.cpu.movement import copy_function
+from tilewright.schedules.cpu.operands import PackedWeights
+from tilewright.schedules.cpu.tile_cost import cycles, registers
+from tilewright.schedules.cpu.units import Unit, choose_unit
+from tilewright.schedules.gemm_variants import (
+    LAYOUT_KNOBS,
+    LHS_LAYOUT,
+    RHS_LAYOUT,
+    VARIANTS,
+    canonical_layout,
+    lhs_packing,
+    rhs_packing,
+)
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, power_of_two, round_up
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.targets import Target
+
+# Up to about this many rows, B is read too few times for packing it on each call to pay.
+FEW_ROWS = 24
+
+# The rule takes a run-time M to be large. Its tails have tiles of their own anyway.
+TYPICAL_ROWS = 840
+
+
+class CpuContraction(Schedule):
+    name = "contraction"
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        problem = Contraction.of(computation)
+        assert problem is not None
+        self._problem, self._dialect = problem, dialect_of(target.cpu)
+        self._is_float = problem.dtype != "int32"
+        self._can_be_native = self._is_float and not problem.lhs.access.guards
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        problem = Contraction.of(computation)
+        # With one column and a window, a vector has nothing to run along: that is a stencil.
+        return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
+
+    def is_preferred(self) -> bool:
+        problem = self._problem
+        has_window = problem.taps or len(problem.row_axes) > 1
+        return not (has_window and (problem.k <= 4 or problem.n == 1))
+
+    def knobs(self) -> Knobs:
+        lanes = choose_unit(self._problem, self._dialect).columns
+        vectors = (lanes * count for count in (1, 2, 3, 4, 5, 6, 8, 12, 16))
+        return {
+            "variant": VARIANTS if self._can_be_native else VARIANTS[1:],
+            "m0": (*range(1, 11), 12, 14, 16),
+            "n0": tuple(sorted({1, 2, 3, 4, 8, 12, 16, *vectors})),
+            "k0": (1, 2, 3, 4, 8, 16, 32),
+            **LAYOUT_KNOBS,
+            "mc": (0, 32, 64, 128, 256),
+            "nc": (0, 32, 64, 128, 256, 512, 1024, 2048),
+            "kc": (0, 32, 64, 128, 256, 512, 1024),
+        }
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        problem, cpu, knobs = self._problem, self.target.cpu, self.knobs()
+        unit = choose_unit(problem, self._dialect)
+        config = {"variant": self._default_variant(unit), **LHS_LAYOUT, **RHS_LAYOUT}
+        config |= {"transpose_rhs": unit.depth > 1 or problem.n == 1} | dict(pinned)
+        config = {"k0": self._default_k0(config), "mc": 0} | config
+        options = [[pinned[key]] if key in pinned else knobs[key] for key in ("m0", "n0")]
+        tiles = (config | {"m0": m0, "n0": n0} for m0, n0 in product(*options))
+        config = min(tiles, key=lambda tile: (bool(self.waste(tile)), self._cycles(tile)))
+
+        # A tile of A, m0 by kc, stays in half of L1 while a block of B, kc by nc, streams past it
+        # from half of L2.
+        a_bytes, b_bytes = (itemsize(o.dtype) * problem.tap_count for o in (unit.a, unit.b))
+        is_reused = (problem.m or TYPICAL_ROWS) > config["m0"]
+        kc = _fitting(knobs["kc"], cpu.l1_bytes // 2 // (config["m0"] * a_bytes), problem.k)
+        kc = pinned.get("kc", kc if is_reused and self._can_split_depth(config) else 0)
+        nc = _fitting(knobs["nc"], cpu.l2_bytes // 2 // ((kc or problem.k) * b_bytes), problem.n)
+        config |= {"kc": kc, "nc": nc if is_reused else 0}
+        return {key: config[key] for key in knobs} | dict(pinned)
+
+    def refusal(self, config: Settings) -> str | None:
+        depth = choose_unit(self._problem, self._dialect).depth
+        if config["k0"] % depth:
+            return f"config.k0 = {config['k0']}; accepted: a multiple of {depth}, for this dtype"
+        if self._unit(config).is_dot and config["n0"] > 16:
+            return f"config.n0 = {config['n0']}; accepted: at most 16, with a transposed RHS"
+        return None
+
+    def waste(self, config: Settings) -> str | None:
+        problem, unit = self._problem, self._unit(config)
+        m0, n0 = config["m0"], config["n0"]
+        if registers(unit, self._dialect, m0, n0, config["k0"]) > self.target.cpu.registers:
+            return "the tile does not fit the registers"
+        if (
+            n0 % unit.columns
+            or m0 > (problem.m or m0)
+            or n0 >= 2 * round_up(problem.n, unit.columns)
+        ):
+            return "the tile does not fill its vectors"
+        if unit.depth > 1 and config["variant"] != "native" and not config["transpose_rhs"]:
+            return "the instruction needs a transposed RHS"
+        return None
+
+    def canonical(self, config: Settings) -> Settings:
+        problem = self._problem
+        has_row_terms = bool(self._unit(config).b.zero_point)
+        return canonical_layout(config) | {
+            "mc": 0 if has_row_terms or config["m0"] >= (problem.m or 17) else config["mc"],
+            "nc": config["nc"] * (config["nc"] < problem.n),
+            "kc": config["kc"] * (config["kc"] < problem.k and self._can_split_depth(config)),
+        }
+
+    def build(self, config: Settings) -> Program:
+        config, problem, dialect = self.canonical(config), self._problem, self._dialect
+        unit, tiling = self._unit(config), self._tiling(config)
+        steps = {**dict.fromkeys(problem.outer, 1), problem.rows: tiling.m0}
+        window = Window.over(steps | {problem.columns: tiling.n0}, dialect.index_dtype)
+        packing = rhs_packing(config, problem.k)
+        lhs = lhs_packing(config, tiling.kc or problem.k)
+        in_place = Matmul(Nest(dialect), problem, unit, tiling, None, lhs)
+        if packing is None:
+            weights = self.computation.weights
+            assert weights is not None
+            run = in_place.function("run", window)
+            return Program(
+                window,
+                run=(run.called_with(weights.as_packed),),
+                pack=(copy_function(weights.copy, dialect),),
+                run_unpacked=(run,),
+                packed_bytes=weights.size * itemsize(problem.rhs.access.memory.dtype),
+            )
+        packed = PackedWeights(problem, unit, packing)
+        matmul = Matmul(Nest(dialect), problem, unit, tiling, packed, lhs)
+        has_few_rows = problem.rows.extent <= FEW_ROWS
+        suits_unit = problem.has_depth_minor_weights == unit.is_dot
+        can_skip_packing = self._can_be_native and suits_unit and has_few_rows is not False
+        return Program(
+            window,
+            run=(matmul.function("run", window),),
+            pack=(packed.pack(Nest(dialect)),),
+            run_unpacked=(in_place.function("unpacked", window),) if can_skip_packing else (),
+            unpacked_when=has_few_rows,
+            packed_bytes=packed.size_bytes,
+            scratch_bytes=matmul.scratch_bytes,
+        )
+
+    def _unit(self, config: Settings) -> Unit:
+        is_native = config["variant"] == "native"
+        is_dot = self._problem.has_depth_minor_weights if is_native else config["transpose_rhs"]
+        lanes = power_of_two(config["k0"]) if is_dot and config["k0"] > 1 else None
+        return choose_unit(self._problem, self._dialect, lanes)
+
+    def _can_split_depth(self, config: Settings) -> bool:
+        """Partial sums need an output of their own type to wait in."""
+        unit = self._unit(config)
+        return unit.dtype == self._problem.stage.output.memory.dtype and not unit.is_dot
+
+    def _tiling(self, config: Settings) -> Tiling:
+        m0, n0, k0 = config["m0"], config["n0"], config["k0"]
+
+        def even(extent: int, block: int, step: int) -> int:
+            """Blocks of at most about `block`, all of nearly one size."""
+            return block and round_up(ceil_divide(extent, ceil_divide(extent, block)), step)
+
+        nc, kc = even(self._problem.n, config["nc"], n0), even(self._problem.k, config["kc"], k0)
+        return Tiling(m0, n0, k0, round_up(config["mc"], m0) or m0, nc, kc)
+
+    def _default_variant(self, unit: Unit) -> str:
+        problem = self._problem
+        if self._can_be_native and problem.has_depth_minor_weights and problem.m in (1, 2, 3):
+            return "native"
+        # x86 broadcasts A from memory, so A must be there in the instruction's type.
+        is_converted = unit.a.shift or unit.a.dtype != problem.lhs.access.memory.dtype
+        needs_copy = is_converted and not self._dialect.picks_lanes_freely
+        return "reshaped" if needs_copy else "reshaped_rhs"
+
+    def _default_k0(self, config: Settings) -> int:
+        """One vector of each row of A, but no fewer than four steps for the loop's overhead."""
+        unit = self._unit(config | {"k0": 32})
+        if unit.is_dot:
+            return unit.depth
+        return 16 // itemsize(unit.a.dtype) if unit.rows == 1 else unit.depth * 2
+
+    def _cycles(self, config: Settings) -> float:
+        problem = self._problem
+        sizes = problem.m or TYPICAL_ROWS, problem.n, problem.k * problem.tap_count
+        return cycles(self._unit(config), self._dialect, sizes, config["m0"], config["n0"])
+
+
+def _fitting(choices: tuple[Any, ...], room: int, extent: int) -> int:
+    """0 if the whole extent fits the room, else the largest block that does."""
+    return 0 if extent <= room else max([choices[1], *(c for c in choices if c <= room)])

@@ -1,0 +1,99 @@
+"""NEON and x86 vector operations, as TIR that LLVM turns into the intended instructions."""
+
+from collections.abc import Sequence
+
+from tvm import ir, tirx
+
+from tilewright.schedules.tiles.dialect import Dialect, Lane, element_type, lane_count, vector_type
+from tilewright.schedules.tiles.integers import itemsize
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.targets import Cpu
+
+
+def intrinsic(dtype: str, lanes: int, name: str, *args: ir.Expr) -> ir.Expr:
+    return tirx.call_llvm_pure_intrin(vector_type(dtype, lanes), f"llvm.{name}", *args)
+
+
+def _constant(value: ir.Expr) -> float | None:
+    scalar = value.value if isinstance(value, tirx.Broadcast) else value
+    return scalar.value if isinstance(scalar, tirx.FloatImm | tirx.IntImm) else None
+
+
+class CpuDialect(Dialect):
+    index_dtype = "int64"
+
+    def __init__(self, cpu: Cpu) -> None:
+        self.cpu = cpu
+
+    def max_lanes(self, dtype: str) -> int:
+        return self.cpu.vector_bytes // itemsize(dtype)
+
+    def arithmetic_type(self, dtype: str) -> str:
+        return "float32" if dtype == "float16" and "fullfp16" not in self.cpu.features else dtype
+
+    def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
+        starts: dict[ir.Expr, int] = {}
+        for value, _ in lanes:
+            if value not in starts:
+                starts[value] = sum(map(lane_count, starts))
+        indices = [starts[value] + lane for value, lane in lanes]
+        sources, dtype = list(starts), element_type(lanes[0][0])
+        available = sum(map(lane_count, sources))
+        # Dot products by lane, and broadcasts from memory, are matched only on 32-bit lanes.
+        group = max(4 // itemsize(dtype), 1)
+        word = list(range(indices[0], indices[0] + group))
+        is_aligned = len(sources) == 1 and indices[0] % group == available % group == 0
+        if (
+            is_aligned
+            and group > 1
+            and len(lanes) > group
+            and indices == word * (len(lanes) // group)
+        ):
+            words = tirx.reinterpret(vector_type("int32", available // group), sources[0])
+            one = words if available == group else tirx.Shuffle([words], [indices[0] // group])
+            splat = tirx.Broadcast(one, len(lanes) // group)
+            return tirx.reinterpret(vector_type(dtype, len(lanes)), splat)
+        # TVM wants at least as many lanes to choose from as are chosen.
+        return tirx.Shuffle(sources * -(-len(lanes) // available), indices)
+
+
+class Neon(CpuDialect):
+    def widening_product(self, nest: Nest, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        return self._in_fours(nest, "smull", a, b)
+
+    def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        if op in ("min", "max") and dtype.startswith("float"):
+            return intrinsic(dtype, lane_count(args[0]), f"{op}imum", *args)
+        if op == "high_product":
+            return self._in_fours(nest, "sqrdmulh" if _constant(args[2]) else "sqdmulh", *args[:2])
+        if op == "rounding_shift":
+            return self._in_fours(nest, "srshl", args[0], -args[1])
+        return super().operate(nest, op, dtype, args)
+
+    def _in_fours(self, nest: Nest, name: str, *args: ir.Expr) -> ir.Expr:
+        """An instruction that gives four int32 lanes, applied to vectors of any length."""
+        count, values = lane_count(args[0]), [nest.bind(arg) for arg in args]
+        lanes = []
+        for start in range(0, count, 4):
+            parts = [nest.pick([(v, min(start + i, count - 1)) for i in range(4)]) for v in values]
+            result = nest.bind(intrinsic("int32", 4, f"aarch64.neon.{name}", *parts))
+            lanes += [(result, i) for i in range(4)]
+        return nest.pick(lanes[:count])
+
+
+class X86(CpuDialect):
+    picks_lanes_freely = False
+
+    def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        if op in ("min", "max") and dtype.startswith("float"):
+            # This select is one maxps or minps, which passes on a NaN in `kept` only.
+            kept, other = args if _constant(args[0]) is None else reversed(args)
+            result = tirx.Select(other > kept if op == "max" else other < kept, other, kept)
+            if _constant(other) is None:
+                return tirx.Select(tirx.EQ(other, other), result, other)
+            return result
+        return super().operate(nest, op, dtype, args)
+
+
+def dialect_of(cpu: Cpu) -> CpuDialect:
+    return Neon(cpu) if cpu.arch == "aarch64" else X86(cpu)

@@ -1,0 +1,122 @@
+"""A register tile of a matrix multiplication: its sums, and one step of the depth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from tvm import ir, tirx
+
+from tilewright.schedules.cpu.units import Operand, Pairs, Unit
+from tilewright.schedules.tiles.dialect import Lane, broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.packed import Block
+from tilewright.schedules.tiles.patch import Element
+from tilewright.schedules.tiles.transfer import Reader, Writer
+
+Cell = tuple[int, int]
+"""A row and a column of the tile."""
+
+Vectors = Callable[[int, int, Pairs], ir.Expr]
+"""The vector that holds these (line, depth) pairs, counted from a line and a depth."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """`lines` by `depth` elements of one operand. Whatever lies outside them reads as 0."""
+
+    block: Block
+    lines: int
+    depth: int
+    operand: Operand
+    is_packed: bool = False
+
+    def elements(self) -> list[Element | None]:
+        return [self.block(p, k) for p, k in product(range(self.lines), range(self.depth))]
+
+    def reader(self, nest: Nest) -> Reader:
+        operand = self.operand
+        if self.is_packed:
+            return Reader(nest, operand.dtype)
+        return Reader(nest, operand.factor.access.memory.dtype, operand.shift, operand.convert)
+
+    def vectors(self, nest: Nest, preload: bool) -> Vectors:
+        reader = self.reader(nest)
+        if preload:
+            reader.preload(self.elements(), nest.dialect.max_lanes(self.operand.dtype))
+        return lambda p, k, lanes: reader.vector([self._at(p + dp, k + dk) for dp, dk in lanes])
+
+    def copy_to(self, nest: Nest, block: Block, lines: int, depth: int) -> None:
+        """Writes the panel into a packed block, filled up with zeros to `lines` by `depth`."""
+        vectors, writer = self.vectors(nest, preload=True), Writer(nest)
+        cells = {block(p, k): (p, k) for p, k in product(range(lines), range(depth))}
+        ordered = sorted(filter(None, cells), key=lambda element: element.column)
+        width = nest.dialect.max_lanes(self.operand.dtype)
+        for start in range(0, len(ordered), width):
+            run = ordered[start : start + width]
+            writer.write(run, vectors(0, 0, tuple(cells[element] for element in run)))
+        writer.flush()
+
+    def _at(self, line: int, depth: int) -> Element | None:
+        return self.block(line, depth) if line < self.lines and depth < self.depth else None
+
+
+def ones(operand: Operand) -> Vectors:
+    """An operand of ones, for summing the other one."""
+    return lambda _line, _depth, lanes: broadcast(tirx.const(1, operand.dtype), len(lanes))
+
+
+class Sums:
+    """The registers that hold `rows` by `columns` sums."""
+
+    def __init__(self, nest: Nest, unit: Unit, rows: int, columns: int) -> None:
+        self._nest, self._unit, self._rows, self._columns = nest, unit, rows, columns
+        corners = product(range(0, rows, unit.rows), range(0, columns, unit.columns))
+        dtype = vector_type(unit.dtype, len(unit.sum_lanes))
+        self._registers = {corner: nest.register(dtype) for corner in corners}
+
+    def start(self, first: Callable[[Sequence[Cell | None]], ir.Expr] | None = None) -> None:
+        """Sets each register to 0, or to what `first` gives for its cells."""
+        for corner, register in self._registers.items():
+            register.set(first(self._cells(corner)) if first else tirx.const(0, self._unit.dtype))
+
+    def step(self, a: Vectors, b: Vectors, depth: int) -> None:
+        nest, unit = self._nest, self._unit
+        sums = {corner: register.get() for corner, register in self._registers.items()}
+        # On NEON all of A's rows are in registers already, so one vector of B at a time will do.
+        # On x86 it is the other way round: A is broadcast from memory, a row at a time.
+        order = sorted(sums, key=lambda corner: corner[::-1] if self._keeps_a else corner)
+        for k, (i, j) in product(range(0, depth, unit.depth), order):
+            factors = a(i, k, unit.a_lanes), b(j, k, unit.b_lanes)
+            sums[i, j] = nest.bind(unit.apply(*factors, sums[i, j]))
+        for corner, register in self._registers.items():
+            register.set(sums[corner])
+
+    def lanes(self) -> dict[Cell, Lane]:
+        """Where each cell's sum is."""
+        values = {corner: register.get() for corner, register in self._registers.items()}
+        if self._unit.is_dot:
+            return dict(zip(values, self._add_across(list(values.values())), strict=False))
+        return {
+            cell: (value, lane)
+            for corner, value in values.items()
+            for lane, cell in enumerate(self._cells(corner))
+            if cell
+        }
+
+    @property
+    def _keeps_a(self) -> bool:
+        return self._nest.dialect.picks_lanes_freely and not self._unit.is_dot
+
+    def _cells(self, corner: Cell) -> list[Cell | None]:
+        cells = ((corner[0] + i, corner[1] + j) for i, j in self._unit.sum_lanes)
+        return [(i, j) if i < self._rows and j < self._columns else None for i, j in cells]
+
+    def _add_across(self, vectors: list[ir.Expr]) -> list[Lane]:
+        """The sum of each vector's lanes, by adding neighbours until one is left of each."""
+        nest, width = self._nest, lane_count(vectors[0])
+        lanes = [(vector, lane) for vector in vectors for lane in range(width)]
+        while len(lanes) > len(vectors):
+            pairs = [lanes[start : start + 2 * width] for start in range(0, len(lanes), 2 * width)]
+            sums = [nest.bind(nest.pick(pair[::2]) + nest.pick(pair[1::2])) for pair in pairs]
+            lanes = [(vector, lane) for vector in sums for lane in range(lane_count(vector))]
+        return lanes

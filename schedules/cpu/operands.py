@@ -1,0 +1,159 @@
+"""Where a matrix multiplication finds its operands: in place, or packed."""
+
+from collections.abc import Callable
+from math import prod
+
+from tvm import ir, tirx
+
+from tilewright.ops.packing import Packing
+from tilewright.schedules.analysis import Access, Axis, Index, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.cpu.microkernel import Panel, Sums, ones
+from tilewright.schedules.cpu.units import Unit
+from tilewright.schedules.program import Function
+from tilewright.schedules.tiles.integers import itemsize, round_up
+from tilewright.schedules.tiles.loops import Tile, nested, tiles
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.packed import PackedMatrix
+from tilewright.schedules.tiles.patch import Element, Patch, Row
+from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.transfer import Writer
+
+Panels = Callable[[Tile], Panel]
+"""An operand's panel at each step of the depth."""
+
+
+def offset_at(site: Site, memory: Memory, index: Index) -> Int:
+    return Patch(Access(memory, index), site.origin, site.nest.dialect.index_dtype).offset()
+
+
+def plain_weights(site: Site, problem: Contraction, unit: Unit) -> Panels:
+    columns, depth = problem.columns, problem.depth
+
+    def panel(step: Tile) -> Panel:
+        here, access = site.at({depth: step}), problem.rhs.access
+        return Panel(
+            lambda j, k: here.element(access, {columns: j, depth: k}),
+            site.origin[columns].size,
+            step.size,
+            unit.b,
+        )
+
+    return panel
+
+
+def plain_rows(site: Site, problem: Contraction, unit: Unit, padding: Memory | None) -> Panels:
+    """A's rows at one tap. A row that lies in the padding reads `padding` instead."""
+    row, depth, access = problem.row_axes[-1], problem.depth, problem.lhs.access
+    count = site.origin[row].size
+    redirected = [_redirect(site, problem, i, padding) for i in range(count)] if padding else []
+
+    def panel(step: Tile) -> Panel:
+        here = site.at({depth: step})
+
+        def element(i: int, k: int) -> Element | None:
+            if redirected:
+                return here.element(redirected[i], {depth: k})
+            return here.element(access, {row: i, depth: k})
+
+        return Panel(element, count, step.size, unit.a)
+
+    return panel
+
+
+def _redirect(site: Site, problem: Contraction, i: int, padding: Memory) -> Access:
+    """One pointer a row and tap keeps every test of the border out of the inner loop."""
+    nest, access, depth = site.nest, problem.lhs.access, problem.depth
+    first, second = (site.element(access, {problem.row_axes[-1]: i, depth: k}) for k in (0, 1))
+    if first is None or second is None:
+        return Access(padding, Index({depth: int(access.step(depth) == 1)}))
+    is_inside, start = first.row.condition, first.row.base + first.column
+    address, step = nest.address(access.memory, start), access.step(depth)
+    if step is None:
+        step = second.row.base + second.column - start
+    if is_inside is not True:
+        choices = [is_inside, address, nest.address(padding, 0)]
+        address = ir.Call("prim.if_then_else", choices, ret_ty=address.ty)
+        if access.step(depth) != 1:
+            step = nest.bind(tirx.Select(is_inside, nest.index(step), nest.index(0)))
+    return Access(nest.memory_at(address, access.memory.dtype), Index({depth: 1}) * step)
+
+
+class PackedWeights:
+    """The matrices of B, after the terms that correct for A's zero point and a row of padding."""
+
+    def __init__(self, problem: Contraction, unit: Unit, packing: Packing) -> None:
+        self._problem, self._unit, self._packing = problem, unit, packing
+        self._groups = problem.weight_axes[: len(problem.weight_axes) - len(problem.taps)]
+        self.size_bytes: Int = 0
+        self.padding = self.column_terms = None
+        lhs, group_count = problem.lhs.access, prod(axis.extent for axis in self._groups)
+        if lhs.guards:
+            self._padding_length = problem.k if lhs.step(problem.depth) == 1 else 1
+            self.padding = self._region(lhs.memory.dtype, self._padding_length)
+        if unit.a.zero_point:
+            memory = self._region("int32", group_count * problem.n)
+            self.column_terms = Access(memory, ordinal([*self._groups, problem.columns]))
+        self._matrix_size = packing.size(problem.n)
+        self._memory = self._region(
+            unit.b.dtype, group_count * problem.tap_count * self._matrix_size
+        )
+
+    def panels(self, site: Site) -> Panels:
+        matrix, columns = self._matrix(site), site.origin[self._problem.columns]
+        # The zeros that fill a block are as good as any others, and make whole vectors.
+        sizes = self._packing.p0, self._packing.k0
+        return lambda step: Panel(
+            matrix.block(columns.start, step.start), *sizes, self._unit.b, is_packed=True
+        )
+
+    def pack(self, nest: Nest) -> Function:
+        problem, packing = self._problem, self._packing
+        if self.padding:
+            self._fill_padding(nest, self.padding)
+        steps = {problem.columns: packing.p0}
+        axes = [*self._groups, problem.columns]
+        for origin in nested(axes, lambda axis: tiles(nest, axis, steps.get(axis, 1))):
+            site = Site(nest, origin)
+            for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
+                panels = plain_weights(site.at(tap), problem, self._unit)
+                matrix = self._matrix(site.at(tap))
+                for step in tiles(nest, problem.depth, packing.k0):
+                    block = matrix.block(origin[problem.columns].start, step.start)
+                    panels(step).copy_to(nest, block, packing.p0, packing.k0)
+            if self.column_terms:
+                self._sum_columns(site, self.column_terms)
+        return nest.function("pack")
+
+    def _region(self, dtype: str, size: Int) -> Memory:
+        start = round_up(self.size_bytes, 64)
+        self.size_bytes = start + size * itemsize(dtype)
+        return Memory("packed", dtype, start // itemsize(dtype))
+
+    def _matrix(self, site: Site) -> PackedMatrix:
+        index = ordinal(self._problem.weight_axes) * self._matrix_size
+        return PackedMatrix(self._memory, self._packing, offset_at(site, self._memory, index))
+
+    def _fill_padding(self, nest: Nest, padding: Memory) -> None:
+        value = tirx.const(self._problem.lhs.access.fill, padding.dtype)
+        for step in tiles(nest, Axis("padding", self._padding_length), 8):
+            writer, row = Writer(nest), Row(padding, step.start)
+            writer.write([Element(row, i) for i in range(step.size)], value)
+            writer.flush()
+
+    def _sum_columns(self, site: Site, terms: Access) -> None:
+        """Stores `-a_zero_point * sum(b - b_zero_point)` for a tile's columns."""
+        nest, problem, unit = site.nest, self._problem, self._unit
+        sums = Sums(nest, unit, 1, site.origin[problem.columns].size)
+        sums.start()
+        for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
+            panels = self.panels(site.at(tap))
+            for step in tiles(nest, problem.depth, self._packing.k0):
+                sums.step(ones(unit.a), panels(step).vectors(nest, preload=False), step.size)
+        lanes, writer = sums.lanes(), Writer(nest)
+        total = nest.pick(list(lanes.values())) - unit.b.zero_point * problem.k * problem.tap_count
+        elements = site.elements(terms, [{problem.columns: j} for _, j in lanes])
+        writer.write(elements, nest.bind(total * -unit.a.zero_point))
+        writer.flush()

@@ -1,0 +1,138 @@
+"""The multiply-add instructions that a matrix multiplication is built from, described as data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Factor
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.cpu.dialect import CpuDialect, intrinsic
+from tilewright.schedules.tiles.dialect import lane_count, vector_type
+
+Pairs = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """How a factor reaches an instruction: as `read - shift`, in `dtype`."""
+
+    factor: Factor
+    dtype: str
+    shift: int = 0
+
+    @property
+    def zero_point(self) -> int:
+        """What the shift leaves of the zero point, for the sums to be corrected by."""
+        return self.factor.zero_point - self.shift
+
+    def convert(self, value: ir.Expr) -> ir.Expr:
+        dtype = vector_type(self.dtype, lane_count(value))
+        if self.dtype in ("int8", "uint8") and self.shift:
+            return tirx.reinterpret(dtype, value) ^ tirx.const(-self.shift, self.dtype)
+        value = value.astype(dtype)
+        return value - tirx.const(self.shift, self.dtype) if self.shift else value
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One instruction, which multiplies a block of A by a block of B and adds it to a vector."""
+
+    a: Operand
+    b: Operand
+    dtype: str
+    a_lanes: Pairs
+    """The (row, depth) of each lane."""
+    b_lanes: Pairs
+    """The (column, depth) of each lane."""
+    sum_lanes: Pairs
+    """The (row, column) of each lane. Lanes that have the same are added up at the end."""
+    apply: Callable[[ir.Expr, ir.Expr, ir.Expr], ir.Expr]
+
+    @property
+    def rows(self) -> int:
+        return self.sum_lanes[-1][0] + 1
+
+    @property
+    def columns(self) -> int:
+        return self.sum_lanes[-1][1] + 1
+
+    @property
+    def depth(self) -> int:
+        return self.a_lanes[-1][1] + 1
+
+    @property
+    def is_dot(self) -> bool:
+        """Whether the vector's lanes run along the depth."""
+        return len(self.sum_lanes) > self.rows * self.columns
+
+
+def _grid(lines: int, depth: int) -> Pairs:
+    return tuple(product(range(lines), range(depth)))
+
+
+def _outer(
+    a: Operand, b: Operand, dtype: str, lanes: int, depth: int, apply: Callable[..., ir.Expr]
+) -> Unit:
+    """A few steps of one row of A, in every lane, times as many steps of each column."""
+    return Unit(a, b, dtype, _grid(1, depth) * lanes, _grid(lanes, depth), _grid(1, lanes), apply)
+
+
+def choose_unit(problem: Contraction, dialect: CpuDialect, dot_lanes: int | None = None) -> Unit:
+    """With `dot_lanes`, floats are multiplied up to so many steps of the depth at a time."""
+    if problem.dtype == "int32":
+        choose = _neon_integers if dialect.cpu.arch == "aarch64" else _x86_integers
+        return choose(problem, dialect)
+    dtype = dialect.arithmetic_type(problem.dtype)
+    a, b, lanes = Operand(problem.lhs, dtype), Operand(problem.rhs, dtype), dialect.max_lanes(dtype)
+    if dot_lanes is None:
+        return _outer(a, b, dtype, lanes, 1, dialect.multiply_add)
+    steps = _grid(1, min(lanes, dot_lanes))
+    return Unit(a, b, dtype, steps, steps, ((0, 0),) * len(steps), dialect.multiply_add)
+
+
+def _bytes(factor: Factor, dtype: str) -> Operand:
+    """Flipping the top bit moves 8-bit values between signed and unsigned."""
+    is_same = factor.access.memory.dtype == dtype
+    return Operand(factor, dtype, 0 if is_same else 128 if dtype == "int8" else -128)
+
+
+def _halfwords(problem: Contraction) -> list[Operand]:
+    return [Operand(factor, "int16", factor.zero_point) for factor in (problem.lhs, problem.rhs)]
+
+
+def _neon_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
+    dtype, features = problem.lhs.access.memory.dtype, dialect.cpu.features
+    a, b, sign = _bytes(problem.lhs, dtype), _bytes(problem.rhs, dtype), "su"[dtype == "uint8"]
+
+    def neon(name: str, *args: ir.Expr) -> ir.Expr:
+        return intrinsic("int32", 4, f"aarch64.neon.{name}", *args)
+
+    if "i8mm" in features and problem.m != 1:
+        block = _grid(2, 8)
+        return Unit(
+            a, b, "int32", block, block, _grid(2, 2), lambda x, y, s: neon(f"{sign}mmla", s, x, y)
+        )
+    if "dotprod" in features:
+        return _outer(a, b, "int32", 4, 4, lambda x, y, s: neon(f"{sign}dot", s, y, x))
+    a, b = _halfwords(problem)
+    return _outer(a, b, "int32", 4, 1, lambda x, y, s: s + neon("smull", y, x))
+
+
+def _x86_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
+    """Neither vpdpbusd nor pmaddwd can saturate on these values, as pmaddubsw would."""
+    lanes, bits = dialect.max_lanes("int32"), dialect.cpu.vector_bytes * 8
+    if dialect.cpu.features & {"avx512vnni", "avxvnni"}:
+        a, b = _bytes(problem.lhs, "uint8"), _bytes(problem.rhs, "int8")
+        name = f"x86.avx512.vpdpbusd.{bits}"
+        return _outer(
+            a, b, "int32", lanes, 4, lambda x, y, s: intrinsic("int32", lanes, name, s, x, y)
+        )
+    a, b = _halfwords(problem)
+    name = {128: "x86.sse2.pmadd.wd", 256: "x86.avx2.pmadd.wd", 512: "x86.avx512.pmaddw.d.512"}[
+        bits
+    ]
+    return _outer(
+        a, b, "int32", lanes, 2, lambda x, y, s: s + intrinsic("int32", lanes, name, x, y)
+    )

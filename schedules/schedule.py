@@ -1,0 +1,55 @@
+"""What every schedule provides: a search space, a default rule, and the program for a config."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.program import Program
+from tilewright.targets import Target
+
+Settings = dict[str, Any]
+"""A config without its `schedule` key."""
+
+Knobs = dict[str, tuple[int | bool | str, ...]]
+
+SWITCH = (False, True)
+
+
+class Schedule(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        self.computation, self.target = computation, target
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, computation: Computation) -> bool:
+        """Whether the computation has the structure that this schedule is for."""
+
+    def is_preferred(self) -> bool:
+        """Whether the default rule should stop at this schedule, when later ones would do too."""
+        return True
+
+    @abstractmethod
+    def knobs(self) -> Knobs:
+        """The values that each key may take, in order."""
+
+    @abstractmethod
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """A good config that has the pinned values."""
+
+    def refusal(self, config: Settings) -> str | None:
+        """Why this combination of values cannot be built, or cannot run."""
+        return None
+
+    def waste(self, config: Settings) -> str | None:
+        """Why this config, though right, is not worth timing."""
+        return None
+
+    def canonical(self, config: Settings) -> Settings:
+        """The config with fixed values for the keys that have no effect in it."""
+        return config
+
+    @abstractmethod
+    def build(self, config: Settings) -> Program: ...

@@ -1,0 +1,99 @@
+"""The configs of one kernel on one target, over every schedule that suits it."""
+
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright.errors import Error
+from tilewright.graph import Config, Node
+from tilewright.schedules import cpu, opencl
+from tilewright.schedules.analysis import analyse
+from tilewright.schedules.program import Program
+from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.targets import Target
+
+_DRAWS = 2000
+
+
+class Space:
+    version = 1
+    """Rises whenever a config's meaning changes, which makes older tuning records stale."""
+
+    def __init__(self, node: Node, target: Target) -> None:
+        self._node, self._target = node, target
+        self.computation = analyse(node, target)
+        kinds = opencl.SCHEDULES if target.gpu else cpu.SCHEDULES
+        suited = [k(self.computation, target) for k in kinds if k.accepts(self.computation)]
+        suited.sort(key=lambda schedule: not schedule.is_preferred())
+        self._schedules = {schedule.name: schedule for schedule in suited}
+
+    @property
+    def schedules(self) -> tuple[str, ...]:
+        """The values of the key `schedule`, the default first."""
+        return tuple(self._schedules)
+
+    def knobs(self, schedule: str) -> Knobs:
+        return self._schedules[schedule].knobs()
+
+    def default(self) -> Config:
+        return self.complete({})
+
+    def complete(self, partial: Mapping[str, Any]) -> Config:
+        """Fills in the keys that are not pinned, by the default rule."""
+        pinned = {k: v.lower() if isinstance(v, str) else v for k, v in partial.items()}
+        fitting = [name for name in self.schedules if pinned.keys() <= self.knobs(name).keys()]
+        name = pinned.pop("schedule", (fitting or self.schedules)[0])
+        problem = self._unknown(name, pinned)
+        if not problem:
+            settings = self._schedules[name].default(pinned) | pinned
+            problem = self._schedules[name].refusal(settings)
+        if problem:
+            raise Error(f"kernel {self._node.name!r}, on {self._target.name}: {problem}")
+        return {"schedule": name, **settings}
+
+    def refusal(self, config: Mapping[str, Any]) -> str | None:
+        """Why a whole config is invalid or not worth timing."""
+        name, settings = config.get("schedule"), _settings(config)
+        if problem := self._unknown(name, settings):
+            return problem
+        schedule = self._schedules[config["schedule"]]
+        if missing := sorted(schedule.knobs().keys() - settings.keys()):
+            return f"config lacks {', '.join(missing)}"
+        return schedule.refusal(settings) or schedule.waste(settings)
+
+    def canonical(self, config: Mapping[str, Any]) -> Config:
+        """Equal for configs that differ only in keys without effect."""
+        return {"schedule": config["schedule"], **self._of(config).canonical(_settings(config))}
+
+    def sample(self, rng: random.Random) -> Config:
+        """A random config that is canonical and worth timing."""
+        for _ in range(_DRAWS):
+            name = rng.choice(self.schedules)
+            drawn = {key: rng.choice(values) for key, values in self.knobs(name).items()}
+            config = self.canonical({"schedule": name, **drawn})
+            if not self.refusal(config):
+                return config
+        return self.default()
+
+    def build(self, config: Mapping[str, Any]) -> Program:
+        return self._of(config).build(_settings(config))
+
+    def _of(self, config: Mapping[str, Any]) -> Schedule:
+        return self._schedules[config["schedule"]]
+
+    def _unknown(self, name: object, settings: Mapping[str, Any]) -> str | None:
+        if not isinstance(name, str) or name not in self._schedules:
+            return f"config.schedule = {name!r}; accepted: {', '.join(self.schedules)}"
+        knobs = self.knobs(name)
+        for key, value in settings.items():
+            if key not in knobs:
+                keys = ", ".join(["schedule", *knobs])
+                return f"config.{key} = {value!r} is not a key of {name}; accepted keys: {keys}"
+            if not any(type(value) is type(known) and value == known for known in knobs[key]):
+                accepted = ", ".join(str(known).lower() for known in knobs[key])
+                return f"config.{key} = {value!r}; accepted: {accepted}"
+        return None
+
+
+def _settings(config: Mapping[str, Any]) -> Settings:
+    return {key: value for key, value in config.items() if key != "schedule"}

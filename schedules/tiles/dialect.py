@@ -1,0 +1,98 @@
+"""How vector operations are spelt in TIR for one kind of processor."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis.access import Memory
+from tilewright.schedules.analysis.inline import BINARY, UNARY
+
+if TYPE_CHECKING:
+    from tilewright.schedules.tiles.nest import Nest
+
+Lane = tuple[ir.Expr, int]
+"""One element of a vector, or a scalar and 0."""
+
+
+def element_type(value: ir.Expr) -> str:
+    return str(value.ty.dtype).partition("x")[0]
+
+
+def lane_count(value: ir.Expr) -> int:
+    return value.ty.dtype.lanes
+
+
+def vector_type(dtype: str, lanes: int) -> str:
+    return dtype if lanes == 1 else f"{dtype}x{lanes}"
+
+
+def broadcast(value: ir.Expr, lanes: int) -> ir.Expr:
+    return value if lane_count(value) == lanes else tirx.Broadcast(value, lanes)
+
+
+class Dialect(ABC):
+    """Arguments are variables or constants, and all of one operation's have as many lanes."""
+
+    index_dtype: str
+    picks_lanes_freely: bool = True
+    """Whether a multiplication can take any lane of a register, at no cost."""
+
+    @abstractmethod
+    def max_lanes(self, dtype: str) -> int:
+        """The most elements that one load or store moves."""
+
+    def arithmetic_type(self, dtype: str) -> str:
+        """The type that stands in for `dtype` between operations."""
+        return dtype
+
+    def constant(self, value: float, dtype: str) -> ir.Expr:
+        return tirx.const(value, dtype)
+
+    def cast(self, value: ir.Expr, dtype: str) -> ir.Expr:
+        if element_type(value) == dtype:
+            return value
+        return tirx.Cast(vector_type(dtype, lane_count(value)), value)
+
+    def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
+        return tirx.BufferLoad(nest.buffer(memory), [self._run(index, lanes)])
+
+    def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
+        run = self._run(index, lane_count(value))
+        return tirx.BufferStore(nest.buffer(memory), self.cast(value, memory.dtype), [run])
+
+    def _run(self, start: ir.Expr, lanes: int) -> ir.Expr:
+        return start if lanes == 1 else tirx.Ramp(start, tirx.const(1, self.index_dtype), lanes)
+
+    @abstractmethod
+    def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
+        """A vector of two or more lanes of other values."""
+
+    def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
+        return tirx.Add(tirx.Mul(a, b), total)
+
+    def widening_product(self, nest: Nest, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """int16 times int16, giving int32."""
+        return tirx.Mul(self.cast(a, "int32"), self.cast(b, "int32"))
+
+    def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        """A formula's operation, giving elements of `dtype`. `min` and `max` pass NaN on."""
+        if op in BINARY or op in UNARY:
+            return (BINARY | UNARY)[op](*args)
+        if op == "select":
+            return tirx.Select(*args)
+        if op == "rounding_shift":
+            return self._rounding_shift(*args)
+        if op == "high_product":
+            a, q, rounded = (self.cast(arg, "int64") for arg in args)
+            return self.cast((a * q + (rounded << 30)) >> 31, "int32")
+        return tirx.call_intrin(vector_type(dtype, lane_count(args[0])), f"tirx.{op}", *args)
+
+    def _rounding_shift(self, x: ir.Expr, n: ir.Expr) -> ir.Expr:
+        """`(x + 2^(n-1)) >> n` without overflow: bit n of `x << 1` is the last one shifted out."""
+        one = broadcast(tirx.const(1, "int32"), lane_count(x))
+        carry = tirx.BitwiseAnd(tirx.RShift(tirx.LShift(x, one), n), one)
+        return tirx.Add(tirx.RShift(x, n), carry)

@@ -1,0 +1,85 @@
+"""Finishes a tile: applies a stage's formula to vectors of totals, and stores the results."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Axis, Stage, Term
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.tiles.dialect import broadcast, element_type
+from tilewright.schedules.tiles.formula import evaluate
+from tilewright.schedules.tiles.loops import Tile, nested, tiles
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.transfer import Writer
+
+# Beyond this many nodes (a tanh, say), one copy of the formula for each of a tile's 16 to 24
+# vectors would be most of the kernel's code, and a loop's overhead is small beside it.
+MAX_UNROLLED_NODES = 28
+
+Totals = Sequence[tuple[Lanes, ir.Expr]]
+
+
+def write(site: Site, writer: Writer, stage: Stage, totals: Totals, is_seeded: bool) -> None:
+    """Gives the writer each vector's result. A stage without a reduction has None for totals."""
+    for lanes, total in totals:
+
+        def leaf(term: Term, lanes: Lanes = lanes, total: ir.Expr = total) -> ir.Expr:
+            if term.op == "read":
+                return site.read(term.value, lanes)
+            return _positions(site, term.value, lanes) if term.op == "axis" else total
+
+        known = {stage.seed: total} if is_seeded and stage.seed else {}
+        value = evaluate(site.nest, stage.value, leaf, known)
+        writer.write(site.elements(stage.output, lanes), value)
+
+
+def finish(
+    site: Site, stage: Stage, totals: Totals, is_seeded: bool, across: Sequence[Axis] = ()
+) -> None:
+    """Stores a tile's results.
+
+    `is_seeded` says that the totals were started from the read in `Stage.seed`. A long formula is
+    built once, in loops over the axes `across`, along which the vectors must repeat.
+    """
+    if across and len(stage.value.nodes()) > MAX_UNROLLED_NODES:
+        _finish_in_loops(site, stage, totals, is_seeded, across)
+        return
+    writer = Writer(site.nest)
+    write(site, writer, stage, totals, is_seeded)
+    writer.flush()
+
+
+def _finish_in_loops(
+    site: Site, stage: Stage, totals: Totals, is_seeded: bool, across: Sequence[Axis]
+) -> None:
+    nest, dialect = site.nest, site.nest.dialect
+    groups = defaultdict(list)
+    for lanes, total in totals:
+        groups[tuple((lanes[0] or {}).get(axis, 0) for axis in across)].append((lanes, total))
+    first = groups[min(groups)]
+    width = max(len(lanes) for lanes, _ in first)
+    parked = nest.allocate(element_type(first[0][1]), len(totals) * width)
+    for i, (lanes, total) in enumerate(pair for key in sorted(groups) for pair in groups[key]):
+        nest.emit(dialect.store(nest, parked, nest.index(i * width), broadcast(total, len(lanes))))
+    steps = [Axis(axis.name, site.origin[axis].size) for axis in across]
+    for step in nested(steps, lambda axis: tiles(nest, axis, 1)):
+        moved = {}
+        for axis, distance in zip(across, step.values(), strict=True):
+            tile = site.origin[axis]
+            reach = tile.range[0], tile.range[1] + tile.size - 1
+            moved[axis] = Tile(tile.start + distance.start, range=reach)
+        group = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
+        vectors = []
+        for i, (lanes, _) in enumerate(first):
+            index = nest.index((group * len(first) + i) * width)
+            vectors.append((lanes, nest.bind(dialect.load(nest, parked, index, len(lanes)))))
+        finish(site.at(moved), stage, vectors, is_seeded)
+
+
+def _positions(site: Site, axis: Axis, lanes: Lanes) -> ir.Expr:
+    nest, distances = site.nest, [(point or {}).get(axis, 0) for point in lanes]
+    values = {d: nest.index(nest.bind(site.position(axis, {axis: d}))) for d in set(distances)}
+    if len(values) == 1:
+        return values[distances[0]]
+    return nest.pick([(values[distance], 0) for distance in distances])

@@ -1,0 +1,52 @@
+"""Arithmetic on sizes and positions, which are never negative, folded when they are known."""
+
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis.access import Int
+
+Condition = bool | ir.Expr
+
+
+def divide(a: Int, b: Int) -> Int:
+    return a // b if isinstance(a, int) and isinstance(b, int) else tirx.truncdiv(a, b)
+
+
+def remainder(a: Int, b: Int) -> Int:
+    if isinstance(b, int) and (isinstance(a, int) or b == 1):
+        return a % b if isinstance(a, int) else 0
+    return tirx.truncmod(a, b)
+
+
+def ceil_divide(a: Int, b: int) -> Int:
+    return divide(a + (b - 1), b)
+
+
+def round_up(a: Int, b: int) -> Int:
+    return ceil_divide(a, b) * b
+
+
+def smaller(a: Int, b: Int) -> Int:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.min(a, b)
+
+
+def larger(a: Int, b: Int) -> Int:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.max(a, b)
+
+
+def all_of(conditions: Iterable[Condition]) -> Condition:
+    open_ones = [condition for condition in conditions if condition is not True]
+    if any(condition is False for condition in open_ones):
+        return False
+    return reduce(tirx.And, open_ones) if open_ones else True
+
+
+def itemsize(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()

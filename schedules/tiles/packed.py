@@ -1,0 +1,36 @@
+"""Addresses the blocks of a matrix that is packed in one of ACL's layouts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilewright.ops.packing import Packing
+from tilewright.schedules.analysis.access import Int, Memory
+from tilewright.schedules.tiles.integers import divide, remainder
+from tilewright.schedules.tiles.patch import Element, Row
+
+Block = Callable[[int, int], Element | None]
+"""The element of a matrix at (line, depth) from a block's corner, if there is one."""
+
+
+@dataclass(frozen=True)
+class PackedMatrix:
+    memory: Memory
+    packing: Packing
+    start: Int = 0
+
+    def block(self, line: Int, depth: Int, is_whole_tile: bool = True) -> Block:
+        """The block at a multiple of k0 and, if `is_whole_tile`, at a multiple of p0."""
+        packing = self.packing
+        tile, within = divide(line, packing.p0), 0 if is_whole_tile else remainder(line, packing.p0)
+        column = packing.column(
+            divide(depth, packing.k0), remainder(tile, packing.group), within, 0
+        )
+        row = Row(
+            self.memory, self.start + divide(tile, packing.group) * packing.row_length + column
+        )
+
+        def element(p: int, k: int) -> Element | None:
+            is_inside = p < packing.p0 and k < packing.k0
+            return Element(row, packing.column(0, 0, p, k)) if is_inside else None
+
+        return element

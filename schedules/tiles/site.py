@@ -1,0 +1,68 @@
+"""A tile's view of memory: which elements its lanes stand for, and readers of them."""
+
+from collections.abc import Callable, Sequence
+
+from tvm import ir
+
+from tilewright.schedules.analysis.access import Access, Axis, Int
+from tilewright.schedules.tiles.integers import divide, remainder
+from tilewright.schedules.tiles.loops import Origin, Tile
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.patch import Element, Patch, Point
+from tilewright.schedules.tiles.transfer import Reader
+
+Lanes = Sequence[Point | None]
+"""The point that each lane of a vector stands for. None is a lane to spare."""
+
+
+class Site:
+    """Use a site's readers only in the scope that it was made in.
+
+    `wrapped` may name an outer and an inner axis, where the tile's positions along the inner one
+    run on into the next step of the outer one, as pixels do from one row to the next.
+    """
+
+    def __init__(self, nest: Nest, origin: Origin, wrapped: Sequence[Axis] = ()) -> None:
+        self.nest, self.origin = nest, origin
+        self._wrapped = wrapped if len(wrapped) == 2 else ()
+        self._patches: dict[tuple[Access, int | None], Patch] = {}
+        self._readers: dict[Access, Reader] = {}
+
+    def at(self, origin: Origin) -> "Site":
+        """A new site, moved along some axes."""
+        return Site(self.nest, {**self.origin, **origin}, self._wrapped)
+
+    def element(self, access: Access, point: Point) -> Element | None:
+        origin, row = self.origin, None
+        if self._wrapped and not access.is_flat(*self._wrapped):
+            inner = self._wrapped[1]
+            row, point = point.get(inner, 0), {**point, inner: 0}
+        if (access, row) not in self._patches:
+            origin = origin if row is None else {**origin, **self._unwrap(row)}
+            self._patches[access, row] = Patch(access, origin, self.nest.dialect.index_dtype)
+        return self._patches[access, row].element(point)
+
+    def elements(self, access: Access, lanes: Lanes) -> list[Element | None]:
+        return [None if point is None else self.element(access, point) for point in lanes]
+
+    def reader(
+        self, access: Access, convert: Callable[[ir.Expr], ir.Expr] = lambda value: value
+    ) -> Reader:
+        """The access's reader. The first call sets its `convert`."""
+        if access not in self._readers:
+            self._readers[access] = Reader(self.nest, access.memory.dtype, access.fill, convert)
+        return self._readers[access]
+
+    def read(self, access: Access, lanes: Lanes) -> ir.Expr:
+        return self.reader(access).vector(self.elements(access, lanes))
+
+    def position(self, axis: Axis, point: Point) -> Int:
+        return (self.origin[axis].start if axis in self.origin else 0) + point.get(axis, 0)
+
+    def _unwrap(self, distance: int) -> Origin:
+        outer, inner = self._wrapped
+        flat = self.origin[inner].start + distance
+        return {
+            outer: Tile(divide(flat, inner.extent), range=outer.range),
+            inner: Tile(remainder(flat, inner.extent), range=inner.range),
+        }

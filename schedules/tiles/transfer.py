@@ -1,0 +1,134 @@
+"""Moves any set of elements between memory and vectors, in as few contiguous runs as it can."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from tvm import ir, tirx
+
+from tilewright.schedules.tiles.dialect import Lane, broadcast, element_type, lane_count
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.patch import Element, Row
+
+# A load may pass over up to 3 unwanted elements: beyond a stride of 4, shuffling the wanted ones
+# together costs more than loading each into its lane.
+MAX_STRIDE = 4
+
+Run = tuple[Row, int, int]
+"""A row, a first column and a length."""
+
+
+def runs(elements: Iterable[Element], width: int, max_stride: int = 1) -> Iterator[Run]:
+    """Covers elements with runs of at most `width`, touching nothing before or after them."""
+    rows: dict[Row, set[int]] = defaultdict(set)
+    for row, column in elements:
+        rows[row].add(column)
+    for row, unordered in rows.items():
+        columns = sorted(unordered)
+        first = columns[0]
+        for column, following in zip(columns, [*columns[1:], None], strict=True):
+            if following is None or following - column > max_stride:
+                yield from _split(row, first, column + 1, width, overlap=max_stride > 1)
+                first = following or 0
+
+
+def _split(row: Row, first: int, stop: int, width: int, overlap: bool) -> Iterator[Run]:
+    """Runs have lengths that are powers of two. Loads may overlap, to need fewer of them."""
+    start = first
+    while start < stop:
+        length = min(width, 1 << (stop - start).bit_length() - 1)
+        if overlap and length < min(width, stop - start) and stop - 2 * length >= first:
+            start, length = stop - 2 * length, 2 * length
+        yield row, start, length
+        start += length
+
+
+class Reader:
+    """Loads vectors, each run once. Use it only in the scope that it was made in.
+
+    `convert` is applied to each run as it is loaded, and to `fill`, which stands in for elements
+    that are missing.
+    """
+
+    def __init__(
+        self,
+        nest: Nest,
+        dtype: str,
+        fill: float = 0,
+        convert: Callable[[ir.Expr], ir.Expr] = lambda value: value,
+    ) -> None:
+        self._nest, self._dtype, self._fill, self._convert = nest, dtype, fill, convert
+        self._width = nest.dialect.max_lanes(dtype)
+        self._runs: dict[Run, ir.Expr] = {}
+        self._bases: dict[Row, ir.Expr] = {}
+        self._vectors: dict[tuple[Element | None, ...], ir.Expr] = {}
+        self._preloaded: dict[Element, Lane] = {}
+
+    def preload(self, elements: Iterable[Element | None], width: int | None = None) -> None:
+        """Loads a block the way it lies in memory, for `vector` to pick lanes from."""
+        self._preloaded |= self._cover(elements, width or self._width)
+
+    def vector(self, elements: Sequence[Element | None]) -> ir.Expr:
+        key = tuple(elements)
+        if key not in self._vectors:
+            lanes = self._cover((e for e in elements if e not in self._preloaded), self._width)
+            fill = (self._filler(), 0) if None in elements else None
+            picked = [fill if e is None else lanes.get(e) or self._preloaded[e] for e in elements]
+            self._vectors[key] = self._nest.pick([lane for lane in picked if lane])
+        return self._vectors[key]
+
+    def _filler(self) -> ir.Expr:
+        return self._nest.bind(self._convert(self._nest.dialect.constant(self._fill, self._dtype)))
+
+    def _cover(self, elements: Iterable[Element | None], width: int) -> dict[Element, Lane]:
+        lanes: dict[Element, Lane] = {}
+        for run in runs(filter(None, elements), width, MAX_STRIDE if width > 1 else 1):
+            row, first, length = run
+            if run not in self._runs:
+                self._runs[run] = self._load(*run)
+            for lane in range(length):
+                lanes.setdefault(Element(row, first + lane), (self._runs[run], lane))
+        return lanes
+
+    def _load(self, row: Row, first: int, length: int) -> ir.Expr:
+        nest = self._nest
+        if row not in self._bases:
+            self._bases[row] = nest.bind(row.base + row.memory.offset)
+        value = nest.dialect.load(nest, row.memory, nest.index(self._bases[row] + first), length)
+        if row.condition is not True:
+            fill = broadcast(nest.dialect.constant(self._fill, element_type(value)), length)
+            value = tirx.if_then_else(row.condition, value, fill)
+        return nest.bind(self._convert(nest.bind(value)))
+
+
+class Writer:
+    """Stores vectors. Lanes that are apart in memory wait for `flush` to gather them into runs."""
+
+    def __init__(self, nest: Nest) -> None:
+        self._nest = nest
+        self._waiting: dict[Element, Lane] = {}
+        self._bases: dict[Row, ir.Expr] = {}
+
+    def write(self, elements: Sequence[Element | None], value: ir.Expr) -> None:
+        is_scalar = lane_count(value) == 1
+        lanes = {e: (value, 0 if is_scalar else i) for i, e in enumerate(elements) if e}
+        if len(lanes) > 1 and len(list(runs(lanes, len(lanes)))) == 1:
+            self._store(lanes)
+        else:
+            self._waiting |= lanes
+
+    def flush(self) -> None:
+        self._store(self._waiting)
+        self._waiting = {}
+
+    def _store(self, lanes: dict[Element, Lane]) -> None:
+        nest = self._nest
+        if not lanes:
+            return
+        width = nest.dialect.max_lanes(next(iter(lanes)).row.memory.dtype)
+        for row, first, length in runs(lanes, width):
+            if row not in self._bases:
+                self._bases[row] = nest.bind(row.base + row.memory.offset)
+            value = nest.pick([lanes[Element(row, first + lane)] for lane in range(length)])
+            index = nest.index(self._bases[row] + first)
+            with nest.when(row.condition):
+                nest.emit(nest.dialect.store(nest, row.memory, index, value))
