@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -116,9 +117,10 @@ def _kind(schema: Schema, definitions: Schema) -> str:
             each = [_accepted(item, definitions) for item in items]
             low, high = schema.get("minItems", 0), schema.get("maxItems")
             count = low if low == high else f"{low} to {high}" if high else f"{low} or more"
-            if len(set(each)) == 1:
+            runs = [phrase for phrase, _ in groupby(each)]
+            if len(runs) == 1:
                 return f"a list of {count} values, each {each[0]}"
-            return f"a list of {count} values [{'; '.join(each)}]"
+            return f"a list of {count} values: first {'; then '.join(runs)}"
         case "object":
             return f"a table with the keys {', '.join(schema.get('properties', {}))}"
     return "any value"
@@ -131,4 +133,5 @@ def _bounds(schema: Schema) -> str:
         "maximum": "up to",
         "exclusiveMaximum": "below",
     }
-    return "".join(f" {word} {schema[key]}" for key, word in words.items() if key in schema)
+    style = ".0f" if schema["type"] == "integer" else ".3g"
+    return "".join(f" {word} {schema[key]:{style}}" for key, word in words.items() if key in schema)

@@ -29,7 +29,8 @@ k = 17
 """
 FC = "fc [bold]"
 FOREIGN = "aarch64" if host_cpu().arch == "x86_64" else "x86-64"
-COMMAND = [sys.executable, "-c", "from tilewright.cli import main; main()"]
+SMALL_BATCHES = "from tilewright.tuning import tuner; tuner._BATCH = 2"
+COMMAND = [sys.executable, "-c", f"{SMALL_BATCHES}; from tilewright.cli import main; main()"]
 
 
 @pytest.fixture

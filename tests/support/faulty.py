@@ -24,7 +24,7 @@ FAULTS = {
     "writes_after_y": "y[(m - 1) * ldy + N] = 0;",
     "reads_scratch": "sum += scratch[0] * 1e-30f;",
     "overruns_scratch": "scratch[16] = 0;",
-    "oversteps_window": "if (i + 1 == end0 && end0 < m) y[end0*ldy + j] = dot(a + end0*lda, b + j);",
+    "oversteps_window": "if (end0 < m) y[end0 * ldy + j] = dot(a + end0 * lda, b + j);",
     "depends_on_window": "if (begin0 > 0) sum *= 1.0000002f;",
     "packs_wrongly": "",
     "traps": "__builtin_trap();",
