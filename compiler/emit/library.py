@@ -67,7 +67,7 @@ class _Emitter:
         release = version("tilewright")
         messages = (check.message for entry in entries for check in entry.compiled.checks)
         records = tuple(map(_record, entries))
-        digest = sha256(Manifest(p, "", target, records).to_json({}) + release.encode())
+        digest = sha256(release.encode())
         for code in owners:
             digest.update(code)
         self.manifest = Manifest(p, digest.hexdigest()[:16], target, records)

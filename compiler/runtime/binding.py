@@ -60,7 +60,7 @@ class Binding:
             except (OSError, AttributeError) as error:
                 reason = str(error).split(".  Additionally")[0].replace(str(alias), str(path))
                 raise Error(reason) from None
-        if fingerprint != str(manifest.fingerprint).encode():
+        if fingerprint != manifest.fingerprint.encode():
             raise Error(f"{path} is not from the same build as its manifest; build it again")
 
     def function(self, name: str) -> Callable[..., Any]:

@@ -1,7 +1,10 @@
 """Runs kernels for another CPU, through the measuring program under QEMU."""
 
+import shutil
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +12,29 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.runtime.kernel import Packed, Sizes
-from tilewright.runtime.manifest import KernelRecord, Manifest, read_manifest
+from tilewright.runtime.manifest import MANIFEST, KernelRecord, Manifest
 
 if TYPE_CHECKING:
     from tilewright.measure.emulate import Emulator
 
 
 class EmulatedLibrary:
-    """Needs nothing until a kernel is called."""
+    """Needs no emulator until a kernel is called."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder, self._manifest = folder, manifest
+        self._folder, self._target = folder, manifest.target
         self._lock = Lock()
         self._emulator: Emulator | None = None
+        # Copied now, so that a later build into the folder cannot change what runs.
+        self._copy = Path(mkdtemp(prefix="tilewright-"))
+        weakref.finalize(self, shutil.rmtree, self._copy, ignore_errors=True)
+        names = MANIFEST, f"include/{manifest.name}.h", f"lib/lib{manifest.name}.a"
+        try:
+            for name in names:
+                (self._copy / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(folder / name, self._copy / name)
+        except OSError as error:
+            raise Error(f"cannot load {error.filename}: {error.strerror}") from None
 
     def run(
         self, name: str, sizes: dict[str, int], inputs: list[np.ndarray], packed: bool
@@ -34,15 +47,13 @@ class EmulatedLibrary:
     def _start(self) -> "Emulator":
         from tilewright.measure.emulate import Emulator
 
-        target = self._manifest.target
+        target = self._target
         if target.gpu:
             raise Error(
                 f"{self._folder} drives OpenCL from {target.cpu.arch} Linux, which this machine is "
                 "not; to call it here, build it without `host`"
             )
-        if read_manifest(self._folder) != self._manifest:
-            raise Error(f"{self._folder} has been built again since it was loaded; load it again")
-        return Emulator(self._folder)
+        return Emulator(self._copy)
 
 
 class EmulatedRunner:

@@ -40,14 +40,21 @@ class KernelRecord:
 class Manifest:
     name: str
     """The stem of the library's files, and the prefix of its symbols."""
-    fingerprint: str
+    code_hash: str
+    """Of the kernels' code and the version of Tilewright that wrapped it."""
     target: Target
     kernels: tuple[KernelRecord, ...]
+
+    @property
+    def fingerprint(self) -> str:
+        """The library holds this too, so a manifest that does not describe it is found out."""
+        return sha256(json.dumps(asdict(self), default=sorted).encode()).hexdigest()[:16]
 
     def to_json(self, files: Mapping[str, bytes]) -> bytes:
         """Lists `files` by hash, so that the next build knows which are its own to replace."""
         hashes = {path: sha256(content).hexdigest() for path, content in sorted(files.items())}
-        document = {"format": FORMAT, "version": VERSION, **asdict(self), "files": hashes}
+        head = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
+        document = head | asdict(self) | {"files": hashes}
         return json.dumps(document, indent=1, default=sorted).encode() + b"\n"
 
 
@@ -78,7 +85,7 @@ def read_manifest(folder: Path) -> Manifest:
         kernels = tuple(map(_kernel, document["kernels"]))
         if not (document["name"].isidentifier() and document["name"].isascii()):
             raise ValueError("the name is not a C identifier")
-        return Manifest(document["name"], document["fingerprint"], target, kernels)
+        return Manifest(document["name"], document["code_hash"], target, kernels)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise Error(f"{folder / MANIFEST} is damaged: {error!r}") from None
 

@@ -104,8 +104,8 @@ def _object(prefix, target):
         return source.with_suffix(".o").read_bytes()
 
 
-def build(out, target="host", library="hand", entries=None):
-    resolved = resolve_target(target)
+def build(out, target="host", library="hand", entries=None, host=None):
+    resolved = resolve_target(target, host)
     entries = entries or [entry(library, resolved)]
     publish(library_files(library, resolved, entries, Toolchain(resolved.cpu)), out)
     return out

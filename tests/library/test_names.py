@@ -1,0 +1,54 @@
+"""Users' names stay text, or are refused."""
+
+from dataclasses import replace
+
+import pytest
+from support import handmade
+from support.cprograms import STRICT, run
+
+import tilewright
+from tilewright.emit.names import kernel_identifiers, library_identifier, size_fields
+from tilewright.targets import resolve_target
+
+AWKWARD = ['a "b" \\', "*/ c /*", "d\ne??/", "../../f", "int", "größe", "9", "${g};`h`", "split"]
+
+
+@pytest.mark.parametrize("target", ["host", "opencl"])
+def test_awkward_names_stay_text(tmp_path, target):
+    name, resolved = '../my "net" */', resolve_target(target)
+    shared = handmade.entry(name, resolved)
+    entries = [replace(shared, node=replace(shared.node, name=kernel)) for kernel in AWKWARD]
+    library = handmade.build(tmp_path / "a b;$(c)/out", target, name, entries)
+    assert [path.name for path in tmp_path.iterdir()] == ["a b;$(c)"]
+    assert list(tilewright.load(library)) == AWKWARD
+
+    program = tmp_path / "names.c"
+    program.write_text(
+        '#include <stdio.h>\n#include "my_net.h"\nint main(void) {'
+        '  for (int i = 0; my_net_kernel_at(i); i++) printf("%s|", my_net_kernel_at(i)->name); }\n'
+    )
+    inputs = [
+        "-I",
+        library / "include",
+        program,
+        library / "src/my_net.c",
+        library / "lib/libmy_net.a",
+    ]
+    run("gcc", "-std=c99", *STRICT, "-O0", *inputs, "-o", tmp_path / "names")
+    assert run(tmp_path / "names").decode().split("|")[:-1] == AWKWARD
+
+
+def test_names_that_collide_or_vanish_are_refused():
+    with pytest.raises(tilewright.Error, match=r"'a-b' and 'a\.b' would both be a_b"):
+        kernel_identifiers(["a-b", "c", "a.b"])
+    with pytest.raises(tilewright.Error, match="library name '模型' cannot be written in C"):
+        library_identifier("模型")
+
+
+def test_a_library_shadows_no_system_header():
+    names = ["math", "CL", "3d", "my-model.v2"]
+    assert list(map(library_identifier, names)) == ["tw_math", "tw_CL", "tw_3d", "my_model_v2"]
+
+
+def test_sizes_get_free_member_names():
+    assert size_fields(["b", "b_", "new", "rows"], {"b"}) == ["b__", "b_", "new_", "rows"]
