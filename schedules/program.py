@@ -17,6 +17,8 @@ class Function:
     groups: Int = 1
     group_size: int = 1
     local_bytes: int = 0
+    tables: tuple[Memory, ...] = ()
+    """The constants that it reads, which lowering embeds."""
     overrides: Mapping[str, Int | str] = field(default_factory=dict)
     """What this call passes in place of some of those variables."""
 

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import tvm
 from tvm import tirx
 
@@ -38,7 +39,9 @@ def _target(cpu: Cpu) -> tvm.target.Target:
     )
 
 
-def assembly(functions: Mapping[str, tirx.PrimFunc], cpu: Cpu) -> str:
+def assembly(
+    functions: Mapping[str, tirx.PrimFunc], tables: Mapping[str, np.ndarray], cpu: Cpu
+) -> str:
     target = _target(cpu)
     attributes = {"target": target, "tirx.noalias": True}
     module = tvm.IRModule(
@@ -46,7 +49,7 @@ def assembly(functions: Mapping[str, tirx.PrimFunc], cpu: Cpu) -> str:
     )
     module = tirx.transform.LowerIntrin()(module)
     optimised = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
-    return _parse(_tidy(optimised, cpu)).inspect_source("s")
+    return _parse(_embed(_tidy(optimised, cpu), tables)).inspect_source("s")
 
 
 def assemble(text: str, cpu: Cpu) -> bytes:
@@ -95,6 +98,17 @@ def _tidy(module: str, cpu: Cpu) -> str:
     module = re.sub(r"^(!\d+) = (?:distinct )?!DI.*$", r"\1 = !{}", module, flags=re.M)
     width = f'"min-legal-vector-width"="{cpu.vector_bytes * 8}"'
     return module.replace('"target-cpu"=', f'"tune-cpu"="{cpu.tune}" {width} "target-cpu"=')
+
+
+def _embed(module: str, tables: Mapping[str, np.ndarray]) -> str:
+    """Turns each call of `table_NAME()` into the address of a private constant."""
+    call = r"(?:tail )?call ptr (@table_\w+)\(\)(?: #\d+)?"
+    module = re.sub(r"^declare .*@table_.*\n", "", module, flags=re.M)
+    lines = [re.sub(call, r"getelementptr i8, ptr \1, i64 0", module)]
+    for name, values in tables.items():
+        text = "\\" + values.tobytes().hex("\\")
+        lines.append(f'@table_{name} = private constant [{values.nbytes} x i8] c"{text}", align 16')
+    return "\n".join(lines)
 
 
 def _parse(module: str) -> tvm.runtime.Module:

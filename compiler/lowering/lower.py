@@ -65,7 +65,10 @@ def _named(program: Program, prefix: str) -> dict[str, tirx.PrimFunc]:
 
 def _generate(program: Program, target: Target, prefix: str) -> str:
     functions = _named(program, prefix)
-    return opencl.source(functions) if target.gpu else llvm.assembly(functions, target.cpu)
+    tables = {m.name: m.table for f in program.functions() for m in f.tables if m.table is not None}
+    if target.gpu:
+        return opencl.source(functions, tables)
+    return llvm.assembly(functions, tables, target.cpu)
 
 
 def _call(function: Function, prefix: str) -> Call:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import tvm
 from tvm import tirx
 
 _DEVICE_KERNEL = 2  # TVM's calling convention for a function that a host launches
 
 
-def source(functions: Mapping[str, tirx.PrimFunc]) -> str:
+def source(functions: Mapping[str, tirx.PrimFunc], tables: Mapping[str, np.ndarray]) -> str:
     target = tvm.target.Target({"kind": "opencl"})
     attributes = {"target": target, "tirx.noalias": True, "calling_conv": _DEVICE_KERNEL}
     module = tvm.IRModule(

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from tvm import ir
-
-Index = int | ir.Expr
+from tilewright.ops.stages import Index
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from tvm import ir
 
-Int = int | ir.Expr
+Int: TypeAlias = int | ir.Expr
 """An integer known now, or only at run time."""
 
 Range = tuple[float, float]

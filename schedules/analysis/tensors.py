@@ -7,6 +7,7 @@ from math import prod
 from tvm import ir, te
 
 from tilewright.graph import Node, Size
+from tilewright.ops.stages import table
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
 
 
@@ -56,8 +57,7 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
         placeholder = te.placeholder(shape, tensor.dtype, name)
         memory = Memory(name, tensor.dtype, offset)
         bound[name] = BoundTensor(placeholder, memory, shape, strides, tensor.on_host)
-    for name, table in operator.tables().items():
-        placeholder = te.placeholder(table.shape, table.dtype.name, name)
-        memory = Memory(name, table.dtype.name, table=table)
-        bound[name] = BoundTensor(placeholder, memory, table.shape, (1,))
+    for name, values in operator.tables().items():
+        memory = Memory(name, values.dtype.name, table=values)
+        bound[name] = BoundTensor(table(name, values), memory, values.shape, (1,))
     return bound

@@ -64,6 +64,10 @@ class Dialect(ABC):
         run = self._run(index, lane_count(value))
         return tirx.BufferStore(nest.buffer(memory), self.cast(value, memory.dtype), [run])
 
+    def table_address(self, table: Memory, kind: ir.PointerType) -> ir.Expr:
+        """TIR has no constant arrays: this calls `table_NAME()`, which lowering replaces."""
+        return ir.Call("tirx.call_pure_extern", [ir.StringImm(f"table_{table.name}")], ret_ty=kind)
+
     def _run(self, start: ir.Expr, lanes: int) -> ir.Expr:
         return start if lanes == 1 else tirx.Ramp(start, tirx.const(1, self.index_dtype), lanes)
 

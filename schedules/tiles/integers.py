@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis.access import Int
 
-Condition = bool | ir.Expr
+Condition: TypeAlias = bool | ir.Expr
 
 
 def divide(a: Int, b: Int) -> Int:

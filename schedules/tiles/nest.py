@@ -119,7 +119,11 @@ class Nest:
         if key not in self._buffers:
             if memory not in self._pointers:
                 kind = ir.PointerType(ir.PrimType(memory.dtype), "global")
-                self._pointers[memory] = self._parameters[memory] = ir.Var(f"{memory.name}_", kind)
+                if memory.table is None:
+                    self._parameters[memory] = ir.Var(f"{memory.name}_", kind)
+                    self._pointers[memory] = self._parameters[memory]
+                else:
+                    self._pointers[memory] = self.dialect.table_address(memory, kind)
             self._declarations.append(self._declare(*key))
         return self._buffers[key]
 
@@ -154,6 +158,7 @@ class Nest:
             groups,
             group_size,
             self._local_bytes,
+            tuple(memory for memory in self._pointers if memory.table is not None),
         )
 
     def _declare(self, memory: Memory, dtype: str) -> tirx.Stmt:
