@@ -24,11 +24,17 @@ static void *allocate(size_t bytes) {
   return memory;
 }
 
+static size_t bytes_of(const bench_tensor *tensor) {
+  bench_tensor_info info;
+  check(bench_describe(kernel, &call, tensor->name, &info));
+  return (size_t)(info.max_offset + 1) * tensor->element_bytes;
+}
+
 static void transfer(const bench_tensor *tensor, const void *data, int is_output) {
   char name[128];
   snprintf(name, sizeof name, "%s.bin", tensor->name);
   FILE *file = fopen(name, is_output ? "wb" : "rb");
-  size_t bytes = (size_t)tensor->elements * tensor->element_bytes;
+  size_t bytes = bytes_of(tensor);
   if (!file || !(is_output ? fwrite(data, bytes, 1, file) : fread((void *)data, bytes, 1, file)) ||
       fclose(file))
     fail(name);
@@ -42,13 +48,14 @@ int main(int argc, char **argv) {
   if (argc != 3 || chdir(argv[1])) fail("usage: driver FOLDER packed|plain");
   kernel = bench_kernel_at(0);
   int output = kernel->tensor_count - 1;
-  bench_operand *operands = allocate(kernel->tensor_count * sizeof *operands);
+  bench_operand *operands = calloc(kernel->tensor_count, sizeof *operands);
+  if (!operands) fail("out of memory");
+  call.operands = operands;
   for (int i = 0; i <= output; i++) {
     const bench_tensor *tensor = &kernel->tensors[i];
-    operands[i] = (bench_operand){allocate((size_t)tensor->elements * tensor->element_bytes), NULL};
+    operands[i].data = allocate(bytes_of(tensor));
     if (i != output) transfer(tensor, operands[i].data, 0);
   }
-  call.operands = operands;
   check(bench_supported());
   if (!strcmp(argv[2], "packed")) {
     size_t bytes;

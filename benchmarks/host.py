@@ -17,7 +17,7 @@ from benchmarks.ours import HERE, KERNEL, Driver, describe_origins
 from benchmarks.peers import Declined, litert, ort
 from benchmarks.peers.packages import output_of
 from benchmarks.progress import each
-from benchmarks.rounds import Sampler, fastest, in_program, in_python
+from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python
 from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, microseconds
 from tilewright.measure.device import Device, identify
 from tilewright.targets import host_cpu, resolve_target
@@ -43,7 +43,7 @@ def run(cases: Sequence[Case], records: Path | None) -> Report:
 class _Race:
     def __init__(self, folder: Path, programs: ExitStack, records: Path | None) -> None:
         self._folder, self._records = folder, records
-        self._empty_calls = {peer.NAME: in_python(peer.prepare(SMALLEST).run) for peer in PEERS}
+        self._empty_calls = {peer.NAME: [in_python(peer.prepare(SMALLEST).run)] for peer in PEERS}
         self._peak, self._peak_multiply_adds = _peak(folder, programs)
         self.origins: list[str] = []
 
@@ -52,25 +52,22 @@ class _Race:
         kernel = tilewright.load(driver.library)[KERNEL]
         call = partial(kernel, *SMALLEST.inputs, out=kernel(*SMALLEST.inputs))
         with in_program(driver.command()) as from_c:
-            ours = {"Tilewright from C": from_c, "Tilewright from Python": in_python(call)}
+            ours = {"Tilewright from C": [from_c], "Tilewright from Python": [in_python(call)]}
             return fastest(ours | self._empty_calls)
 
     def row(self, case: Case) -> Row:
         outcomes: dict[str, Outcome] = {}
         methods: dict[str, str] = {}
-        source = np.ones(case.bytes // 2, np.uint8)
-        samplers = {
-            "peak": self._peak,
-            "copy": in_python(partial(np.copyto, np.empty_like(source), source)),
-        }
+        samplers = {"peak": [self._peak], "copy": [_copy(case.bytes) for _ in range(INSTANCES)]}
         for peer in PEERS:
             try:
-                prepared = peer.prepare(case)
+                instances = [peer.prepare(case) for _ in range(INSTANCES)]
             except Declined as reason:
                 outcomes[peer.NAME] = reason
                 continue
-            if case.accepts(prepared.output, from_peer=True):
-                samplers[peer.NAME], methods[peer.NAME] = in_python(prepared.run), prepared.method
+            if case.accepts(instances[0].output, from_peer=True):
+                methods[peer.NAME] = instances[0].method
+                samplers[peer.NAME] = [in_python(instance.run) for instance in instances]
                 samplers[f"empty {peer.NAME}"] = self._empty_calls[peer.NAME]
             else:
                 outcomes[peer.NAME] = WRONG
@@ -92,15 +89,21 @@ class _Race:
             {"With plain weights": microseconds(seconds["plain"]) if "plain" in seconds else "-"},
         )
 
-    def _ours(self, case: Case, programs: ExitStack) -> dict[str, Sampler]:
+    def _ours(self, case: Case, programs: ExitStack) -> dict[str, list[Sampler]]:
         driver = Driver(case, "host", self._folder, self._records)
         self.origins.append(driver.origin)
         samplers = {}
         for name in ["ours", *["plain"] * packs_weights(case.operator)]:
-            samplers[name] = programs.enter_context(in_program(driver.command(name == "plain")))
+            command = driver.command(plain=name == "plain")
+            samplers[name] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
             if not case.accepts(driver.output()):
                 raise tilewright.Error(WRONG.reason)
         return samplers
+
+
+def _copy(traffic: int) -> Sampler:
+    source = np.ones(traffic // 2, np.uint8)
+    return in_python(partial(np.copyto, np.empty_like(source), source))
 
 
 def _peak(folder: Path, programs: ExitStack) -> tuple[Sampler, int]:

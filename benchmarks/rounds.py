@@ -12,17 +12,23 @@ from tilewright import Error
 
 ROUNDS = 40
 SAMPLE_SECONDS = 0.005
+INSTANCES = 4
+"""Where an instance's tensors happen to lie in memory can cost it 20% for as long as it lives."""
 
 Sampler = Callable[[int], float]
 """Gives the seconds that so many runs take."""
 
 
-def fastest(samplers: Mapping[str, Sampler]) -> dict[str, float]:
-    """Each one's seconds for a run, in its best round: other work only ever adds time."""
-    counts = {name: _calibrate(sampler) for name, sampler in samplers.items()}
-    seconds = dict.fromkeys(samplers, inf)
-    for _ in range(ROUNDS):
-        for name, sampler in samplers.items():
+def fastest(sides: Mapping[str, Sequence[Sampler]]) -> dict[str, float]:
+    """Each side's seconds for a run, in its best round: other work only ever adds time.
+
+    A side's instances take the rounds in turn.
+    """
+    counts = {name: _calibrate(instances[0]) for name, instances in sides.items()}
+    seconds = dict.fromkeys(sides, inf)
+    for turn in range(ROUNDS):
+        for name, instances in sides.items():
+            sampler = instances[turn % len(instances)]
             sampler(1)  # a rival has had the caches
             seconds[name] = min(seconds[name], sampler(counts[name]) / counts[name])
     return seconds
