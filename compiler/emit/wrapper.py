@@ -174,6 +174,7 @@ class Wrapper:
     @property
     def summary(self) -> str:
         keys = self._operator.model_dump(mode="json", exclude_defaults=True)
+        keys |= self._operator.model_dump(mode="json", include={"layout"})
         return ", ".join(f"{key} = {_brief(value)}" for key, value in keys.items())
 
     @property

@@ -1,5 +1,5 @@
 /* The first OpenCL device, through the loader that a library ships. */
-#include "../src/opencl_api.h"
+#include <../src/opencl_api.h> /* beside the include folder */
 
 static cl_device_id device;
 static cl_context context;
