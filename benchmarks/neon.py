@@ -11,7 +11,6 @@ from benchmarks.peers.modelled import Modelled
 from benchmarks.peers.packages import arm_machine
 from benchmarks.progress import each
 from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, figure
-from tilewright import Error
 from tilewright.measure.model import CORE, Region, model_regions
 
 PEERS = (acl, litert)
@@ -40,8 +39,8 @@ def _model_ours(case: Case, records: Path | None, origins: list[str]) -> Modelle
         try:
             driver = Driver(case, f"aarch64:{CORE}", Path(scratch), records)
             (region,) = model_regions(driver.command(), arm_machine())
-        except Error as error:
-            return Failed(str(error))
+        except Exception as error:  # one kernel's fault should not lose a long run
+            return Failed(f"{type(error).__name__}: {error}")
         origins.append(driver.origin)
         output = driver.output()
         return Modelled(region, output) if case.accepts(output) else WRONG
