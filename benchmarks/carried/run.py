@@ -52,7 +52,7 @@ def measure(device: str) -> dict[str, object]:
         for peer in peers:
             try:
                 results[-1][peer.name] = list(peer.results(case))
-            except RuntimeError as error:
+            except Exception as error:  # one peer's fault should not lose the rest
                 results[-1][peer.name] = [{"failure": str(error)}]
     versions = {peer.name: peer.version for peer in peers}
     return {
