@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
+from multiprocessing import current_process
 from pathlib import Path
 
 import loky
@@ -67,8 +68,7 @@ def compile_graph(
     known: dict[object, int] = {}
     places = []
     for node, choice in zip(graph.nodes, choices, strict=True):
-        operator, settings = node.operator, tuple(sorted(choice.config.items()))
-        key = operator.op, operator.model_dump_json(), node.strided, settings
+        key = repr(node.operator), node.strided, tuple(sorted(choice.config.items()))
         places.append(known.setdefault(key, len(jobs)))
         if places[-1] == len(jobs):
             jobs.append((node, target, choice.config, symbol_prefix(graph.name, len(jobs))))
@@ -88,7 +88,7 @@ def compile_graph(
 def _lower_all(jobs: Sequence[_Job]) -> Iterator[tuple[int, CompiledKernel]]:
     """Each job's index and result, as they finish."""
     workers = min(loky.cpu_count(), len(jobs) // _KERNELS_PER_WORKER)
-    if workers < 2:
+    if workers < 2 or current_process().daemon:  # a daemon may not have children
         yield from ((place, lower(*job)) for place, job in enumerate(jobs))
         return
     # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.

@@ -13,6 +13,7 @@ from tilewright.emit.names import kernel_identifiers, library_identifier
 from tilewright.emit.render import render
 from tilewright.emit.toolchain import Toolchain
 from tilewright.emit.wrapper import C_TYPES, Wrapper
+from tilewright.errors import Error
 from tilewright.runtime import abi
 from tilewright.runtime.manifest import MANIFEST, KernelRecord, Manifest
 from tilewright.targets import Target
@@ -27,11 +28,16 @@ def library_files(
     """The whole library, as users get it."""
     emitter = _Emitter(name, target, entries)
     p = emitter.name
-    with TemporaryDirectory(prefix="tilewright-") as temporary:
-        folder = Path(temporary)
-        objects = emitter.build_archive(folder, toolchain)
-        toolchain.link_shared(objects, folder / f"lib/lib{p}.so")
-        binaries = {f"lib/{path.name}": path.read_bytes() for path in sorted(folder.glob("lib/*"))}
+    try:
+        with TemporaryDirectory(prefix="tilewright-") as temporary:
+            folder = Path(temporary)
+            objects = emitter.build_archive(folder, toolchain)
+            toolchain.link_shared(objects, folder / f"lib/lib{p}.so")
+            binaries = {
+                f"lib/{path.name}": path.read_bytes() for path in sorted(folder.glob("lib/*"))
+            }
+    except OSError as error:
+        raise Error(f"cannot compile the library: {error}") from None
     files = emitter.sources | emitter.extras() | binaries
     return files | {MANIFEST: emitter.manifest.to_json(files)}
 

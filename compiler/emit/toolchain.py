@@ -25,6 +25,7 @@ class Toolchain:
     def __init__(self, cpu: Cpu, cc: str | None = None) -> None:
         """`cc` is a command, with any arguments, quoted as in a shell."""
         self._arch = cpu.arch
+        self._converts_halves = cpu.arch == "aarch64" or "f16c" in cpu.features
         self._zig = str(files("ziglang") / "zig")
         self._cc = None if cc is None else _parse_command(cc)
 
@@ -46,8 +47,9 @@ class Toolchain:
 
     def link_shared(self, objects: Sequence[Path], output: Path) -> None:
         options = ["-shared", f"-Wl,-soname,{output.name}", "-Wl,-S", "-Wl,-z,noexecstack"]
-        if not self._cc:  # nothing needs Zig's compiler_rt, which takes 4 s to build on first use
-            options += ["-rtlib=none", "-Wl,-z,defs"]
+        # Zig's compiler_rt takes 4 s to build on first use, and only software float16 needs it.
+        if not self._cc:
+            options += ["-Wl,-z,defs", *(["-rtlib=none"] if self._converts_halves else [])]
         self._link([*self._compiler(), *options], objects, output)
 
     def link_program(

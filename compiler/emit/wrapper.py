@@ -196,8 +196,8 @@ class Wrapper:
 
     @property
     def stack_bytes(self) -> int:
-        """The wrappers' deepest frames take under 1 KB, and a tensor is stored twice in them."""
-        return self.compiled.stack_bytes + 1024 + 32 * len(self.tensors)
+        """The wrappers' deepest frames take under 2 KB, besides their copies of the arguments."""
+        return self.compiled.stack_bytes + 2048 + 32 * len(self.tensors)
 
     @property
     def packing_id(self) -> str:

@@ -1,8 +1,8 @@
 """Opens a library's shared object, and declares the untyped part of its header."""
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import cffi
@@ -41,6 +41,15 @@ int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait
 """
 
 
+_loads = count()
+
+
+def _new_spelling(path: Path) -> str:
+    """dlopen answers a path that it has seen with the code that was there then, not what is now."""
+    steps = "".join(".//" if bit == "1" else "./" for bit in f"{next(_loads):b}")
+    return f"{path.parent}/{steps}{path.name}"
+
+
 class Binding:
     """Keeps the shared object open for as long as it lives."""
 
@@ -50,16 +59,13 @@ class Binding:
         declarations = _COMMON + (_OPENCL if manifest.target.gpu else _CPU)
         self.ffi.cdef(declarations.replace("P_", self._prefix))
         path = folder / "lib" / f"lib{manifest.name}.so"
-        # dlopen answers a path that it has seen with the code that was there then.
-        with TemporaryDirectory(prefix="tilewright-") as temporary:
-            alias = Path(temporary, path.name)
-            alias.symlink_to(path)
-            try:
-                self._library = self.ffi.dlopen(str(alias))
-                fingerprint = self.ffi.string(self.function("fingerprint")())
-            except (OSError, AttributeError) as error:
-                reason = str(error).split(".  Additionally")[0].replace(str(alias), str(path))
-                raise Error(reason) from None
+        spelling = _new_spelling(path)
+        try:
+            self._library = self.ffi.dlopen(spelling)
+            fingerprint = self.ffi.string(self.function("fingerprint")())
+        except (OSError, AttributeError) as error:
+            reason = str(error).split(".  Additionally")[0]  # the rest is about cffi's own search
+            raise Error(reason.replace(spelling, str(path))) from None
         if fingerprint != manifest.fingerprint.encode():
             raise Error(f"{path} is not from the same build as its manifest; build it again")
 

@@ -153,3 +153,9 @@ def test_the_python_page_has_a_script_that_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec((ROOT / "docs/python.md").read_text().split("```python\n")[1].split("```")[0], {})
     assert (tmp_path / "generated/vision/include/vision.h").is_file()
+
+
+def test_float16_links_without_hardware_conversions(tmp_path):
+    source = spec(half={"op": "gemm", "m": 1, "n": 4, "k": 4, "dtype": "float16"})
+    folder = pipeline.build(source, "x86-64", out=tmp_path)
+    assert b"hf2" not in run("readelf", "--dyn-syms", "-W", folder / "lib/libnet.so")
