@@ -5,9 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
-from tilewright.ops.fields import MAX_FLOAT, refuse
+from tilewright.ops.fields import refuse
 
-Scale = Annotated[float, Field(ge=float(np.finfo(np.float32).tiny), le=MAX_FLOAT)]
+# From float32's least normal number, to where the product of two is still a float32.
+Scale = Annotated[float, Field(ge=1.2e-38, le=1e19)]
 
 
 class Encoding(BaseModel):

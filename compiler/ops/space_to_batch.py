@@ -26,7 +26,7 @@ class SpaceToBatch(BlockingOperator):
 
     def check(self) -> None:
         super().check()
-        if self.padding != "valid" and np.any(np.asarray(self.padding, object)):
+        if self.padding not in ("valid", 0, (0, 0, 0, 0)):
             self.require_quant("padding is filled with its zero point", "input")
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
@@ -64,5 +64,7 @@ class SpaceToBatch(BlockingOperator):
             borders = windows.borders(0 if self.padding == "valid" else self.padding)
         zero = self.encoding("input").zero_point
         padded = np.pad(image, [(0, 0), *borders, (0, 0)], constant_values=zero)
-        pieces = [padded[:, sy::by, sx::bx] for sy in range(by) for sx in range(bx)]
-        return numeric.widened(windows.from_nhwc(self, np.concatenate(pieces)))
+        images, height, width, channels = padded.shape
+        cut = padded.reshape(images, height // by, by, width // bx, bx, channels)
+        pieces = np.einsum("nyixjc->ijnyxc", cut)
+        return numeric.widened(windows.from_nhwc(self, pieces.reshape(-1, *pieces.shape[3:])))

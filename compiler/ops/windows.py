@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tilewright.ops.image import ImageOperator
 from tilewright.ops.pooling import PoolingOperator
@@ -38,7 +39,7 @@ def padding(op: SlidingOperator, axis: int, extent: int, span: int) -> list[int]
     return [math.floor(needed / 2), math.ceil(needed / 2)]
 
 
-def reads(starts: range, offset: int, extent: int) -> tuple[slice, slice]:
+def _reads(starts: range, offset: int, extent: int) -> tuple[slice, slice]:
     """Which windows have their element at `offset` inside the image, and where those lie."""
     first = len(range(starts.start + offset, 0, starts.step))
     inside = starts[first : len(range(starts.start + offset, extent, starts.step))]
@@ -65,8 +66,8 @@ def taps(
     """Each tap (ky, kx) that meets an NHWC image: the outputs where it does, and the pixels."""
     rows, columns = window_starts(op, image)
     for ky, kx in product(*map(range, op.kernel)):
-        y, source_y = reads(rows, ky * op.dilation[0], image.shape[1])
-        x, source_x = reads(columns, kx * op.dilation[1], image.shape[2])
+        y, source_y = _reads(rows, ky * op.dilation[0], image.shape[1])
+        x, source_x = _reads(columns, kx * op.dilation[1], image.shape[2])
         if (pixels := image[:, source_y, source_x]).size:
             yield ky, kx, (slice(None), y, x), pixels
 
@@ -92,20 +93,19 @@ def pool_axis(
 
     Also gives how many real elements each window holds, and how many with the padding.
     """
-    lines = np.moveaxis(image, 1 + axis, 0)
-    extent, stride = len(lines), op.stride[axis]
+    extent, stride = image.shape[1 + axis], op.stride[axis]
     kernel = extent if op.kernel == "global" else op.kernel[axis]
     before, after = padding(op, axis, extent, kernel)
-    starts = range(
-        -before, extent + after - kernel + (stride if op.rounding == "ceil" else 1), stride
-    )
-    if starts[-1] >= extent:
-        starts = starts[:-1]
-    pooled = np.full((len(starts), *lines.shape[1:]), identity)
-    real, padded = np.zeros((2, len(starts)), np.int64)
-    for offset in range(kernel):
-        outputs, sources = reads(starts, offset, extent)
-        pooled[outputs] = combine(pooled[outputs], lines[sources])
-        real[outputs] += 1
-        padded[reads(starts, offset + before, before + extent + after)[0]] += 1
+    overhang = stride - 1 if op.rounding == "ceil" else 0
+    starts = range(-before, extent + after + overhang - kernel + 1, stride)
+    count = len(starts) - (starts[-1] >= extent)
+
+    def pool(lines: np.ndarray, border: list[int], combine: np.ufunc, fill: float) -> np.ndarray:
+        widths = [np.add(border, (0, overhang))] + [(0, 0)] * (lines.ndim - 1)
+        views = sliding_window_view(np.pad(lines, widths, constant_values=fill), kernel, axis=0)
+        return combine.reduce(views[::stride][:count], axis=-1)
+
+    pooled = pool(np.moveaxis(image, 1 + axis, 0), [before, after], combine, identity)
+    real = pool(np.ones(extent, int), [before, after], np.add, 0)
+    padded = pool(np.ones(before + extent + after, int), [0, 0], np.add, 0)
     return np.moveaxis(pooled, 0, 1 + axis), real, padded
