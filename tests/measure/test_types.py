@@ -1,0 +1,29 @@
+"""Every element type is compared as its own, whole or through a sketch."""
+
+import pytest
+
+from tilewright.graph import Node
+from tilewright.measure.candidates import Case, Workbench
+from tilewright.measure.device import Device
+from tilewright.measure.plan import Settings
+from tilewright.ops import Stack
+from tilewright.targets import resolve_target
+
+DTYPES = ("float32", "float16", "int8", "uint8")
+WORKBENCH = Workbench(resolve_target())
+
+
+@pytest.mark.parametrize(("change", "status"), [(0, "ok"), (1, "wrong")])
+def test_one_element_that_is_off_by_one_is_caught(tmp_path, monkeypatch, change, status):
+    reference = Stack.reference
+
+    def changed(*arguments):
+        expected = reference(*arguments).astype("f8")
+        expected.flat[-2] += change
+        return expected
+
+    monkeypatch.setattr(Stack, "reference", changed)
+    operators = [Stack(input=("n", 50), count=2, dtype=dtype) for dtype in DTYPES]
+    cases = [Case(Node("s", op), sizes={"n": n}) for op in operators for n in (3, 2000)]
+    job = WORKBENCH.export(tmp_path, cases, Settings(seed=change))
+    assert [result.status for result in job.run(Device())] == [status] * len(cases)
