@@ -67,7 +67,7 @@ def _generate(program: Program, target: Target, prefix: str) -> str:
     functions = _named(program, prefix)
     tables = {m.name: m.table for f in program.functions() for m in f.tables if m.table is not None}
     if target.gpu:
-        return opencl.source(functions, tables)
+        return opencl.source({f"{prefix}_{f.name}": f for f in program.functions()}, tables)
     return llvm.assembly(functions, tables, target.cpu)
 
 

@@ -1,19 +1,48 @@
 """Compiles TIR into OpenCL C."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tvm
 from tvm import tirx
 
+from tilewright.schedules.opencl.dialect import C_TYPES
+from tilewright.schedules.program import Function
+
 _DEVICE_KERNEL = 2  # TVM's calling convention for a function that a host launches
 
+# Core OpenCL converts a half only on its way from or to memory, but private memory will do.
+_CONVERSIONS = {
+    "from_half": "float{n} from_half{n}(ushort{n} x) {{ return vload_half{n}(0, (half *)&x); }}",
+    "to_half": "ushort{n} to_half{n}(float{n} x) "
+    "{{ ushort{n} y; vstore_half{n}_rte(x, 0, (half *)&y); return y; }}",
+}
 
-def source(functions: Mapping[str, tirx.PrimFunc], tables: Mapping[str, np.ndarray]) -> str:
+
+def source(functions: Mapping[str, Function], tables: Mapping[str, np.ndarray]) -> str:
+    kernels = "".join(_kernel(name, function) for name, function in functions.items())
+    return "\n".join([*_definitions(kernels, tables), kernels])
+
+
+def _kernel(name: str, function: Function) -> str:
     target = tvm.target.Target({"kind": "opencl"})
     attributes = {"target": target, "tirx.noalias": True, "calling_conv": _DEVICE_KERNEL}
-    module = tvm.IRModule(
-        {name: f.with_attr({"global_symbol": name, **attributes}) for name, f in functions.items()}
-    )
+    module = tvm.IRModule({name: function.tir.with_attr({"global_symbol": name, **attributes})})
     module = tirx.transform.LowerIntrin()(module)
-    return tvm.get_global_func("target.build.opencl")(module, target).inspect_source()
+    text = tvm.get_global_func("target.build.opencl")(module, target).inspect_source()
+    # TVM prints a prototype first, and has no way to state the size of the group, without which
+    # a compiler may use too many registers to launch it.
+    size = f"__attribute__((reqd_work_group_size({function.group_size}, 1, 1)))"
+    return f"{size}\n{text[text.rindex('__kernel ') :]}"
+
+
+def _definitions(kernels: str, tables: Mapping[str, np.ndarray]) -> Iterator[str]:
+    """What the dialect calls, since TIR cannot express it."""
+    for name, n in sorted(set(re.findall(r"\b(from_half|to_half)(\d*)\(", kernels))):
+        yield _CONVERSIONS[name].format(n=n)
+    for name, values in tables.items():
+        is_float = values.dtype.kind == "f"
+        words = ", ".join(f"{v.hex()}f" if is_float else str(v) for v in values.tolist())
+        yield f"__constant {C_TYPES[values.dtype.name]} all_{name}[] = {{{words}}};"
+        yield f"{'float' if is_float else 'int'} table_{name}(int i) {{ return all_{name}[i]; }}"

@@ -61,12 +61,12 @@ CPUS = {
 GPUS = {
     gpu.name: gpu
     for gpu in (
-        Gpu("opencl", 128, 16 * KB, False, 4096),
-        Gpu("opencl:mali-g76", 256, 32 * KB, False, 4096),
-        Gpu("opencl:mali-g77", 256, 32 * KB, False, 8192),
-        Gpu("opencl:mali-g78", 256, 32 * KB, False, 8192),
-        Gpu("opencl:mali-g710", 256, 32 * KB, False, 8192),
-        Gpu("opencl:adreno", 256, 32 * KB, False, 8192),
-        Gpu("opencl:nvidia", 256, 48 * KB, True, 132 * 512),
+        Gpu("opencl", 128, 16 * KB, False, 4096, 64, 64),
+        Gpu("opencl:mali-g76", 256, 32 * KB, False, 4096, 64, 64),
+        Gpu("opencl:mali-g77", 256, 32 * KB, False, 8192, 64, 64),
+        Gpu("opencl:mali-g78", 256, 32 * KB, False, 8192, 64, 64),
+        Gpu("opencl:mali-g710", 256, 32 * KB, False, 8192, 64, 64),
+        Gpu("opencl:adreno", 256, 32 * KB, False, 8192, 64, 64),
+        Gpu("opencl:nvidia", 256, 48 * KB, True, 132 * 512, 255, 128),
     )
 }

@@ -35,6 +35,10 @@ class Gpu:
     """False where local memory is ordinary cached memory, so staging through it only costs."""
     resident_items: int
     """About how many work-items it takes to keep the whole device busy."""
+    registers: int
+    """The 32-bit registers that one work-item can have."""
+    usual_group: int
+    """The size of a work-group whose items share nothing."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """Schedules for OpenCL."""
 
+from tilewright.schedules.opencl.movement import GpuMovement
+from tilewright.schedules.opencl.register_tiles import RegisterTiles
+from tilewright.schedules.opencl.stencil import GpuStencil
 from tilewright.schedules.schedule import Schedule
 
-SCHEDULES: tuple[type[Schedule], ...] = ()
+SCHEDULES: tuple[type[Schedule], ...] = (RegisterTiles, GpuStencil, GpuMovement)

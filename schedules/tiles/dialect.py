@@ -49,6 +49,10 @@ class Dialect(ABC):
         """The type that stands in for `dtype` between operations."""
         return dtype
 
+    def storage_type(self, dtype: str) -> str:
+        """The type that holds the bits of `dtype` in memory."""
+        return dtype
+
     def constant(self, value: float, dtype: str) -> ir.Expr:
         return tirx.const(value, dtype)
 
@@ -59,6 +63,10 @@ class Dialect(ABC):
 
     def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
         return tirx.BufferLoad(nest.buffer(memory), [self._run(index, lanes)])
+
+    def reload(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr | None:
+        """A load that is really made each time, where that is cheaper than copying a register."""
+        return None
 
     def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
         run = self._run(index, lane_count(value))
@@ -74,6 +82,10 @@ class Dialect(ABC):
     @abstractmethod
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
         """A vector of two or more lanes of other values."""
+
+    def choose(self, condition: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """One of two vectors, by a scalar condition."""
+        return tirx.Select(condition, a, b)
 
     def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
         return tirx.Add(tirx.Mul(a, b), total)

@@ -48,7 +48,7 @@ def evaluate(
             return dialect.cast(args[0], dtype)
         lanes = max(map(lane_count, args))
         if term.op == "select" and lane_count(args[0]) == 1:
-            return tirx.Select(args[0], broadcast(args[1], lanes), broadcast(args[2], lanes))
+            return dialect.choose(args[0], broadcast(args[1], lanes), broadcast(args[2], lanes))
         return dialect.operate(nest, term.op, dtype, [broadcast(arg, lanes) for arg in args])
 
     return value(formula)

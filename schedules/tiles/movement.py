@@ -14,15 +14,15 @@ from tilewright.schedules.tiles.vectors import in_vectors, lane_steps
 MAX_STREAMS = 8
 
 
-def stage_groups(stages: Sequence[Stage]) -> list[list[Stage]]:
+def stage_groups(stages: Sequence[Stage], most: int = MAX_STREAMS) -> list[list[Stage]]:
     """The stages that share a loop nest, so that stores which interleave can be joined."""
     alike = defaultdict(list)
     for stage in stages:
         alike[stage.axes].append(stage)
     return [
-        group[start : start + MAX_STREAMS]
+        group[start : start + most]
         for group in alike.values()
-        for start in range(0, len(group), MAX_STREAMS)
+        for start in range(0, len(group), most)
     ]
 
 

@@ -9,7 +9,7 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.program import Function
-from tilewright.schedules.tiles.dialect import Dialect, Lane, broadcast, lane_count
+from tilewright.schedules.tiles.dialect import Dialect, Lane, broadcast, lane_count, vector_type
 from tilewright.schedules.tiles.integers import Condition, itemsize
 
 _UNBOUNDED = {"int32": 2**31 - 1, "int64": 2**62}
@@ -118,7 +118,9 @@ class Nest:
         key = memory, dtype or memory.dtype
         if key not in self._buffers:
             if memory not in self._pointers:
-                kind = ir.PointerType(ir.PrimType(memory.dtype), "global")
+                kind = ir.PointerType(
+                    ir.PrimType(self.dialect.storage_type(memory.dtype)), "global"
+                )
                 if memory.table is None:
                     self._parameters[memory] = ir.Var(f"{memory.name}_", kind)
                     self._pointers[memory] = self._parameters[memory]
@@ -127,13 +129,17 @@ class Nest:
             self._declarations.append(self._declare(*key))
         return self._buffers[key]
 
-    def allocate(self, dtype: str, size: int, scope: str = "local") -> Memory:
-        """An array on the stack or, with scope "shared", in a work-group's local memory."""
-        memory = Memory(self._name(scope), dtype)
-        buffer = tirx.decl_buffer((size,), dtype, memory.name, scope=scope, layout=None)
+    def allocate(self, dtype: str, size: int, scope: str = "local", lanes: int = 1) -> Memory:
+        """An array on the stack or, with scope "shared", in a work-group's local memory.
+
+        It is declared as vectors of `lanes` elements, and so aligned as those are.
+        """
+        memory, count = Memory(self._name(scope), dtype), -(-size // lanes)
+        dtype = vector_type(dtype, lanes)
+        buffer = tirx.decl_buffer((count,), dtype, memory.name, scope=scope, layout=None)
         self._declarations.append(tirx.AllocBuffer(buffer))
         self._pointers[memory], self._buffers[memory, dtype] = buffer.data, buffer
-        self._local_bytes += size * itemsize(dtype) * (scope == "shared")
+        self._local_bytes += count * lanes * itemsize(memory.dtype) * (scope == "shared")
         return memory
 
     def address(self, memory: Memory, index: Int) -> ir.Expr:

@@ -1,0 +1,42 @@
+"""What every OpenCL schedule shares: the device's limits."""
+
+from abc import abstractmethod
+
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.opencl.dialect import stored_table
+from tilewright.schedules.schedule import Schedule, Settings
+from tilewright.targets import Target
+
+CONSTANT_BYTES = 64 * 1024
+"""All that OpenCL promises, and all that NVIDIA has."""
+
+GROUP_SIZES = (8, 16, 32, 64, 128, 256)
+COUNTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
+
+
+class GpuSchedule(Schedule):
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        assert target.gpu is not None
+        self.gpu = target.gpu
+
+    @abstractmethod
+    def group_size(self, config: Settings) -> int: ...
+
+    def local_bytes(self, config: Settings) -> int:
+        return 0
+
+    def refusal(self, config: Settings) -> str | None:
+        gpu, config = self.gpu, self.canonical(config)
+        if (size := self.group_size(config)) > gpu.max_group_size:
+            return f"config makes work-groups of {size}; accepted: at most {gpu.max_group_size}"
+        if (size := self.local_bytes(config)) > gpu.local_bytes:
+            return f"config needs {size} bytes of local memory; accepted: at most {gpu.local_bytes}"
+        tables = {read.memory for stage in self.computation.stages for read in stage.reads}
+        size = sum(stored_table(m.table).nbytes for m in tables if m.table is not None)
+        if size > CONSTANT_BYTES:
+            return (
+                f"quant.weights.scale needs {size} bytes of constant memory; accepted: at most "
+                f"{CONSTANT_BYTES}, so use one scale, or split the channels among several kernels"
+            )
+        return None

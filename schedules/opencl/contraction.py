@@ -1,0 +1,182 @@
+"""What both forms of a matrix product share: blocks of the output, and splitting the depth."""
+
+from dataclasses import dataclass
+from math import gcd, prod
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Access, Axis, Computation, Memory, Stage, Term
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
+from tilewright.schedules.opencl.dialect import OpenCL
+from tilewright.schedules.opencl.flat import Flat
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.product import LANES, Lines, Results, Sums
+from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
+from tilewright.schedules.opencl.tiling import overlapping
+from tilewright.schedules.program import Function, Window
+from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.tiles.integers import (
+    Condition,
+    ceil_divide,
+    divide,
+    itemsize,
+    power_of_two,
+    round_up,
+)
+from tilewright.schedules.tiles.loops import Origin, Tile
+from tilewright.schedules.tiles.site import Site
+from tilewright.targets import Target
+
+TYPICAL_ROWS = 1024
+"""What the rules take a run-time M to be."""
+
+_MOST_PARTIAL_SUMS = 1 << 24  # 64 MB of scratch
+
+
+class Scratch:
+    """Hands out regions of a call's scratch."""
+
+    def __init__(self) -> None:
+        self.size_bytes: Int = 0
+        self._offset = ir.Var("scratch_offset", "int32")
+
+    def region(self, dtype: str, size: Int) -> Memory:
+        start = round_up(self.size_bytes, 256)
+        self.size_bytes = start + size * itemsize(dtype)
+        return Memory(
+            "scratch", dtype, divide(self._offset + start, 256) * (256 // itemsize(dtype))
+        )
+
+
+@dataclass(frozen=True)
+class Block:
+    """The part of the output and of the depth that a work-group has."""
+
+    origin: Origin
+    row: Int
+    column: Int
+    split: Int
+    is_wanted: Condition
+
+
+class Plan:
+    """One config's window, and the way from its work-items' sums to the output."""
+
+    def __init__(self, problem: Contraction, config: Settings, runs: tuple[int, int]) -> None:
+        """`runs`: how many of a work-item's rows, and of its columns, are neighbours."""
+        self.problem, self.config, self.scratch = problem, config, Scratch()
+        self.dtype = OpenCL().arithmetic_type(problem.dtype)
+        self.slices = Slices(config["slices"], config["group_m"] * config["group_n"])
+        self._runs, self._split = runs, Axis("split", config["split_k"])
+        self.window = Window.over(self._steps(*runs), "int32")
+        self.stage = problem.stage
+        if config["split_k"] > 1:
+            axes = (self._split, *problem.outer, *problem.row_axes, problem.columns)
+            memory = self.scratch.region(self.dtype, prod(axis.extent for axis in axes))
+            self.stage = Stage(axes, Access(memory, ordinal(axes)), Term("total", self.dtype))
+
+    def block(self, kernel: Kernel, rows: int, columns: int, is_split: bool = True) -> Block:
+        problem, split = self.problem, {self._split: 1} if is_split else {}
+        starts, is_wanted = kernel.spread(self._steps(rows, columns) | split, self.window)
+        origin = {axis: Tile(starts[axis], range=axis.range) for axis in (*problem.outer, *split)}
+        corner = starts[problem.rows], starts[problem.columns]
+        return Block(origin, *corner, starts.get(self._split, 0), is_wanted)
+
+    def finishing(self, group_size: int) -> tuple[Function, ...]:
+        """If the depth is split among groups: the launch that adds their sums, in order."""
+        if self._split.extent == 1:
+            return ()
+        kernel, problem, partial = Kernel(group_size), self.problem, self.stage.output
+        lanes = gcd(self._runs[1], LANES, power_of_two(problem.n + 1) // 2)
+        starts, is_wanted = kernel.spread(
+            self._steps(1, lanes), self.window, group_size, kernel.item()
+        )
+        row, column = starts[problem.rows], starts[problem.columns]
+        origin = {axis: Tile(starts[axis], range=axis.range) for axis in problem.outer}
+        with kernel.when(is_wanted):
+            sums = Sums(kernel, self.dtype, 1, lanes)
+            place = {**origin, **Flat(problem.row_axes, [partial]).origin(kernel, row)}
+            place[problem.columns] = overlapping(kernel, problem.columns, column, lanes)
+            with kernel.loop("split", 0, self._split.extent) as split:
+                site = Site(kernel, {**place, self._split: Tile(split)})
+                (total,) = sums.registers
+                total.set(
+                    total.get() + site.read(partial, [{problem.columns: j} for j in range(lanes)])
+                )
+            results = Results(problem, problem.stage, self.window, overlaps=True)
+            results.store(Site(kernel, origin), sums, Lines(row, 1, 1), Lines(column, lanes, lanes))
+        return (kernel.launch("finish"),)
+
+    def _steps(self, rows: int, columns: int) -> dict[Axis, int]:
+        problem = self.problem
+        return {**dict.fromkeys(problem.outer, 1), problem.rows: rows, problem.columns: columns}
+
+
+class GpuContraction(GpuSchedule):
+    """A work-group is `group_m` by `group_n` tiles of `m0` by `n0`, `slices` times over.
+
+    Each slice sums a part of the group's depth, which is in turn one of `split_k` parts.
+    """
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        problem = Contraction.of(computation)
+        assert problem is not None
+        self.problem = problem
+        self.rows = problem.m or TYPICAL_ROWS
+        self.matrices = prod(a.extent for a in problem.outer if isinstance(a.extent, int))
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        problem = Contraction.of(computation)
+        # With few columns and a window one element deep, nothing is shared: that is a stencil.
+        return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
+
+    def is_preferred(self) -> bool:
+        problem = self.problem
+        return not (problem.taps and (problem.k == 1 or problem.n == 1))
+
+    def depth(self) -> int:
+        """What `slices` and `split_k` divide."""
+        return self.problem.k
+
+    def knobs(self) -> Knobs:
+        return {
+            "m0": (*range(1, 9), 16),
+            "n0": (1, 2, 3, 4, 8, 16),
+            "k0": (1, 2, 3, 4, 8, 16, 32),
+            "group_m": COUNTS[:-1],
+            "group_n": COUNTS[:-1],
+            "slices": SLICE_COUNTS,
+            "split_k": COUNTS[:-1],
+        }
+
+    def group_size(self, config: Settings) -> int:
+        return config["group_m"] * config["group_n"] * config["slices"]
+
+    def canonical(self, config: Settings) -> Settings:
+        """No more work-items along an axis than it takes to cover it."""
+        steps = ceil_divide(self.depth(), config["k0"])
+        slices = min(config["slices"], power_of_two(steps))
+        most = {
+            "group_m": ceil_divide(self.problem.m or 2**31, config["m0"]),
+            "group_n": ceil_divide(self.problem.n, config["n0"]),
+            "split_k": ceil_divide(steps, slices),
+        }
+        limited = {key: min(config[key], power_of_two(count)) for key, count in most.items()}
+        return config | limited | {"slices": slices}
+
+    def waste(self, config: Settings) -> str | None:
+        m0, n0, split = config["m0"], config["n0"], config["split_k"]
+        if m0 >= 2 * self.rows or n0 >= 2 * self.problem.n or config["k0"] >= 2 * self.depth():
+            return "the tile is more than twice the matrix"
+        items = self.matrices * ceil_divide(self.rows, m0) * ceil_divide(self.problem.n, n0)
+        if self.group_size(config) < min(items, 16):
+            return "the work-group is too small to fill a warp"
+        is_busy = items * config["slices"] * split > 8 * self.gpu.resident_items
+        if split > 1 and (is_busy or items * m0 * n0 * split > _MOST_PARTIAL_SUMS):
+            return "the device is busy without splitting the depth"
+        return None

@@ -1,0 +1,92 @@
+"""Builds the TIR of one OpenCL kernel: what each work-item does, and how many there are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Axis, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.opencl.dialect import OpenCL, call, stored_table
+from tilewright.schedules.program import Function, Window
+from tilewright.schedules.tiles.integers import (
+    Condition,
+    all_of,
+    ceil_divide,
+    divide,
+    power_of_two,
+    remainder,
+)
+from tilewright.schedules.tiles.nest import Nest
+
+_NOT_NEGATIVE = 2**31 - 1  # a mask that lets the device's compiler divide as if unsigned
+
+
+class Kernel(Nest):
+    dialect: OpenCL
+
+    def __init__(self, group_size: int) -> None:
+        super().__init__(OpenCL())
+        self.group_size = group_size
+        self._groups: Int = 1
+
+    def bind(self, value: ir.Expr) -> ir.Expr:
+        variable = super().bind(value)
+        if variable is not value:
+            self.dialect.alignment.define(variable, value)
+        return variable
+
+    def allocate(self, dtype: str, size: int, scope: str = "local", lanes: int = 1) -> Memory:
+        """Every array is aligned for the widest access, as buffers are."""
+        return super().allocate(dtype, size, scope, self.dialect.max_lanes(dtype))
+
+    def item(self) -> Int:
+        """This work-item's number in its group."""
+        mask = power_of_two(self.group_size) - 1
+        return mask and self.bind(call("int32", 1, "(int)get_local_id", 0) & mask)
+
+    def digits(self, number: Int, radices: Sequence[Int]) -> list[Int]:
+        """A number's digits, lowest first. The last one takes all that is left."""
+        digits = []
+        for radix in radices[:-1]:
+            digits.append(self.bind(remainder(number, radix)))
+            number = self.bind(divide(number, radix))
+        return [*digits, number]
+
+    def spread(
+        self, steps: Mapping[Axis, int], window: Window, per_group: int = 1, place: Int = 0
+    ) -> tuple[dict[Axis, Int], Condition]:
+        """Gives each group `per_group` tiles. Returns the start of its tile number `place`, and
+        whether that meets the window.
+
+        Only the outermost axis is cut to the window. Along the others, tiles outside it are
+        launched and stay idle, which leaves no division by a run-time value in the usual case.
+        """
+        axes = [axis for axis, step in steps.items() if axis.range[1] >= step] or [Axis("all", 1)]
+        step, (begin, end) = steps.get(axes[0], 1), window.span(axes[0])
+        first = divide(begin, step)
+        counts = [divide(end - 1, step) + 1 - first]
+        counts += [ceil_divide(axis.extent, steps[axis]) for axis in axes[1:]]
+        self._groups = ceil_divide(prod(counts), per_group)
+
+        group = call("int32", 1, "(int)get_group_id", 0)
+        number = self.bind((group * per_group + place) & _NOT_NEGATIVE)
+        outermost, *others = self.digits(number, counts[::-1])[::-1]
+        conditions = [outermost < counts[0]] if per_group > 1 else []
+        starts: dict[Axis, Int] = dict.fromkeys(steps, 0)
+        for axis, tile in zip(axes, [outermost + first, *others], strict=True):
+            if axis in steps:
+                starts[axis] = self.bind(tile * steps[axis])
+        for axis in axes[1:]:
+            if axis in window.spans:
+                begin, end = window.span(axis)
+                conditions += [begin - steps[axis] < starts[axis], end > starts[axis]]
+        return starts, all_of(conditions)
+
+    def barrier(self) -> None:
+        self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
+
+    def launch(self, name: str) -> Function:
+        tables = (replace(m, table=stored_table(m.table)) for m in self.dialect.tables)
+        return replace(self.function(name, self._groups, self.group_size), tables=tuple(tables))

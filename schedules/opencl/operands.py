@@ -1,0 +1,97 @@
+"""Where a work-item finds its lines of a matrix, in place or packed, and the launch that packs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+
+from tilewright.ops.packing import Packing
+from tilewright.schedules.analysis import Access, Axis, Factor, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.opencl.flat import Flat
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.movement import PACKING_GROUP
+from tilewright.schedules.opencl.product import factor_reader
+from tilewright.schedules.opencl.tiling import shapes
+from tilewright.schedules.program import Function, Window
+from tilewright.schedules.tiles.loops import Origin, Tile
+from tilewright.schedules.tiles.packed import Block, PackedMatrix
+from tilewright.schedules.tiles.patch import Element, Patch
+from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.transfer import Writer
+
+Blocks = Callable[[Origin], Block]
+"""A tile's block at some taps and depth."""
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """Tiles of `count` lines: rows of A, or columns of B."""
+
+    factor: Factor
+    lines: Axis
+    axes: tuple[Axis, ...]
+    """What `lines` stands for."""
+    depth: Axis
+    count: int
+    overlaps: bool
+    """Whether a last tile is moved back to fit. If not, it repeats its last lines."""
+
+    def blocks(self, kernel: Kernel, first: Int) -> Blocks:
+        access = self.factor.access
+        flat = Flat(self.axes, [access])
+        run = self.count if self.overlaps else flat.run(self.count)
+        runs = [flat.origin(kernel, first + i, run) for i in range(0, self.count, run)]
+
+        def block(origin: Origin) -> Block:
+            sites = [Site(kernel, {**origin, **lines}) for lines in runs]
+
+            def element(p: int, k: int) -> Element | None:
+                if p >= self.count or k >= origin[self.depth].size:
+                    return None
+                return sites[p // run].element(access, {flat.inner: p % run, self.depth: k})
+
+            return element
+
+        return block
+
+
+@dataclass(frozen=True)
+class Packed:
+    source: InPlace
+    packing: Packing
+    matrices: tuple[Axis, ...]
+    """The axes along which there is another matrix."""
+    memory: Memory
+
+    def blocks(self, kernel: Kernel, first: Int) -> Blocks:
+        starts = ordinal(self.matrices) * self.packing.size(self.source.lines.extent)
+
+        def block(origin: Origin) -> Block:
+            start = Patch(Access(self.memory, starts), origin, "int32").offset()
+            matrix = PackedMatrix(self.memory, self.packing, start)
+            return matrix.block(first, origin[self.source.depth].start)
+
+        return block
+
+    def pack(self, name: str, window: Window) -> Function:
+        """Each work-item writes one whole block."""
+        kernel, source, packing = Kernel(PACKING_GROUP), self.source, self.packing
+        sides = [(source.lines, packing.p0), (source.depth, packing.k0)]
+        is_depth_minor = source.factor.access.step(source.depth) == 1
+        steps = dict.fromkeys(self.matrices, 1) | dict(sides if is_depth_minor else sides[::-1])
+        starts, is_wanted = kernel.spread(steps, window, kernel.group_size, kernel.item())
+        origin = {axis: Tile(starts[axis], range=axis.range) for axis in self.matrices}
+        cells = list(product(range(packing.p0), range(packing.k0)))
+        with kernel.when(is_wanted):
+            plain, packed = (side.blocks(kernel, starts[source.lines]) for side in (source, self))
+            for step in shapes(kernel, source.depth, starts[source.depth], packing.k0):
+                read, written = (
+                    blocks({**origin, source.depth: step}) for blocks in (plain, packed)
+                )
+                reader, writer = factor_reader(kernel, source.factor), Writer(kernel)
+                reader.preload(read(*cell) for cell in cells)
+                for cell in cells:
+                    writer.write([written(*cell)], reader.vector([read(*cell)]))
+                writer.flush()
+        return kernel.launch(name)

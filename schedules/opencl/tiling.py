@@ -1,0 +1,58 @@
+"""Gives each work-item a tile. Tails and borders are branches with vector code of their own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tilewright.schedules.analysis import Axis, Index, Stage, Term
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.tiles.integers import all_of, smaller
+from tilewright.schedules.tiles.loops import Origin, Tile, interior
+
+
+def shapes(kernel: Kernel, axis: Axis, start: Int, step: int) -> Iterator[Tile]:
+    """The tile at `start`: a whole one, and the axis's tail. A run-time tail goes step by step."""
+    if not isinstance(axis.extent, int):
+        for is_whole in kernel.either(step == 1 or start <= axis.extent - step):
+            if is_whole:
+                yield Tile(start, step)
+                continue
+            with kernel.loop(axis.name, start, axis.extent) as position:
+                yield Tile(position)
+        return
+    tail = axis.extent % step
+    whole = axis.extent - tail
+    for is_whole in kernel.either(whole > 0 and (tail == 0 or start < whole)):
+        yield Tile(start, step, (0, whole - step)) if is_whole else Tile.at(whole, tail)
+
+
+def overlapping(kernel: Kernel, axis: Axis, start: Int, step: int) -> Tile:
+    """A whole tile. The last is moved back to fit, so its stores need `guarded`."""
+    last = axis.extent - step
+    return Tile(kernel.bind(smaller(start, last)) if last % step else start, step, (0, last))
+
+
+def guarded(stage: Stage, margins: Sequence[tuple[Mapping[Axis, int], Int]]) -> Stage:
+    """The stage, storing only where each sum of axes and a run-time value is at least 0."""
+    guards = (
+        Index(axes, value)
+        if isinstance(value, int)
+        else Index(axes, parts=((1, Term("variable", "int32", value=value)),))
+        for axes, value in margins
+    )
+    return replace(stage, output=replace(stage.output, guards=(*stage.output.guards, *guards)))
+
+
+def inside_and_border(kernel: Kernel, stage: Stage, origin: Origin) -> Iterator[Origin]:
+    """The tile where no guard can fail, and then where one can."""
+    narrowed, conditions = {}, []
+    for axis, tile in origin.items():
+        cuts = interior(axis, tile.size, stage.accesses(), stage.all_axes())
+        low = max([tile.range[0], *(cut * tile.size for cut in cuts[:1])])
+        high = min([tile.range[1], *((cut - 1) * tile.size for cut in cuts[1:])])
+        if low <= high and (low, high) != tile.range:
+            narrowed[axis] = replace(tile, range=(low, high))
+            conditions += [tile.start >= low] if low > tile.range[0] else []
+            conditions += [tile.start <= high] if high < tile.range[1] else []
+    for is_inside in kernel.either(all_of(conditions)):
+        yield {**origin, **narrowed} if is_inside else origin
