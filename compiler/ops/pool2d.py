@@ -34,6 +34,8 @@ class Pool2d(SummingOperator, PoolingOperator):
         if self.kind == "max":
             for key in ("count_padding", "accumulate"):
                 self.require_default(key, 'kind = "max" adds nothing up')
+        if self.kind == "l2":
+            self.require_default("accumulate", "a float16 sum of squares soon stops growing")
         if not self.quantized:
             return
         if self.kind == "l2":

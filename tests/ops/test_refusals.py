@@ -66,6 +66,7 @@ REFUSED = [
     (POOL | {"count_padding": True}, "count_padding = true", "no count_padding"),
     (POOL | {"kernel": "global", "padding": 1}, "padding = 1", "no padding"),
     (POOL | {"kernel": "global", "stride": 2}, "stride = [2, 2]", "no stride"),
+    (POOL | {"kind": "l2", "dtype": "float16", "accumulate": "float16"}, "accumulate = ", "no"),
     (POOL | BYTES | {"kind": "l2"}, 'kind = "l2"', '"average"'),
     (POOL | {"dtype": "int8", "kind": "average"}, "quant.input is missing", "zero_point"),
     (

@@ -155,7 +155,9 @@ def _pool2d(rng, dtype):
     if _flip(rng, 0.15):
         keys |= {"kernel": "global", "stride": 1, "padding": "valid"}
     if keys["kind"] != "max":
-        keys |= {"count_padding": _flip(rng), **_accumulate(rng, dtype)}
+        keys["count_padding"] = _flip(rng)
+    if keys["kind"] == "average":
+        keys |= _accumulate(rng, dtype)
     if "quant" in keys and _flip(rng, 0.4):
         scale = keys["quant"]["input"]["scale"] * _pick(rng, 0.5, 1, 2, rng.uniform(0.4, 5))
         keys["quant"]["output"] = _encoding(rng, dtype, scale, 40)
