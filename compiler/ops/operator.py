@@ -13,8 +13,6 @@ from tilewright.ops.fields import MAX_SIZE, DType, refuse
 from tilewright.ops.quantization import Encoding, Quantization
 from tilewright.ops.stages import Requirement, Store, Tensors
 
-__all__ = ["Operator", "Requirement", "Store", "Tensors"]
-
 
 class Operator(BaseModel, ABC):
     """An operator's fields are its keys in a spec, and their docstrings are the manual's text."""
