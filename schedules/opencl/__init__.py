@@ -1,8 +1,16 @@
 """Schedules for OpenCL."""
 
+from tilewright.schedules.opencl.local_tiles import LocalTiles
 from tilewright.schedules.opencl.movement import GpuMovement
+from tilewright.schedules.opencl.reduction import GpuReduction
 from tilewright.schedules.opencl.register_tiles import RegisterTiles
 from tilewright.schedules.opencl.stencil import GpuStencil
 from tilewright.schedules.schedule import Schedule
 
-SCHEDULES: tuple[type[Schedule], ...] = (RegisterTiles, GpuStencil, GpuMovement)
+SCHEDULES: tuple[type[Schedule], ...] = (
+    LocalTiles,
+    RegisterTiles,
+    GpuReduction,
+    GpuStencil,
+    GpuMovement,
+)

@@ -82,26 +82,37 @@ class OpenCL(Dialect):
         return super().cast(value, dtype)
 
     def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
-        if memory.table is None:
-            buffer, place = self._locate(nest, memory, index, lanes)
-            return tirx.BufferLoad(buffer, [place])
-        self.tables[memory] = None
-        values = [call(memory.dtype, 1, f"table_{memory.name}", index + i) for i in range(lanes)]
-        return self.shuffle([(value, 0) for value in values]) if lanes > 1 else values[0]
+        if memory.table is not None:
+            self.tables[memory] = None
+            name = f"table_{memory.name}"
+            values = [call(memory.dtype, 1, name, index + i) for i in range(lanes)]
+            return self.shuffle([(value, 0) for value in values]) if lanes > 1 else values[0]
+        if self._is_aligned(memory, index, lanes):
+            return self._element(nest, memory, index, lanes)
+        address = tirx.address_of(self._element(nest, memory, index, 1))
+        return call(self.storage_type(memory.dtype), lanes, "vload{n}", 0, address)
 
     def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
-        buffer, place = self._locate(nest, memory, index, lane_count(value))
-        return tirx.BufferStore(buffer, self.cast(value, memory.dtype), [place])
+        value, lanes = self.cast(value, memory.dtype), lane_count(value)
+        if self._is_aligned(memory, index, lanes):
+            buffer, place = self._locate(nest, memory, index, lanes)
+            return tirx.BufferStore(buffer, value, [place])
+        address = tirx.address_of(self._element(nest, memory, index, 1))
+        return tirx.Evaluate(tirx.call_extern("int32", f"vstore{lanes}", value, 0, address))
+
+    def _is_aligned(self, memory: Memory, index: ir.Expr, lanes: int) -> bool:
+        """NVIDIA's compiler turns `vloadN` into N loads. A pointer to vectors gives it one."""
+        return lanes == 1 or lanes <= min(self.alignment.of(index), self.max_lanes(memory.dtype))
 
     def _locate(
         self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int
     ) -> tuple[ir.Var, ir.Expr]:
-        """NVIDIA's compiler turns `vloadN` into N loads. A pointer to vectors gives it one."""
-        dtype = self.storage_type(memory.dtype)
-        if 1 < lanes <= min(self.alignment.of(index), self.max_lanes(dtype)):
-            view = nest.buffer(memory, vector_type(dtype, lanes))
-            return view, self.alignment.divided(index, lanes)
-        return nest.buffer(memory, dtype), self._run(index, lanes)
+        view = nest.buffer(memory, vector_type(self.storage_type(memory.dtype), lanes))
+        return view, self.alignment.divided(index, lanes) if lanes > 1 else index
+
+    def _element(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
+        buffer, place = self._locate(nest, memory, index, lanes)
+        return tirx.BufferLoad(buffer, [place])
 
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
         parts = (v if lane_count(v) == 1 else tirx.Shuffle([v], [lane]) for v, lane in lanes)

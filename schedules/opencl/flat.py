@@ -38,7 +38,10 @@ class Flat:
 
     def origin(self, kernel: Kernel, position: Int, count: int = 1) -> Origin:
         """`count` points along `inner`. Any that start past the end are the last ones again."""
-        start = kernel.bind(smaller(position, self.extent - count))
+        return self.within(kernel, kernel.bind(smaller(position, self.extent - count)), count)
+
+    def within(self, kernel: Kernel, start: Int, count: int = 1) -> Origin:
+        """The same, for points that are known to exist or are never touched."""
         digits = kernel.digits(start, list(self._extents.values()))
         origin = {}
         for (axis, extent), digit in zip(self._extents.items(), digits, strict=True):

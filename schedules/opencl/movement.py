@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
+from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.dialect import VECTOR_BYTES
 from tilewright.schedules.opencl.kernel import Kernel
@@ -56,8 +57,24 @@ class GpuMovement(GpuSchedule):
         return Program(window, run=tuple(run))
 
 
+def copying_program(
+    computation: Computation, window: Window, run: Sequence[Function], scratch_bytes: Int = 0
+) -> Program:
+    """For functions that read any weights as they are, so that packing is only a dense copy."""
+    weights = computation.weights
+    if weights is None:
+        return Program(window, run=tuple(run))
+    return Program(
+        window,
+        run=tuple(function.called_with(weights.as_packed) for function in run),
+        pack=(copy_function(weights.copy),),
+        run_unpacked=tuple(run),
+        packed_bytes=weights.size * itemsize(weights.copy.output.memory.dtype),
+        scratch_bytes=scratch_bytes,
+    )
+
+
 def copy_function(stage: Stage) -> Function:
-    """The function that packs weights by a plain copy."""
     kernel = Kernel(PACKING_GROUP)
     lanes = kernel.dialect.max_lanes(stage.output.memory.dtype)
     steps = tile_steps(stage, lanes, 1)

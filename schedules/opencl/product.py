@@ -34,8 +34,8 @@ class Lines:
     run: int
     pitch: int = 0
 
-    def at(self, i: Int) -> Int:
-        return self.first + (divide(i, self.run) * self.pitch + remainder(i, self.run))
+    def offset(self, i: Int) -> Int:
+        return divide(i, self.run) * self.pitch + remainder(i, self.run)
 
 
 def widened(kernel: Kernel, factor: Factor, dtype: str, value: ir.Expr) -> ir.Expr:
@@ -94,7 +94,7 @@ class Results:
         assert isinstance(kernel, Kernel)
         begin, end = self.window.span(axis)
         for j in range(0, columns.count, columns.run):
-            start = kernel.bind(columns.at(j))
+            start = kernel.bind(columns.first + columns.offset(j))
             with kernel.when(all_of([begin <= start, end > start])):
                 for tile in shapes(kernel, axis, start, columns.run):
                     first = j + (columns.run - tile.size) * self.overlaps
@@ -123,7 +123,10 @@ class Results:
             ]
 
         def finish_run(first: Int, values: list[ir.Expr]) -> None:
-            row, (begin, end) = kernel.bind(rows.at(first)), self.window.span(self.problem.rows)
+            row, (begin, end) = (
+                kernel.bind(rows.first + rows.offset(first)),
+                self.window.span(self.problem.rows),
+            )
             margin = kernel.bind(smaller(row - begin, end - 1 - row))
             site = Site(kernel, {**origin, **flat.origin(kernel, row, run)})
             places = ([p and {**p, flat.inner: i} for p in lanes] for i, lanes in vectors)

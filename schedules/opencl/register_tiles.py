@@ -21,7 +21,7 @@ from tilewright.schedules.gemm_variants import (
 )
 from tilewright.schedules.opencl.contraction import GpuContraction, Plan
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.movement import copy_function
+from tilewright.schedules.opencl.movement import copying_program
 from tilewright.schedules.opencl.operands import Blocks, InPlace, Packed
 from tilewright.schedules.opencl.product import Lines, Results, Sums, factor_reader
 from tilewright.schedules.opencl.slices import Slices
@@ -64,9 +64,7 @@ class RegisterTiles(GpuContraction):
         return super().waste(config)
 
     def build(self, config: Settings) -> Program:
-        problem, weights = self.problem, self.computation.weights
-        assert weights is not None
-        config = self.canonical(config)
+        problem, config = self.problem, self.canonical(config)
         m0, n0 = min(config["m0"], problem.m or 16), min(config["n0"], problem.n)
         config |= {"m0": m0, "n0": n0}
         plan = Plan(problem, config, (m0, n0))
@@ -75,15 +73,8 @@ class RegisterTiles(GpuContraction):
         after, dtype = plan.finishing(self.gpu.usual_group), problem.rhs.access.memory.dtype
         rhs = rhs_packing(config, problem.k)
         if rhs is None:
-            run = _multiply("run", plan, a, b)
-            return Program(
-                plan.window,
-                run=(run.called_with(weights.as_packed), *after),
-                pack=(copy_function(weights.copy),),
-                run_unpacked=(run, *after),
-                packed_bytes=weights.size * itemsize(dtype),
-                scratch_bytes=plan.scratch.size_bytes,
-            )
+            run = _multiply("run", plan, a, b), *after
+            return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
         packed_b = Packed(b, rhs, problem.weight_axes, Memory("packed", dtype))
         if lhs := lhs_packing(config, problem.k):
             axes = (*problem.outer, *problem.taps)

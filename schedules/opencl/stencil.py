@@ -1,6 +1,7 @@
 """Depthwise convolution, pooling and direct convolution on a GPU: a tile for each work-item."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -9,12 +10,11 @@ from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.movement import copy_function
+from tilewright.schedules.opencl.movement import copy_function, copying_program
 from tilewright.schedules.opencl.tiling import guarded, inside_and_border, overlapping, shapes
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 from tilewright.schedules.tiles.epilogue import finish
-from tilewright.schedules.tiles.integers import itemsize
 from tilewright.schedules.tiles.loops import Tile, nested
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Site
@@ -87,23 +87,16 @@ class GpuStencil(GpuSchedule):
         return config | sizes | {"unroll": unroll, "interior": interior}
 
     def build(self, config: Settings) -> Program:
-        config, weights = self.canonical(config), self.computation.weights
+        config = self.canonical(config)
         steps = self._steps(config)
         grid = {axis: steps.get(axis, 1) for axis in self._stencil.stage.axes}
         window = Window.over(grid, "int32")
         in_place = self._function("run", self._stencil, config, grid, window)
-        if weights is None:
-            return Program(window, run=(in_place,))
-        run, copy = in_place.called_with(weights.as_packed), weights.copy
+        program = copying_program(self.computation, window, [in_place])
         if repacked := self._stencil.repacked(list(self._lane_steps(config))):
-            run, copy = self._function("packed", repacked[0], config, grid, window), repacked[1]
-        return Program(
-            window,
-            run=(run,),
-            pack=(copy_function(copy),),
-            run_unpacked=(in_place,),
-            packed_bytes=weights.size * itemsize(copy.output.memory.dtype),
-        )
+            run = self._function("packed", repacked[0], config, grid, window)
+            return replace(program, run=(run,), pack=(copy_function(repacked[1]),))
+        return program
 
     def _function(
         self, name: str, stencil: Stencil, config: Settings, grid: dict[Axis, int], window: Window

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tilewright.schedules.analysis import Axis, Index, Stage, Term
+from tilewright.schedules.analysis import Access, Axis, Index, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.integers import all_of, smaller
@@ -32,15 +32,23 @@ def overlapping(kernel: Kernel, axis: Axis, start: Int, step: int) -> Tile:
     return Tile(kernel.bind(smaller(start, last)) if last % step else start, step, (0, last))
 
 
-def guarded(stage: Stage, margins: Sequence[tuple[Mapping[Axis, int], Int]]) -> Stage:
-    """The stage, storing only where each sum of axes and a run-time value is at least 0."""
+Margins = Sequence[tuple[Mapping[Axis, int], Int]]
+"""Sums of axes and a run-time value, each of which must be at least 0."""
+
+
+def guarded_access(access: Access, margins: Margins, fill: float = 0) -> Access:
     guards = (
         Index(axes, value)
         if isinstance(value, int)
         else Index(axes, parts=((1, Term("variable", "int32", value=value)),))
         for axes, value in margins
     )
-    return replace(stage, output=replace(stage.output, guards=(*stage.output.guards, *guards)))
+    return replace(access, guards=(*access.guards, *guards), fill=fill)
+
+
+def guarded(stage: Stage, margins: Margins) -> Stage:
+    """The stage, storing only within the margins."""
+    return replace(stage, output=guarded_access(stage.output, margins))
 
 
 def inside_and_border(kernel: Kernel, stage: Stage, origin: Origin) -> Iterator[Origin]:

@@ -1,0 +1,210 @@
+"""GEMM and convolution through local memory, for GPUs where that is fast.
+
+It reads both operands as they are, so nothing is ever packed. A convolution's taps and channels
+are one depth, which keeps the steps full however few channels there are.
+"""
+
+from collections.abc import Mapping
+from math import gcd, inf
+from typing import Any
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.opencl.contraction import Block, GpuContraction, Plan
+from tilewright.schedules.opencl.flat import Flat
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.movement import copying_program
+from tilewright.schedules.opencl.product import LANES, Lines, Results, Sums
+from tilewright.schedules.opencl.slices import Slices
+from tilewright.schedules.opencl.staging import Stager, Staging
+from tilewright.schedules.program import Function, Program
+from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.tiles.dialect import vector_type
+from tilewright.schedules.tiles.integers import all_of, ceil_divide, power_of_two, remainder
+from tilewright.schedules.tiles.site import Site
+
+_MOST_OPERATIONS = 2048  # multiply-adds in the loop's body: 32 KB of NVIDIA's instructions
+_MOST_LOADS = 64  # of one work-item in one step, each of which is straight code
+
+
+class LocalTiles(GpuContraction):
+    name = "local"
+
+    def is_preferred(self) -> bool:
+        return super().is_preferred() and self.gpu.has_fast_local_memory and self.rows > 4
+
+    def depth(self) -> int:
+        return self.problem.k * self.problem.tap_count
+
+    def knobs(self) -> Knobs:
+        return super().knobs() | {"buffers": (1, 2)}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        config = {"m0": 4, "n0": 4, "k0": 8, "group_m": 8, "group_n": 8, "slices": 1}
+        return self.canonical(config | {"split_k": 1, "buffers": 2} | dict(pinned))
+
+    def local_bytes(self, config: Settings) -> int:
+        return 4 * _local_elements(config, self._stagings(config))
+
+    def refusal(self, config: Settings) -> str | None:
+        loads = sum(staging.loads for staging in self._stagings(self.canonical(config)))
+        if loads > _MOST_LOADS:
+            return f"config makes {loads} loads a step for each work-item; accepted: {_MOST_LOADS}"
+        return super().refusal(config)
+
+    def waste(self, config: Settings) -> str | None:
+        m0, n0 = config["m0"], config["n0"]
+        fetched = sum(staging.loads * staging.width for staging in self._stagings(config))
+        if m0 * n0 + 2 * (m0 + n0) + fetched > self.gpu.registers:
+            return "the tile does not fit the registers"
+        if m0 * n0 * config["k0"] > _MOST_OPERATIONS:
+            return "the tile's code is too long"
+        return super().waste(config)
+
+    def build(self, config: Settings) -> Program:
+        config = self.canonical(config)
+        plan = Plan(self.problem, config, (gcd(config["m0"], LANES), gcd(config["n0"], LANES)))
+        run = _multiply(plan, self._stagings(config)), *plan.finishing(self.gpu.usual_group)
+        return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
+
+    def _stagings(self, config: Settings) -> list[Staging]:
+        problem = self.problem
+        # In the order of the weights, which are then contiguous over the whole depth.
+        depth = sorted(
+            [*problem.taps, problem.depth], key=lambda a: -(problem.rhs.access.step(a) or inf)
+        )
+        sides = [
+            (problem.lhs, problem.row_axes, config["m0"] * config["group_m"]),
+            (problem.rhs, [problem.columns], config["n0"] * config["group_n"]),
+        ]
+        sizes = config["k0"], config["slices"], self.group_size(config)
+        return [
+            Staging(
+                factor, Flat(axes, [factor.access]), Flat(depth, [factor.access]), count, *sizes
+            )
+            for factor, axes, count in sides
+        ]
+
+
+def _local_elements(config: Settings, stagings: list[Staging]) -> int:
+    """Slices are joined in the same memory, once the operands are done with."""
+    slices = Slices(config["slices"], config["group_m"] * config["group_n"])
+    joined = slices.elements(config["m0"] * power_of_two(config["n0"]))
+    return max(config["buffers"] * sum(staging.size for staging in stagings), joined)
+
+
+class _Fragments:
+    """A work-item's elements of one operand, for the next step of the depth."""
+
+    def __init__(self, kernel: Kernel, memory: Memory, staging: Staging, lines: Lines) -> None:
+        self._kernel, self._memory, self._staging, self._lines = kernel, memory, staging, lines
+        dtype, starts = vector_type(memory.dtype, lines.run), range(0, lines.count, lines.run)
+        self._registers = {i: kernel.register(dtype) for i in starts}
+
+    def load(self, buffer: Int, step: int) -> None:
+        kernel, lines = self._kernel, self._lines
+        for i, register in self._registers.items():
+            index = kernel.index(
+                buffer + lines.first + (self._staging.start(step) + lines.offset(i))
+            )
+            register.set(kernel.dialect.load(kernel, self._memory, index, lines.run))
+
+    def lanes(self) -> list[tuple[ir.Expr, int]]:
+        values = [register.get() for register in self._registers.values()]
+        return [(value, lane) for value in values for lane in range(self._lines.run)]
+
+
+def _multiply(plan: Plan, stagings: list[Staging]) -> Function:
+    config, slices = plan.config, plan.slices
+    kernel = Kernel(slices.count * slices.places)
+    block = plan.block(kernel, *(staging.count for staging in stagings))
+    memory = kernel.allocate(plan.dtype, _local_elements(config, stagings), "shared")
+    *places, own = _position(kernel, config)
+
+    def lines(side: int, first: Int) -> Lines:
+        """A warp's runs are side by side, so that it reads each bank once."""
+        count, items = config[("m0", "n0")[side]], config[("group_m", "group_n")[side]]
+        run = gcd(count, LANES)
+        return Lines(kernel.bind(first + places[side] * run), count, run, items * run)
+
+    fragments = [
+        _Fragments(kernel, memory, s, lines(i, i * stagings[0].size + own * s.start(s.k0)))
+        for i, s in enumerate(stagings)
+    ]
+    sums = Sums(kernel, plan.dtype, config["m0"], config["n0"])
+    _accumulate(kernel, plan, block, memory, stagings, fragments, sums)
+    if slices.count > 1:
+        place = kernel.item() % slices.places
+        slices.join(kernel, sums.registers, "add", memory, (own, place))
+    with kernel.when(all_of([block.is_wanted, own < 1])):
+        tile = lines(0, block.row), lines(1, block.column)
+        Results(plan.problem, plan.stage, plan.window).store(
+            Site(kernel, block.origin), sums, *tile
+        )
+    return kernel.launch("run")
+
+
+def _position(kernel: Kernel, config: Settings) -> tuple[Int, Int, Int]:
+    """A work-item's row and column among the group's tiles, and its slice.
+
+    A warp is 4 by 8 tiles, and each four neighbours 2 by 2: NVIDIA's GPUs read vectors from local
+    memory at twice the rate when pairs of such neighbours read the same one.
+    """
+    rows, columns = config["group_m"], config["group_n"]
+    pair, width = min(rows, 2), min(columns, 8)
+    radices = [pair, width, rows // pair, columns // width, config["slices"]]
+    low_row, low_column, row, column, own = kernel.digits(kernel.item(), radices)
+    return row * pair + low_row, column * width + low_column, own if config["slices"] > 1 else 0
+
+
+def _accumulate(
+    kernel: Kernel,
+    plan: Plan,
+    block: Block,
+    memory: Memory,
+    stagings: list[Staging],
+    fragments: list[_Fragments],
+    sums: Sums,
+) -> None:
+    """Both kinds of load run ahead of the arithmetic: global by a turn, and local by a step."""
+    config, steps, depth = plan.config, stagings[0].steps, stagings[0].depth.extent
+    turns, size = ceil_divide(depth, steps * config["split_k"]), sum(s.size for s in stagings)
+    corner = block.row, block.column
+    stagers = [Stager(kernel, s, block.origin, at) for s, at in zip(stagings, corner, strict=True)]
+
+    def fetch(turn: Int) -> None:
+        for stager in stagers:
+            stager.fetch(
+                (block.split * turns + turn) * steps, turns * steps * config["split_k"] > depth
+            )
+
+    def publish(buffer: Int) -> None:
+        for stager, offset in zip(stagers, (0, stagings[0].size), strict=True):
+            stager.deposit(memory, buffer + offset)
+        kernel.barrier()
+        for fragment in fragments:
+            fragment.load(buffer, 0)
+
+    fetch(0)
+    publish(0)
+    wanted = turns if block.is_wanted is True else tirx.Select(block.is_wanted, turns, 0)
+    with kernel.loop("turn", 0, wanted) as turn:
+        current = kernel.bind(remainder(turn, config["buffers"]) * size)
+        if turns > 1:
+            with kernel.when(turn < turns - 1):
+                fetch(turn + 1)
+        for step in range(1, config["k0"] + 1):
+            a, b = (fragment.lanes() for fragment in fragments)
+            if step < config["k0"]:
+                for fragment in fragments:
+                    fragment.load(current, step)
+            elif turns > 1:
+                if config["buffers"] == 1:
+                    kernel.barrier()
+                publish(kernel.bind((config["buffers"] - 1) * size - current))
+            sums.add(
+                lambda i, a=a: kernel.pick([a[i]]),
+                lambda columns, b=b: kernel.pick([b[min(j, len(b) - 1)] for j in columns]),
+            )

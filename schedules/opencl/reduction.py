@@ -1,0 +1,116 @@
+"""Large windows with few outputs, as in global pooling: several work-items share each window."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
+from tilewright.schedules.opencl.flat import Flat
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.product import LANES, widened
+from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.tiles.dialect import vector_type
+from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.integers import all_of, ceil_divide, power_of_two
+from tilewright.schedules.tiles.loops import Tile
+from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.vectors import shifted
+from tilewright.targets import Target
+
+_LARGE_WINDOW = 32  # below it, a work-item's own loop ends sooner than two barriers would
+
+
+class GpuReduction(GpuSchedule):
+    """A work-group has `outputs` vectors of the output, and `slices` work-items for each."""
+
+    name = "reduction"
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        self._stage = stage = computation.stages[0]
+        assert stage.reduction is not None
+        self._reduction, self._source = stage.reduction, stage.reduction.factors[0].access
+        self._taps = Flat(stage.reduction.axes, [self._source])
+        self._lanes = Flat(stage.axes[-1:] or [Axis("all", 1)], [self._source])
+        static = (axis.extent for axis in stage.axes if isinstance(axis.extent, int))
+        self._vectors = prod(static) // self._lanes.run(LANES)
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        reduction = computation.stages[0].reduction
+        return reduction is not None and computation.weights is None and bool(reduction.axes)
+
+    def is_preferred(self) -> bool:
+        is_scattered = not self._lanes.is_contiguous and not self._source.guards
+        is_idle = self._vectors < self.gpu.resident_items // 2
+        is_whole = not any(self._source.step(a) == 1 for a in self._stage.axes)
+        return self._taps.extent >= _LARGE_WINDOW and (is_idle or (is_scattered and is_whole))
+
+    def knobs(self) -> Knobs:
+        return {"outputs": COUNTS[:-1], "slices": SLICE_COUNTS[1:]}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """About four loads for each work-item."""
+        slices = min(max(power_of_two(ceil_divide(self._taps.extent, 4)), 2), SLICE_COUNTS[-1])
+        size = 2 * self.gpu.usual_group
+        slices = pinned.get("slices", min(slices, max(size // pinned.get("outputs", 1), 2)))
+        return {"outputs": size // slices, "slices": slices}
+
+    def group_size(self, config: Settings) -> int:
+        return config["outputs"] * config["slices"]
+
+    def local_bytes(self, config: Settings) -> int:
+        return 4 * Slices(config["slices"], config["outputs"]).elements(LANES)
+
+    def waste(self, config: Settings) -> str | None:
+        if config["slices"] >= 2 * self._taps.extent:
+            return "most slices of the window are empty"
+        return (
+            "the work-group is too small to fill a warp" if self.group_size(config) < 16 else None
+        )
+
+    def build(self, config: Settings) -> Program:
+        stage, reduction, inner = self._stage, self._reduction, self._lanes.inner
+        slices, kernel = (
+            Slices(config["slices"], config["outputs"]),
+            Kernel(self.group_size(config)),
+        )
+        # Neighbouring work-items go the way that memory does.
+        if self._taps.is_contiguous:
+            own, place = kernel.digits(kernel.item(), [slices.count, slices.places])
+        else:
+            place, own = kernel.digits(kernel.item(), [slices.places, slices.count])
+        count = self._lanes.run(LANES)
+        steps = dict.fromkeys(stage.axes, 1) | {inner: count}
+        window = Window.over(steps, "int32")
+        starts, is_wanted = kernel.spread(steps, window, slices.places, place)
+        origin = {axis: Tile(starts[axis], step, axis.range) for axis, step in steps.items()}
+        lanes = [{inner: i} for i in range(count)]
+
+        dialect, op = kernel.dialect, "add" if reduction.kind == "sum" else "max"
+        is_float = reduction.dtype.startswith("float")
+        dtype = "float32" if is_float else "int32"
+        total = kernel.register(vector_type(dtype, count))
+        total.set(dialect.constant(reduction.neutral, dtype))
+        run = self._taps.run(LANES) if count == 1 else 1
+        turns = ceil_divide(self._taps.extent // run - own, slices.count)
+        with kernel.when(is_wanted), kernel.loop("turn", 0, turns) as turn:
+            taps = self._taps.within(kernel, kernel.bind((turn * slices.count + own) * run), run)
+            site = Site(kernel, {**origin, **taps})
+            reader, along = site.reader(self._source), self._taps.inner
+            reader.preload(
+                site.elements(self._source, [{along: i} for i in range(run)]) * (run > 1)
+            )
+            for i in range(run):
+                value = site.read(self._source, shifted(lanes, {along: i}))
+                value = kernel.bind(widened(kernel, reduction.factors[0], dtype, value))
+                term = kernel.bind(value * value) if len(reduction.factors) == 2 else value
+                total.set(dialect.operate(kernel, op, dtype, [total.get(), term]))
+        memory = kernel.allocate(dtype, slices.elements(count), "shared")
+        slices.join(kernel, [total], op, memory, (own, place))
+        with kernel.when(all_of([is_wanted, own < 1])):
+            finish(Site(kernel, origin), stage, [(lanes, total.get())], is_seeded=False)
+        return Program(window, run=(kernel.launch("run"),))
