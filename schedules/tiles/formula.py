@@ -51,4 +51,5 @@ def evaluate(
             return dialect.choose(args[0], broadcast(args[1], lanes), broadcast(args[2], lanes))
         return dialect.operate(nest, term.op, dtype, [broadcast(arg, lanes) for arg in args])
 
-    return value(formula)
+    # An element that is only moved keeps its bits, whatever type arithmetic would be done in.
+    return leaf(formula) if formula.op == "read" else value(formula)
