@@ -7,6 +7,18 @@ from typing import Annotated
 
 import typer
 
+from tilewright.cli import tuning_commands
+from tilewright.cli.arguments import (
+    Compiler,
+    DeviceName,
+    Folder,
+    HostName,
+    Kernels,
+    RecordsPath,
+    Sizes,
+    SourcePath,
+    TargetName,
+)
 from tilewright.errors import Error
 
 app = typer.Typer(
@@ -18,30 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-SourcePath = Annotated[Path, typer.Argument(metavar="SOURCE", help="A TOML spec.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
-TargetName = Annotated[
-    str, typer.Option("--target", "-t", metavar="T", help="See `tilewright targets`.")
-]
-HostName = Annotated[
-    str | None, typer.Option(metavar="T", help="The CPU that drives an OpenCL target.")
-]
-RecordsPath = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Tuning records. Default: SOURCE's stem + .tuning.jsonl."),
-]
-DeviceName = Annotated[str | None, typer.Option(metavar="D", help="See `tilewright devices`.")]
-Compiler = Annotated[
-    str | None, typer.Option(metavar="COMMAND", help="A C compiler to use in place of Zig's.")
-]
-Sizes = Annotated[
-    list[str] | None,
-    typer.Option("--size", metavar="NAME=N", help="The value of a run-time size. Repeatable."),
-]
-Kernels = Annotated[
-    list[str] | None,
-    typer.Option("--kernel", "-k", metavar="NAME", help="Only this kernel. Repeatable."),
-]
+app.add_typer(tuning_commands.app)
 
 
 @app.command()
@@ -59,25 +48,6 @@ def build(
     from tilewright.cli.building import run
 
     run(source, target, host, out, records, cc)
-
-
-@app.command()
-def tune(
-    source: SourcePath,
-    target: TargetName = "host",
-    device: DeviceName = None,
-    trials: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Per kernel, counting those already recorded.")
-    ] = 64,
-    records: RecordsPath = None,
-    kernel: Kernels = None,
-    size: Sizes = None,
-    cc: Compiler = None,
-) -> None:
-    """Find each kernel's fastest config, for `build` to use."""
-    from tilewright.cli.tuning import run
-
-    raise typer.Exit(run(source, target, device, trials, records, kernel or [], size or [], cc))
 
 
 @app.command()

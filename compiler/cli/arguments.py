@@ -1,0 +1,31 @@
+"""The arguments and options that several commands declare."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SourcePath = Annotated[Path, typer.Argument(metavar="SOURCE", help="A TOML spec.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
+TargetName = Annotated[
+    str, typer.Option("--target", "-t", metavar="T", help="See `tilewright targets`.")
+]
+HostName = Annotated[
+    str | None, typer.Option(metavar="T", help="The CPU that drives an OpenCL target.")
+]
+RecordsPath = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Tuning records. Default: SOURCE's stem + .tuning.jsonl."),
+]
+DeviceName = Annotated[str | None, typer.Option(metavar="D", help="See `tilewright devices`.")]
+Compiler = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="A C compiler to use in place of Zig's.")
+]
+Sizes = Annotated[
+    list[str] | None,
+    typer.Option("--size", metavar="NAME=N", help="The value of a run-time size. Repeatable."),
+]
+Kernels = Annotated[
+    list[str] | None,
+    typer.Option("--kernel", "-k", metavar="NAME", help="Only this kernel. Repeatable."),
+]
