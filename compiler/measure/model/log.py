@@ -33,24 +33,24 @@ def record(emulator: Sequence[str], program: Sequence[str]) -> list[Trace]:
 
 
 def _read(log: Iterable[bytes]) -> list[Trace]:
-    """A block's listing comes just before its first run. Each run prints the same line."""
+    """A block is listed when it is translated, and each run prints a line with its address."""
     begin, end = (f" close({mark})".encode() for mark in (BEGIN, END))
     traces = []
     blocks: list[Block] = []
-    numbers: dict[bytes, int] = {}
+    numbers: dict[int, int] = {}
     listing: list[list[bytes]] = []
     order: array[int] | None = None
     for line in log:
         if line.startswith(b"Trace "):
-            if listing:
-                numbers[line] = len(blocks)
-                words = tuple(int(fields[1], 16) for fields in listing)
-                blocks.append(Block(int(listing[0][0].rstrip(b":"), 16), words))
-                listing = []
             if order is not None:
-                order.append(numbers[line])
+                order.append(numbers[int(line.split(b"/", 2)[1], 16)])
         elif line.startswith(b"0x"):
             listing.append(line.split())
+        elif listing:
+            address = int(listing[0][0].rstrip(b":"), 16)
+            numbers[address] = len(blocks)
+            blocks.append(Block(address, tuple(int(fields[1], 16) for fields in listing)))
+            listing = []
         elif begin in line:
             order = array("I")
         elif end in line and order is not None:

@@ -77,7 +77,7 @@ class Region:
 def model_regions(
     command: Sequence[str | Path], sysroot: Path | None = None, env: Mapping[str, str] | None = None
 ) -> list[Region]:
-    """Runs a one-threaded aarch64 program, and models each region that it marks.
+    """Runs an aarch64 program and models each region that it marks, during which one thread runs.
 
     A dynamically linked program finds its libraries under `sysroot`. `env` adds to its environment.
     """
