@@ -9,10 +9,15 @@ import numpy as np
 import tvm
 from tvm import tirx
 
+from tilewright.lowering.division import truncate_divisions
+from tilewright.lowering.unbind import unbind_values
 from tilewright.targets import Cpu
 
-# A schedule has decided how far each loop is unrolled and vectorised.
+# A schedule has decided how far each loop is unrolled and vectorised, and has ordered a tile's
+# instructions to fit the registers. LLVM's own order spills them.
 _OPTIONS = [
+    "-misched-regpressure:bool=false",
+    "-misched-cluster:bool=false",
     "-unroll-threshold:uint=0",
     "-unroll-runtime:bool=false",
     "-unroll-allow-partial:bool=false",
@@ -44,12 +49,12 @@ def assembly(
 ) -> str:
     target = _target(cpu)
     attributes = {"target": target, "tirx.noalias": True}
-    module = tvm.IRModule(
-        {name: f.with_attr({"global_symbol": name, **attributes}) for name, f in functions.items()}
-    )
-    module = tirx.transform.LowerIntrin()(module)
+    module = tvm.IRModule()
+    for name, function in functions.items():
+        prepared = unbind_values(truncate_divisions(function))
+        module[name] = prepared.with_attr({"global_symbol": name, **attributes})
     optimised = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
-    return _parse(_embed(_tidy(optimised, cpu), tables)).inspect_source("s")
+    return _parse(_reload(_embed(_tidy(optimised, cpu), tables))).inspect_source("s")
 
 
 def assemble(text: str, cpu: Cpu) -> bytes:
@@ -73,7 +78,7 @@ def stack_bytes(text: str, cpu: Cpu) -> int:
     for body in re.split(r"^\s*\.globl.*$", text, flags=re.M):
         if cpu.arch == "aarch64":
             pushed = re.findall(r"\[sp, #-(\d+)\]!", body)
-            lowered = re.findall(r"sub\s+\w+, (?:sp|x9), #(\d+)(, lsl #12)?", body)
+            lowered = re.findall(r"sub\s+(?:sp|x9), sp, #(\d+)(, lsl #12)?", body)
             frames.append(
                 64 + sum(map(int, pushed)) + sum(int(n) << 12 * bool(s) for n, s in lowered)
             )
@@ -109,6 +114,12 @@ def _embed(module: str, tables: Mapping[str, np.ndarray]) -> str:
         text = "\\" + values.tobytes().hex("\\")
         lines.append(f'@table_{name} = private constant [{values.nbytes} x i8] c"{text}", align 16')
     return "\n".join(lines)
+
+
+def _reload(module: str) -> str:
+    """Turns each call of `reload_TYPE(address)` into a volatile load, which is never merged."""
+    call = r"(?:tail )?call (<[^>]+>|\w+) @reload_\w+\(ptr [^%@]*([^)]+)\)(?: #\d+)?"
+    return re.sub(call, r"load volatile \1, ptr \2, align 1", module)
 
 
 def _parse(module: str) -> tvm.runtime.Module:

@@ -159,6 +159,11 @@ class Access:
         """How many elements apart neighbours along an axis are, if that is a known constant."""
         return None if axis in self.offset.irregular_axes() else self.offset[axis]
 
+    def reach(self, axis: Axis) -> int:
+        """`step`, with a large number of its own standing in for each run-time stride."""
+        products = (part for _, part in self.offset.parts if isinstance(part, Product))
+        return self.offset[axis] + sum(p.index[axis] << 32 * i for i, p in enumerate(products, 1))
+
     def is_flat(self, outer: Axis, inner: Axis) -> bool:
         """Whether the access sees two axes as a single longer one."""
         step, outer_step = self.step(inner), self.step(outer)

@@ -66,6 +66,8 @@ class Inliner:
         """`known` holds the variables in scope, and remembers each expression translated."""
         if isinstance(expr, int):
             return Term("const", self.index_dtype, value=expr)
+        if isinstance(expr, tirx.IntImm | tirx.FloatImm):  # as keys, these ignore their types
+            return Term("const", str(expr.ty.dtype), value=expr.value)
         if expr not in known:
             known[expr] = self._translate(expr, known)
         return known[expr]
@@ -91,8 +93,6 @@ class Inliner:
         def node(op: str, *args: ir.Expr) -> Term:
             return Term(op, dtype, tuple(self.term(arg, known) for arg in args))
 
-        if isinstance(expr, tirx.IntImm | tirx.FloatImm):
-            return Term("const", dtype, value=expr.value)
         if isinstance(expr, ir.Var):
             return Term("variable", dtype, value=expr)
         if isinstance(expr, tirx.Cast):

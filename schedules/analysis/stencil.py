@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from tilewright.schedules.analysis.access import Access, Axis, Memory
-from tilewright.schedules.analysis.computation import Computation, Reduction, Stage
+from tilewright.schedules.analysis.computation import Computation, Factor, Reduction, Stage
 from tilewright.schedules.analysis.from_te import copy_stage
 
 
@@ -36,6 +36,24 @@ class Stencil:
         free = (a for a in self.stage.axes if a not in lane_axes and a not in weighted)
         return [axis for axis in free if isinstance(axis.extent, int)][-2:]
 
+    def gated(self, unrolled: int, tiled: set[Axis]) -> "tuple[Stencil, Access | None]":
+        """Splits off the guards that hold or fail for a whole tile in one turn of its loops."""
+        if unrolled >= len(self.reduction.axes):
+            return self, None
+        varying = tiled | set(self.reduction.axes[::-1][:unrolled])
+        source, *others = self.reduction.factors
+        guards = self.source.guards
+        rest = replace(self.source, guards=tuple(g for g in guards if g.axes() & varying))
+        gate = replace(self.source, guards=tuple(g for g in guards if not g.axes() & varying))
+        is_square = others and others[0].access is source.access
+        first = replace(source, access=rest)
+        return self._with(first, *([first] if is_square else others)), gate
+
+    def _with(self, *factors: Factor) -> "Stencil":
+        reduction = replace(self.reduction, factors=factors)
+        weights = self.weights and factors[-1].access
+        return Stencil(replace(self.stage, reduction=reduction), reduction, weights)
+
     def repacked(self, lane_axes: list[Axis]) -> "tuple[Stencil, Stage] | None":
         """If a vector of weights is scattered: this with them packed, and the copy to do so."""
         if self.weights is None:
@@ -46,5 +64,4 @@ class Stencil:
         others = [a for a in self.stage.all_axes() if a in self.weights.axes() and a not in along]
         copy = copy_stage(self.weights, others + along, Memory("packed", self.weights.memory.dtype))
         source, weights = self.reduction.factors
-        reduction = replace(self.reduction, factors=(source, replace(weights, access=copy.output)))
-        return Stencil(replace(self.stage, reduction=reduction), reduction, copy.output), copy
+        return self._with(source, replace(weights, access=copy.output)), copy

@@ -2,7 +2,8 @@
 
 from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.movement import CpuMovement
+from tilewright.schedules.cpu.reduction import CpuReduction
 from tilewright.schedules.cpu.stencil import CpuStencil
 from tilewright.schedules.schedule import Schedule
 
-SCHEDULES: tuple[type[Schedule], ...] = (CpuContraction, CpuStencil, CpuMovement)
+SCHEDULES: tuple[type[Schedule], ...] = (CpuContraction, CpuReduction, CpuStencil, CpuMovement)

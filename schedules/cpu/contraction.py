@@ -74,7 +74,7 @@ class CpuContraction(Schedule):
         problem, cpu, knobs = self._problem, self.target.cpu, self.knobs()
         unit = choose_unit(problem, self._dialect)
         config = {"variant": self._default_variant(unit), **LHS_LAYOUT, **RHS_LAYOUT}
-        config |= {"transpose_rhs": unit.depth > 1 or problem.n == 1} | dict(pinned)
+        config |= {"transpose_rhs": not self._is_float or problem.n == 1} | dict(pinned)
         config = {"k0": self._default_k0(config), "mc": 0} | config
         options = [[pinned[key]] if key in pinned else knobs[key] for key in ("m0", "n0")]
         tiles = (config | {"m0": m0, "n0": n0} for m0, n0 in product(*options))
@@ -109,15 +109,15 @@ class CpuContraction(Schedule):
             or n0 >= 2 * round_up(problem.n, unit.columns)
         ):
             return "the tile does not fill its vectors"
-        if unit.depth > 1 and config["variant"] != "native" and not config["transpose_rhs"]:
-            return "the instruction needs a transposed RHS"
         return None
 
     def canonical(self, config: Settings) -> Settings:
         problem = self._problem
         has_row_terms = bool(self._unit(config).b.zero_point)
-        return canonical_layout(config) | {
+        layout = canonical_layout(config)
+        return layout | {
             "mc": 0 if has_row_terms or config["m0"] >= (problem.m or 17) else config["mc"],
+            "transpose_rhs": layout["transpose_rhs"] or not self._is_float,
             "nc": config["nc"] * (config["nc"] < problem.n),
             "kc": config["kc"] * (config["kc"] < problem.k and self._can_split_depth(config)),
         }
@@ -181,10 +181,14 @@ class CpuContraction(Schedule):
         problem = self._problem
         if self._can_be_native and problem.has_depth_minor_weights and problem.m in (1, 2, 3):
             return "native"
-        # x86 broadcasts A from memory, so A must be there in the instruction's type.
-        is_converted = unit.a.shift or unit.a.dtype != problem.lhs.access.memory.dtype
-        needs_copy = is_converted and not self._dialect.picks_lanes_freely
-        return "reshaped" if needs_copy else "reshaped_rhs"
+        # A is copied once for all of B's tiles if it is in the wrong type (x86 broadcasts it from
+        # memory), or if finding its elements takes a pointer and a stride for each row.
+        lhs, is_reused = problem.lhs.access, problem.n > 32
+        is_converted = unit.a.shift or unit.a.dtype != lhs.memory.dtype
+        if is_converted and (is_reused or not self._dialect.picks_lanes_freely):
+            return "reshaped"
+        is_scattered = lhs.guards and lhs.step(problem.depth) != 1
+        return "reshaped" if is_scattered and is_reused else "reshaped_rhs"
 
     def _default_k0(self, config: Settings) -> int:
         """One vector of each row of A, but no fewer than four steps for the loop's overhead."""

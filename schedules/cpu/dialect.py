@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from tvm import ir, tirx
 
-from tilewright.schedules.tiles.dialect import Dialect, Lane, element_type, lane_count, vector_type
+from tilewright.schedules.analysis import Memory
+from tilewright.schedules.tiles.dialect import (
+    Dialect,
+    Lane,
+    broadcast,
+    element_type,
+    lane_count,
+    vector_type,
+)
 from tilewright.schedules.tiles.integers import itemsize
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.targets import Cpu
@@ -30,6 +39,25 @@ class CpuDialect(Dialect):
 
     def arithmetic_type(self, dtype: str) -> str:
         return "float32" if dtype == "float16" and "fullfp16" not in self.cpu.features else dtype
+
+    def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
+        return intrinsic(element_type(a), lane_count(a), "fmuladd", a, b, total)
+
+    def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        if op in ("fabs", "sqrt", "nearbyint"):
+            return intrinsic(dtype, lane_count(args[0]), op, *args)
+        return super().operate(nest, op, dtype, args)
+
+    def narrow(
+        self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """Halving the width with saturation is one instruction, and halves the work after it."""
+        lanes, limits = lane_count(x), np.iinfo(dtype)
+        half = self.cast(self._clamp(nest, x, -(2**15), 2**15 - 1), "int16")
+        shift = broadcast(tirx.const(offset, "int16"), lanes)
+        moved = nest.bind(intrinsic("int16", lanes, "sadd.sat", half, shift))
+        byte = self.cast(self._clamp(nest, moved, int(limits.min), int(limits.max)), dtype)
+        return self._clamp(nest, nest.bind(byte), low, high)
 
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
         starts: dict[ir.Expr, int] = {}
@@ -58,6 +86,14 @@ class CpuDialect(Dialect):
 
 
 class Neon(CpuDialect):
+    def reload(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr | None:
+        """A vector move takes a turn in the pipes that multiply, and a load does not."""
+        dtype, address = (
+            vector_type(memory.dtype, lanes),
+            nest.address(memory, index - memory.offset),
+        )
+        return tirx.call_extern(dtype, f"reload_{dtype}", address)
+
     def widening_product(self, nest: Nest, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         return self._in_fours(nest, "smull", a, b)
 
@@ -89,9 +125,12 @@ class X86(CpuDialect):
             # This select is one maxps or minps, which passes on a NaN in `kept` only.
             kept, other = args if _constant(args[0]) is None else reversed(args)
             result = tirx.Select(other > kept if op == "max" else other < kept, other, kept)
-            if _constant(other) is None:
-                return tirx.Select(tirx.EQ(other, other), result, other)
-            return result
+            if _constant(other) is not None:
+                return result
+            # All ones is a NaN.
+            bits = vector_type("int32", lane_count(other))
+            is_nan = -tirx.Cast(bits, tirx.Not(tirx.EQ(other, other)))
+            return tirx.reinterpret(str(other.ty.dtype), tirx.reinterpret(bits, result) | is_nan)
         return super().operate(nest, op, dtype, args)
 
 

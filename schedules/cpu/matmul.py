@@ -134,8 +134,7 @@ class Matmul:
         for here in self._taps(site) if self._lhs else ():
             source, destination = self._plain_rows(here), self._packed_rows(here, self._lhs)
             for step in self._steps(depth):
-                panel = destination(step)
-                source(step).copy_to(self._nest, panel.block, panel.lines, panel.depth)
+                source(step).copy_to(self._nest, destination(step))
 
     def _accumulate(
         self, site: Site, sums: Sums, depth: Span, b: Callable[[Site], Callable[[Tile], Vectors]]
@@ -209,7 +208,7 @@ class Matmul:
         nest, seed, lanes = self._nest, self._problem.stage.seed, self._lanes(cells)
         terms = []
         if self._is_seeded and seed:
-            terms.append(nest.dialect.cast(site.read(seed.args[1].value, lanes), self._unit.dtype))
+            terms.append(site.seed(seed.args[1].value, lanes, self._unit.dtype))
         if self._weights and self._weights.column_terms:
             terms.append(site.read(self._weights.column_terms, lanes))
         if row_terms:

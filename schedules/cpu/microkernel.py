@@ -7,11 +7,12 @@ from itertools import product
 from tvm import ir, tirx
 
 from tilewright.schedules.cpu.units import Operand, Pairs, Unit
-from tilewright.schedules.tiles.dialect import Lane, broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import Block
 from tilewright.schedules.tiles.patch import Element
 from tilewright.schedules.tiles.transfer import Reader, Writer
+from tilewright.schedules.tiles.vectors import fold_lanes
 
 Cell = tuple[int, int]
 """A row and a column of the tile."""
@@ -45,10 +46,11 @@ class Panel:
             reader.preload(self.elements(), nest.dialect.max_lanes(self.operand.dtype))
         return lambda p, k, lanes: reader.vector([self._at(p + dp, k + dk) for dp, dk in lanes])
 
-    def copy_to(self, nest: Nest, block: Block, lines: int, depth: int) -> None:
-        """Writes the panel into a packed block, filled up with zeros to `lines` by `depth`."""
+    def copy_to(self, nest: Nest, packed: "Panel") -> None:
+        """Writes this panel into a packed one, and zeros into whatever that has to spare."""
         vectors, writer = self.vectors(nest, preload=True), Writer(nest)
-        cells = {block(p, k): (p, k) for p, k in product(range(lines), range(depth))}
+        pairs = product(range(packed.lines), range(packed.depth))
+        cells = {packed.block(p, k): (p, k) for p, k in pairs}
         ordered = sorted(filter(None, cells), key=lambda element: element.column)
         width = nest.dialect.max_lanes(self.operand.dtype)
         for start in range(0, len(ordered), width):
@@ -95,7 +97,8 @@ class Sums:
         """Where each cell's sum is."""
         values = {corner: register.get() for corner, register in self._registers.items()}
         if self._unit.is_dot:
-            return dict(zip(values, self._add_across(list(values.values())), strict=False))
+            sums = fold_lanes(self._nest, list(values.values()), "add")
+            return dict(zip(values, sums, strict=True))
         return {
             cell: (value, lane)
             for corner, value in values.items()
@@ -110,13 +113,3 @@ class Sums:
     def _cells(self, corner: Cell) -> list[Cell | None]:
         cells = ((corner[0] + i, corner[1] + j) for i, j in self._unit.sum_lanes)
         return [(i, j) if i < self._rows and j < self._columns else None for i, j in cells]
-
-    def _add_across(self, vectors: list[ir.Expr]) -> list[Lane]:
-        """The sum of each vector's lanes, by adding neighbours until one is left of each."""
-        nest, width = self._nest, lane_count(vectors[0])
-        lanes = [(vector, lane) for vector in vectors for lane in range(width)]
-        while len(lanes) > len(vectors):
-            pairs = [lanes[start : start + 2 * width] for start in range(0, len(lanes), 2 * width)]
-            sums = [nest.bind(nest.pick(pair[::2]) + nest.pick(pair[1::2])) for pair in pairs]
-            lanes = [(vector, lane) for vector in sums for lane in range(lane_count(vector))]
-        return lanes

@@ -1,6 +1,7 @@
 """Where a matrix multiplication finds its operands: in place, or packed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 
 from tvm import ir, tirx
@@ -13,7 +14,7 @@ from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.cpu.microkernel import Panel, Sums, ones
 from tilewright.schedules.cpu.units import Unit
 from tilewright.schedules.program import Function
-from tilewright.schedules.tiles.integers import itemsize, round_up
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import PackedMatrix
@@ -85,7 +86,10 @@ class PackedWeights:
     """The matrices of B, after the terms that correct for A's zero point and a row of padding."""
 
     def __init__(self, problem: Contraction, unit: Unit, packing: Packing) -> None:
-        self._problem, self._unit, self._packing = problem, unit, packing
+        self._problem, self._unit, self._step = problem, unit, packing.k0
+        if unit.dtype == "int32":  # each lane takes a few steps of the depth at once
+            packing = replace(packing, k0=unit.depth, depth_minor=True)
+        self._packing = packing
         self._groups = problem.weight_axes[: len(problem.weight_axes) - len(problem.taps)]
         self.size_bytes: Int = 0
         self.padding = self.column_terms = None
@@ -102,12 +106,16 @@ class PackedWeights:
         )
 
     def panels(self, site: Site) -> Panels:
+        """Whole blocks: the zeros that fill them are as good as any, and make whole vectors."""
         matrix, columns = self._matrix(site), site.origin[self._problem.columns]
-        # The zeros that fill a block are as good as any others, and make whole vectors.
-        sizes = self._packing.p0, self._packing.k0
-        return lambda step: Panel(
-            matrix.block(columns.start, step.start), *sizes, self._unit.b, is_packed=True
-        )
+        p0, k0 = self._packing.p0, self._packing.k0
+
+        def panel(step: Tile) -> Panel:
+            count = ceil_divide(step.size, k0)
+            block = matrix.block(columns.start, step.start, blocks=count)
+            return Panel(block, p0, count * k0, self._unit.b, is_packed=True)
+
+        return panel
 
     def pack(self, nest: Nest) -> Function:
         problem, packing = self._problem, self._packing
@@ -118,11 +126,10 @@ class PackedWeights:
         for origin in nested(axes, lambda axis: tiles(nest, axis, steps.get(axis, 1))):
             site = Site(nest, origin)
             for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
-                panels = plain_weights(site.at(tap), problem, self._unit)
-                matrix = self._matrix(site.at(tap))
-                for step in tiles(nest, problem.depth, packing.k0):
-                    block = matrix.block(origin[problem.columns].start, step.start)
-                    panels(step).copy_to(nest, block, packing.p0, packing.k0)
+                source = plain_weights(site.at(tap), problem, self._unit)
+                destination = self.panels(site.at(tap))
+                for step in tiles(nest, problem.depth, self._step):
+                    source(step).copy_to(nest, destination(step))
             if self.column_terms:
                 self._sum_columns(site, self.column_terms)
         return nest.function("pack")
@@ -150,7 +157,7 @@ class PackedWeights:
         sums.start()
         for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
             panels = self.panels(site.at(tap))
-            for step in tiles(nest, problem.depth, self._packing.k0):
+            for step in tiles(nest, problem.depth, self._step):
                 sums.step(ones(unit.a), panels(step).vectors(nest, preload=False), step.size)
         lanes, writer = sums.lanes(), Writer(nest)
         total = nest.pick(list(lanes.values())) - unit.b.zero_point * problem.k * problem.tap_count

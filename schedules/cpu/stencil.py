@@ -13,7 +13,8 @@ from tilewright.schedules.cpu.movement import copy_function, loops_over
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.schedules.tiles.epilogue import finish
-from tilewright.schedules.tiles.integers import itemsize
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
+from tilewright.schedules.tiles.loops import interior, segments
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Site
@@ -21,11 +22,12 @@ from tilewright.schedules.tiles.stencil import reduce_tile
 from tilewright.schedules.tiles.vectors import in_vectors, lane_steps, shifted, vector_count
 from tilewright.targets import Target
 
-# A tile is built up to 9 times for the borders, and as often again for a tail of channels. The
-# rule keeps one to 150 multiply-adds, about 1 KB of code; past 2000, compiling takes minutes.
-DEFAULT_OPERATIONS = 150
-TUNED_OPERATIONS = 400
-MAX_OPERATIONS = 2000
+# Budgets for the multiply-adds in a kernel's code, over all its kinds of tile. With its loads, each
+# takes about 12 bytes, and twice that where strides are given at run time, so the rule's kernels
+# stay under 20 KB. Past the last figure, compiling takes minutes.
+DEFAULT_OPERATIONS = 1400
+TUNED_OPERATIONS = 2400
+MAX_OPERATIONS = 30_000
 
 
 class CpuStencil(Schedule):
@@ -62,7 +64,7 @@ class CpuStencil(Schedule):
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         stencil, knobs = self._stencil, self.knobs()
         # Unroll as much of the window as leaves room for its weights, and for a tile.
-        room = 27 if self._is_direct() else 16
+        room = 24 if self._is_direct() else 16
         unroll = max(count for count in knobs["unroll"] if stencil.taps(count) <= room)
         base = {"unroll": unroll, "inner": "vectors"} | dict(pinned)
         keys = "tile_y", "tile_x", "vectors"
@@ -70,14 +72,14 @@ class CpuStencil(Schedule):
         tiles = (base | dict(zip(keys, values, strict=True)) for values in product(*options))
 
         def rank(config: Settings) -> tuple[bool, float]:
-            is_too_long = self._operations(config) > DEFAULT_OPERATIONS
+            is_too_long = self._code_size(config) > DEFAULT_OPERATIONS
             return is_too_long or bool(self.waste(config)), self._cost(config)
 
         best = min(map(self.canonical, tiles), key=rank)
         return {key: best[key] for key in knobs}
 
     def refusal(self, config: Settings) -> str | None:
-        if (count := self._operations(config)) > MAX_OPERATIONS:
+        if (count := self._code_size(config)) > MAX_OPERATIONS:
             return (
                 f"config.unroll = {config['unroll']} with this tile makes {count} operations; "
                 f"accepted: at most {MAX_OPERATIONS}"
@@ -85,10 +87,9 @@ class CpuStencil(Schedule):
         return None
 
     def waste(self, config: Settings) -> str | None:
-        if self._operations(config) > TUNED_OPERATIONS:
+        if self._code_size(config) > TUNED_OPERATIONS:
             return "the tile's code is too long"
-        weights = self._stencil.taps(min(config["unroll"], 1)) if self._stencil.weights else 0
-        if self._live_sums(config) + weights + 2 > self.target.cpu.registers:
+        if self._registers(config) > self.target.cpu.registers:
             return "the tile does not fit the registers"
         return None
 
@@ -117,13 +118,15 @@ class CpuStencil(Schedule):
         )
 
     def _function(self, stencil: Stencil, config: Settings, window: Window) -> Function:
+        steps = self._steps(config)
+        stencil, gate = stencil.gated(config["unroll"], {a for a in steps if steps[a] > 1})
         nest, stage = Nest(self._dialect), stencil.stage
-        for origin in loops_over(nest, stage, self._order(config), self._steps(config), window):
+        for origin in loops_over(nest, stage, self._order(config), steps, window):
             site = Site(nest, origin)
             line = in_vectors(points(origin, list(self._lane_steps)), self._lanes)
             vectors = [shifted(v, point) for v in line for point in points(origin, self._sliding)]
-            totals = reduce_tile(site, stage, vectors, config["unroll"])
-            finish(site, stage, list(zip(vectors, totals, strict=True)), True, self._sliding)
+            totals = reduce_tile(site, stage, vectors, config["unroll"], gate)
+            finish(site, stage, totals, True, self._sliding)
         return nest.function("run")
 
     def _steps(self, config: Settings) -> dict[Axis, int]:
@@ -147,11 +150,37 @@ class CpuStencil(Schedule):
     def _operations(self, config: Settings) -> int:
         return self._vector_count(config) * self._stencil.taps(config["unroll"])
 
-    def _live_sums(self, config: Settings) -> int:
-        """Without a loop or a shared input, one vector's tile is finished before the next's."""
-        is_straight = config["unroll"] >= len(self._stencil.reduction.axes)
-        in_turn = config["vectors"] if is_straight and not self._is_direct() else 1
-        return self._vector_count(config) // in_turn
+    def _code_size(self, config: Settings) -> int:
+        """Operations in all kinds of tile, weighted by what their addressing takes."""
+        steps, taps = self._steps(config), self._stencil.taps(config["unroll"])
+        stencil, _ = self._stencil.gated(config["unroll"], {a for a in steps if steps[a] > 1})
+        stage, size = stencil.stage, float(self._vector_count(config) * (taps + 1))
+        for axis in stage.axes:
+            step = steps.get(axis, 1)
+            if not isinstance(axis.extent, int):
+                size *= min(step, 2)
+                continue
+            parts = segments(
+                axis.extent, step, interior(axis, step, [stencil.source], stage.all_axes())
+            )
+            unit = min(self._lanes, step) if axis in self._lane_steps else 1
+            size *= sum(round_up(part.size, unit) for part in parts) / step
+        is_strided = any(access.offset.parts for access in stage.accesses())
+        return int(
+            size * (1 + is_strided) * (1 + stage.output.memory.dtype.startswith("float16") / 2)
+        )
+
+    def _registers(self, config: Settings) -> int:
+        """Sums, weights and two more."""
+        stencil, sums = self._stencil, self._vector_count(config)
+        if self._is_direct():
+            span = stencil.taps(config["unroll"]) * self._dialect.picks_lanes_freely
+            inputs = ceil_divide(config["tile_y"] * config["tile_x"] * min(span, 6), 4)
+            return sums + inputs + config["vectors"] * self._widening + 1
+        # Without a loop, one vector's tile is finished before the next one's is begun.
+        is_straight = config["unroll"] >= len(stencil.reduction.axes)
+        weights = stencil.taps(min(config["unroll"], 1)) if stencil.weights else 0
+        return sums // (config["vectors"] if is_straight else 1) + weights + 2
 
     def _cost(self, config: Settings) -> float:
         """Loads and loop overhead for each multiply-add, and waiting if there are few sums."""
@@ -161,8 +190,7 @@ class CpuStencil(Schedule):
         for factor in stencil.reduction.factors:
             offsets = {0}
             for axis in (*self._sliding, *taps):
-                step = factor.access.step(axis)
-                step = hash(axis.name) if step is None else step
+                step = factor.access.reach(axis)
                 count = steps.get(axis, axis.extent)
                 offsets = {o + i * step for o in offsets for i in range(count)}
             is_shared = not factor.access.axes() & set(self._lane_steps)

@@ -12,8 +12,15 @@ LATENCY = 4
 # Entering and leaving a tile, beside setting and storing its sums.
 TILE_CYCLES = 8
 
+# Setting and storing up to this many sums overlaps the neighbouring tiles' multiply-adds, within
+# the reorder window of a Neoverse N1 (modelled). Each further one stalls them.
+OVERLAPPED_SUMS = 12
+STALL_CYCLES = 2
+
+NARROWING_CYCLES = 6
+
 # Loads hide behind multiply-adds only when they hit L1, so each is charged a little regardless.
-LOAD_SHARE = 0.15
+LOAD_SHARE = 0.1
 
 
 def registers(unit: Unit, dialect: CpuDialect, m0: int, n0: int, k0: int) -> int:
@@ -40,6 +47,9 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
             )
             sums, loads = rows * columns, rows * a_share + columns
             step = max(sums / PIPES, loads / PIPES, LATENCY) + loads * LOAD_SHARE
-            tile = step * ceil_divide(k, unit.depth) + sums + TILE_CYCLES
+            edges = TILE_CYCLES + sums / PIPES + STALL_CYCLES * max(sums - OVERLAPPED_SUMS, 0)
+            if unit.dtype == "int32":  # narrowing to 8 bits takes 16 columns at a time
+                edges += NARROWING_CYCLES * down.size * ceil_divide(across.size, 16)
+            tile = step * ceil_divide(k, unit.depth) + edges
             total += tile * (down.stop - down.first) * (across.stop - across.first)
     return total

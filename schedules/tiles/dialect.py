@@ -94,6 +94,19 @@ class Dialect(ABC):
         """int16 times int16, giving int32."""
         return tirx.Mul(self.cast(a, "int32"), self.cast(b, "int32"))
 
+    def narrow(
+        self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """`x + offset`, clamped to a range within an 8-bit type, in that type."""
+        return self.cast(self._clamp(nest, nest.bind(x + offset), low, high), dtype)
+
+    def _clamp(self, nest: Nest, x: ir.Expr, low: int, high: int) -> ir.Expr:
+        dtype = element_type(x)
+        for op, bound in ("max", low), ("min", high):
+            limit = broadcast(self.constant(bound, dtype), lane_count(x))
+            x = nest.bind(self.operate(nest, op, dtype, [x, limit]))
+        return x
+
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         """A formula's operation, giving elements of `dtype`. `min` and `max` pass NaN on."""
         if op in BINARY or op in UNARY:

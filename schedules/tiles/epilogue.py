@@ -1,7 +1,7 @@
 """Finishes a tile: applies a stage's formula to vectors of totals, and stores the results."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tvm import ir
 
@@ -17,7 +17,7 @@ from tilewright.schedules.tiles.transfer import Writer
 # vectors would be most of the kernel's code, and a loop's overhead is small beside it.
 MAX_UNROLLED_NODES = 28
 
-Totals = Sequence[tuple[Lanes, ir.Expr]]
+Totals = Iterable[tuple[Lanes, ir.Expr]]
 
 
 def write(site: Site, writer: Writer, stage: Stage, totals: Totals, is_seeded: bool) -> None:
@@ -57,9 +57,13 @@ def _finish_in_loops(
     groups = defaultdict(list)
     for lanes, total in totals:
         groups[tuple((lanes[0] or {}).get(axis, 0) for axis in across)].append((lanes, total))
+    for group in groups.values():
+        group.sort(
+            key=lambda pair: [pair[0][0][axis] for axis in site.origin if axis in pair[0][0]]
+        )
     first = groups[min(groups)]
     width = max(len(lanes) for lanes, _ in first)
-    parked = nest.allocate(element_type(first[0][1]), len(totals) * width)
+    parked = nest.allocate(element_type(first[0][1]), len(groups) * len(first) * width)
     for i, (lanes, total) in enumerate(pair for key in sorted(groups) for pair in groups[key]):
         nest.emit(dialect.store(nest, parked, nest.index(i * width), broadcast(total, len(lanes))))
     steps = [Axis(axis.name, site.origin[axis].size) for axis in across]
@@ -69,10 +73,10 @@ def _finish_in_loops(
             tile = site.origin[axis]
             reach = tile.range[0], tile.range[1] + tile.size - 1
             moved[axis] = Tile(tile.start + distance.start, range=reach)
-        group = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
+        number = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
         vectors = []
         for i, (lanes, _) in enumerate(first):
-            index = nest.index((group * len(first) + i) * width)
+            index = nest.index((number * len(first) + i) * width)
             vectors.append((lanes, nest.bind(dialect.load(nest, parked, index, len(lanes)))))
         finish(site.at(moved), stage, vectors, is_seeded)
 

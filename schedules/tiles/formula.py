@@ -43,6 +43,12 @@ def evaluate(
             return dialect.constant(term.value, dtype)
         if not term.args:
             return dialect.cast(term.value if term.op == "variable" else leaf(term), dtype)
+        if clamped := _clamped(term):
+            return dialect.narrow(nest, value(clamped[0]), *clamped[1:], dtype)
+        if fused := _fusable(term):
+            operands = [value(arg) for arg in fused]
+            lanes = max(map(lane_count, operands))
+            return dialect.multiply_add(*(broadcast(operand, lanes) for operand in operands))
         args = [value(arg) for arg in term.args]
         if term.op == "cast":
             return dialect.cast(args[0], dtype)
@@ -53,3 +59,25 @@ def evaluate(
 
     # An element that is only moved keeps its bits, whatever type arithmetic would be done in.
     return leaf(formula) if formula.op == "read" else value(formula)
+
+
+def _fusable(term: Term) -> tuple[Term, ...]:
+    """a, b and c, if this is `a * b + c` in floats."""
+    if term.op == "add" and term.dtype.startswith("float"):
+        for product, addend in term.args, term.args[::-1]:
+            if product.op == "mul":
+                return (*product.args, addend)
+    return ()
+
+
+def _clamped(term: Term) -> tuple[Term, int, int, int] | None:
+    """x, offset, low and high, if this is `min(max(x + offset, low), high)` cast to 8 bits."""
+    if term.op != "cast" or term.dtype not in ("int8", "uint8") or term.args[0].dtype != "int32":
+        return None
+    inner, constants = term.args[0], {}
+    for op in "min", "max", "add":
+        if inner.op == op and inner.args[1].op == "const":
+            inner, constants[op] = inner.args[0], inner.args[1].value
+    if "min" not in constants or "max" not in constants:
+        return None
+    return inner, constants.get("add", 0), constants["max"], constants["min"]

@@ -18,8 +18,8 @@ class PackedMatrix:
     packing: Packing
     start: Int = 0
 
-    def block(self, line: Int, depth: Int, is_whole_tile: bool = True) -> Block:
-        """The block at a multiple of k0 and, if `is_whole_tile`, at a multiple of p0."""
+    def block(self, line: Int, depth: Int, is_whole_tile: bool = True, blocks: int = 1) -> Block:
+        """`blocks` blocks, from a multiple of k0 and, if `is_whole_tile`, a multiple of p0."""
         packing = self.packing
         tile, within = divide(line, packing.p0), 0 if is_whole_tile else remainder(line, packing.p0)
         column = packing.column(
@@ -30,7 +30,8 @@ class PackedMatrix:
         )
 
         def element(p: int, k: int) -> Element | None:
-            is_inside = p < packing.p0 and k < packing.k0
-            return Element(row, packing.column(0, 0, p, k)) if is_inside else None
+            block, step = divmod(k, packing.k0)
+            is_inside = p < packing.p0 and block < blocks
+            return Element(row, packing.column(block, 0, p, step)) if is_inside else None
 
         return element

@@ -1,6 +1,7 @@
 """Locates the elements that an access touches around a tile's origin."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -47,9 +48,24 @@ class Patch:
         ranges = {axis: tile.range for axis, tile in origin.items()}
         self._guards = [(guard, *guard.range(ranges)) for guard in access.guards]
         self._rows: dict[Hashable, Row] = {}
+        self._elements: dict[int, Element | None] = {}
+        # One number tells apart the points that differ in any index: each has 64 bits of it.
+        self._codes: dict[Axis, int] = defaultdict(int)
+        indices = (form for index in (access.offset, *access.guards) for form in _forms(index))
+        for place, index in enumerate(indices):
+            for axis, coefficient in index.coefficients.items():
+                self._codes[axis] += coefficient << 64 * place
 
     def element(self, point: Point) -> Element | None:
         """None where a guard is known to fail."""
+        code = 0
+        for axis, distance in point.items():
+            code += self._codes[axis] * distance
+        if code not in self._elements:
+            self._elements[code] = self._locate(point)
+        return self._elements[code]
+
+    def _locate(self, point: Point) -> Element | None:
         offset, undecided = self.access.offset, []
         for guard, low, high in self._guards:
             shift = _shift(guard, point)
@@ -57,7 +73,8 @@ class Patch:
                 return None
             if low + shift < 0:
                 undecided.append(guard)
-        key = _parts_key(offset, point), *((g, _key(g, point)) for g in undecided)
+        forms = [*_forms(offset)][1:] + [form for guard in undecided for form in _forms(guard)]
+        key = *undecided, *(_shift(form, point) for form in forms)
         if key not in self._rows:
             condition = all_of(self._value(guard, point) >= 0 for guard in undecided)
             base = self._start(offset) + self._parts(offset, point)
@@ -93,15 +110,11 @@ def _shift(index: Index, point: Point) -> int:
     return sum(index.coefficients.get(axis, 0) * distance for axis, distance in point.items())
 
 
-def _key(index: Index, point: Point) -> Hashable:
-    """Equal for two points at which the index is equal."""
-    return _shift(index, point), _parts_key(index, point)
-
-
-def _parts_key(index: Index, point: Point) -> Hashable:
-    return tuple(
-        _key(part.index, point)
-        if isinstance(part, Product)
-        else tuple(point.get(axis, 0) for axis in part.leaves("axis"))
-        for _, part in index.parts
-    )
+def _forms(index: Index) -> Iterator[Index]:
+    """The affine forms whose values decide an index's, its own first."""
+    yield index
+    for _, part in index.parts:
+        if isinstance(part, Product):
+            yield from _forms(part.index)
+        else:
+            yield from (Index({axis: 1}) for axis in part.leaves("axis"))

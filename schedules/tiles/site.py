@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from tvm import ir
 
 from tilewright.schedules.analysis.access import Access, Axis, Int
-from tilewright.schedules.tiles.integers import divide, remainder
+from tilewright.schedules.tiles.integers import Condition, divide, remainder
 from tilewright.schedules.tiles.loops import Origin, Tile
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import Element, Patch, Point
@@ -45,6 +45,11 @@ class Site:
     def elements(self, access: Access, lanes: Lanes) -> list[Element | None]:
         return [None if point is None else self.element(access, point) for point in lanes]
 
+    def condition(self, access: Access) -> Condition:
+        """Whether the access's guards hold at the origin."""
+        element = self.element(access, {})
+        return element is not None and element.row.condition
+
     def reader(
         self, access: Access, convert: Callable[[ir.Expr], ir.Expr] = lambda value: value
     ) -> Reader:
@@ -55,6 +60,12 @@ class Site:
 
     def read(self, access: Access, lanes: Lanes) -> ir.Expr:
         return self.reader(access).vector(self.elements(access, lanes))
+
+    def seed(self, access: Access, lanes: Lanes, dtype: str) -> ir.Expr:
+        """What an access reads, as the start of a sum of `dtype`."""
+        if access.memory.dtype == dtype:
+            return self.reader(access).own_copy(self.elements(access, lanes))
+        return self.nest.dialect.cast(self.read(access, lanes), dtype)
 
     def position(self, axis: Axis, point: Point) -> Int:
         return (self.origin[axis].start if axis in self.origin else 0) + point.get(axis, 0)

@@ -1,13 +1,13 @@
 """Reduces a tile of vectors over a window, loading each input vector once for all that need it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Axis, Factor, Reduction, Stage
+from tilewright.schedules.analysis import Access, Axis, Factor, Reduction, Stage
 from tilewright.schedules.tiles.dialect import broadcast, vector_type
 from tilewright.schedules.tiles.loops import nested, tiles
 from tilewright.schedules.tiles.nest import Nest
@@ -15,37 +15,42 @@ from tilewright.schedules.tiles.site import Lanes, Site
 from tilewright.schedules.tiles.vectors import shifted
 
 
-def reduce_tile(site: Site, stage: Stage, vectors: Sequence[Lanes], unrolled: int) -> list[ir.Expr]:
-    """Each vector's total, started from the stage's seed if it has one.
+def reduce_tile(
+    site: Site, stage: Stage, vectors: Sequence[Lanes], unrolled: int, gate: Access | None = None
+) -> Iterator[tuple[Lanes, ir.Expr]]:
+    """Each vector with its total, started from the stage's seed if it has one.
 
     The innermost `unrolled` axes of the reduction become straight code, and the others loops.
+    Totals come as soon as they are complete, so that storing them frees their registers.
+    A turn of the loops is skipped where the guards of `gate` fail.
     """
     nest, reduction = site.nest, stage.reduction
     assert reduction is not None
     dtype = nest.dialect.arithmetic_type(reduction.dtype)
     cut = max(len(reduction.axes) - unrolled, 0)
     rolled, taps = reduction.axes[:cut], reduction.axes[cut:]
-    totals: list[ir.Expr | None] = [None] * len(vectors)
-    if stage.seed:
-        seeds = (site.read(stage.seed.args[1].value, lanes) for lanes in vectors)
-        totals = [nest.dialect.cast(seed, dtype) for seed in seeds]
 
-    def started(values: Sequence[ir.Expr | None]) -> list[ir.Expr]:
-        neutral = nest.dialect.constant(reduction.neutral, dtype)
-        pairs = zip(values, vectors, strict=True)
-        return [nest.bind(broadcast(neutral if v is None else v, len(ls))) for v, ls in pairs]
+    def seed(i: int) -> ir.Expr | None:
+        return stage.seed and site.seed(stage.seed.args[1].value, vectors[i], dtype)
+
+    def or_neutral(i: int, total: ir.Expr | None) -> ir.Expr:
+        value = nest.dialect.constant(reduction.neutral, dtype) if total is None else total
+        return nest.bind(broadcast(value, len(vectors[i])))
 
     if not rolled:
-        return started(_accumulate(site, reduction, vectors, taps, totals))
+        for i, total in _accumulate(site, reduction, vectors, taps, seed):
+            yield vectors[i], or_neutral(i, total)
+        return
     registers = [nest.register(vector_type(dtype, len(lanes))) for lanes in vectors]
-    for register, total in zip(registers, started(totals), strict=True):
-        register.set(total)
+    for i, register in enumerate(registers):
+        register.set(or_neutral(i, seed(i)))
     for origin in nested(rolled, lambda axis: tiles(nest, axis, 1)):
-        totals = [register.get() for register in registers]
-        totals = _accumulate(site.at(origin), reduction, vectors, taps, totals)
-        for register, total in zip(registers, totals, strict=True):
-            register.set(total)
-    return [register.get() for register in registers]
+        here = site.at(origin)
+        with nest.when(here.condition(gate) if gate else True):
+            turn = _accumulate(here, reduction, vectors, taps, lambda i: registers[i].get())
+            for i, total in turn:
+                registers[i].set(total)
+    yield from zip(vectors, [register.get() for register in registers], strict=True)
 
 
 def _accumulate(
@@ -53,12 +58,12 @@ def _accumulate(
     reduction: Reduction,
     vectors: Sequence[Lanes],
     taps: Sequence[Axis],
-    start: Sequence[ir.Expr | None],
-) -> list[ir.Expr | None]:
-    nest, totals = site.nest, list(start)
+    start: Callable[[int], ir.Expr | None],
+) -> Iterator[tuple[int, ir.Expr | None]]:
+    nest = site.nest
     dtype = nest.dialect.arithmetic_type(reduction.dtype)
     readers = [
-        site.reader(factor.access, partial(_widen, nest, reduction, factor))
+        site.reader(factor.access, partial(widen, nest, reduction, factor))
         for factor in reduction.factors
     ]
     uses = []
@@ -67,27 +72,34 @@ def _accumulate(
         operands = [tuple(site.elements(factor.access, lanes)) for factor in reduction.factors]
         if any(operands[0]):  # a tap that lies wholly in the padding changes nothing
             uses.append((i, operands))
-    # Finish with each vector of the operand that has more of them while it is in a register.
-    distinct = [len({operands[k] for _, operands in uses}) for k in range(len(readers))]
-    is_broadcast = all(len(set(filter(None, operands[0]))) == 1 for _, operands in uses)
-    lead = len(readers) - 1 if is_broadcast else distinct.index(max(distinct))
+    # Finish with each input vector while it is in a register. Where inputs are scalars that all
+    # lanes share, it is the weights that are worth keeping.
+    is_broadcast = all(len(set(operands[0]) - {None}) == 1 for _, operands in uses)
+    if is_broadcast and nest.dialect.picks_lanes_freely:
+        width = nest.dialect.max_lanes("int16" if dtype == "int32" else dtype)
+        readers[0].preload((e for _, operands in uses for e in operands[0]), width)
     groups = defaultdict(list)
     for i, operands in uses:
-        groups[operands[lead]].append((i, operands))
-    for i, operands in (use for group in groups.values() for use in group):
-        values = [reader.vector(lanes) for reader, lanes in zip(readers, operands, strict=True)]
-        totals[i] = nest.bind(_combine(nest, reduction.kind, dtype, values, totals[i]))
-    return totals
+        groups[operands[-1 if is_broadcast else 0]].append((i, operands))
+    pending, totals = Counter(i for i, _ in uses), {}
+    yield from [(i, start(i)) for i in range(len(vectors)) if i not in pending]
+    for group in groups.values():
+        for i, operands in group:
+            values = [reader.vector(lanes) for reader, lanes in zip(readers, operands, strict=True)]
+            total = totals[i] if i in totals else start(i)
+            totals[i] = nest.bind(combine(nest, reduction.kind, dtype, values, total))
+            pending[i] -= 1
+        yield from ((i, totals[i]) for i in dict(group) if not pending[i])
 
 
-def _widen(nest: Nest, reduction: Reduction, factor: Factor, value: ir.Expr) -> ir.Expr:
+def widen(nest: Nest, reduction: Reduction, factor: Factor, value: ir.Expr) -> ir.Expr:
     """8-bit factors less their zero points fit 16 bits, which have widening multiplies."""
     dtype = "int16" if reduction.dtype == "int32" else nest.dialect.arithmetic_type(reduction.dtype)
     wide = nest.dialect.cast(value, dtype)
     return wide - tirx.const(factor.zero_point, dtype) if factor.zero_point else wide
 
 
-def _combine(
+def combine(
     nest: Nest, kind: str, dtype: str, values: Sequence[ir.Expr], total: ir.Expr | None
 ) -> ir.Expr:
     dialect = nest.dialect

@@ -61,33 +61,50 @@ class Reader:
         self._runs: dict[Run, ir.Expr] = {}
         self._bases: dict[Row, ir.Expr] = {}
         self._vectors: dict[tuple[Element | None, ...], ir.Expr] = {}
-        self._preloaded: dict[Element, Lane] = {}
+        self._preloaded: dict[Element, Run] = {}
 
     def preload(self, elements: Iterable[Element | None], width: int | None = None) -> None:
-        """Loads a block the way it lies in memory, for `vector` to pick lanes from."""
+        """Has a block loaded the way it lies in memory, each run when `vector` first needs it."""
         self._preloaded |= self._cover(elements, width or self._width)
 
     def vector(self, elements: Sequence[Element | None]) -> ir.Expr:
         key = tuple(elements)
         if key not in self._vectors:
-            lanes = self._cover((e for e in elements if e not in self._preloaded), self._width)
-            fill = (self._filler(), 0) if None in elements else None
-            picked = [fill if e is None else lanes.get(e) or self._preloaded[e] for e in elements]
-            self._vectors[key] = self._nest.pick([lane for lane in picked if lane])
+            own = self._cover((e for e in elements if e not in self._preloaded), self._width)
+            fill = self._filler() if None in elements else None
+            lanes = [
+                self._lane(e, own.get(e) or self._preloaded[e]) if e else (fill, 0)
+                for e in elements
+            ]
+            self._vectors[key] = self._nest.pick(lanes)
         return self._vectors[key]
+
+    def own_copy(self, elements: Sequence[Element | None]) -> ir.Expr:
+        """The same vector, to start a sum from, which will overwrite it."""
+        nest, first = self._nest, elements[0]
+        if first and first.row.condition is True:
+            row, count = first.row, len(elements)
+            if list(elements) == [Element(row, first.column + lane) for lane in range(count)]:
+                index = nest.index(row.base + row.memory.offset + first.column)
+                if (value := nest.dialect.reload(nest, row.memory, index, count)) is not None:
+                    return nest.bind(self._convert(nest.bind(value)))
+        return self.vector(elements)
 
     def _filler(self) -> ir.Expr:
         return self._nest.bind(self._convert(self._nest.dialect.constant(self._fill, self._dtype)))
 
-    def _cover(self, elements: Iterable[Element | None], width: int) -> dict[Element, Lane]:
-        lanes: dict[Element, Lane] = {}
+    def _cover(self, elements: Iterable[Element | None], width: int) -> dict[Element, Run]:
+        covering: dict[Element, Run] = {}
         for run in runs(filter(None, elements), width, MAX_STRIDE if width > 1 else 1):
             row, first, length = run
-            if run not in self._runs:
-                self._runs[run] = self._load(*run)
-            for lane in range(length):
-                lanes.setdefault(Element(row, first + lane), (self._runs[run], lane))
-        return lanes
+            for column in range(first, first + length):
+                covering.setdefault(Element(row, column), run)
+        return covering
+
+    def _lane(self, element: Element, run: Run) -> Lane:
+        if run not in self._runs:
+            self._runs[run] = self._load(*run)
+        return self._runs[run], element.column - run[1]
 
     def _load(self, row: Row, first: int, length: int) -> ir.Expr:
         nest = self._nest

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from math import gcd, prod
 
+from tvm import ir
+
 from tilewright.schedules.analysis import Axis, Stage
+from tilewright.schedules.tiles.dialect import Lane, element_type, lane_count
 from tilewright.schedules.tiles.integers import power_of_two
+from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import Point
 from tilewright.schedules.tiles.site import Lanes
 
@@ -38,3 +42,15 @@ def in_vectors(points: Sequence[Point], lanes: int) -> list[Lanes]:
 def shifted(lanes: Lanes, by: Point) -> Lanes:
     """The same lanes at a point along other axes."""
     return [None if point is None else {**point, **by} for point in lanes]
+
+
+def fold_lanes(nest: Nest, vectors: Sequence[ir.Expr], op: str) -> list[Lane]:
+    """Each vector's lanes combined into one, neighbour with neighbour, several vectors at a time."""
+    width, dtype = lane_count(vectors[0]), element_type(vectors[0])
+    lanes = [(vector, lane) for vector in vectors for lane in range(width)]
+    while len(lanes) > len(vectors):
+        pairs = [lanes[start : start + 2 * width] for start in range(0, len(lanes), 2 * width)]
+        halves = ([nest.pick(pair[::2]), nest.pick(pair[1::2])] for pair in pairs)
+        folded = [nest.bind(nest.dialect.operate(nest, op, dtype, half)) for half in halves]
+        lanes = [(vector, lane) for vector in folded for lane in range(lane_count(vector))]
+    return lanes

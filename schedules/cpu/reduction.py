@@ -1,0 +1,78 @@
+"""Windows that are long runs of memory, as in global NCHW pooling: vectors lie along the window."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.cpu.dialect import dialect_of
+from tilewright.schedules.cpu.movement import loops_over
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.tiles.dialect import vector_type
+from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.integers import power_of_two
+from tilewright.schedules.tiles.loops import nested, tiles
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.stencil import combine, widen
+from tilewright.schedules.tiles.transfer import MAX_STRIDE, Reader
+from tilewright.schedules.tiles.vectors import fold_lanes
+
+
+class CpuReduction(Schedule):
+    name = "reduction"
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        reduction = computation.stages[0].reduction
+        if reduction is None or computation.weights or not reduction.axes:
+            return False
+        source, along = reduction.factors[0].access, reduction.axes[-1]
+        return not source.guards and source.step(along) == 1 and along.extent > MAX_STRIDE
+
+    def is_preferred(self) -> bool:
+        """Where neighbouring windows start too far apart for a vector to span them."""
+        stage = self.computation.stages[0]
+        steps = [stage.accesses()[-1].step(axis) for axis in stage.axes[-1:]]
+        return not any(step and step <= MAX_STRIDE for step in steps)
+
+    def knobs(self) -> Knobs:
+        return {"outputs": (1, 2, 4, 8)}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """Enough independent sums to hide the latency of an addition."""
+        return {"outputs": 8 if self.target.cpu.registers > 16 else 4}
+
+    def build(self, config: Settings) -> Program:
+        stage, nest = self.computation.stages[0], Nest(dialect_of(self.target.cpu))
+        reduction, dialect = stage.reduction, nest.dialect
+        assert reduction is not None
+        factor, along = reduction.factors[0], reduction.axes[-1]
+        dtype = dialect.arithmetic_type(reduction.dtype)
+        lanes = dialect.max_lanes("int16" if dtype == "int32" else dtype)
+        lanes = min(lanes, power_of_two(along.extent))
+        neutral = factor.zero_point if reduction.kind == "sum" else reduction.neutral
+        steps = dict.fromkeys(stage.axes, 1) | dict.fromkeys(stage.axes[-1:], config["outputs"])
+        window = Window.over(steps, dialect.index_dtype)
+        for origin in loops_over(nest, stage, stage.axes, steps, window):
+            outputs = points(origin, stage.axes[-1:])
+            totals = [nest.register(vector_type(dtype, lanes)) for _ in outputs]
+            for total in totals:
+                total.set(dialect.constant(reduction.neutral, dtype))
+            for taps in nested(
+                reduction.axes, lambda a: tiles(nest, a, lanes if a is along else 1)
+            ):
+                site, run = Site(nest, {**origin, **taps}), points(taps, [along])
+                convert = partial(widen, nest, reduction, factor)
+                reader = Reader(nest, factor.access.memory.dtype, neutral, convert)
+                for output, total in zip(outputs, totals, strict=True):
+                    elements = site.elements(factor.access, [{**output, **tap} for tap in run])
+                    value = reader.vector(elements + [None] * (lanes - len(run)))
+                    factors = [value] * len(reduction.factors)
+                    total.set(combine(nest, reduction.kind, dtype, factors, total.get()))
+            op = "add" if reduction.kind == "sum" else "max"
+            folded = nest.pick(fold_lanes(nest, [total.get() for total in totals], op))
+            finish(Site(nest, origin), stage, [(outputs, folded)], is_seeded=False)
+        return Program(window, run=(nest.function("run"),))
