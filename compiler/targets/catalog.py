@@ -58,15 +58,23 @@ CPUS = {
     )
 }
 
+
+def _mobile(name: str, units: int, items_per_unit: int) -> Gpu:
+    """From published figures, unmeasured. A Mali work-item has at most 64 registers."""
+    return Gpu(f"opencl:{name}", 256, 32 * KB, False, units * items_per_unit, 64, 64, units, False)
+
+
 GPUS = {
     gpu.name: gpu
     for gpu in (
-        Gpu("opencl", 128, 16 * KB, False, 4096, 64, 64),
-        Gpu("opencl:mali-g76", 256, 32 * KB, False, 4096, 64, 64),
-        Gpu("opencl:mali-g77", 256, 32 * KB, False, 8192, 64, 64),
-        Gpu("opencl:mali-g78", 256, 32 * KB, False, 8192, 64, 64),
-        Gpu("opencl:mali-g710", 256, 32 * KB, False, 8192, 64, 64),
-        Gpu("opencl:adreno", 256, 32 * KB, False, 8192, 64, 64),
-        Gpu("opencl:nvidia", 256, 48 * KB, True, 132 * 512, 255, 128),
+        # Limits that every current device meets.
+        Gpu("opencl", 128, 16 * KB, False, 4096, 64, 64, 8, False),
+        _mobile("mali-g76", 10, 384),
+        _mobile("mali-g77", 9, 512),
+        _mobile("mali-g78", 14, 512),
+        _mobile("mali-g710", 10, 1024),
+        _mobile("adreno", 4, 2048),
+        # An H100. Its driver allows larger groups, but not always to a kernel with many registers.
+        Gpu("opencl:nvidia", 256, 48 * KB, True, 132 * 512, 255, 128, 132, True),
     )
 }

@@ -39,6 +39,10 @@ class Gpu:
     """The 32-bit registers that one work-item can have."""
     usual_group: int
     """The size of a work-group whose items share nothing."""
+    units: int
+    """The cores that work-groups are dealt out to."""
+    needs_alignment: bool
+    """Whether a vector that is not known to be aligned is moved one element at a time."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from tilewright.schedules.cpu.dialect import CpuDialect, dialect_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.schedules.tiles.loops import Origin, Tile, interior, nested, tiles
-from tilewright.schedules.tiles.movement import move_tile, stage_groups, tile_steps
+from tilewright.schedules.tiles.movement import move_tile, shared_steps, stage_groups, tile_steps
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.site import Site
 
@@ -38,13 +38,7 @@ class CpuMovement(Schedule):
         lanes = dialect.max_lanes(groups[0][0].output.memory.dtype)
         lanes = lanes * config["vector_bytes"] // self.target.cpu.vector_bytes
         plans = [tile_steps(group[0], lanes, config["vectors"]) for group in groups]
-        shared = {
-            axis: plans[0].get(axis, 1)
-            for axis in groups[0][0].axes
-            if all(axis in group[0].axes for group in groups)
-            and len({plan.get(axis, 1) for plan in plans}) == 1
-        }
-        window, nest = Window.over(shared, dialect.index_dtype), Nest(dialect)
+        window, nest = Window.over(shared_steps(groups, plans), dialect.index_dtype), Nest(dialect)
         for group, steps in zip(groups, plans, strict=True):
             _move(nest, group, steps, lanes, window)
         return Program(window, run=(nest.function("run"),))

@@ -1,10 +1,12 @@
 """What every OpenCL schedule shares: the device's limits."""
 
 from abc import abstractmethod
+from math import gcd, prod
 
-from tilewright.schedules.analysis import Computation
+from tilewright.schedules.analysis import Computation, Stage
 from tilewright.schedules.opencl.dialect import stored_table
 from tilewright.schedules.schedule import Schedule, Settings
+from tilewright.schedules.tiles.vectors import lane_steps
 from tilewright.targets import Target
 
 CONSTANT_BYTES = 64 * 1024
@@ -25,6 +27,24 @@ class GpuSchedule(Schedule):
 
     def local_bytes(self, config: Settings) -> int:
         return 0
+
+    def store_lanes(self, stage: Stage, most: int) -> int:
+        """The widest vector, up to `most`, that the device can write in one piece."""
+        output = stage.output
+
+        def is_aligned(lanes: int) -> bool:
+            steps = lane_steps(stage, lanes)
+            moves = [
+                output.offset[axis] * steps.get(axis, 1)
+                for axis in stage.axes
+                if axis.range[1] >= steps.get(axis, 1)
+            ]
+            is_dense = isinstance(output.memory.offset, int)
+            return is_dense and prod(steps.values()) <= lanes and gcd(lanes, *moves) == lanes
+
+        while most > 1 and self.gpu.needs_alignment and not is_aligned(most):
+            most //= 2
+        return most
 
     def refusal(self, config: Settings) -> str | None:
         gpu, config = self.gpu, self.canonical(config)
