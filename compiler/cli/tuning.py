@@ -1,70 +1,135 @@
 """`tilewright tune`."""
 
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 
 from tilewright.cli.display import assignments, duration, print_table, progress_bar
-from tilewright.cli.options import read_sizes, select_kernels, timing_device
+from tilewright.cli.options import read_sizes, select_kernels
+from tilewright.errors import Error
 from tilewright.frontends import read_source
+from tilewright.frontends.refusals import bad_value
+from tilewright.graph import Node
+from tilewright.measure.pool import open_pool
 from tilewright.schedules import Space
-from tilewright.targets import resolve_target
+from tilewright.targets import Target, resolve_target
+from tilewright.tuning.live import tune
 from tilewright.tuning.records import default_records_path
-from tilewright.tuning.tuner import Standing, Tuner, distinct
+from tilewright.tuning.standing import Standing
+from tilewright.tuning.tuner import USUAL_TRIALS, Tuner
+
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 
-def run(
+@dataclass(frozen=True)
+class Request:
+    """What to tune, and for how long."""
+
+    nodes: Sequence[Node]
+    target: Target
+    sizes: Mapping[str, int]
+    records: Path
+    trials: int | None
+    seconds: float | None
+
+    def tuner(self, device_name: str) -> Tuner:
+        return Tuner(self.nodes, self.target, device_name, self.records, self.trials, self.sizes)
+
+
+def read_request(
     source: Path,
     target_name: str,
-    device: str | None,
-    trials: int,
+    host: str | None,
+    trials: int | None,
+    time: str | None,
     records: Path | None,
     kernels: Sequence[str],
     sizes: Sequence[str],
-    cc: str | None,
-) -> int:
-    """Returns the exit status: 1 if some kernel has no config that works."""
-    target, graph = resolve_target(target_name), read_source(source)
+) -> Request:
+    seconds = None if time is None else _read_time(time)
+    target, graph = resolve_target(target_name, host), read_source(source)
     nodes, given = select_kernels(graph.nodes, kernels), read_sizes(graph.nodes, sizes)
     for node in nodes:
         Space(node, target).complete(node.pinned)  # refuses a bad pin before any work
-    tuner = Tuner(
-        target, timing_device(device, target), records or default_records_path(source), cc
-    )
-    groups = distinct(nodes)
-    standings: list[Standing] = []
+    trials = trials or (None if seconds else USUAL_TRIALS)
+    return Request(nodes, target, given, records or default_records_path(source), trials, seconds)
+
+
+def _read_time(text: str) -> float:
+    match = re.fullmatch(r"\s*([0-9]{0,9}\.?[0-9]{1,9})\s*([a-z]*)\s*", text.lower())
+    if not match or match[2] not in _UNITS or not float(match[1]):
+        raise Error(bad_value("--time", text, "a time above 0, such as 90s, 5m or 1.5h"))
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def run(request: Request, devices: Sequence[str], cc: str | None, scheduler: str | None) -> int:
+    start = monotonic()
     with progress_bar() as bar:
-        task = bar.add_task("Tuning", total=trials * len(groups))
 
-        def progress(standing: Standing) -> None:
-            best = f": best {duration(standing.ranked[0].seconds)}" if standing.ranked else ""
-            done = trials * len(standings) + min(trials, len(standing.trials))
-            bar.update(
-                task, description=standing.nodes[0].name + best, completed=done, refresh=True
-            )
+        def warn(text: str) -> None:
+            bar.console.print(text, markup=False, highlight=False, soft_wrap=True)
 
-        for group in groups:
-            standings.append(tuner.tune(group, trials, given, progress))
-    headings = ["kernel", "sizes", ">trials", "failed", ">default", ">tuned", ">speed-up"]
-    print_table(headings, map(_row, standings))
-    print(f"Tuned for {target.name} on {tuner.device_name}. The records are in {tuner.records}")
-    losers = [standing for standing in standings if not standing.winner]
+        with open_pool(devices, request.target, cc, scheduler, warn=warn) as pool:
+            tuner, task = request.tuner(pool.name), bar.add_task("Tuning", total=None)
+
+            def progress() -> None:
+                standings = tuner.standings()
+                done, total = _spent(request, standings, monotonic() - start)
+                text = _best_so_far(standings) + " (modelled)" * pool.is_modelled
+                bar.update(task, description=text, completed=done, total=total, refresh=True)
+
+            deadline = start + request.seconds if request.seconds else None
+            tune(tuner, pool, deadline, progress)
+    return print_standings(tuner)
+
+
+def _spent(request: Request, standings: Sequence[Standing], elapsed: float) -> tuple[float, float]:
+    """How much of the budget has gone, and its size: in seconds if it has a time, else in trials."""
+    if request.seconds:
+        return min(elapsed, request.seconds), request.seconds
+    limit = request.trials or 0
+    return sum(min(limit, len(s.trials)) for s in standings), limit * len(standings)
+
+
+def _best_so_far(standings: Sequence[Standing]) -> str:
+    timed = [standing for standing in standings if standing.best_seconds]
+    best = sum(len(s.kernel.nodes) * (s.best_seconds or 0) for s in timed)
+    default = sum(len(s.kernel.nodes) * (s.default_seconds or s.best_seconds or 0) for s in timed)
+    if not timed:
+        return "Tuning"
+    scope = f" for {len(timed)} of {len(standings)} kernels" * (len(standings) > 1)
+    return f"Best {duration(best)}{scope}, {default / best:.2f}x the default"
+
+
+def print_standings(tuner: Tuner) -> int:
+    """Prints the closing table, and returns the exit status: 1 if a kernel has only failures."""
+    standings = tuner.standings()
+    is_modelled = any(t.is_modelled for s in standings for t in s.trials if t.status == "ok")
+    times = (f">{heading}{' (modelled)' * is_modelled}" for heading in ("default", "tuned"))
+    print_table(["kernel", "sizes", ">trials", "failed", *times, ">speed-up"], map(_row, standings))
+    print(
+        f"Tuned for {tuner.target.name} on {tuner.device_name}. The records are in {tuner.records}"
+    )
+    if untried := sum(not standing.trials and not standing.winner for standing in standings):
+        print(f"The time ran out before {untried} kernel(s): tune again to resume")
+    losers = [standing for standing in standings if standing.trials and not standing.ranked]
     for standing in losers:
-        first = next(trial for trial in standing.trials if trial.status != "ok")
-        reason = f"{first.status}: {first.message}"
-        print(f"{standing.nodes[0].name}: no config won; one is {reason}", file=sys.stderr)
+        reason = f"{standing.trials[0].status}: {standing.trials[0].message}"
+        print(f"{standing.kernel.name}: no config won; one is {reason}", file=sys.stderr)
     return 1 if losers else 0
 
 
 def _row(standing: Standing) -> list[object]:
     winner = standing.winner
-    default, tuned = (winner.default_seconds, winner.seconds) if winner else (None, None)
     return [
-        ", ".join(node.name for node in standing.nodes),
-        assignments(standing.sizes),
+        standing.kernel.name,
+        assignments(standing.kernel.sizes),
         len(standing.trials),
         ", ".join(f"{count} {status}" for status, count in standing.failures.items()),
-        duration(default),
-        duration(tuned),
-        f"{default / tuned:.2f}x" if default and tuned else "-",
+        duration(winner and winner.default_seconds),
+        duration(winner and winner.seconds),
+        f"{winner.speedup:.2f}x" if winner and winner.speedup else "-",
     ]

@@ -1,22 +1,27 @@
-"""Chooses each kernel's config: a tuned one where the records have it, else the rule's."""
+"""Chooses each kernel's config: its own winner, else a near shape's, else the rule's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tilewright.errors import Error
 from tilewright.frontends import Source
+from tilewright.frontends.spec import table_key
 from tilewright.graph import Config, Node
 from tilewright.schedules import Space
 from tilewright.targets import Target
+from tilewright.tuning.configs import objection
+from tilewright.tuning.near import SHAPE_KEYS, near_winners
 from tilewright.tuning.records import Records, Trial, default_records_path, read_records
+
+_BORROWED_DOUBLINGS = 1.0
+_BORROWED_SPEEDUP = 1.05
 
 
 @dataclass(frozen=True)
 class Choice:
     config: Config
-    origin: Literal["tuned", "pinned", "default"]
+    origin: Literal["tuned", "borrowed", "pinned", "default"]
     note: str = ""
     """Where it was tuned, or why records that exist were not used. Always show it."""
 
@@ -37,50 +42,100 @@ def choose_config(node: Node, target: Target, records_path: Path | None = None) 
     if records_path is None:
         return Choice(untuned, origin)
     records = read_records(records_path)
-    winner, note = _winner(records, node, target, space)
-    current = [t for t in records.trials(node, target) if t.schedule_version == space.version]
-    if not winner and (fault := _fault(current, untuned)):
-        note += f"; beware that this config {fault}"
+    evidence = _Evidence(records, node, target, space, untuned)
+    skipped = ""
     if records.unreadable:
-        count, first = len(records.unreadable), records.unreadable[0]
-        note += f"; skipped {count} unreadable record(s), the first on line {first}"
-    return Choice(winner.config, "tuned", note) if winner else Choice(untuned, origin, note)
+        count, first = len(records.unreadable), min(records.unreadable)
+        skipped = f"; skipped {count} unreadable record(s), the first on line {first}"
+    own = evidence.winner()
+    if isinstance(own, Trial):
+        return Choice(own.config, "tuned", own.place + skipped)
+    if lender := evidence.lender():
+        shape = " ".join(f"{k}={lender.kernel[k]}" for k in SHAPE_KEYS if k in lender.kernel)
+        note = f"from {shape}, {lender.speedup:.2f}x its default {lender.place}; {own}"
+        return Choice(lender.config, "borrowed", note + skipped)
+    if fault := evidence.fault(untuned):
+        own += f"; beware that this config {fault}"
+    return Choice(untuned, origin, own + skipped)
 
 
-def objection(space: Space, config: Config) -> str | None:
-    """Why a config that came from a file cannot be used as it stands."""
-    try:
-        completed = space.complete(config)
-    except Error as error:
-        return str(error)
-    return None if completed == config else "it lacks some keys"
+class _Evidence:
+    """What the records say about one kernel."""
 
+    def __init__(
+        self, records: Records, node: Node, target: Target, space: Space, untuned: Config
+    ) -> None:
+        self._records, self._node, self._target = records, node, target
+        self._space, self._untuned = space, untuned
+        self._trials = records.trials(node, target)
+        self._current = [t for t in self._trials if t.schedule_version == space.version]
 
-def _winner(records: Records, node: Node, target: Target, space: Space) -> tuple[Trial | None, str]:
-    """The latest winner, and where it was tuned; or why there is none."""
-    trials = records.trials(node, target)
-    if not trials:
-        others = ", ".join(records.targets(node))
-        return None, f"its records are for {others}" if others else "it has no records"
-    current = [trial for trial in trials if trial.schedule_version == space.version]
-    if not current:
-        return None, "its records are stale, from another version of the schedules: tune again"
-    alike = [trial for trial in current if trial.pinned == node.pinned]
-    if not alike:
-        return None, "it was tuned with other pinned keys: tune again"
-    winners = [trial for trial in alike if trial.stage == "winner" and trial.status == "ok"]
-    if not winners:
-        return None, "its tuning did not finish: tune again to resume"
-    winner = winners[-1]
-    if reason := objection(space, winner.config):
-        return None, f"its tuned config is invalid: {reason}"
-    if not node.pinned.items() <= winner.config.items():
-        return None, "its tuned config differs from the pinned keys: tune again"
-    if fault := _fault(current, winner.config):
-        return None, f"its tuned config {fault}: tune again"
-    return winner, f"on {winner.device}"
+    def winner(self) -> Trial | str:
+        """The latest measured winner, else the latest modelled one; or why there is none."""
+        if not self._trials:
+            others = ", ".join(self._records.targets(self._node))
+            return f"its records are for {others}" if others else "it has no records"
+        if not self._current:
+            return "its records are stale, from another version of the schedules: tune again"
+        alike = [trial for trial in self._current if trial.pinned == self._node.pinned]
+        if not alike:
+            return "it was tuned with other pinned keys: tune again"
+        winners = [trial for trial in alike if trial.is_winner]
+        if not winners:
+            return "its tuning did not finish: tune again to resume"
+        winner = max(reversed(winners), key=lambda trial: not trial.is_modelled)
+        if reason := objection(self._space, winner.config):
+            return f"its tuned config is invalid: {reason}"
+        if not self._node.pinned.items() <= winner.config.items():
+            return "its tuned config differs from the pinned keys: tune again"
+        if fault := self.fault(winner.config):
+            return f"its tuned config {fault}: tune again"
+        if winner.is_modelled and (doubt := self._doubt(winner.config)):
+            return f"its modelled winner {doubt}"
+        return winner
 
+    def lender(self) -> Trial | None:
+        """The winner of the nearest shape, if it is likely to be no worse than the rule's config."""
+        if self._node.pinned:
+            return None
+        near = [
+            n.winner
+            for n in near_winners(self._records, self._node, self._target)
+            if max(n.distances) <= _BORROWED_DOUBLINGS
+            and n.winner.schedule_version == self._space.version
+            and not n.winner.pinned
+            and n.winner not in self._current
+        ]
+        winner = min(near, key=lambda trial: trial.is_modelled, default=None)
+        if winner is None or (winner.speedup or 0) < _BORROWED_SPEEDUP:
+            return None
+        config = winner.config
+        if winner.default_config != self._untuned or objection(self._space, config):
+            return None
+        theirs = self._records.by_kernel[table_key(winner.kernel), winner.target]
+        is_unsafe = self.fault(config) or any(t.is_unsafe and t.config == config for t in theirs)
+        return None if is_unsafe or self._space.refusal(config) or self._doubt(config) else winner
 
-def _fault(trials: list[Trial], config: Config) -> str | None:
-    bad = (trial for trial in trials if trial.is_unsafe and trial.config == config)
-    return next((f"is recorded as {trial.status} on {trial.device}" for trial in bad), None)
+    def fault(self, config: Config) -> str | None:
+        bad = (trial for trial in self._of(config) if trial.is_unsafe)
+        return next((f"is recorded as {trial.status} on {trial.device}" for trial in bad), None)
+
+    def _doubt(self, config: Config) -> str | None:
+        """What measurements of this very kernel hold against a config."""
+        defaults = {
+            (t.device, repr(t.sizes)): t.seconds for t in self._of(self._untuned) if t.seconds
+        }
+        for trial in self._of(config):
+            default = defaults.get((trial.device, repr(trial.sizes)))
+            if trial.is_modelled:
+                continue
+            if trial.status != "ok":
+                return f"is recorded as {trial.status} {trial.place}"
+            if trial.seconds and default and trial.seconds > default:
+                return f"was slower than the default {trial.place}"
+        return None
+
+    def _of(self, config: Config) -> list[Trial]:
+        """The trials that ran the same program."""
+        forms = config, self._space.canonical(config)
+        return [trial for trial in self._current if trial.config in forms]

@@ -1,14 +1,15 @@
-"""Tuning records: JSON Lines, one trial a line, only ever appended to."""
+"""Tuning records: JSON Lines, one trial a line. Tuning only ever appends to them."""
 
 import fcntl
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -18,7 +19,7 @@ from tilewright.graph import Config, Node
 from tilewright.measure.result import Status
 from tilewright.targets import Target
 
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
 
 _LINE_START = '{"format":'
 
@@ -27,10 +28,13 @@ class Trial(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True)
 
     format: Literal[1]
+    time: float = Field(ge=0, le=1e11)
+    """When its round was proposed, in Unix seconds. It orders trials, however files are merged."""
     kernel: dict[str, Any]
     """The kernel's table in a spec, without its name and config."""
     target: str
     device: str
+    is_modelled: bool = False
     schedule_version: int
     pinned: Config
     stage: Literal["search", "final", "winner"]
@@ -40,8 +44,9 @@ class Trial(BaseModel):
     """The run-time sizes that it was timed at."""
     status: Status
     seconds: Seconds | None = None
+    default_config: Config | None = None
+    """For a winner: the default that it was timed beside."""
     default_seconds: Seconds | None = None
-    """For a winner: the default's time in the same round."""
     message: str = ""
 
     @property
@@ -49,21 +54,55 @@ class Trial(BaseModel):
         """Whether this rules the config out on every device. Other failures can be the device's."""
         return self.status in ("wrong", "crashed")
 
+    @property
+    def is_winner(self) -> bool:
+        return self.stage == "winner" and self.status == "ok" and self.seconds is not None
+
+    @property
+    def speedup(self) -> float | None:
+        return (
+            self.default_seconds / self.seconds if self.default_seconds and self.seconds else None
+        )
+
+    @property
+    def place(self) -> str:
+        """Where its figure comes from, for a message."""
+        return f"{'modelled for' if self.is_modelled else 'on'} {self.device}"
+
+    def line(self) -> str:
+        return self.model_dump_json(exclude_defaults=True)
+
 
 @dataclass(frozen=True)
 class Records:
     by_kernel: Mapping[tuple[str, str], list[Trial]]
-    unreadable: tuple[int, ...]
-    """The numbers of lines that are torn, damaged or in another format."""
+    """By kernel and target, oldest first."""
+    unreadable: Mapping[int, str]
+    """The lines that are torn, damaged or in another format, by number."""
 
     def trials(self, node: Node, target: Target) -> list[Trial]:
-        """Every trial of this kernel and target, oldest first."""
         return self.by_kernel.get((node_key(node), target_key(target)), [])
 
     def targets(self, node: Node) -> list[str]:
         """The targets that this kernel has trials for."""
         key = node_key(node)
         return [target for kernel, target in self.by_kernel if kernel == key]
+
+    @cached_property
+    def all(self) -> list[Trial]:
+        trials = (trial for trials in self.by_kernel.values() for trial in trials)
+        return sorted(trials, key=lambda trial: trial.time)
+
+    @cached_property
+    def winners(self) -> list[Trial]:
+        """The latest of each kernel, target, device, schedule version and set of pinned keys."""
+        latest = {
+            (key, trial.device, trial.schedule_version, table_key(trial.pinned)): trial
+            for key, trials in self.by_kernel.items()
+            for trial in trials
+            if trial.is_winner
+        }
+        return list(latest.values())
 
 
 def target_key(target: Target) -> str:
@@ -81,42 +120,64 @@ def default_records_path(source: str | PathLike[str]) -> Path:
 def read_records(path: Path) -> Records:
     try:
         state = path.stat()
-        return _read(path.resolve(), state.st_mtime_ns, state.st_size)
+        return _read(path.absolute(), (state.st_ino, state.st_mtime_ns, state.st_size))
     except OSError as error:
         raise Error(f"{path}: cannot read the tuning records: {error.strerror}") from None
 
 
 @lru_cache(maxsize=1)  # a build asks once for each kernel
-def _read(path: Path, _modified: int, _size: int) -> Records:
+def _read(path: Path, _state: object) -> Records:
     by_kernel = defaultdict(list)
-    unreadable = []
-    is_foreign = False
+    unreadable = {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                trial = Trial.model_validate_json(line)
-            except ValidationError:
-                unreadable.append(number)
-                is_foreign |= not _LINE_START.startswith(line.strip()[: len(_LINE_START)])
-            else:
-                by_kernel[table_key(trial.kernel), trial.target].append(trial)
-    if is_foreign and not by_kernel:  # appending to it would damage someone's file
-        raise Error(f"{path} is not a file of tuning records")
-    return Records(dict(by_kernel), tuple(unreadable))
+        for number, text in enumerate(file, 1):
+            line = text.lstrip("\ufeff").strip()  # `cat` leaves a second file's BOM in the middle
+            if parsed := _parse(line):
+                by_kernel[parsed[0], parsed[1].target].append(parsed[1])
+            elif line:
+                unreadable[number] = line
+    starts = (line[: len(_LINE_START)] for line in unreadable.values())
+    if not by_kernel and not all(map(_LINE_START.startswith, starts)):
+        raise Error(f"{path} is not a file of tuning records")  # appending would damage it
+    for trials in by_kernel.values():
+        trials.sort(key=lambda trial: trial.time)
+    return Records(dict(by_kernel), unreadable)
 
 
-def append_trials(path: Path, trials: Iterable[Trial]) -> None:
-    """Adds whole lines, also after a torn one and beside another tuner."""
-    text = "".join(trial.model_dump_json(exclude_defaults=True) + "\n" for trial in trials)
+@lru_cache(maxsize=1 << 17)  # a tuner reads its file again after each round
+def _parse(line: str) -> tuple[str, Trial] | None:
     try:
-        with path.open("ab+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        trial = Trial.model_validate_json(line)
+    except ValidationError:
+        return None
+    return table_key(trial.kernel), trial
+
+
+def add_trials(path: Path, trials: Sequence[Trial]) -> int:
+    """Appends those that the file lacks, also after a torn line, and returns their number."""
+    lines, times = dict.fromkeys(trial.line() for trial in trials), {trial.time for trial in trials}
+    with locked(path) as file:
+        known = {trial.line() for trial in read_records(path).all if trial.time in times}
+        new = [line for line in lines if line not in known]
+        if new:
             size = file.seek(0, os.SEEK_END)
-            torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * torn + text.encode())
+            is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" * is_torn + "".join(line + "\n" for line in new).encode())
             file.flush()
             os.fsync(file.fileno())
+    return len(new)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[BinaryIO]:
+    """The file, made if missing and open for appending, while no other process changes it."""
+    try:
+        while True:
+            with path.open("ab+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                # Pruning may have replaced the file while this process waited.
+                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                    yield file
+                    return
     except OSError as error:
         raise Error(f"{path}: cannot write the tuning records: {error.strerror}") from None

@@ -1,51 +1,58 @@
-"""Decides which configs to try next: the rule's, then neighbours of the best and random ones."""
+"""Draws many configs cheaply, and leaves it to a model which of them are worth a trial."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import islice
 
 from tilewright.errors import Error
 from tilewright.graph import Config
 from tilewright.schedules import Space
+from tilewright.tuning.configs import Pinned, adapted, identity, objection
+from tilewright.tuning.surrogate import Tried, most_promising
 
-Tried = tuple[Config, float | None]
-"""A config and its seconds, or None if it failed."""
-
-Pinned = Mapping[str, int | bool | str]
-
-_PARENTS = 4
-_RANDOM_SHARE = 0.25
-_DRAWS_PER_CONFIG = 40  # after so many repeats and refusals, the space counts as exhausted
-
-
-def identity(space: Space, config: Config) -> frozenset[tuple[str, object]]:
-    """Equal for configs that give the same program."""
-    return frozenset(space.canonical(config).items())
+_NEAR_STARTS = 4
+_PARENTS = 6
+_DRAWS = 600  # about 0.1 s, or the cost of half a trial
+_DRAWS_PER_CONFIG = 20
+_UNIFORM_SHARE = 0.1
 
 
-def propose(
-    space: Space, pinned: Pinned, tried: Sequence[Tried], count: int, rng: random.Random
+def next_configs(
+    space: Space,
+    pinned: Pinned,
+    near: Iterable[Config],
+    tried: Sequence[Tried],
+    count: int,
+    rng: random.Random,
 ) -> list[Config]:
-    """Up to `count` new configs that have the pinned values; none if there are no more."""
+    """Up to `count` new configs that have the pinned values; none if there are no more.
+
+    `near` has the winners of other shapes and devices, nearest first.
+    """
     seen = {identity(space, config) for config, _ in tried}
-    defaults = list(_defaults(space, pinned))
+
+    def new(configs: Iterable[Config | None]) -> Iterator[Config]:
+        for config in filter(None, configs):
+            if (key := identity(space, config)) not in seen:
+                seen.add(key)
+                yield config
+
+    default = space.complete(pinned)
+    usable = (adapted(space, pinned, config) for config in near if not objection(space, config))
+    starts = [default, *islice(filter(None, usable), _NEAR_STARTS), *_defaults(space, pinned)]
+    chosen = list(islice(new(starts), count))
+    if len(chosen) == count:
+        return chosen
     timed = sorted((pair for pair in tried if pair[1]), key=lambda pair: pair[1] or 0)
-    parents = [config for config, _ in timed[:_PARENTS]] or defaults
-    drawn = (_draw(space, pinned, parents, rng) for _ in range(count * _DRAWS_PER_CONFIG))
-    proposed = []
-    for config in chain(defaults, filter(None, drawn)):
-        if (key := identity(space, config)) not in seen:
-            seen.add(key)
-            proposed.append(config)
-            if len(proposed) == count:
-                break
-    return proposed
+    parents = [config for config, _ in timed[:_PARENTS]] or starts
+    draws = max(_DRAWS, count * _DRAWS_PER_CONFIG)
+    drawn = list(new(_draw(space, pinned, parents, rng) for _ in range(draws)))
+    return chosen + most_promising(drawn, default, tried, count - len(chosen), rng)
 
 
 def _defaults(space: Space, pinned: Pinned) -> Iterator[Config]:
-    """The rule's config, then its config for each schedule that can have the pinned values."""
-    yield space.complete(pinned)
+    """The rule's config for each schedule that can have the pinned values."""
     for schedule in space.schedules:
         with suppress(Error):
             yield space.complete({"schedule": schedule, **pinned})
@@ -54,28 +61,21 @@ def _defaults(space: Space, pinned: Pinned) -> Iterator[Config]:
 def _draw(
     space: Space, pinned: Pinned, parents: Sequence[Config], rng: random.Random
 ) -> Config | None:
-    if rng.random() < _RANDOM_SHARE:
-        config = space.sample(rng)
-    else:
-        halving = [0.5**rank for rank in range(len(parents))]
-        config = _neighbour(space, rng.choices(parents, halving)[0], rng)
-    if not pinned.keys() <= config.keys():
-        return None
-    if pinned.get("schedule", config["schedule"]) != config["schedule"]:
-        return None
-    # The canonical form may reset a pinned key that has no effect.
-    config = {**space.canonical({**config, **pinned}), **pinned}
-    return None if space.refusal(config) else config
+    kind = rng.random()
+    if kind < _UNIFORM_SHARE:
+        return adapted(space, pinned, space.sample(rng))
+    parent = rng.choices(parents, [1 / rank for rank in range(1, len(parents) + 1)])[0]
+    return adapted(space, pinned, neighbour(space, parent, rng))
 
 
-def _neighbour(space: Space, parent: Config, rng: random.Random) -> Config:
+def neighbour(space: Space, parent: Config, rng: random.Random) -> Config:
     """Moves one key, or less often several, mostly to a value next to its own."""
     knobs = space.knobs(str(parent["schedule"]))
     movable = [key for key, values in knobs.items() if len(values) > 1]
     config = dict(parent)
-    for key in rng.sample(movable, min(len(movable), rng.choice((1, 1, 2, 3)))):
+    for key in rng.sample(movable, min(len(movable), rng.choice((1, 2, 2, 3, 4)))):
         values = knobs[key]
         place = values.index(parent[key])
-        nearness = [0 if i == place else 1 / (i - place) ** 2 for i in range(len(values))]
+        nearness = [0 if i == place else 1 / abs(i - place) for i in range(len(values))]
         config[key] = rng.choices(values, nearness)[0]
     return config

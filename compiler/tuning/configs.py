@@ -1,0 +1,35 @@
+"""Questions about a config that came from elsewhere: a record, or another shape."""
+
+from collections.abc import Mapping
+
+from tilewright.errors import Error
+from tilewright.graph import Config
+from tilewright.schedules import Space
+
+Identity = frozenset[tuple[str, object]]
+Pinned = Mapping[str, int | bool | str]
+
+
+def identity(space: Space, config: Config) -> Identity:
+    """Equal for configs that give the same program."""
+    return frozenset(space.canonical(config).items())
+
+
+def objection(space: Space, config: Config) -> str | None:
+    """Why a config that came from a file cannot be used as it stands."""
+    try:
+        completed = space.complete(config)
+    except Error as error:
+        return str(error)
+    return None if completed == config else "it lacks some keys"
+
+
+def adapted(space: Space, pinned: Pinned, config: Config) -> Config | None:
+    """A valid config in canonical form with the pinned values, if that is worth timing."""
+    if not pinned.keys() <= config.keys():
+        return None
+    if pinned.get("schedule", config["schedule"]) != config["schedule"]:
+        return None
+    # The canonical form may reset a pinned key that has no effect.
+    config = {**space.canonical({**config, **pinned}), **pinned}
+    return None if space.refusal(config) else config

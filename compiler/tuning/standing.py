@@ -1,0 +1,123 @@
+"""How far one kernel's tuning has come on one device, as its records tell."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from tilewright.frontends.spec import node_key
+from tilewright.graph import Config, Node
+from tilewright.measure.workload import timed_sizes
+from tilewright.schedules import Space
+from tilewright.targets import Target
+from tilewright.tuning.configs import Identity, identity, objection
+from tilewright.tuning.records import Records, Trial
+
+_RIVALS = 6  # of the default, in a final
+
+
+class Kernel:
+    """Nodes that are identical, and so are tuned as one."""
+
+    def __init__(self, nodes: Sequence[Node], target: Target, sizes: Mapping[str, int]) -> None:
+        self.nodes, self.node, self.target = tuple(nodes), nodes[0], target
+        self.sizes = timed_sizes(self.node.operator, sizes)
+        self.space = Space(self.node, target)
+        self.default = self.space.complete(self.node.pinned)
+        self._identities: dict[str, Identity | None] = {}
+
+    @property
+    def name(self) -> str:
+        return ", ".join(node.name for node in self.nodes)
+
+    @property
+    def tensor_bytes(self) -> int:
+        tensors = self.node.operator.tensors()
+        return sum(prod(t.resolve(self.sizes)) * np.dtype(t.dtype).itemsize for t in tensors)
+
+    def identity(self, config: Config) -> Identity | None:
+        """None for a recorded config that this kernel cannot have."""
+        if (key := repr(config)) not in self._identities:
+            is_pinned = self.node.pinned.items() <= config.items()
+            is_valid = is_pinned and not objection(self.space, config)
+            self._identities[key] = identity(self.space, config) if is_valid else None
+        return self._identities[key]
+
+    def is_default(self, config: Config) -> bool:
+        return self.identity(config) == self.identity(self.default)
+
+    def standing(self, records: Records, device: str) -> "Standing":
+        latest: dict[Identity, Trial] = {}
+        finals: dict[float, set[Identity]] = {}
+        winner = last = None
+        for trial in records.trials(self.node, self.target):
+            if trial.schedule_version != self.space.version:
+                continue
+            key = self.identity(trial.config)
+            is_here = trial.device == device and (trial.sizes == self.sizes or trial.status != "ok")
+            if trial.is_winner:
+                if trial.pinned == self.node.pinned:
+                    winner, last = trial if key and is_here else winner, trial
+            elif not key or not (is_here or trial.is_unsafe):
+                continue
+            elif trial.stage == "final" and trial.status == "ok":
+                finals.setdefault(trial.time, set()).add(key)
+            elif key not in latest or latest[key].status == "ok":  # a failure is for good
+                latest[key] = trial
+        failed = {key for key, trial in latest.items() if trial.status != "ok"}
+        if winner and self.identity(winner.config) in failed:
+            winner = None
+        # Builds take the last winner, so one that another device or size has followed must win again.
+        judged = finals.get(winner.time, set()) if winner and winner is last else set()
+        return Standing(self, list(latest.values()), winner, frozenset(judged))
+
+
+@dataclass(frozen=True)
+class Standing:
+    kernel: Kernel
+    trials: Sequence[Trial]
+    """The latest search trial or failure of each config, in order, earlier runs included."""
+    winner: Trial | None = None
+    judged: frozenset[Identity] = frozenset()
+    """The configs in the winner's final."""
+
+    @property
+    def failures(self) -> Counter[str]:
+        return Counter(trial.status for trial in self.trials if trial.status != "ok")
+
+    @cached_property
+    def ranked(self) -> list[Trial]:
+        """Those that passed, fastest first."""
+        passed = (trial for trial in self.trials if trial.status == "ok" and trial.seconds)
+        return sorted(passed, key=lambda trial: trial.seconds or 0)
+
+    @property
+    def best_seconds(self) -> float | None:
+        return self.ranked[0].seconds if self.ranked else None
+
+    @property
+    def default_seconds(self) -> float | None:
+        return next((t.seconds for t in self.ranked if self.kernel.is_default(t.config)), None)
+
+    def finalists(self) -> list[Config]:
+        """The default, the fastest few and the last winner; or none, if those have met before."""
+        kernel = self.kernel
+        has_default = not any(t.status != "ok" and kernel.is_default(t.config) for t in self.trials)
+        rivals = [t.config for t in self.ranked if not kernel.is_default(t.config)][:_RIVALS]
+        configs = [kernel.default] * has_default + rivals
+        if not self.ranked or {kernel.identity(config) for config in configs} <= self.judged:
+            return []
+        configs += [self.winner.config] if self.winner else []
+        return list({kernel.identity(config): config for config in configs}.values())
+
+
+def distinct_kernels(
+    nodes: Sequence[Node], target: Target, sizes: Mapping[str, int]
+) -> list[Kernel]:
+    groups: dict[object, list[Node]] = {}
+    for node in nodes:
+        groups.setdefault((node_key(node), *sorted(node.pinned.items())), []).append(node)
+    return [Kernel(group, target, sizes) for group in groups.values()]
