@@ -161,7 +161,7 @@ class Access:
 
     def reach(self, axis: Axis) -> int:
         """`step`, with a large number of its own standing in for each run-time stride."""
-        products = (part for _, part in self.offset.parts if isinstance(part, Product))
+        products = (part for _, part in self.offset.parts[::-1] if isinstance(part, Product))
         return self.offset[axis] + sum(p.index[axis] << 32 * i for i, p in enumerate(products, 1))
 
     def is_flat(self, outer: Axis, inner: Axis) -> bool:

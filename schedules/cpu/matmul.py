@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from tvm import ir, tirx
 
@@ -131,7 +131,9 @@ class Matmul:
         return panel
 
     def _pack_rows(self, site: Site, depth: Span) -> None:
-        for here in self._taps(site) if self._lhs else ():
+        if self._lhs is None:
+            return
+        for here in self._taps(site):
             source, destination = self._plain_rows(here), self._packed_rows(here, self._lhs)
             for step in self._steps(depth):
                 source(step).copy_to(self._nest, destination(step))
@@ -175,20 +177,17 @@ class Matmul:
         rows, columns = site.origin[self._row].size, site.origin[problem.columns].size
         sums = Sums(nest, self._unit, rows, columns)
         for is_first in nest.either(_is_at(depth[0], 0)):
-            here = site.at({})
-            if is_first:
-                sums.start(lambda cells, here=here: self._first(here, cells, row_terms))
-            else:
-                sums.start(lambda cells, here=here: here.read(stage.output, self._lanes(cells)))
+            first = partial(self._first, row_terms) if is_first else self._partial_sums
+            sums.start(partial(first, site.at({})))
         self._accumulate(site, sums, depth, self._weight_vectors)
 
         where, width = sums.lanes(), nest.dialect.max_lanes(stage.output.memory.dtype)
-        points = [self._lanes([(i, j) for j in range(columns)]) for i in range(rows)]
         totals = []
-        for lanes in (lanes for row in points for lanes in in_vectors(row, width)):
-            filled = (point or lanes[0] for point in lanes)
-            picked = [where[point[self._row], point[problem.columns]] for point in filled]
-            totals.append((lanes, nest.pick(picked)))
+        for i in range(rows):
+            line = [{self._row: i, problem.columns: j} for j in range(columns)]
+            for lanes in in_vectors(line, width):
+                picked = [where[i, (point or line[-1])[problem.columns]] for point in lanes]
+                totals.append((lanes, nest.pick(picked)))
         for is_last in nest.either(_is_at(depth[1], problem.k)):
             if is_last:
                 finish(site.at({}), stage, totals, self._is_seeded, [self._row])
@@ -201,8 +200,11 @@ class Matmul:
     def _lanes(self, cells: Sequence[Cell | None]) -> Lanes:
         return [cell and {self._row: cell[0], self._problem.columns: cell[1]} for cell in cells]
 
+    def _partial_sums(self, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
+        return site.read(self._problem.stage.output, self._lanes(cells))
+
     def _first(
-        self, site: Site, cells: Sequence[Cell | None], row_terms: dict[int, Lane]
+        self, row_terms: dict[int, Lane], site: Site, cells: Sequence[Cell | None]
     ) -> ir.Expr:
         """What a register's sums start from: the bias, and the terms for the zero points."""
         nest, seed, lanes = self._nest, self._problem.stage.seed, self._lanes(cells)

@@ -54,7 +54,7 @@ class CpuReduction(Schedule):
         lanes = dialect.max_lanes("int16" if dtype == "int32" else dtype)
         lanes = min(lanes, power_of_two(along.extent))
         neutral = factor.zero_point if reduction.kind == "sum" else reduction.neutral
-        steps = dict.fromkeys(stage.axes, 1) | dict.fromkeys(stage.axes[-1:], config["outputs"])
+        steps = {axis: config["outputs"] if axis is stage.axes[-1] else 1 for axis in stage.axes}
         window = Window.over(steps, dialect.index_dtype)
         for origin in loops_over(nest, stage, stage.axes, steps, window):
             outputs = points(origin, stage.axes[-1:])

@@ -65,7 +65,7 @@ class CpuStencil(Schedule):
         stencil, knobs = self._stencil, self.knobs()
         # Unroll as much of the window as leaves room for its weights, and for a tile.
         room = 24 if self._is_direct() else 16
-        unroll = max(count for count in knobs["unroll"] if stencil.taps(count) <= room)
+        unroll = max(count for count in range(4) if stencil.taps(count) <= room)
         base = {"unroll": unroll, "inner": "vectors"} | dict(pinned)
         keys = "tile_y", "tile_x", "vectors"
         options = [[pinned[key]] if key in pinned else knobs[key] for key in keys]
@@ -73,7 +73,9 @@ class CpuStencil(Schedule):
 
         def rank(config: Settings) -> tuple[bool, float]:
             is_too_long = self._code_size(config) > DEFAULT_OPERATIONS
-            return is_too_long or bool(self.waste(config)), self._cost(config)
+            # Spilling starts before the registers are all used.
+            is_tight = self._registers(config) > self.target.cpu.registers * 29 // 32 + 1
+            return is_too_long or is_tight, self._cost(config)
 
         best = min(map(self.canonical, tiles), key=rank)
         return {key: best[key] for key in knobs}
@@ -171,7 +173,7 @@ class CpuStencil(Schedule):
         )
 
     def _registers(self, config: Settings) -> int:
-        """Sums, weights and two more."""
+        """Sums and weights, and a few more for inputs and the epilogue."""
         stencil, sums = self._stencil, self._vector_count(config)
         if self._is_direct():
             span = stencil.taps(config["unroll"]) * self._dialect.picks_lanes_freely
@@ -179,8 +181,10 @@ class CpuStencil(Schedule):
             return sums + inputs + config["vectors"] * self._widening + 1
         # Without a loop, one vector's tile is finished before the next one's is begun.
         is_straight = config["unroll"] >= len(stencil.reduction.axes)
-        weights = stencil.taps(min(config["unroll"], 1)) if stencil.weights else 0
-        return sums // (config["vectors"] if is_straight else 1) + weights + 2
+        # x86 can multiply by a weight in memory, so it needs registers for one row of them at most.
+        held = config["unroll"] if self._dialect.picks_lanes_freely else min(config["unroll"], 1)
+        weights = min(stencil.taps(held), 9) if stencil.weights else 0
+        return sums // (config["vectors"] if is_straight else 1) + weights + 4
 
     def _cost(self, config: Settings) -> float:
         """Loads and loop overhead for each multiply-add, and waiting if there are few sums."""
@@ -201,4 +205,6 @@ class CpuStencil(Schedule):
             for axis, step in steps.items()
             if isinstance(axis.extent, int)
         )
-        return ((loads + 8) / work + max(8 / sums, 1)) * padded**0.25
+        # Between near equals, short code wins, and then a tall tile, which has fewer sums open.
+        ties = 0.08 * self._code_size(config) / DEFAULT_OPERATIONS + 0.005 * config["tile_x"]
+        return ((loads + 4) / work + max(8 / sums, 1)) * padded**0.25 + ties

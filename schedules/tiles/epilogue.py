@@ -56,11 +56,9 @@ def _finish_in_loops(
     nest, dialect = site.nest, site.nest.dialect
     groups = defaultdict(list)
     for lanes, total in totals:
-        groups[tuple((lanes[0] or {}).get(axis, 0) for axis in across)].append((lanes, total))
+        groups[tuple(_corner(lanes, axis) for axis in across)].append((lanes, total))
     for group in groups.values():
-        group.sort(
-            key=lambda pair: [pair[0][0][axis] for axis in site.origin if axis in pair[0][0]]
-        )
+        group.sort(key=lambda pair: [_corner(pair[0], axis) for axis in site.origin])
     first = groups[min(groups)]
     width = max(len(lanes) for lanes, _ in first)
     parked = nest.allocate(element_type(first[0][1]), len(groups) * len(first) * width)
@@ -79,6 +77,10 @@ def _finish_in_loops(
             index = nest.index((number * len(first) + i) * width)
             vectors.append((lanes, nest.bind(dialect.load(nest, parked, index, len(lanes)))))
         finish(site.at(moved), stage, vectors, is_seeded)
+
+
+def _corner(lanes: Lanes, axis: Axis) -> int:
+    return (lanes[0] or {}).get(axis, 0)
 
 
 def _positions(site: Site, axis: Axis, lanes: Lanes) -> ir.Expr:

@@ -66,22 +66,24 @@ def _accumulate(
         site.reader(factor.access, partial(widen, nest, reduction, factor))
         for factor in reduction.factors
     ]
-    uses = []
+    source, uses = reduction.factors[0].access, []
     for i, distances in product(range(len(vectors)), product(*(range(a.extent) for a in taps))):
         lanes = shifted(vectors[i], dict(zip(taps, distances, strict=True)))
         operands = [tuple(site.elements(factor.access, lanes)) for factor in reduction.factors]
         if any(operands[0]):  # a tap that lies wholly in the padding changes nothing
-            uses.append((i, operands))
-    # Finish with each input vector while it is in a register. Where inputs are scalars that all
-    # lanes share, it is the weights that are worth keeping.
-    is_broadcast = all(len(set(operands[0]) - {None}) == 1 for _, operands in uses)
+            uses.append((_place(source, lanes), i, operands))
+    # Finish with each input vector while it is in a register, going along the input's rows so that
+    # neighbouring operations are on different sums. Where inputs are scalars that all lanes share,
+    # it is the weights that are worth keeping.
+    is_broadcast = all(len(set(operands[0]) - {None}) == 1 for _, _, operands in uses)
     if is_broadcast and nest.dialect.picks_lanes_freely:
         width = nest.dialect.max_lanes("int16" if dtype == "int32" else dtype)
-        readers[0].preload((e for _, operands in uses for e in operands[0]), width)
+        readers[0].preload((e for _, _, operands in uses for e in operands[0]), width)
     groups = defaultdict(list)
-    for i, operands in uses:
+    for _, i, operands in uses if is_broadcast else sorted(uses, key=lambda use: use[0]):
         groups[operands[-1 if is_broadcast else 0]].append((i, operands))
-    pending, totals = Counter(i for i, _ in uses), {}
+    pending = Counter(i for _, i, _ in uses)
+    totals: dict[int, ir.Expr] = {}
     yield from [(i, start(i)) for i in range(len(vectors)) if i not in pending]
     for group in groups.values():
         for i, operands in group:
@@ -90,6 +92,13 @@ def _accumulate(
             totals[i] = nest.bind(combine(nest, reduction.kind, dtype, values, total))
             pending[i] -= 1
         yield from ((i, totals[i]) for i in dict(group) if not pending[i])
+
+
+def _place(source: Access, lanes: Lanes) -> tuple[list[int], int]:
+    """Orders vectors by their place along the lanes' own axes, then as the input lies in memory."""
+    first, *others = filter(None, lanes) if any(lanes) else [{}]
+    own = [first[axis] for axis in first if others and others[-1][axis] != first[axis]]
+    return own, sum(source.reach(axis) * distance for axis, distance in first.items())
 
 
 def widen(nest: Nest, reduction: Reduction, factor: Factor, value: ir.Expr) -> ir.Expr:
@@ -106,7 +115,8 @@ def combine(
     if len(values) == 2 and dtype == "int32":
         term = dialect.widening_product(nest, *values)
     elif len(values) == 2:
-        return tirx.Mul(*values) if total is None else dialect.multiply_add(*values, total)
+        a, b = values
+        return tirx.Mul(a, b) if total is None else dialect.multiply_add(a, b, total)
     else:
         term = nest.bind(dialect.cast(values[0], dtype))
     if total is None:

@@ -45,7 +45,7 @@ def shifted(lanes: Lanes, by: Point) -> Lanes:
 
 
 def fold_lanes(nest: Nest, vectors: Sequence[ir.Expr], op: str) -> list[Lane]:
-    """Each vector's lanes combined into one, neighbour with neighbour, several vectors at a time."""
+    """Each vector's lanes combined into one, pairwise, several vectors at a time."""
     width, dtype = lane_count(vectors[0]), element_type(vectors[0])
     lanes = [(vector, lane) for vector in vectors for lane in range(width)]
     while len(lanes) > len(vectors):

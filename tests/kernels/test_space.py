@@ -1,0 +1,48 @@
+"""Pinning, completing and sampling configs."""
+
+import random
+
+import pytest
+
+from tilewright import Error
+from tilewright.graph import Node
+from tilewright.ops import Gemm
+from tilewright.schedules import Space
+from tilewright.targets import CPUS, GPUS, resolve_target
+
+NODE = Node("fc", Gemm(m=49, n=160, k=960))
+
+
+@pytest.mark.parametrize("name", [*CPUS, *GPUS])
+def test_the_rule_gives_a_config_that_the_tuner_would_try(name):
+    space = Space(NODE, resolve_target(name))
+    assert space.refusal(space.default()) is None
+
+
+@pytest.mark.parametrize("name", ["aarch64", "x86-64:haswell", "opencl:mali-g78", "opencl:nvidia"])
+def test_acl_keys_can_be_pinned_on_every_target(name):
+    pinned = {"variant": "reshaped_rhs", "m0": 4, "n0": 4, "k0": 4, "h0": 16}
+    assert Space(NODE, resolve_target(name)).complete(pinned).items() >= pinned.items()
+
+
+@pytest.mark.parametrize(
+    ("pinned", "words"),
+    [
+        ({"m0": 11}, ["'fc'", "config.m0 = 11", "accepted: 1, 2"]),
+        ({"m0": True}, ["config.m0 = True"]),
+        ({"m_0": 4}, ["config.m_0", "accepted keys", "m0"]),
+        ({"schedule": "movement"}, ["'movement'", "accepted: contraction"]),
+    ],
+)
+def test_a_bad_pin_is_refused_with_what_is_accepted(pinned, words):
+    with pytest.raises(Error) as refusal:
+        Space(NODE, resolve_target("aarch64")).complete(pinned)
+    assert all(word in str(refusal.value) for word in words)
+
+
+@pytest.mark.parametrize("name", ["aarch64", "opencl"])
+def test_samples_are_valid_canonical_and_varied(name):
+    space, rng = Space(NODE, resolve_target(name)), random.Random(0)
+    samples = [space.sample(rng) for _ in range(40)]
+    assert all(space.refusal(s) is None and space.canonical(s) == s for s in samples)
+    assert {s.get("variant") for s in samples} >= {"native", "reshaped_rhs", "reshaped"}
