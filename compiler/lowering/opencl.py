@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tvm
-from tvm import tirx
 
+from tilewright.lowering.division import truncate_divisions
 from tilewright.schedules.opencl.dialect import C_TYPES
 from tilewright.schedules.program import Function
 
@@ -20,6 +20,20 @@ _CONVERSIONS = {
 }
 
 
+# NVIDIA's compiler recognises the plain form as its own instruction. A generic Clang, such as
+# Oclgrind's, names every vendor's extensions at once, and has none of them.
+_DOT = """\
+#if defined(cl_arm_integer_dot_product_int8) && !defined(cl_amd_media_ops)
+#pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+int dot_{t}(int a, int b, int sum) {{ return sum + (int)arm_dot(as_{t}4(a), as_{t}4(b)); }}
+#else
+int dot_{t}(int a, int b, int sum) {{
+  {t}4 x = as_{t}4(a), y = as_{t}4(b);
+  return sum + x.s0 * y.s0 + x.s1 * y.s1 + x.s2 * y.s2 + x.s3 * y.s3;
+}}
+#endif"""
+
+
 def source(functions: Mapping[str, Function], tables: Mapping[str, np.ndarray]) -> str:
     kernels = "".join(_kernel(name, function) for name, function in functions.items())
     return "\n".join([*_definitions(kernels, tables), kernels])
@@ -28,8 +42,8 @@ def source(functions: Mapping[str, Function], tables: Mapping[str, np.ndarray]) 
 def _kernel(name: str, function: Function) -> str:
     target = tvm.target.Target({"kind": "opencl"})
     attributes = {"target": target, "tirx.noalias": True, "calling_conv": _DEVICE_KERNEL}
-    module = tvm.IRModule({name: function.tir.with_attr({"global_symbol": name, **attributes})})
-    module = tirx.transform.LowerIntrin()(module)
+    tir = truncate_divisions(function.tir).with_attr({"global_symbol": name, **attributes})
+    module = tvm.IRModule({name: tir})
     text = tvm.get_global_func("target.build.opencl")(module, target).inspect_source()
     # TVM prints a prototype first, and has no way to state the size of the group, without which
     # a compiler may use too many registers to launch it.
@@ -41,6 +55,8 @@ def _definitions(kernels: str, tables: Mapping[str, np.ndarray]) -> Iterator[str
     """What the dialect calls, since TIR cannot express it."""
     for name, n in sorted(set(re.findall(r"\b(from_half|to_half)(\d*)\(", kernels))):
         yield _CONVERSIONS[name].format(n=n)
+    for byte in sorted(set(re.findall(r"\bdot_(u?char)\(", kernels))):
+        yield _DOT.format(t=byte)
     for name, values in tables.items():
         is_float = values.dtype.kind == "f"
         words = ", ".join(f"{v.hex()}f" if is_float else str(v) for v in values.tolist())

@@ -4,6 +4,8 @@ Where a core is sold with a choice of cache sizes, the table has a small, common
 too small a cache costs less than blocking for too large a one.
 """
 
+from dataclasses import replace
+
 from tilewright.targets.model import Cpu, Gpu
 
 KB = 1024
@@ -69,7 +71,7 @@ GPUS = {
     for gpu in (
         # Limits that every current device meets.
         Gpu("opencl", 128, 16 * KB, False, 4096, 64, 64, 8, False),
-        _mobile("mali-g76", 10, 384),
+        replace(_mobile("mali-g76", 10, 384), packs_lhs=True),
         _mobile("mali-g77", 9, 512),
         _mobile("mali-g78", 14, 512),
         _mobile("mali-g710", 10, 1024),

@@ -43,6 +43,8 @@ class Gpu:
     """The cores that work-groups are dealt out to."""
     needs_alignment: bool
     """Whether a vector that is not known to be aligned is moved one element at a time."""
+    packs_lhs: bool = False
+    """Whether a GEMM gains by packing its left operand on every call."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.dialect import OpenCL
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.product import LANES, Lines, Results, Sums
+from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
+from tilewright.schedules.opencl.sums import LANES, DotSums, Sums
 from tilewright.schedules.opencl.tiling import overlapping
 from tilewright.schedules.program import Function, Window
 from tilewright.schedules.schedule import Knobs, Settings
@@ -85,6 +86,10 @@ class Plan:
         corner = starts[problem.rows], starts[problem.columns]
         return Block(origin, *corner, starts.get(self._split, 0), is_wanted)
 
+    def sums(self, kernel: Kernel, is_dot: bool) -> Sums:
+        tile = self.config["m0"], self.config["n0"]
+        return DotSums(kernel, self.problem, *tile) if is_dot else Sums(kernel, self.dtype, *tile)
+
     def finishing(self, group_size: int) -> tuple[Function, ...]:
         """If the depth is split among groups: the launch that adds their sums, in order."""
         if self._split.extent == 1:
@@ -136,8 +141,9 @@ class GpuContraction(GpuSchedule):
         return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
 
     def is_preferred(self) -> bool:
+        """With few filters, a stencil's overlapping windows share more than a product's rows."""
         problem = self.problem
-        return not (problem.taps and (problem.k == 1 or problem.n == 1))
+        return not (problem.taps and (problem.k == 1 or problem.n <= 2 * LANES))
 
     def depth(self) -> int:
         """What `slices` and `split_k` divide."""
@@ -147,7 +153,7 @@ class GpuContraction(GpuSchedule):
         return {
             "m0": (*range(1, 9), 16),
             "n0": (1, 2, 3, 4, 8, 16),
-            "k0": (1, 2, 3, 4, 8, 16, 32),
+            "k0": (1, 2, 3, 4, 8, 16, 32, 64),
             "group_m": COUNTS[:-1],
             "group_n": COUNTS[:-1],
             "slices": SLICE_COUNTS,

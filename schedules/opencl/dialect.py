@@ -20,6 +20,9 @@ from tilewright.schedules.tiles.nest import Nest
 VECTOR_BYTES = 16
 """The widest access of a work-item, and how far every buffer is aligned."""
 
+WORD = 4
+"""Bytes in a register."""
+
 HALF_BITS = "uint16"
 """Holds a float16. Few devices can have a variable of type `half`."""
 
@@ -41,6 +44,10 @@ def call(dtype: str, lanes: int, name: str, *args: ir.Expr | int) -> ir.Expr:
     return tirx.call_pure_extern(vector_type(dtype, lanes), name, *args)
 
 
+def _lane(value: ir.Expr, lane: int) -> ir.Expr:
+    return value if lane_count(value) == 1 else tirx.Shuffle([value], [lane])
+
+
 def stored_table(table: np.ndarray) -> np.ndarray:
     """Constant memory is small, so shifts and the like take a byte each."""
     narrow = table.astype(np.int8) if table.dtype.kind == "i" else table
@@ -48,7 +55,7 @@ def stored_table(table: np.ndarray) -> np.ndarray:
 
 
 class OpenCL(Dialect):
-    """Lowering defines `from_half{n}`, `to_half{n}` and `table_NAME`."""
+    """Lowering defines `from_half{n}`, `to_half{n}`, `dot_char`, `dot_uchar` and `table_NAME`."""
 
     index_dtype = "int32"
 
@@ -87,35 +94,48 @@ class OpenCL(Dialect):
             name = f"table_{memory.name}"
             values = [call(memory.dtype, 1, name, index + i) for i in range(lanes)]
             return self.shuffle([(value, 0) for value in values]) if lanes > 1 else values[0]
-        if self._is_aligned(memory, index, lanes):
-            return self._element(nest, memory, index, lanes)
-        address = tirx.address_of(self._element(nest, memory, index, 1))
-        return call(self.storage_type(memory.dtype), lanes, "vload{n}", 0, address)
+        stored = self.storage_type(memory.dtype)
+        dtype, count, place = self._locate(nest, memory, index, lanes)
+        if lane_count(place) < count:
+            place = call(dtype, count, "vload{n}", 0, tirx.address_of(place))
+        return self.reinterpret(place, stored)
 
     def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
-        value, lanes = self.cast(value, memory.dtype), lane_count(value)
-        if self._is_aligned(memory, index, lanes):
-            buffer, place = self._locate(nest, memory, index, lanes)
-            return tirx.BufferStore(buffer, value, [place])
-        address = tirx.address_of(self._element(nest, memory, index, 1))
-        return tirx.Evaluate(tirx.call_extern("int32", f"vstore{lanes}", value, 0, address))
-
-    def _is_aligned(self, memory: Memory, index: ir.Expr, lanes: int) -> bool:
-        """NVIDIA's compiler turns `vloadN` into N loads. A pointer to vectors gives it one."""
-        return lanes == 1 or lanes <= min(self.alignment.of(index), self.max_lanes(memory.dtype))
+        dtype, count, place = self._locate(nest, memory, index, lane_count(value))
+        value = self.reinterpret(self.cast(value, memory.dtype), dtype)
+        if lane_count(place) == count:
+            return tirx.BufferStore(place.source, value, place.indices)
+        address = tirx.address_of(place)
+        return tirx.Evaluate(tirx.call_extern("int32", f"vstore{count}", value, 0, address))
 
     def _locate(
         self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int
-    ) -> tuple[ir.Var, ir.Expr]:
-        view = nest.buffer(memory, vector_type(self.storage_type(memory.dtype), lanes))
-        return view, self.alignment.divided(index, lanes) if lanes > 1 else index
+    ) -> tuple[str, int, ir.Expr]:
+        """The type and count that some elements move as, and all of those or else the first.
 
-    def _element(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
-        buffer, place = self._locate(nest, memory, index, lanes)
-        return tirx.BufferLoad(buffer, [place])
+        NVIDIA's compiler turns `vloadN` into N loads, and a vector of narrow elements into loads
+        of four. So what is known to be aligned moves through a pointer to vectors, and as words.
+        """
+        dtype, aligned = self.storage_type(memory.dtype), min(self.alignment.of(index), lanes)
+        aligned = min(aligned, self.max_lanes(dtype))
+        per_unit = WORD // itemsize(dtype) if aligned * itemsize(dtype) >= WORD else 1
+        dtype, whole = "int32" if per_unit > 1 else dtype, lanes if aligned == lanes else per_unit
+        view = nest.buffer(memory, vector_type(dtype, whole // per_unit))
+        place = self.alignment.divided(index, whole) if whole > 1 else index
+        return dtype, lanes // per_unit, tirx.BufferLoad(view, [place])
+
+    def reinterpret(self, value: ir.Expr, dtype: str) -> ir.Expr:
+        """The same bytes, as elements of another type."""
+        if element_type(value) == dtype:
+            return value
+        lanes = lane_count(value) * itemsize(element_type(value)) // itemsize(dtype)
+        return call(dtype, lanes, "as_{type}", value)
+
+    def scalars(self, value: ir.Expr) -> list[ir.Expr]:
+        return [_lane(value, lane) for lane in range(lane_count(value))]
 
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
-        parts = (v if lane_count(v) == 1 else tirx.Shuffle([v], [lane]) for v, lane in lanes)
+        parts = (_lane(*lane) for lane in lanes)
         return call(element_type(lanes[0][0]), len(lanes), "({type})", *parts)
 
     def choose(self, condition: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:
@@ -126,7 +146,7 @@ class OpenCL(Dialect):
         if op in ("min", "max") and dtype == "float32":
             return self._extreme(nest, op, *args)
         if op == "reinterpret":
-            return call(dtype, lanes, "as_{type}", *args)
+            return self.reinterpret(args[0], dtype)
         if op in ("fabs", "sqrt", "nearbyint"):
             return call(dtype, lanes, op.replace("nearby", "r"), *args)
         return super().operate(nest, op, dtype, args)

@@ -30,6 +30,10 @@ class Flat:
     def is_contiguous(self) -> bool:
         return self._access.step(self.inner) == 1
 
+    def divides(self, count: int) -> bool:
+        """Whether every run of `count` points lies along `inner`."""
+        return self._extents[self.inner] % count == 0
+
     def run(self, most: int) -> int:
         """The longest divisor of `most` that is a vector wherever a multiple of it starts."""
         extent = self._extents[self.inner]

@@ -5,35 +5,62 @@ are one depth, which keeps the steps full however few channels there are.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
+from itertools import product
 from math import gcd, inf
 from typing import Any
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Memory
+from tilewright.schedules.analysis import Factor, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.contraction import Block, GpuContraction, Plan
+from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.local_cost import cycles, registers
 from tilewright.schedules.opencl.movement import copying_program
-from tilewright.schedules.opencl.product import LANES, Lines, Results, Sums
+from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.staging import Stager, Staging
+from tilewright.schedules.opencl.sums import LANES, Sums, can_dot
 from tilewright.schedules.program import Function, Program
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import vector_type
-from tilewright.schedules.tiles.integers import all_of, ceil_divide, power_of_two, remainder
+from tilewright.schedules.tiles.integers import all_of, power_of_two, remainder
 from tilewright.schedules.tiles.site import Site
 
 _MOST_OPERATIONS = 2048  # multiply-adds in the loop's body: 32 KB of NVIDIA's instructions
 _MOST_LOADS = 64  # of one work-item in one step, each of which is straight code
 
 
+# What the rule chooses from. Each was the fastest, or nearly, for some shape on an H100.
+_KEYS = "m0", "n0", "k0", "group_m", "group_n", "slices", "buffers"
+_SHAPES = (
+    (16, 8, 8, 8, 16, 1, 2),
+    (8, 8, 8, 8, 8, 2, 2),
+    (8, 8, 8, 8, 8, 4, 2),
+    (8, 8, 8, 16, 4, 2, 2),
+    (8, 8, 8, 4, 8, 8, 1),
+    (8, 4, 16, 8, 16, 1, 2),
+    (4, 4, 16, 8, 8, 2, 2),
+    (4, 4, 8, 8, 8, 4, 2),
+    (4, 4, 8, 4, 8, 8, 2),
+    (4, 4, 8, 16, 8, 1, 2),
+    (4, 4, 8, 32, 4, 1, 2),
+    (4, 4, 8, 16, 4, 4, 2),
+    (2, 4, 8, 4, 8, 8, 2),
+    (2, 4, 8, 4, 4, 16, 2),
+)
+
+
 class LocalTiles(GpuContraction):
     name = "local"
 
     def is_preferred(self) -> bool:
-        return super().is_preferred() and self.gpu.has_fast_local_memory and self.rows > 4
+        """A block must have rows and columns to share what is staged."""
+        is_shared = self.rows > LANES and self.problem.n > 2 * LANES
+        return super().is_preferred() and self.gpu.has_fast_local_memory and is_shared
 
     def depth(self) -> int:
         return self.problem.k * self.problem.tap_count
@@ -42,8 +69,20 @@ class LocalTiles(GpuContraction):
         return super().knobs() | {"buffers": (1, 2)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        config = {"m0": 4, "n0": 4, "k0": 8, "group_m": 8, "group_n": 8, "slices": 1}
-        return self.canonical(config | {"split_k": 1, "buffers": 2} | dict(pinned))
+        def rank(config: Settings) -> tuple[bool, float]:
+            estimate = cycles(self.gpu, config, self._stagings(config), self.rows, self.matrices)
+            return bool(self.refusal(config) or self.waste(config)), estimate
+
+        def config(shape: tuple[int, ...], split: int) -> Settings:
+            config = dict(zip(_KEYS, shape, strict=True)) | {"split_k": split}
+            config["k0"] *= self._per_step(WORD)
+            return self.canonical(config | dict(pinned))
+
+        # A second launch pays only for a long depth, and an output too small to share out.
+        is_small = self.matrices * self.rows * self.problem.n < 16 * self.gpu.resident_items
+        is_long = self.depth() >= 1024 and self.problem.m is not None
+        splits = self.knobs()["split_k"][:-1] if is_small and is_long else (1,)
+        return min((config(*choice) for choice in product(_SHAPES, splits)), key=rank)
 
     def local_bytes(self, config: Settings) -> int:
         return 4 * _local_elements(config, self._stagings(config))
@@ -55,11 +94,10 @@ class LocalTiles(GpuContraction):
         return super().refusal(config)
 
     def waste(self, config: Settings) -> str | None:
-        m0, n0 = config["m0"], config["n0"]
-        fetched = sum(staging.loads * staging.width for staging in self._stagings(config))
-        if m0 * n0 + 2 * (m0 + n0) + fetched > self.gpu.registers:
+        stagings = self._stagings(config)
+        if registers(config, stagings) > self.gpu.registers:
             return "the tile does not fit the registers"
-        if m0 * n0 * config["k0"] > _MOST_OPERATIONS:
+        if config["m0"] * config["n0"] * stagings[0].k0 > _MOST_OPERATIONS:
             return "the tile's code is too long"
         return super().waste(config)
 
@@ -69,23 +107,24 @@ class LocalTiles(GpuContraction):
         run = _multiply(plan, self._stagings(config)), *plan.finishing(self.gpu.usual_group)
         return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
 
-    def _stagings(self, config: Settings) -> list[Staging]:
+    @cached_property
+    def _sides(self) -> list[tuple[Factor, Flat, Flat]]:
+        """Each operand with its lines and depth, in the order that keeps the weights contiguous."""
         problem = self.problem
-        # In the order of the weights, which are then contiguous over the whole depth.
-        depth = sorted(
-            [*problem.taps, problem.depth], key=lambda a: -(problem.rhs.access.step(a) or inf)
-        )
-        sides = [
-            (problem.lhs, problem.row_axes, config["m0"] * config["group_m"]),
-            (problem.rhs, [problem.columns], config["n0"] * config["group_n"]),
-        ]
-        sizes = config["k0"], config["slices"], self.group_size(config)
-        return [
-            Staging(
-                factor, Flat(axes, [factor.access]), Flat(depth, [factor.access]), count, *sizes
-            )
-            for factor, axes, count in sides
-        ]
+        depth = [*problem.taps, problem.depth]
+        depth.sort(key=lambda axis: -(problem.rhs.access.step(axis) or inf))
+        sides = (problem.lhs, problem.row_axes), (problem.rhs, (problem.columns,))
+        return [(f, Flat(lines, [f.access]), Flat(depth, [f.access])) for f, lines in sides]
+
+    def _per_step(self, k0: int) -> int:
+        has_words = all(depth.divides(WORD) for _, _, depth in self._sides)
+        return WORD if has_words and can_dot(self.problem, k0) else 1
+
+    def _stagings(self, config: Settings) -> list[Staging]:
+        counts = config["m0"] * config["group_m"], config["n0"] * config["group_n"]
+        per_step = self._per_step(config["k0"])
+        sizes = config["k0"] // per_step, config["slices"], self.group_size(config), per_step
+        return [Staging(*side, n, *sizes) for side, n in zip(self._sides, counts, strict=True)]
 
 
 def _local_elements(config: Settings, stagings: list[Staging]) -> int:
@@ -133,8 +172,9 @@ def _multiply(plan: Plan, stagings: list[Staging]) -> Function:
         _Fragments(kernel, memory, s, lines(i, i * stagings[0].size + own * s.start(s.k0)))
         for i, s in enumerate(stagings)
     ]
-    sums = Sums(kernel, plan.dtype, config["m0"], config["n0"])
+    sums = plan.sums(kernel, is_dot=stagings[0].per_step > 1)
     _accumulate(kernel, plan, block, memory, stagings, fragments, sums)
+    sums.settle()
     if slices.count > 1:
         place = kernel.item() % slices.places
         slices.join(kernel, sums.registers, "add", memory, (own, place))
@@ -169,41 +209,42 @@ def _accumulate(
     sums: Sums,
 ) -> None:
     """Both kinds of load run ahead of the arithmetic: global by a turn, and local by a step."""
-    config, steps, depth = plan.config, stagings[0].steps, stagings[0].depth.extent
-    turns, size = ceil_divide(depth, steps * config["split_k"]), sum(s.size for s in stagings)
-    corner = block.row, block.column
+    config, lhs, size = plan.config, stagings[0], sum(staging.size for staging in stagings)
+    turns, corner = lhs.turns(config["split_k"]), (block.row, block.column)
+    may_overrun = turns * config["split_k"] * lhs.steps * lhs.per_step > lhs.depth.extent
     stagers = [Stager(kernel, s, block.origin, at) for s, at in zip(stagings, corner, strict=True)]
+
+    def first_step(turn: Int) -> Int:
+        return (block.split * turns + turn) * lhs.steps
 
     def fetch(turn: Int) -> None:
         for stager in stagers:
-            stager.fetch(
-                (block.split * turns + turn) * steps, turns * steps * config["split_k"] > depth
-            )
+            stager.fetch(first_step(turn), may_overrun)
 
-    def publish(buffer: Int) -> None:
-        for stager, offset in zip(stagers, (0, stagings[0].size), strict=True):
-            stager.deposit(memory, buffer + offset)
+    def publish(turn: Int, buffer: Int) -> None:
+        for stager, offset in zip(stagers, (0, lhs.size), strict=True):
+            stager.deposit(memory, buffer + offset, first_step(turn), may_overrun)
         kernel.barrier()
         for fragment in fragments:
             fragment.load(buffer, 0)
 
     fetch(0)
-    publish(0)
+    publish(0, 0)
     wanted = turns if block.is_wanted is True else tirx.Select(block.is_wanted, turns, 0)
     with kernel.loop("turn", 0, wanted) as turn:
         current = kernel.bind(remainder(turn, config["buffers"]) * size)
         if turns > 1:
             with kernel.when(turn < turns - 1):
                 fetch(turn + 1)
-        for step in range(1, config["k0"] + 1):
+        for step in range(1, lhs.k0 + 1):
             a, b = (fragment.lanes() for fragment in fragments)
-            if step < config["k0"]:
+            if step < lhs.k0:
                 for fragment in fragments:
                     fragment.load(current, step)
             elif turns > 1:
                 if config["buffers"] == 1:
                     kernel.barrier()
-                publish(kernel.bind((config["buffers"] - 1) * size - current))
+                publish(turn + 1, kernel.bind((config["buffers"] - 1) * size - current))
             sums.add(
                 lambda i, a=a: kernel.pick([a[i]]),
                 lambda columns, b=b: kernel.pick([b[min(j, len(b) - 1)] for j in columns]),

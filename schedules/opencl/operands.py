@@ -11,7 +11,7 @@ from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.movement import PACKING_GROUP
-from tilewright.schedules.opencl.product import factor_reader
+from tilewright.schedules.opencl.sums import factor_reader
 from tilewright.schedules.opencl.tiling import shapes
 from tilewright.schedules.program import Function, Window
 from tilewright.schedules.tiles.loops import Origin, Tile

@@ -8,8 +8,8 @@ from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.product import LANES, widened
 from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
+from tilewright.schedules.opencl.sums import LANES, widened
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import vector_type

@@ -3,10 +3,12 @@
 It suits GPUs whose local memory is only a cache, and products with too few rows to share much.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any
+
+from tvm import ir
 
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Int
@@ -20,16 +22,20 @@ from tilewright.schedules.gemm_variants import (
     rhs_packing,
 )
 from tilewright.schedules.opencl.contraction import GpuContraction, Plan
+from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.movement import copying_program
 from tilewright.schedules.opencl.operands import Blocks, InPlace, Packed
-from tilewright.schedules.opencl.product import Lines, Results, Sums, factor_reader
+from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
+from tilewright.schedules.opencl.sums import LANES, DotSums, Sums, can_dot, factor_reader
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import all_of, ceil_divide, itemsize, power_of_two
 from tilewright.schedules.tiles.loops import Origin, Tile, nested, tiles
+from tilewright.schedules.tiles.packed import Block
 from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.transfer import Reader
 
 # Up to about this many rows, B is read too few times to pay for a launch that packs it.
 FEW_ROWS = 256
@@ -44,9 +50,58 @@ class RegisterTiles(GpuContraction):
         return {"variant": VARIANTS, **super().knobs(), **LAYOUT_KNOBS}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        config = {"variant": "reshaped_rhs", "m0": 4, "n0": 4, "k0": 4, **LHS_LAYOUT, **RHS_LAYOUT}
-        config |= {"group_m": 4, "group_n": 16, "slices": 1, "split_k": 1} | dict(pinned)
-        return self.canonical(config)
+        tile = self._streaming_tile() if self.gpu.has_fast_local_memory else self._acl_tile()
+        config = {**LHS_LAYOUT, **RHS_LAYOUT, **tile, **pinned}
+        config = self._grouping(config) | config
+        return self.canonical({key: config[key] for key in self.knobs()})
+
+    def _acl_tile(self) -> Settings:
+        """What ACL's tables give for Mali, where it was measured. Adreno is taken to be alike."""
+        problem, dtype = self.problem, self.problem.rhs.access.memory.dtype
+        tiles = self.matrices * ceil_divide(self.rows, 4) * ceil_divide(problem.n, 4)
+        config = {"variant": "reshaped_rhs", "interleave_rhs": True, "transpose_rhs": True}
+        m0, n0, k0, v0, h0 = 4, 4, 16 // itemsize(dtype), 1, 16
+        if self.rows == 1:
+            m0, n0, k0 = 1, 2, 16
+        elif dtype == "float32" and tiles < self.gpu.resident_items // 4:
+            m0, n0, h0 = 2, 2, 8
+        elif self.gpu.packs_lhs and not problem.taps:
+            config |= {"variant": "reshaped", "interleave_lhs": True}
+            by_size = {4: (4, 2, 8, 16), 2: (8, 4, 4, 2), 1: (4, 16, 2, 2)}
+            n0, k0, v0, h0 = by_size[itemsize(dtype)]
+        # Neither tiles nor depth are padded to much more than there is.
+        h0 = min(h0, power_of_two(ceil_divide(problem.n, n0)))
+        k0 = min(k0, power_of_two(problem.k))
+        return config | {"m0": m0, "n0": n0, "k0": k0, "v0": v0, "h0": h0}
+
+    def _streaming_tile(self) -> Settings:
+        """For few rows or columns, where each element of the larger matrix is read about once."""
+        m0 = min(self.rows, LANES if self.problem.n > 2 * LANES else 2)
+        size = itemsize(self.problem.rhs.access.memory.dtype)
+        k0 = min(16 // size, power_of_two(self.problem.k))
+        return {"variant": "native", "m0": m0, "n0": min(self.problem.n, LANES), "k0": k0}
+
+    def _grouping(self, config: Settings) -> Settings:
+        """Slices the depth until the device is busy, and fills the group with columns first."""
+        gpu, steps = self.gpu, ceil_divide(self.problem.k, config["k0"])
+        rows, columns = (
+            ceil_divide(self.rows, config["m0"]),
+            ceil_divide(self.problem.n, config["n0"]),
+        )
+        idle = power_of_two(ceil_divide(gpu.resident_items, self.matrices * rows * columns))
+        size, least = gpu.usual_group, 1
+        if gpu.has_fast_local_memory:
+            # 8 slices read a whole cache line of a row. Splitting is left to much larger depths.
+            size, least = gpu.max_group_size, 8
+        fixed = config.get("group_m", 1) * config.get("group_n", 1)
+        most = min(power_of_two(ceil_divide(steps, 2)), max(size // max(fixed, 4), 1))
+        slices = config.get("slices", min(max(idle, least), most))
+        room = max(size // (slices * config.get("group_m", 1)), 1)
+        group_n = config.get("group_n", min(room, power_of_two(columns), 128 if rows == 1 else 16))
+        group_m = min(max(size // (slices * group_n), 1), 128)
+        is_long = self.problem.m is not None and steps * self.problem.tap_count >= 64 * slices
+        split = min(max(idle // (4 * slices), 1), 16) if is_long else 1
+        return {"group_m": group_m, "group_n": group_n, "slices": slices, "split_k": split}
 
     def local_bytes(self, config: Settings) -> int:
         slices = Slices(config["slices"], config["group_m"] * config["group_n"])
@@ -118,7 +173,7 @@ def _multiply(name: str, plan: Plan, a: InPlace | Packed, b: InPlace | Packed) -
         begin, end = plan.window.span(axis)
         conditions += [begin <= start, end > start]
 
-    sums = Sums(kernel, plan.dtype, m0, n0)
+    sums = plan.sums(kernel, can_dot(problem, config["k0"]))
     with kernel.when(all_of(conditions)):
         operands = a.blocks(kernel, row), b.blocks(kernel, column)
         part = kernel.bind(block.split * slices.count + own)
@@ -127,6 +182,7 @@ def _multiply(name: str, plan: Plan, a: InPlace | Packed, b: InPlace | Packed) -
                 _add_step(
                     kernel, plan, sums, operands, {**block.origin, **tap, problem.depth: step}
                 )
+    sums.settle()
     if slices.count > 1:
         memory = kernel.allocate(plan.dtype, slices.elements(m0 * power_of_two(n0)), "shared")
         place = at["group_m"] * config["group_n"] + at["group_n"]
@@ -153,13 +209,18 @@ def _steps(kernel: Kernel, plan: Plan, part: Int) -> Iterator[Tile]:
 def _add_step(
     kernel: Kernel, plan: Plan, sums: Sums, operands: tuple[Blocks, Blocks], origin: Origin
 ) -> None:
-    problem, depth = plan.problem, range(origin[plan.problem.depth].size)
-    a, b = (blocks(origin) for blocks in operands)
-    left, right = (factor_reader(kernel, f, plan.dtype) for f in (problem.lhs, problem.rhs))
-    left.preload(a(i, k) for i, k in product(range(plan.config["m0"]), depth))
-    right.preload(b(j, k) for j, k in product(range(plan.config["n0"]), depth))
-    for k in depth:
-        sums.add(
-            lambda i, k=k: left.vector([a(i, k)]),
-            lambda columns, k=k: right.vector([b(j, k) for j in columns]),
-        )
+    problem, depth = plan.problem, origin[plan.problem.depth].size
+    is_dot, (a, b) = isinstance(sums, DotSums), (blocks(origin) for blocks in operands)
+    factors = problem.lhs, problem.rhs
+    left, right = (factor_reader(kernel, f, None if is_dot else plan.dtype) for f in factors)
+    left.preload(a(i, k) for i, k in product(range(plan.config["m0"]), range(depth)))
+    right.preload(b(j, k) for j, k in product(range(plan.config["n0"]), range(depth)))
+
+    def steps(reader: Reader, block: Block, lines: Sequence[int], first: int) -> ir.Expr:
+        cells = product(lines, range(first, first + per_step))
+        vector = reader.vector([block(*cell) for cell in cells])
+        return kernel.bind(kernel.dialect.reinterpret(vector, plan.dtype))
+
+    per_step = WORD if is_dot else 1
+    for k in range(0, depth, per_step):
+        sums.add(lambda i, k=k: steps(left, a, [i], k), lambda js, k=k: steps(right, b, js, k))

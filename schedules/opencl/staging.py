@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
+from tvm import ir
+
 from tilewright.schedules.analysis import Factor, Memory
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.opencl.dialect import VECTOR_BYTES
+from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.product import LANES, widened
-from tilewright.schedules.opencl.tiling import guarded_access
-from tilewright.schedules.tiles.dialect import vector_type
-from tilewright.schedules.tiles.integers import Condition, divide, itemsize, round_up
+from tilewright.schedules.opencl.sums import LANES, widened, word_of
+from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.integers import Condition, ceil_divide, divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Origin
 from tilewright.schedules.tiles.nest import Register
 from tilewright.schedules.tiles.patch import Element, Row
@@ -24,7 +25,10 @@ _BANKS = 32
 
 @dataclass(frozen=True)
 class Staging:
-    """`count` lines by `k0 * slices` steps. In local memory, each step's lines are adjacent."""
+    """`count` lines by `k0 * slices` steps. In local memory, each step's lines are adjacent.
+
+    A step is one element in the type of the sums or, for dot products, a word of four bytes.
+    """
 
     factor: Factor
     lines: Flat
@@ -33,6 +37,7 @@ class Staging:
     k0: int
     slices: int
     items: int
+    per_step: int
 
     @property
     def steps(self) -> int:
@@ -44,13 +49,16 @@ class Staging:
 
     @cached_property
     def width(self) -> int:
-        """Elements in one load. Narrow types go beyond 4 only if every work-item still has one."""
-        most = VECTOR_BYTES // itemsize(self.factor.access.memory.dtype)
+        """Steps or lines in one load: more than 4 only if every work-item still has a load."""
+        most = VECTOR_BYTES // (itemsize(self.factor.access.memory.dtype) * self.per_step)
         while most > LANES and most * self.items > self.count * self.steps:
             most //= 2
         if self.is_transposing:
-            return self.depth.run(gcd(self.k0, most))
+            return max(self.depth.run(gcd(self.k0, most) * self.per_step) // self.per_step, 1)
         return self.lines.run(gcd(self.count, most))
+
+    def turns(self, split: int) -> int:
+        return ceil_divide(self.depth.extent, self.steps * self.per_step * split)
 
     @property
     def loads(self) -> int:
@@ -75,7 +83,8 @@ class _Piece:
     step: Int
     place: Int
     exists: Condition
-    register: Register
+    registers: list[Register]
+    """One for each element of a step, unless those are neighbours in memory."""
 
 
 class Stager:
@@ -84,40 +93,60 @@ class Stager:
         width, is_transposing = staging.width, staging.is_transposing
         across = (staging.steps if is_transposing else staging.count) // width
         total, item = staging.count * staging.steps // width, kernel.item()
-        stored = kernel.dialect.storage_type(staging.factor.access.memory.dtype)
+        depth, lines = staging.depth.inner, staging.lines.inner
+        self._vectors = [[{depth: k} for k in range(width * staging.per_step)]]
+        if not is_transposing:
+            self._vectors = [
+                [{lines: i, depth: k} for i in range(width)] for k in range(staging.per_step)
+            ]
+        # Narrow elements wait as words: taking those apart would wait for the load.
+        self._stored = kernel.dialect.storage_type(staging.factor.access.memory.dtype)
+        size = len(self._vectors[0]) * itemsize(self._stored)
+        self._held = "int32" if size >= WORD > itemsize(self._stored) else self._stored
+        held = vector_type(self._held, size // itemsize(self._held))
         for start in range(0, total, staging.items):
             minor, major = kernel.digits(item + start % across, [across, total])
             minor, major = minor * width, major + start // across
             step, line = (minor, major) if is_transposing else (major, minor)
-            lines = staging.lines.origin(kernel, first + line, 1 if is_transposing else width)
+            tile = staging.lines.origin(kernel, first + line, 1 if is_transposing else width)
             place = kernel.bind(staging.start(step) + line)
             exists = start + staging.items <= total or item < total - start
-            register = kernel.register(vector_type(stored, width))
-            self._pieces.append(_Piece({**origin, **lines}, step, place, exists, register))
+            registers = [kernel.register(held) for _ in self._vectors]
+            self._pieces.append(_Piece({**origin, **tile}, step, place, exists, registers))
 
     def fetch(self, first: Int, may_overrun: bool) -> None:
-        """Starts loading the steps from `first` on. Those past the depth's end count as zero."""
-        kernel, staging, factor = self._kernel, self._staging, self._staging.factor
-        along = staging.depth if staging.is_transposing else staging.lines
+        """Starts loading the steps from `first` on."""
+        kernel, staging = self._kernel, self._staging
+        locate = staging.depth.origin if may_overrun else staging.depth.within
+        count = staging.per_step * (staging.width if staging.is_transposing else 1)
         for piece in self._pieces:
             with kernel.when(piece.exists):
-                step, access = kernel.bind(first + piece.step), factor.access
-                if may_overrun:
-                    margin = staging.depth.extent - 1 - step
-                    access = guarded_access(access, [({}, margin)], factor.zero_point)
-                size = staging.width if staging.is_transposing else 1
-                site = Site(kernel, {**piece.origin, **staging.depth.within(kernel, step, size)})
-                lanes = [{along.inner: i} for i in range(staging.width)]
-                piece.register.set(site.read(access, lanes))
+                depth = locate(kernel, kernel.bind((first + piece.step) * staging.per_step), count)
+                site = Site(kernel, {**piece.origin, **depth})
+                for register, lanes in zip(piece.registers, self._vectors, strict=True):
+                    value = site.read(staging.factor.access, lanes)
+                    register.set(kernel.dialect.reinterpret(value, self._held))
 
-    def deposit(self, memory: Memory, offset: Int) -> None:
-        """Stores what was fetched, in the type of the sums."""
+    def deposit(self, memory: Memory, offset: Int, first: Int, may_overrun: bool) -> None:
+        """Stores what was fetched. Steps past the depth's end count as zero."""
         kernel, staging = self._kernel, self._staging
         pitch = staging.count if staging.is_transposing else 1
+        zero = word_of(staging.factor.zero_point * (staging.per_step > 1)).astype(memory.dtype)
         for piece in self._pieces:
             with kernel.when(piece.exists):
-                value = widened(kernel, staging.factor, memory.dtype, piece.register.get())
+                value = kernel.bind(self._as_steps(piece, memory.dtype))
+                if may_overrun:
+                    exists = first + piece.step < staging.depth.extent // staging.per_step
+                    value = kernel.dialect.choose(exists, value, broadcast(zero, staging.width))
                 row, writer = Row(memory, piece.place + offset), Writer(kernel)
                 elements = [Element(row, i * pitch) for i in range(staging.width)]
                 writer.write(elements, kernel.bind(value))
                 writer.flush()
+
+    def _as_steps(self, piece: _Piece, dtype: str) -> ir.Expr:
+        kernel, dialect = self._kernel, self._kernel.dialect
+        rows = [kernel.bind(dialect.reinterpret(r.get(), self._stored)) for r in piece.registers]
+        if self._staging.per_step == 1:
+            return widened(kernel, self._staging.factor, dtype, rows[0])
+        lanes = [(row, lane) for lane in range(lane_count(rows[0])) for row in rows]
+        return dialect.reinterpret(kernel.pick(lanes), dtype)

@@ -16,15 +16,17 @@ from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 from tilewright.schedules.tiles.epilogue import finish
 from tilewright.schedules.tiles.loops import Tile, nested
-from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.patch import Patch, points
 from tilewright.schedules.tiles.site import Site
 from tilewright.schedules.tiles.stencil import reduce_tile
 from tilewright.schedules.tiles.vectors import in_vectors, lane_steps, shifted
 from tilewright.targets import Target
 
 # Scalar multiply-adds in one copy of a tile's code.
-TUNED_OPERATIONS = 1000
+TUNED_OPERATIONS = 1200
 MAX_OPERATIONS = 8000
+
+_LARGEST_UNROLLED = 49  # taps: a 7 by 7 window
 
 
 class GpuStencil(GpuSchedule):
@@ -54,9 +56,58 @@ class GpuStencil(GpuSchedule):
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        unroll = max(count for count in self.knobs()["unroll"] if self._stencil.taps(count) <= 27)
-        config = {"tile_y": 2, "tile_x": 2, "lanes": 4, "unroll": unroll, "interior": True}
-        return self.canonical(config | {"group": self.gpu.usual_group} | dict(pinned))
+        stencil, gpu, knobs = self._stencil, self.gpu, self.knobs()
+        unroll = max(count for count in knobs["unroll"] if stencil.taps(count) <= _LARGEST_UNROLLED)
+        tile_y, tile_x, lanes = self._usual_tile()
+        config = {
+            "tile_y": tile_y,
+            "tile_x": tile_x,
+            "lanes": self.store_lanes(stencil.stage, lanes),
+        }
+        config |= {"unroll": unroll, "interior": True, "group": gpu.usual_group}
+        config = self.canonical(config | dict(pinned))
+        # Shrink the tile until its code is short and there are enough tiles.
+        outputs = prod(a.extent for a in stencil.stage.axes if isinstance(a.extent, int))
+        for key in "tile_y", "tile_x", "tile_y", "tile_x":
+            is_idle = outputs < prod(self._steps(config).values()) * gpu.resident_items // 8
+            if key not in pinned and (is_idle or self.waste(config)):
+                config[key] = max(config[key] // 2, 1)
+        # A warp that has both kinds of tile runs both kinds of code, so borders must be rare.
+        steps = self._steps(config)
+        has_few_borders = all(axis.extent >= 8 * steps[axis] for axis in self._sliding(config))
+        interior = has_few_borders and not self._slides_along_lanes()
+        return self.canonical(config | {"interior": interior} | dict(pinned))
+
+    def _usual_tile(self) -> tuple[int, int, int]:
+        """Rows, columns and lanes. The choices for many registers were measured on an H100."""
+        stencil, is_roomy = self._stencil, self.gpu.registers >= 128
+        if self._slides_along_lanes():
+            return (1, 4, 1) if self.gpu.needs_alignment else (1, 2, 4)
+        if not is_roomy:
+            return 2, 2, 4
+        # Weights and scales that cost more than the input are best shared among many pixels.
+        has_tables = any(read.memory.table is not None for read in stencil.stage.reads)
+        if stencil.taps() > 9 or has_tables:
+            return 4, 4, 2 if stencil.taps() <= 36 else 1
+        return (2, 4, 4) if self._reuse() > 2 else (2, 2, 4)
+
+    def _slides_along_lanes(self) -> bool:
+        """As in NCHW, where neighbouring outputs have overlapping windows."""
+        source, axes = self._stencil.source, self._stencil.stage.axes
+        weighted = self._stencil.weights.axes() if self._stencil.weights else set()
+        if not axes or axes[-1] in weighted:
+            return False
+        span = (source.step(axes[-1]) or 0) * (axes[-1].range[1] + 1)
+        return any(0 < (source.step(tap) or 0) < span for tap in self._stencil.reduction.axes)
+
+    def _reuse(self) -> float:
+        """How many times a tile of 4 by 4 uses each input."""
+        stencil, sliding = self._stencil, self._sliding({"lanes": 1})
+        origin = {axis: Tile(0, 4) for axis in sliding}
+        origin |= {axis: Tile(0, axis.extent) for axis in stencil.reduction.axes}
+        patch = Patch(replace(stencil.source, guards=()), origin, "int32")
+        uses = [patch.element(point) for point in points(origin, list(origin))]
+        return len(uses) / len(set(uses))
 
     def group_size(self, config: Settings) -> int:
         return config["group"]
@@ -103,14 +154,15 @@ class GpuStencil(GpuSchedule):
     ) -> Function:
         kernel, sliding = Kernel(config["group"]), self._sliding(config)
         starts, is_wanted = kernel.spread(grid, window, kernel.group_size, kernel.item())
-        moved = [({a: 1}, -starts[a]) for a in sliding if a.extent % grid[a]]
+        stage = stencil.stage
+        for axis in (axis for axis in sliding if axis.extent % grid[axis]):
+            stage = guarded(stage, {axis: 1}, -starts[axis])
 
         def tiles(axis: Axis) -> Iterator[Tile]:
             if axis in sliding:
                 return iter([overlapping(kernel, axis, starts[axis], grid[axis])])
             return shapes(kernel, axis, starts[axis], grid[axis])
 
-        stage = guarded(stencil.stage, moved)
         with kernel.when(is_wanted):
             for tile in nested(list(grid), tiles):
                 line = in_vectors(points(tile, list(self._lane_steps(config))), config["lanes"])

@@ -1,9 +1,9 @@
 """Gives each work-item a tile. Tails and borders are branches with vector code of their own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tilewright.schedules.analysis import Access, Axis, Index, Stage, Term
+from tilewright.schedules.analysis import Axis, Index, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.integers import all_of, smaller
@@ -32,23 +32,12 @@ def overlapping(kernel: Kernel, axis: Axis, start: Int, step: int) -> Tile:
     return Tile(kernel.bind(smaller(start, last)) if last % step else start, step, (0, last))
 
 
-Margins = Sequence[tuple[Mapping[Axis, int], Int]]
-"""Sums of axes and a run-time value, each of which must be at least 0."""
-
-
-def guarded_access(access: Access, margins: Margins, fill: float = 0) -> Access:
-    guards = (
-        Index(axes, value)
-        if isinstance(value, int)
-        else Index(axes, parts=((1, Term("variable", "int32", value=value)),))
-        for axes, value in margins
-    )
-    return replace(access, guards=(*access.guards, *guards), fill=fill)
-
-
-def guarded(stage: Stage, margins: Margins) -> Stage:
-    """The stage, storing only within the margins."""
-    return replace(stage, output=guarded_access(stage.output, margins))
+def guarded(stage: Stage, axes: Mapping[Axis, int], margin: Int) -> Stage:
+    """The stage, storing only where a sum of axes and a run-time margin is at least 0."""
+    guard = Index(axes, margin)
+    if not isinstance(margin, int):
+        guard = Index(axes, parts=((1, Term("variable", "int32", value=margin)),))
+    return replace(stage, output=replace(stage.output, guards=(*stage.output.guards, guard)))
 
 
 def inside_and_border(kernel: Kernel, stage: Stage, origin: Origin) -> Iterator[Origin]:

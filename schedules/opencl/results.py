@@ -1,28 +1,23 @@
-"""A work-item's tile of a matrix product: its sums, and how they reach the output."""
+"""Takes a work-item's sums of a matrix product through the epilogue to the output."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
 
-from tvm import ir, tirx
+from tvm import ir
 
-from tilewright.schedules.analysis import Factor, Stage
+from tilewright.schedules.analysis import Stage
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.sums import LANES, Sums
 from tilewright.schedules.opencl.tiling import guarded, shapes
 from tilewright.schedules.program import Window
-from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
+from tilewright.schedules.tiles.dialect import Lane
 from tilewright.schedules.tiles.epilogue import MAX_UNROLLED_NODES, finish
-from tilewright.schedules.tiles.integers import all_of, divide, power_of_two, remainder, smaller
+from tilewright.schedules.tiles.integers import all_of, divide, remainder, smaller
 from tilewright.schedules.tiles.loops import Origin
 from tilewright.schedules.tiles.site import Site
-from tilewright.schedules.tiles.transfer import Reader
 from tilewright.schedules.tiles.vectors import in_vectors
-
-LANES = 4
-"""Of a vector of sums, which are 32 bits wide."""
 
 
 @dataclass(frozen=True)
@@ -36,47 +31,6 @@ class Lines:
 
     def offset(self, i: Int) -> Int:
         return divide(i, self.run) * self.pitch + remainder(i, self.run)
-
-
-def widened(kernel: Kernel, factor: Factor, dtype: str, value: ir.Expr) -> ir.Expr:
-    """Stored elements of a factor, as terms of a sum of `dtype`."""
-    wide = kernel.dialect.cast(value, dtype)
-    return wide - factor.zero_point if factor.zero_point else wide
-
-
-def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> Reader:
-    """Missing elements count as zero. Without `dtype`, elements stay as they are stored."""
-    convert = (lambda v: widened(kernel, factor, dtype, v)) if dtype else (lambda v: v)
-    return Reader(kernel, factor.access.memory.dtype, factor.zero_point, convert)
-
-
-class Sums:
-    def __init__(self, kernel: Kernel, dtype: str, rows: int, columns: int) -> None:
-        self._kernel, self.dtype, self._rows = kernel, dtype, rows
-        self._lanes = min(power_of_two(columns), LANES)
-        self._starts = range(0, columns, self._lanes)
-        self._registers = {
-            corner: kernel.register(vector_type(dtype, self._lanes))
-            for corner in product(range(rows), self._starts)
-        }
-        self.registers = list(self._registers.values())
-        for register in self.registers:
-            register.set(tirx.const(0, dtype))
-
-    def add(self, a: Callable[[int], ir.Expr], b: Callable[[Sequence[int]], ir.Expr]) -> None:
-        """One step of the depth. `a` gives a row's element, and `b` a vector of some columns."""
-        weights = {j: b(range(j, j + self._lanes)) for j in self._starts}
-        for i in range(self._rows):
-            element = self._kernel.bind(broadcast(a(i), self._lanes))
-            for j, weight in weights.items():
-                register = self._registers[i, j]
-                total = tirx.BufferLoad(register.buffer, [0])
-                register.set(self._kernel.dialect.multiply_add(element, weight, total))
-
-    def cells(self) -> dict[tuple[int, int], Lane]:
-        values = {corner: register.get() for corner, register in self._registers.items()}
-        lanes = product(values.items(), range(self._lanes))
-        return {(i, j + lane): (value, lane) for ((i, j), value), lane in lanes}
 
 
 @dataclass(frozen=True)
@@ -130,7 +84,7 @@ class Results:
             margin = kernel.bind(smaller(row - begin, end - 1 - row))
             site = Site(kernel, {**origin, **flat.origin(kernel, row, run)})
             places = ([p and {**p, flat.inner: i} for p in lanes] for i, lanes in vectors)
-            stage = guarded(self.stage, [({}, margin)])
+            stage = guarded(self.stage, {}, margin)
             finish(site, stage, zip(places, values, strict=True), is_seeded=False)
 
         if rows.count == run or len(self.stage.value.nodes()) <= MAX_UNROLLED_NODES:

@@ -1,0 +1,119 @@
+"""The registers that hold a work-item's tile of a matrix product, and one step of the depth."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Factor
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.opencl.dialect import C_TYPES, WORD, call
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
+from tilewright.schedules.tiles.integers import power_of_two
+from tilewright.schedules.tiles.nest import Register
+from tilewright.schedules.tiles.transfer import Reader
+
+LANES = 4
+"""Of a vector of sums, which are 32 bits wide."""
+
+# Two sums of raw products, each up to 255², must fit an int32, with room for a padded last step.
+_DEEPEST_DOT = 16000
+
+Elements = Callable[[int], ir.Expr]
+Vectors = Callable[[Sequence[int]], ir.Expr]
+
+
+def widened(kernel: Kernel, factor: Factor, dtype: str, value: ir.Expr) -> ir.Expr:
+    """Stored elements of a factor, as terms of a sum of `dtype`."""
+    wide = kernel.dialect.cast(value, dtype)
+    return wide - factor.zero_point if factor.zero_point else wide
+
+
+def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> Reader:
+    """Missing elements count as zero. Without `dtype`, elements stay as they are stored."""
+    convert = (lambda v: widened(kernel, factor, dtype, v)) if dtype else (lambda v: v)
+    return Reader(kernel, factor.access.memory.dtype, factor.zero_point, convert)
+
+
+def can_dot(problem: Contraction, k0: int) -> bool:
+    is_shallow = problem.k * problem.tap_count <= _DEEPEST_DOT
+    return problem.dtype == "int32" and k0 % WORD == 0 and is_shallow
+
+
+class Sums:
+    def __init__(self, kernel: Kernel, dtype: str, rows: int, columns: int) -> None:
+        self._kernel, self.dtype, self._rows = kernel, dtype, rows
+        self._lanes = min(power_of_two(columns), LANES)
+        self._starts = range(0, columns, self._lanes)
+        self._registers = {
+            corner: self._zero(self._lanes) for corner in product(range(rows), self._starts)
+        }
+        self.registers = list(self._registers.values())
+
+    def add(self, a: Elements, b: Vectors) -> None:
+        """`a` gives a row's element, and `b` a vector of some columns."""
+        weights = {j: b(range(j, j + self._lanes)) for j in self._starts}
+        for i in range(self._rows):
+            element = a(i)
+            for j, weight in weights.items():
+                self._multiply_add(element, weight, self._registers[i, j])
+
+    def settle(self) -> None:
+        """Call after the last step."""
+
+    def cells(self) -> dict[tuple[int, int], Lane]:
+        values = {corner: register.get() for corner, register in self._registers.items()}
+        lanes = product(values.items(), range(self._lanes))
+        return {(i, j + lane): (value, lane) for ((i, j), value), lane in lanes}
+
+    def _zero(self, lanes: int) -> Register:
+        register = self._kernel.register(vector_type(self.dtype, lanes))
+        register.set(tirx.const(0, self.dtype))
+        return register
+
+    def _multiply_add(self, element: ir.Expr, weights: ir.Expr, register: Register) -> None:
+        elements, total = broadcast(element, self._lanes), tirx.BufferLoad(register.buffer, [0])
+        register.set(self._kernel.dialect.multiply_add(elements, weights, total))
+
+
+class DotSums(Sums):
+    """Each element is a word of four raw bytes, which GPUs multiply in one instruction.
+
+    `(a - p)·(b - q)` is `a·b - p·b - (a·q - p·q)`, so zero points cost one more row and column.
+    """
+
+    def __init__(self, kernel: Kernel, problem: Contraction, rows: int, columns: int) -> None:
+        super().__init__(kernel, "int32", rows, columns)
+        self._function = f"dot_{C_TYPES[problem.lhs.access.memory.dtype]}"
+        self._p, self._q = problem.lhs.zero_point, problem.rhs.zero_point
+        self._column_terms = {j: self._zero(self._lanes) for j in self._starts if self._p}
+        self._row_terms = {i: self._zero(1) for i in range(rows) if self._q}
+        self._corner = self._zero(1)
+
+    def add(self, a: Elements, b: Vectors) -> None:
+        super().add(a, b)
+        for j, register in self._column_terms.items():
+            self._multiply_add(word_of(self._p), b(range(j, j + self._lanes)), register)
+        for i, register in self._row_terms.items():
+            self._multiply_add(a(i), word_of(self._q), register)
+        if self._p and self._q:
+            self._corner.set(self._corner.get() + WORD * self._p * self._q)
+
+    def settle(self) -> None:
+        for (i, j), register in self._registers.items():
+            if self._p:
+                register.set(register.get() - self._column_terms[j].get())
+            if self._q:
+                register.set(register.get() - (self._row_terms[i].get() - self._corner.get()))
+
+    def _multiply_add(self, element: ir.Expr, weights: ir.Expr, register: Register) -> None:
+        dialect, total = self._kernel.dialect, register.get()
+        pairs = zip(dialect.scalars(weights), dialect.scalars(total), strict=True)
+        sums = [call("int32", 1, self._function, element, *pair) for pair in pairs]
+        register.set(dialect.shuffle([(value, 0) for value in sums]))
+
+
+def word_of(byte: int) -> ir.Expr:
+    word = int.from_bytes(bytes([byte % 256] * WORD), "little", signed=True)
+    return tirx.const(word, "int32")

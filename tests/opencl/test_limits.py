@@ -1,0 +1,83 @@
+"""Configs keep to a device's limits, and sources to what OpenCL 1.2 promises."""
+
+import random
+import re
+
+import numpy as np
+import pytest
+from support.draw import draw_operator
+from support.gpu_cases import TARGET, assert_all_right, case, quantized
+from support.outputs import kernel_outputs
+
+from tilewright import Error
+from tilewright.graph import Node
+from tilewright.lowering.lower import lower
+from tilewright.ops import Gemm, Stack
+from tilewright.schedules import Space
+from tilewright.targets import resolve_target
+from tilewright.targets.catalog import GPUS
+
+LARGE = Node("large", Gemm(m=512, n=512, k=512))
+
+
+@pytest.mark.parametrize("name", GPUS)
+def test_default_and_sampled_configs_fit_the_device(name):
+    target = resolve_target(name)
+    for seed in range(60):
+        space = Space(Node("kernel", draw_operator(np.random.default_rng(seed))), target)
+        assert space.default() == space.canonical(space.default())
+    space, rng = Space(LARGE, target), random.Random(0)
+    for config in space.default(), space.sample(rng), space.sample(rng):
+        for function in space.build(config).functions():
+            assert function.group_size <= target.gpu.max_group_size
+            assert function.local_bytes <= target.gpu.local_bytes
+
+
+@pytest.mark.parametrize("name", GPUS)
+def test_acls_keys_can_be_pinned(name):
+    pinned = {"variant": "reshaped_rhs", "m0": 4, "n0": 4, "k0": 4}
+    assert Space(LARGE, resolve_target(name)).complete(pinned).items() >= pinned.items()
+
+
+@pytest.mark.parametrize(
+    ("pinned", "reason"),
+    [
+        ({"group_m": 32, "group_n": 32, "slices": 1}, "work-groups of 1024"),
+        (
+            {"m0": 8, "n0": 8, "k0": 32, "group_m": 16, "group_n": 16, "buffers": 2},
+            "bytes of local memory",
+        ),
+    ],
+)
+def test_a_config_beyond_the_device_is_refused(pinned, reason):
+    with pytest.raises(Error, match=reason):
+        Space(LARGE, TARGET).complete(pinned)
+
+
+def test_scales_fill_constant_memory_and_no_more():
+    """A channel has a multiplier of four bytes, and a shift of one."""
+    assert_all_right([case("gemm", {}, m=1, n=13107, k=4, **quantized("int8", 13107))])
+    with pytest.raises(Error, match="constant memory"):
+        case("gemm", {}, m=1, n=13108, k=4, **quantized("int8", 13108))
+
+
+def test_the_largest_stack_fits_the_arguments_that_opencl_promises():
+    operator = Stack(input=("n", 2, 2, 2, 2), count=64)
+    node = Node("kernel", operator, frozenset(tensor.name for tensor in operator.tensors()))
+    for call in lower(node, TARGET, Space(node, TARGET).default(), "p").run:
+        assert sum(8 if argument.is_pointer else 4 for argument in call.arguments) <= 1024
+
+
+def test_float16_is_moved_bit_for_bit():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    stack = Stack(input=halves.shape, count=1, dtype="float16")
+    (output,) = kernel_outputs("opencl", [(stack, [halves])])
+    assert output.tobytes() == halves.tobytes()
+
+
+@pytest.mark.parametrize(("strided", "is_aligned"), [((), True), (("a", "b", "output"), False)])
+def test_pointers_to_vectors_are_used_where_alignment_is_known(strided, is_aligned):
+    node = Node("kernel", LARGE.operator, frozenset(strided))
+    source = lower(node, TARGET, Space(node, TARGET).default(), "p").code.decode()
+    assert bool(re.search(r"float4\*\)(a|b|output)_", source)) == is_aligned
+    assert ("vload" in source) != is_aligned

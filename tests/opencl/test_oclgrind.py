@@ -1,0 +1,70 @@
+"""Every schedule is free of stray accesses, races and divergent barriers."""
+
+import pytest
+from support.gpu_cases import (
+    MOVEMENT,
+    PRODUCTS,
+    REDUCTION,
+    STENCIL,
+    assert_all_right,
+    case,
+    quantized,
+)
+
+from tilewright.measure.device import Device
+
+# Unoptimised, every access in the source is made. Oclgrind also misreads the 4-bit integers that
+# its optimiser makes of a switch.
+OCLGRIND = Device(
+    ("oclgrind", "--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable")
+)
+WINDOW = {"kernel": 3, "padding": "same"}
+NCHW = {"layout": "NCHW"}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_products(name):
+    config, int8 = PRODUCTS[name], quantized("int8", 5)
+    cases = [
+        case("gemm", config, m=12, n=12, k=20, bias="matrix", activation="gelu"),
+        case("gemm", config, {"rows": 9}, True, m="rows", n=11, k=13, batch=2, transpose_b=True),
+        case("gemm", config, m=12, n=6, k=9, transpose_a=True, dtype="float16"),
+        case("conv2d", config, input=(1, 3, 4, 4), filters=5, bias=True, **WINDOW, **int8),
+        case("conv2d", config, input=(1, 4, 3, 4), filters=10, groups=2, **WINDOW, **NCHW),
+    ]
+    assert_all_right(cases, OCLGRIND)
+
+
+def test_stencils():
+    cases = []
+    for config in STENCIL | {"interior": True}, STENCIL | {"interior": False, "unroll": 1}:
+        cases += [
+            case("depthwise_conv2d", config, input=(1, 7, 13, 6), **WINDOW),
+            case("depthwise_conv2d", config, None, True, input=(2, 2, 5, 13), **WINDOW, **NCHW),
+            case("conv2d", config, input=(1, 3, 5, 2), filters=6, activation="tanh", **WINDOW),
+            case("pool2d", config, input=(1, 5, 9, 4), stride=2, dtype="float16", **WINDOW),
+        ]
+    assert_all_right(cases, OCLGRIND)
+
+
+def test_reductions():
+    cases = [
+        case("pool2d", REDUCTION, input=(1, 3, 3, 12), kernel="global", kind="l2"),
+        case("pool2d", REDUCTION, input=(1, 3, 4, 5), kernel="global", dtype="uint8", **NCHW),
+        case("pool2d", REDUCTION, None, True, input=(1, 3, 3, 3), kind="average", **WINDOW),
+    ]
+    assert_all_right(cases, OCLGRIND)
+
+
+def test_movements():
+    packing = {"k": 7, "k0": 4, "interleave": True, "transpose": True}
+    cases = [
+        case("im2col", MOVEMENT, input=(1, 3, 4, 5), has_bias=True, **WINDOW),
+        case("im2col", MOVEMENT, input=(1, 2, 3, 5), **WINDOW, **NCHW, **quantized("int8")),
+        case("space_to_batch", MOVEMENT, input=(1, 2, 3, 9), block=2, padding=(0, 1, 1, 0), **NCHW),
+        case("batch_to_space", MOVEMENT, None, True, input=(4, 2, 3, 5), block=2, crop=1),
+        case("stack", MOVEMENT, {"n": 7}, input=("n", 3), count=3, axis=-1, dtype="float16"),
+        case("gemm_reshape_lhs", MOVEMENT, {"rows": 7}, m="rows", m0=3, v0=2, **packing),
+        case("gemm_reshape_rhs", MOVEMENT, n=9, n0=4, h0=2, **packing),
+    ]
+    assert_all_right(cases, OCLGRIND)
