@@ -10,11 +10,12 @@ import typer
 from tilewright.cli import tuning_commands
 from tilewright.cli.arguments import (
     Compiler,
-    DeviceName,
+    DeviceNames,
     Folder,
     HostName,
     Kernels,
     RecordsPath,
+    Scheduler,
     Sizes,
     SourcePath,
     TargetName,
@@ -53,30 +54,33 @@ def build(
 @app.command()
 def verify(
     folder: Folder,
-    device: DeviceName = None,
+    device: DeviceNames = None,
     kernel: Kernels = None,
     size: Sizes = None,
     cc: Compiler = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Check a built library against the references."""
-    from tilewright.cli.measuring import verify
+    from tilewright.cli.measuring import Request, verify
 
-    raise typer.Exit(verify(folder, device, kernel or [], size or [], cc))
+    raise typer.Exit(verify(Request(folder, device or [], scheduler, kernel or [], size or [], cc)))
 
 
 @app.command()
 def bench(
     folder: Folder,
-    device: DeviceName = None,
+    device: DeviceNames = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     kernel: Kernels = None,
     size: Sizes = None,
     cc: Compiler = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Check and time a built library."""
-    from tilewright.cli.measuring import bench
+    from tilewright.cli.measuring import Request, bench
 
-    raise typer.Exit(bench(folder, device, kernel or [], size or [], cc, as_json))
+    request = Request(folder, device or [], scheduler, kernel or [], size or [], cc)
+    raise typer.Exit(bench(request, as_json))
 
 
 @app.command()

@@ -17,7 +17,13 @@ RecordsPath = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Tuning records. Default: SOURCE's stem + .tuning.jsonl."),
 ]
-DeviceName = Annotated[str | None, typer.Option(metavar="D", help="See `tilewright devices`.")]
+DeviceNames = Annotated[
+    list[str] | None,
+    typer.Option(metavar="D", help="See `tilewright devices`. Repeat it to share the work."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to spread work over.")
+]
 Compiler = Annotated[
     str | None, typer.Option(metavar="COMMAND", help="A C compiler to use in place of Zig's.")
 ]

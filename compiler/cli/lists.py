@@ -4,6 +4,7 @@ import shutil
 
 from tilewright.cli.display import print_table
 from tilewright.measure.device import Device, identify, opencl_devices
+from tilewright.measure.model import CORE
 from tilewright.targets import CPUS, GPUS, Target, host_cpu
 
 
@@ -43,6 +44,12 @@ def devices() -> None:
     ]
     found = opencl_devices()
     rows += [(f"{kind}, or a part of its name", "opencl", name) for kind, name in found]
+    rows += [
+        ("model", "aarch64", f"{CORE}, modelled with QEMU and llvm-mca"),
+        ("ssh://[USER@]HOST[:PORT][/D]", "any", "another machine's CPU, or its device D"),
+        ("adb://[SERIAL][/D]", "any", "an Android device's CPU, or its device D"),
+        ("bundle:DIR", "any", "a folder to carry to a device, and run there"),
+    ]
     print_table(["--device", "targets", "name"], rows)
     if not found:
         print("No OpenCL device: install your GPU's driver, or PoCL for the CPU.")

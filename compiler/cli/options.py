@@ -7,10 +7,8 @@ from math import prod
 from tilewright.errors import Error
 from tilewright.frontends.refusals import bad_value, shown
 from tilewright.graph import Node
-from tilewright.measure.device import Device, resolve_device
 from tilewright.measure.workload import timed_sizes
 from tilewright.ops.fields import MAX_SIZE
-from tilewright.targets import Target
 
 
 def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
@@ -49,13 +47,3 @@ def _check_sizes(node: Node, given: Mapping[str, int]) -> None:
                 f"kernel {shown(node.name)}: --size gives {tensor.name} the shape "
                 f"{list(tensor.resolve(sizes))}; accepted: at most {MAX_SIZE} elements"
             )
-
-
-def timing_device(name: str | None, target: Target) -> Device:
-    device = resolve_device(name, target)
-    if device.is_emulated:
-        raise Error(
-            f"{target.name} would run under an emulator here, whose timings say nothing about "
-            "hardware; run this command on a machine with that CPU"
-        )
-    return device

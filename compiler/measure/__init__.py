@@ -1,5 +1,6 @@
 """Checks and times kernels on a device, through one generated C program.
 
-`candidates` measures configs, `built` measures a finished library, and `emulate` runs one on given
-arrays. Each writes a `job`: a folder that holds the `program` and its `plan`.
+`candidates` prepares configs, `built` prepares a finished library, and `emulate` runs one on given
+arrays. Each makes a batch: the `program` and its `plan`. Written to a folder, that is a `job`. A
+`pool` runs batches on devices, here or through a `transport`; a `bundle` is carried by hand.
 """

@@ -1,26 +1,15 @@
-"""Measures a library as it was built."""
+"""Prepares a library for measuring, as it was built."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tilewright.frontends import read_source
 from tilewright.graph import Node
-from tilewright.measure.device import Device
-from tilewright.measure.job import Job
+from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task
-from tilewright.measure.program import PROGRAM_FILE, link_measuring_program
-from tilewright.measure.result import Result
-from tilewright.measure.workload import LOCAL_VALUES, make_workload
+from tilewright.measure.program import link_measuring_program
+from tilewright.measure.workload import LOCAL_VALUES, PORTABLE_VALUES, make_workload
 from tilewright.runtime.manifest import read_manifest
-
-
-@dataclass(frozen=True)
-class Measured:
-    node: Node
-    sizes: Mapping[str, int]
-    result: Result
 
 
 class BuiltLibrary:
@@ -33,22 +22,21 @@ class BuiltLibrary:
         }
         self.nodes = read_source({"kernels": tables}).nodes
 
-    def measure(
+    def prepare(
         self,
         cases: Sequence[tuple[Node, Mapping[str, int]]],
-        device: Device,
         settings: Settings,
+        is_portable: bool,
         cc: str | None = None,
-    ) -> list[Measured]:
+    ) -> Batch:
         """Checks some of `nodes` at the given run-time sizes, and times them if `settings` says."""
         places = {node.name: place for place, node in enumerate(self.nodes)}
         action = Action.TIME if settings.timing else Action.CHECK
+        values = PORTABLE_VALUES if is_portable else LOCAL_VALUES
         tasks = [
-            Task(places[node.name], make_workload(node, sizes, settings.seed, LOCAL_VALUES), action)
+            Task(places[node.name], make_workload(node, sizes, settings.seed, values), action)
             for node, sizes in cases
         ]
-        with TemporaryDirectory(prefix="tilewright-") as folder:
-            name, target = self.manifest.name, self.manifest.target
-            link_measuring_program(self._folder, name, target, Path(folder, PROGRAM_FILE), cc)
-            results = Job.write(Path(folder), tasks, settings).run(device)
-        return [Measured(*case, result) for case, result in zip(cases, results, strict=True)]
+        name, target = self.manifest.name, self.manifest.target
+        program = link_measuring_program(self._folder, name, target, cc, is_portable)
+        return Batch(program, tasks, settings)

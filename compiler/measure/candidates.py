@@ -1,7 +1,7 @@
 """Compiles many configs into one program, and measures them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,16 +18,21 @@ from tilewright.graph import Config, Node
 from tilewright.lowering.lower import lower
 from tilewright.measure.device import Device, resolve_device
 from tilewright.measure.isolated import run_isolated
-from tilewright.measure.job import Job
+from tilewright.measure.job import Batch, Job, in_order
 from tilewright.measure.plan import Action, Settings, Task, Workload
-from tilewright.measure.program import PROGRAM_FILE, link_measuring_program
+from tilewright.measure.program import link_measuring_program
 from tilewright.measure.result import Result
+from tilewright.measure.running import run_batch
 from tilewright.measure.workload import LOCAL_VALUES, PORTABLE_VALUES, make_workload
 from tilewright.schedules import Space
 from tilewright.targets import Target
 
 _LIBRARY = "candidates"
 _COMPILE_SECONDS = 120  # hundreds of times what a kernel takes
+_KEPT_WORKLOADS = 64  # of up to 16 MB each
+
+Compiler = Callable[[Sequence[Callable[[], Entry]], float], list[Entry | str]]
+"""`run_isolated`, or a cluster's."""
 
 
 @dataclass(frozen=True)
@@ -55,28 +60,30 @@ def measure(
 class Workbench:
     """Keeps compiled kernels and reference outputs from one job to the next."""
 
-    def __init__(self, target: Target, cc: str | None = None) -> None:
-        self._target, self._cc = target, cc
+    def __init__(
+        self, target: Target, cc: str | None = None, compiler: Compiler = run_isolated
+    ) -> None:
+        self._target, self._cc, self._compiler = target, cc, compiler
         self._entries: dict[tuple[str, str], Entry | str] = {}
         self._workloads: dict[tuple[object, ...], Workload] = {}
 
     def measure(self, cases: Sequence[Case], device: Device, settings: Settings) -> list[Result]:
-        with TemporaryDirectory(prefix="tilewright-") as folder:
-            return self._write(Path(folder), cases, settings, LOCAL_VALUES).run(device)
+        is_portable = device.is_modelled or device.transport is not None
+        return in_order(run_batch(device, self.prepare(cases, settings, is_portable)))
 
     def export(self, folder: Path, cases: Sequence[Case], settings: Settings) -> Job:
-        """Writes a job that is small enough to carry to another machine."""
-        folder.mkdir(parents=True, exist_ok=True)
-        return self._write(folder, cases, settings, PORTABLE_VALUES)
+        return Job.write(folder, self.prepare(cases, settings, is_portable=True))
 
-    def _write(self, folder: Path, cases: Sequence[Case], settings: Settings, values: int) -> Job:
+    def prepare(self, cases: Sequence[Case], settings: Settings, is_portable: bool) -> Batch:
+        """A portable batch is small enough to send to another machine, and needs nothing there."""
+        values = PORTABLE_VALUES if is_portable else LOCAL_VALUES
         compiled = self._compile(cases)
         entries = {entry.node.name: entry for entry in compiled if isinstance(entry, Entry)}
         with TemporaryDirectory(prefix="tilewright-") as scratch:
             toolchain = Toolchain(self._target.cpu, self._cc)
             library = Path(scratch)
             write_archive(_LIBRARY, self._target, list(entries.values()), library, toolchain)
-            link_measuring_program(library, _LIBRARY, self._target, folder / PROGRAM_FILE, self._cc)
+            program = link_measuring_program(library, _LIBRARY, self._target, self._cc, is_portable)
         places = {name: place for place, name in enumerate(entries)}
         tasks = [
             entry
@@ -88,7 +95,8 @@ class Workbench:
             )
             for case, entry in zip(cases, compiled, strict=True)
         ]
-        return Job.write(folder, tasks, settings)
+        self._workloads = dict([*self._workloads.items()][-_KEPT_WORKLOADS:])
+        return Batch(program, tasks, settings)
 
     def _compile(self, cases: Sequence[Case]) -> list[Entry | str]:
         keys = [
@@ -100,7 +108,7 @@ class Workbench:
             partial(_compile, case, self._target, index)
             for index, case in enumerate(new.values(), len(self._entries))
         ]
-        self._entries.update(zip(new, run_isolated(calls, _COMPILE_SECONDS), strict=True))
+        self._entries.update(zip(new, self._compiler(calls, _COMPILE_SECONDS), strict=True))
         return [self._entries[key] for key in keys]
 
     def _workload(self, case: Case, seed: int, values: int) -> Workload:

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from tilewright.errors import Error
 from tilewright.measure.device import resolve_device
-from tilewright.measure.job import Job
+from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task, TensorData, Workload
-from tilewright.measure.program import PROGRAM_FILE, link_measuring_program
+from tilewright.measure.program import link_measuring_program
+from tilewright.measure.running import run_batch
 from tilewright.runtime.manifest import read_manifest
 
 _NO_TIMEOUT = 0.0
@@ -20,9 +20,7 @@ class Emulator:
     def __init__(self, folder: Path) -> None:
         self._manifest = read_manifest(folder)
         self._device = resolve_device("qemu", self._manifest.target)
-        self._scratch = TemporaryDirectory(prefix="tilewright-")
-        self._program = Path(self._scratch.name, PROGRAM_FILE)
-        link_measuring_program(folder, self._manifest.name, self._manifest.target, self._program)
+        self._program = link_measuring_program(folder, self._manifest.name, self._manifest.target)
 
     def run(
         self, kernel_name: str, sizes: Mapping[str, int], inputs: Sequence[np.ndarray], packed: bool
@@ -36,10 +34,8 @@ class Emulator:
         )
         workload = Workload(tuple(sizes[name] for name in kernel.sizes), tensors)
         task = Task(index, workload, Action.RUN_PACKED if packed else Action.RUN)
-        with TemporaryDirectory(dir=self._scratch.name) as folder:
-            Path(folder, PROGRAM_FILE).symlink_to(self._program)
-            job = Job.write(Path(folder), [task], Settings(timeout=_NO_TIMEOUT))
-            (result,) = job.run(self._device)
+        batch = Batch(self._program, [task], Settings(timeout=_NO_TIMEOUT))
+        ((_, result),) = run_batch(self._device, batch)
         if result.status != "ok" or result.output is None:
             raise Error(f"kernel {kernel_name!r}: {result.message}")
         return result.output

@@ -6,20 +6,40 @@ FOLDER/measure FOLDER [--device NAME] [--seconds LIMIT] > results.jsonl
 import json
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tilewright.errors import Error
 from tilewright.measure.device import Device
-from tilewright.measure.plan import OUTPUT_FILE, Settings, Task, write_plan
-from tilewright.measure.program import PROGRAM_FILE
+from tilewright.measure.plan import OUTPUT_FILE, Action, Settings, Task, write_plan
+from tilewright.measure.program import PROGRAM_FILE, write_program
 from tilewright.measure.result import Result
 
-_INDEX_FILE = "job.json"
+INDEX_FILE = "job.json"
 _OCLGRIND_REPORT = re.compile(r"^\s+Kernel: ", re.M)  # its findings leave the exit status at 0
+_REPORT = re.compile(r'(\{"job": [ -~]*), "crc": ([0-9]{1,10})\}')
+
+Report = dict[str, Any]
+"""One line that the program printed."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A job that is still in memory."""
+
+    program: bytes
+    cases: Sequence[Task | str]
+    """A text is why a case failed to build."""
+    settings: Settings
+
+    def only(self, indices: Iterable[int]) -> "Batch":
+        return replace(self, cases=[self.cases[index] for index in indices])
 
 
 @dataclass(frozen=True)
@@ -27,21 +47,29 @@ class Job:
     folder: Path
 
     @classmethod
-    def write(cls, folder: Path, cases: Sequence[Task | str], settings: Settings) -> "Job":
-        """Adds the plan to a folder that has the program. A text is why a case failed to build."""
+    def write(cls, folder: Path, batch: Batch) -> "Job":
         job = secrets.randbits(62)
-        write_plan(folder, job, [case for case in cases if isinstance(case, Task)], settings)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_program(folder, batch.program)
+        tasks = [case for case in batch.cases if isinstance(case, Task)]
+        write_plan(folder, job, zlib.crc32(batch.program), tasks, batch.settings)
         entries = [
             {"failure": case}
             if isinstance(case, str)
             else {
                 "shape": case.workload.tensors[-1].shape,
                 "dtype": case.workload.tensors[-1].dtype,
+                "is_timed": case.action is Action.TIME,
             }
-            for case in cases
+            for case in batch.cases
         ]
-        (folder / _INDEX_FILE).write_text(json.dumps({"job": job, "cases": entries}))
+        (folder / INDEX_FILE).write_text(json.dumps({"job": job, "cases": entries}))
         return cls(folder)
+
+    @property
+    def number(self) -> int:
+        """Random, and on every line that the program prints."""
+        return self._index()["job"]
 
     @property
     def trace_command(self) -> list[str]:
@@ -49,43 +77,70 @@ class Job:
         return [str(self.folder / PROGRAM_FILE), str(self.folder), "--trace"]
 
     def run(self, device: Device) -> list[Result]:
-        arguments = [str(self.folder.absolute()), "--device", device.opencl]
-        results = self.read(device.lines(self.folder / PROGRAM_FILE, arguments))
-        if any(result is None for result in results):
-            raise Error("the measuring program ended before its last case")
-        return [result for result in results if result]
+        return in_order(self.stream(device))
+
+    def stream(self, device: Device) -> Iterator[tuple[int, Result]]:
+        """Each case's index and result, as soon as that is final."""
+        waiting = len(self._index()["cases"])
+        for pair in self._results(device.lines(self.folder, [".", "--device", device.opencl])):
+            waiting -= 1
+            yield pair
+        if waiting > 0:
+            raise Error("the results ended before the last case")
 
     def read(self, lines: Iterable[str]) -> list[Result | None]:
-        """The results in what the program printed, with None for a case that it did not reach."""
-        index = json.loads((self.folder / _INDEX_FILE).read_text())
-        reported = _parse(lines, index["job"])
-        results: list[Result | None] = []
-        task = 0
-        for case in index["cases"]:
-            if "failure" in case:
-                results.append(Result("failed_to_build", case["failure"]))
-                continue
-            result, output = reported.get(task), self.folder / OUTPUT_FILE.format(task)
-            if result and output.exists():
-                result.output = np.fromfile(output, case["dtype"]).reshape(case["shape"])
-            results.append(result)
-            task += 1
+        """The results in what the program printed, with None for a case that it did not finish.
+
+        Of several runs the last counts, unless an earlier one failed.
+        """
+        results: list[Result | None] = [None] * len(self._index()["cases"])
+        for index, result in self._results(lines):
+            if not (earlier := results[index]) or earlier.status == "ok":
+                results[index] = result
         return results
 
+    def _index(self) -> dict[str, Any]:
+        return json.loads((self.folder / INDEX_FILE).read_text())
 
-def _parse(lines: Iterable[str], job: int) -> Mapping[int, Result]:
-    results: dict[int, Result] = {}
+    def _results(self, lines: Iterable[str]) -> Iterator[tuple[int, Result]]:
+        index = self._index()
+        places = []
+        for place, case in enumerate(index["cases"]):
+            if "failure" in case:
+                yield place, Result("failed_to_build", case["failure"])
+            else:
+                places.append(place)
+        timed = {task for task, place in enumerate(places) if index["cases"][place]["is_timed"]}
+        for task, result in _final_results(lines, index["job"], timed):
+            case, output = index["cases"][places[task]], self.folder / OUTPUT_FILE.format(task)
+            if output.exists():
+                result.output = np.fromfile(output, case["dtype"]).reshape(case["shape"])
+            yield places[task], result
+
+
+def in_order(results: Iterable[tuple[int, Result]]) -> list[Result]:
+    return [result for _, result in sorted(results, key=lambda pair: pair[0])]
+
+
+def parse_report(line: str) -> Report | None:
+    """None for a line that is torn or damaged, or that a login or a driver printed."""
+    parts = _REPORT.fullmatch(line.strip())
+    if parts and zlib.crc32(parts[1].encode()) == int(parts[2]):
+        return json.loads(parts[0])
+    return None
+
+
+def _final_results(lines: Iterable[str], job: int, timed: set[int]) -> Iterator[tuple[int, Result]]:
+    """A case is final at its failure, at the end of its timing, or if untimed, at its check."""
+    passed: dict[int, Result] = {}
     errors: dict[int, float] = {}
+    samples: dict[int, list[float]] = defaultdict(list)
     device = None
-    for line in lines:
-        try:
-            report = json.loads(line)
-        except ValueError:
-            continue  # torn, or printed by a driver
+    for report in filter(None, map(parse_report, lines)):
+        if report["job"] != job:
+            raise Error("these results are from another job")
         match report:
-            case {"job": reported_job, "device": name}:
-                if reported_job != job:
-                    raise Error("these results are from another job")
+            case {"device": name}:
                 device = name.strip()
             case {"case": case, "error": error}:
                 errors[case] = max(error, errors.get(case, 0))
@@ -93,7 +148,13 @@ def _parse(lines: Iterable[str], job: int) -> Mapping[int, Result]:
                 if status == "ok" and _OCLGRIND_REPORT.search(log):
                     status = "wrong"
                 message = "" if status == "ok" else f"{message}\n{log}".strip()
-                results[case] = Result(status, message, errors.get(case), device=device)
-            case {"case": case, "seconds": seconds} if case in results:
-                results[case].samples.append(seconds)
-    return {c: r if r.status == "ok" else replace(r, samples=[]) for c, r in results.items()}
+                result = Result(status, message, errors.get(case), device=device)
+                if status == "ok" and case in timed:
+                    passed[case] = result
+                else:
+                    yield case, result
+            case {"case": case, "seconds": seconds}:
+                samples[case].append(seconds)
+            case {"case": case, "samples": count} if case in passed and len(samples[case]) >= count:
+                # Earlier samples are from a round that a rival's crash cut short.
+                yield case, replace(passed.pop(case), samples=samples.pop(case)[-count:])

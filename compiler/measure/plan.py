@@ -5,6 +5,7 @@ place in the file.
 """
 
 import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -91,13 +92,16 @@ class Settings:
     timing: Timing | None = None
     """Without it, cases are only checked."""
     keep_outputs: bool = False
+    """Only a device on this machine gives them."""
     timeout: float = 120.0
     """Seconds after which one build, one run or one sample counts as hung."""
     seed: int = 0
 
 
 class Plan(NamedTuple):
-    bytes: int
+    crc: int
+    """Of the rest of the file."""
+    program_crc: int
     job: int
     case_count: int
     cases_at: int
@@ -163,9 +167,11 @@ def _scrambled(count: int) -> np.ndarray:
     return x ^ x >> 16
 
 
-def write_plan(folder: Path, job: int, tasks: Sequence[Task], settings: Settings) -> None:
+def write_plan(
+    folder: Path, job: int, program_crc: int, tasks: Sequence[Task], settings: Settings
+) -> None:
     timing = settings.timing or Timing()
-    with (folder / PLAN_FILE).open("wb") as file:
+    with (folder / PLAN_FILE).open("w+b") as file:
         file.write(bytes(8 * len(Plan._fields)))
         workloads = dict.fromkeys(task.workload for task in tasks)
         places = {workload: _put_workload(file, workload) for workload in workloads}
@@ -176,7 +182,8 @@ def write_plan(folder: Path, job: int, tasks: Sequence[Task], settings: Settings
         ]
         cases_at = _put(file, b"".join(map(_packed, steps)))
         header = Plan(
-            bytes=file.tell(),
+            crc=0,
+            program_crc=program_crc,
             job=job,
             case_count=len(tasks),
             cases_at=cases_at,
@@ -189,6 +196,10 @@ def write_plan(folder: Path, job: int, tasks: Sequence[Task], settings: Settings
         )
         file.seek(0)
         file.write(_packed(header))
+        file.seek(8)
+        crc = zlib.crc32(file.read())
+        file.seek(0)
+        _put_integers(file, [crc])
 
 
 def _put_workload(file: BinaryIO, workload: Workload) -> int:

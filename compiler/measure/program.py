@@ -13,8 +13,8 @@ PROGRAM_FILE = "measure"
 
 
 def link_measuring_program(
-    library: Path, name: str, target: Target, output: Path, cc: str | None = None
-) -> None:
+    library: Path, name: str, target: Target, cc: str | None = None, is_portable: bool = False
+) -> bytes:
     """Links the program with the library `name` that was built in the folder `library`."""
     source = render(
         "measure/measure.c.j2",
@@ -30,16 +30,23 @@ def link_measuring_program(
         },
         enums=[[_camel_case(f"k_{member.name}") for member in enum] for enum in plan.ENUMS],
         scramble_rounds=plan.SCRAMBLE_ROUNDS,
+        program_file=PROGRAM_FILE,
         plan_file=plan.PLAN_FILE,
         output_file=plan.OUTPUT_FILE,
         trace_begin=BEGIN,
         trace_end=END,
     )
-    _link(source, target, output, cc, [library / "lib" / f"lib{name}.a"], [library / "include"])
+    archive = library / "lib" / f"lib{name}.a"
+    return _link(source, target, cc, is_portable, [archive], [library / "include"])
 
 
-def link_device_lister(target: Target, output: Path, cc: str | None = None) -> None:
-    _link(render("measure/devices.c.j2", **_facts(target)), target, output, cc, [], [])
+def link_device_lister(target: Target, cc: str | None = None, is_portable: bool = False) -> bytes:
+    return _link(render("measure/devices.c.j2", **_facts(target)), target, cc, is_portable, [], [])
+
+
+def write_program(folder: Path, program: bytes) -> None:
+    (folder / PROGRAM_FILE).write_bytes(program)
+    (folder / PROGRAM_FILE).chmod(0o755)
 
 
 def _facts(target: Target) -> dict[str, object]:
@@ -54,14 +61,15 @@ def _camel_case(name: str) -> str:
 def _link(
     source: str,
     target: Target,
-    output: Path,
     cc: str | None,
+    is_portable: bool,
     archives: list[Path],
     include: list[Path],
-) -> None:
-    # A static program needs no foreign C library to run here, but cannot load OpenCL.
-    static = target.gpu is None and target.cpu.arch != host_cpu().arch
+) -> bytes:
+    # A static program runs on any Linux, Android too, and under QEMU, but cannot load OpenCL.
+    static = target.gpu is None and (is_portable or target.cpu.arch != host_cpu().arch)
     with TemporaryDirectory(prefix="tilewright-") as scratch:
-        path = Path(scratch, "measure.c")
+        path, output = Path(scratch, "measure.c"), Path(scratch, PROGRAM_FILE)
         path.write_text(source)
         Toolchain(target.cpu, cc).link_program([path, *archives], output, include, static)
+        return output.read_bytes()

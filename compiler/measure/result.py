@@ -20,6 +20,8 @@ class Result:
     """Seconds for one run, from each sample."""
     output: np.ndarray | None = None
     device: str = ""
+    is_modelled: bool = False
+    """Whether its one sample comes from the cycle model, not from a clock."""
 
     @property
     def seconds(self) -> float | None:

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import zlib
 
 import numpy as np
 import pytest
@@ -47,15 +48,24 @@ def test_a_small_job_checks_every_element_of_a_large_output_within_its_limit(job
 
 def test_another_jobs_results_are_refused(job):
     with pytest.raises(Error, match="another job"):
-        job.read(['{"job": 1, "device": "x"}'])
+        line = '{"job": 1, "device": "x"'
+        job.read([f'{line}, "crc": {zlib.crc32(line.encode())}}}'])
 
 
-def test_a_truncated_plan_is_refused(job, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("plan.bin", lambda data: data[:-8]),
+        ("plan.bin", lambda data: data[:999] + bytes([data[999] ^ 1]) + data[1000:]),
+        ("measure", lambda data: data[:-1] + bytes([data[-1] ^ 1])),
+    ],
+)
+def test_a_damaged_file_is_refused(job, tmp_path, name, damage):
     shutil.copytree(job.folder, tmp_path / "cut")
-    plan = tmp_path / "cut" / "plan.bin"
-    plan.write_bytes(plan.read_bytes()[:-8])
+    path = tmp_path / "cut" / name
+    path.write_bytes(damage(path.read_bytes()))
     done = run_elsewhere(Job(tmp_path / "cut"), tmp_path / "there")
-    assert (done.returncode, done.stderr) == (2, "plan.bin is damaged\n")
+    assert (done.returncode, done.stderr) == (2, f"{name} is damaged\n")
 
 
 def test_a_sketch_keeps_the_norm():
