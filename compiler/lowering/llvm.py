@@ -13,12 +13,10 @@ from tilewright.lowering.division import truncate_divisions
 from tilewright.lowering.unbind import unbind_values
 from tilewright.targets import Cpu
 
-# A schedule has decided how far each loop is unrolled and vectorised, and has ordered a tile's
-# instructions to fit the registers. LLVM's own order spills them.
+# A schedule has decided how far each loop is unrolled and vectorised.
 _OPTIONS = [
-    "-misched-regpressure:bool=false",
-    "-misched-cluster:bool=false",
     "-unroll-threshold:uint=0",
+    "-unroll-threshold-aggressive:uint=0",
     "-unroll-runtime:bool=false",
     "-unroll-allow-partial:bool=false",
     "-unroll-allow-peeling:bool=false",
@@ -27,6 +25,10 @@ _OPTIONS = [
     "-force-vector-width:uint=1",
     "-force-vector-interleave:uint=1",
 ]
+
+# It has also ordered a tile's instructions to fit the registers. On aarch64, these two heuristics
+# reorder them so that they spill.
+_NEON_OPTIONS = ["-misched-regpressure:bool=false", "-misched-cluster:bool=false"]
 
 _RED_ZONE = 128  # what an x86-64 function may use below its stack pointer
 
@@ -39,7 +41,7 @@ def _target(cpu: Cpu) -> tvm.target.Target:
             "mtriple": f"{cpu.arch}-linux-gnu",
             "mcpu": "generic" if cpu.arch == "aarch64" else "x86-64",
             "mattr": [f"+{feature}" for feature in features] or ["+sse2"],
-            "cl-opt": _OPTIONS,
+            "cl-opt": _OPTIONS + _NEON_OPTIONS * (cpu.arch == "aarch64"),
         }
     )
 

@@ -191,11 +191,13 @@ class CpuContraction(Schedule):
         return "reshaped" if is_scattered and is_reused else "reshaped_rhs"
 
     def _default_k0(self, config: Settings) -> int:
-        """One vector of each row of A, but no fewer than four steps for the loop's overhead."""
+        """16 bytes of each row of A: one NEON vector, and enough to hide the loop's overhead."""
         unit = self._unit(config | {"k0": 32})
         if unit.is_dot:
             return unit.depth
-        return 16 // itemsize(unit.a.dtype) if unit.rows == 1 else unit.depth * 2
+        k0, k = 16 // itemsize(unit.a.dtype), self._problem.k
+        # A short depth is better as a loop of half steps than as one step and a tail.
+        return k0 // 2 if k0 == 16 and k < 64 and k % 16 == 8 else k0
 
     def _cycles(self, config: Settings) -> float:
         problem = self._problem

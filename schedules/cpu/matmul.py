@@ -209,12 +209,15 @@ class Matmul:
         """What a register's sums start from: the bias, and the terms for the zero points."""
         nest, seed, lanes = self._nest, self._problem.stage.seed, self._lanes(cells)
         terms = []
-        if self._is_seeded and seed:
-            terms.append(site.seed(seed.args[1].value, lanes, self._unit.dtype))
         if self._weights and self._weights.column_terms:
             terms.append(site.read(self._weights.column_terms, lanes))
         if row_terms:
             terms.append(nest.pick([row_terms[cell[0] if cell else 0] for cell in cells]))
+        if self._is_seeded and seed:
+            bias = seed.args[1].value
+            terms.insert(
+                0, site.read(bias, lanes) if terms else site.seed(bias, lanes, self._unit.dtype)
+            )
         return reduce(tirx.Add, terms) if terms else tirx.const(0, self._unit.dtype)
 
 

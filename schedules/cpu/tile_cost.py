@@ -12,10 +12,10 @@ LATENCY = 4
 # Entering and leaving a tile, beside setting and storing its sums.
 TILE_CYCLES = 8
 
-# Setting and storing up to this many sums overlaps the neighbouring tiles' multiply-adds, within
-# the reorder window of a Neoverse N1 (modelled). Each further one stalls them.
-OVERLAPPED_SUMS = 12
-STALL_CYCLES = 2
+# Setting and storing a few sums overlaps the neighbouring tiles' multiply-adds, and each further
+# one stalls them. By vector width: how many, and the cycles of a stall. Fitted to a Neoverse N1
+# (modelled) and a Zen 3 (measured), and scaled from that by the registers for AVX-512.
+OVERLAP = {16: (12, 2), 32: (8, 5), 64: (16, 5)}
 
 NARROWING_CYCLES = 6
 
@@ -38,6 +38,7 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
     m, n, k = sizes
     by_lane = dialect.picks_lanes_freely and not unit.is_dot
     a_share = unit.rows * unit.depth * itemsize(unit.a.dtype) / 16 if by_lane else 1
+    overlapped, stall = OVERLAP[dialect.cpu.vector_bytes]
     total = 0.0
     for down in segments(m, m0):
         for across in segments(n, n0):
@@ -47,7 +48,7 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
             )
             sums, loads = rows * columns, rows * a_share + columns
             step = max(sums / PIPES, loads / PIPES, LATENCY) + loads * LOAD_SHARE
-            edges = TILE_CYCLES + sums / PIPES + STALL_CYCLES * max(sums - OVERLAPPED_SUMS, 0)
+            edges = TILE_CYCLES + sums / PIPES + stall * max(sums - overlapped, 0)
             if unit.dtype == "int32":  # narrowing to 8 bits takes 16 columns at a time
                 edges += NARROWING_CYCLES * down.size * ceil_divide(across.size, 16)
             tile = step * ceil_divide(k, unit.depth) + edges
