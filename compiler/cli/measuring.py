@@ -134,7 +134,7 @@ def verify(request: Request) -> int:
                 r.node.name,
                 assignments(r.sizes),
                 r.status,
-                _number(r.result and r.result.error, ".1e"),
+                _number(r.result.error if r.result else None, ".1e"),
             )
             for r in session.rows
         ]

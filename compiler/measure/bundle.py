@@ -98,7 +98,11 @@ class Bundle:
             (staged / RUN_FILE).chmod(0o755)
             (staged / _BUNDLE_FILE).write_text(index.model_dump_json())
             (self.folder / RESULTS_FILE).unlink(missing_ok=True)
-            for name in (*(_job_folder(Path(), job) for job in index.jobs), RUN_FILE, _BUNDLE_FILE):
+            for name in (
+                *(_job_folder(staged, j).name for j in index.jobs),
+                RUN_FILE,
+                _BUNDLE_FILE,
+            ):
                 (staged / name).replace(self.folder / name)
         for job in self._index.jobs if self._index else ():
             for name in (PROGRAM_FILE, PLAN_FILE, INDEX_FILE):

@@ -20,7 +20,6 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 30  # for a first worker to join, or for the last one to be restarted
 _POLL_SECONDS = 1  # between looks at whether the workers that we wait for are still there
-_END = "end"
 _LOSSES = (distributed.KilledWorker, distributed.CancelledError, OSError)
 
 
@@ -64,11 +63,7 @@ class Cluster:
     def run_isolated(self, calls: Sequence[Callable[[], T]], timeout: float) -> list[T | str]:
         """As the function of this name. Dask gives a lost worker's calls to the others."""
         with _reporting_losses():
-            futures = self._client.map(_isolated, calls, timeout=timeout, pure=False)
-            while not all(future.done() for future in futures):
-                with suppress(TimeoutError):
-                    distributed.wait(futures, _POLL_SECONDS)
-                self._wait_for_a_worker()
+            futures = [self._client.submit(_isolated, call, timeout, pure=False) for call in calls]
             return [self._result(future) for future in futures]
 
     def stream(
@@ -76,33 +71,26 @@ class Cluster:
     ) -> Iterator[T]:
         """Runs a generator on one of a machine's workers, and gives its items as they come."""
         with _reporting_losses():
-            there = [address for address, w in self._workers().items() if w["host"] == host]
-            if not there:
+            worker = next((a for a, w in self._workers().items() if w["host"] == host), None)
+            if worker is None:
                 raise Error("it has no worker left")
             items = distributed.Queue(client=self._client)
-            call = self._client.submit(
-                _relay,
-                items.name,
-                pickle.dumps((generator, arguments)),
-                workers=there[:1],
-                pure=False,
-            )
+            work = pickle.dumps((generator, arguments))  # else Dask would walk through the data
+            call = self._client.submit(_relay, items.name, work, workers=[worker], pure=False)
             try:
-                while (item := self._next(items, call, there[0])) != _END:
-                    yield pickle.loads(item)
+                is_over = False
+                while not is_over:
+                    with suppress(TimeoutError):
+                        call.exception(_POLL_SECONDS)
+                    is_over = call.done() or worker not in self._workers()
+                    yield from map(pickle.loads, items.get(batch=True))
+                if not call.done():
+                    raise Error(f"the worker {worker} was lost")
+                if failure := call.result(_WORKER_SECONDS):
+                    raise Error(failure)
             finally:
                 call.cancel()
                 items.close()
-
-    def _next(self, items: distributed.Queue, call: distributed.Future, worker: str) -> Any:  # noqa: ANN401
-        while True:
-            is_over = call.done() or worker not in self._workers()
-            with suppress(TimeoutError):
-                return items.get(_POLL_SECONDS)
-            if is_over:
-                if call.status == "error":
-                    call.result()
-                raise Error(f"the worker {worker} was lost")
 
     def _result(self, future: distributed.Future) -> Any:  # noqa: ANN401
         while True:
@@ -132,9 +120,15 @@ def _isolated(call: Callable[[], T], timeout: float) -> T | str:
     return run_isolated([call], timeout)[0]
 
 
-def _relay(queue_name: str, call: bytes) -> None:
-    generator, arguments = pickle.loads(call)
+def _relay(queue_name: str, work: bytes) -> str | None:
+    """Returns why the generator ended early, if it did."""
+    generator, arguments = pickle.loads(work)
     items = distributed.Queue(queue_name)
-    for item in generator(*arguments):
-        items.put(pickle.dumps(item))
-    items.put(_END)
+    try:
+        for item in generator(*arguments):
+            items.put(pickle.dumps(item))
+    except Error as error:
+        return str(error)
+    finally:
+        items.close()
+    return None
