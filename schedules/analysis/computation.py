@@ -85,6 +85,8 @@ class Weights:
 @dataclass(frozen=True)
 class Computation:
     stages: tuple[Stage, ...]
+    unmerged: Stage
+    """The first stage over axes of its own, none of which is merged with another."""
     weights: Weights | None
     borders: dict[str, tuple[tuple[int, int], ...]]
     requirements: tuple[tuple[Term, str], ...]

@@ -31,9 +31,12 @@ class Contraction:
 
     @classmethod
     def of(cls, computation: Computation) -> "Contraction | None":
-        stage = computation.stages[0]
+        return cls.of_stage(computation.stages[0]) if computation.weights else None
+
+    @classmethod
+    def of_stage(cls, stage: Stage) -> "Contraction | None":
         reduction = stage.reduction
-        if reduction is None or computation.weights is None:
+        if reduction is None:
             return None
         lhs, rhs = reduction.factors
         own = [axis for axis in stage.axes if axis not in lhs.access.axes()]

@@ -19,10 +19,13 @@ def analyse(node: Node, target: Target) -> Computation:
     tensors = bind_tensors(node, index_dtype, has_offsets=target.gpu is not None)
     placeholders = {name: tensor.placeholder for name, tensor in tensors.items()}
     inliner = Inliner(tensors, index_dtype)
-    stages = [_stage(store, inliner) for store in operator.define(placeholders)]
+    stores = operator.define(placeholders)
+    stages = [_stage(store, inliner) for store in stores]
+    unmerged = _stage(stores[0], Inliner(tensors, index_dtype))
     requirements = operator.requirements(placeholders)
     return Computation(
         stages=merge_axes(stages),
+        unmerged=_without(unmerged, set(filter(_is_unit, unmerged.all_axes()))),
         weights=_weights(tensors[operator.weights]) if operator.weights else None,
         borders={
             t.name: tuple(inliner.borders.get(t.name, [(0, 0)] * len(t.shape)))
@@ -49,18 +52,15 @@ def merge_axes(stages: Sequence[Stage]) -> tuple[Stage, ...]:
                     inner.name = f"{outer.name}_{inner.name}"
                     inner.extent = outer.extent * inner.extent
                     gone.add(outer)
+    return tuple(_without(stage, gone) for stage in stages)
 
+
+def _without(stage: Stage, gone: set[Axis]) -> Stage:
     def kept(axes: Sequence[Axis]) -> tuple[Axis, ...]:
         return tuple(axis for axis in axes if axis not in gone)
 
-    return tuple(
-        replace(
-            stage,
-            axes=kept(stage.axes),
-            reduction=stage.reduction and replace(stage.reduction, axes=kept(stage.reduction.axes)),
-        )
-        for stage in stages
-    )
+    reduction = stage.reduction and replace(stage.reduction, axes=kept(stage.reduction.axes))
+    return replace(stage, axes=kept(stage.axes), reduction=reduction)
 
 
 def _is_unit(axis: Axis) -> bool:

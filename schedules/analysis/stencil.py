@@ -49,6 +49,14 @@ class Stencil:
         first = replace(source, access=rest)
         return self._with(first, *([first] if is_square else others)), gate
 
+    def narrowed(self) -> "Stencil":
+        """With a sum of 16 bits, if it is of so few 8-bit values that they cannot overflow that."""
+        if self.reduction.dtype != "int32" or self.weights or self.taps() * 255 >= 2**15:
+            return self
+        return replace(self, reduction=replace(self.reduction, dtype="int16"))._with(
+            *self.reduction.factors
+        )
+
     def _with(self, *factors: Factor) -> "Stencil":
         reduction = replace(self.reduction, factors=factors)
         weights = self.weights and factors[-1].access

@@ -4,6 +4,13 @@ from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.movement import CpuMovement
 from tilewright.schedules.cpu.reduction import CpuReduction
 from tilewright.schedules.cpu.stencil import CpuStencil
+from tilewright.schedules.cpu.winograd import CpuWinograd
 from tilewright.schedules.schedule import Schedule
 
-SCHEDULES: tuple[type[Schedule], ...] = (CpuContraction, CpuReduction, CpuStencil, CpuMovement)
+SCHEDULES: tuple[type[Schedule], ...] = (
+    CpuWinograd,
+    CpuContraction,
+    CpuReduction,
+    CpuStencil,
+    CpuMovement,
+)

@@ -54,7 +54,11 @@ class CpuContraction(Schedule):
     def is_preferred(self) -> bool:
         problem = self._problem
         has_window = problem.taps or len(problem.row_axes) > 1
-        return not (has_window and (problem.k <= 4 or problem.n == 1))
+        # A few channels suit a direct sum, unless one instruction multiplies them all at once.
+        is_shallow = (
+            problem.k <= 4 and min(problem.k, choose_unit(problem, self._dialect).depth) < 2
+        )
+        return not (has_window and (is_shallow or problem.n == 1))
 
     def knobs(self) -> Knobs:
         lanes = choose_unit(self._problem, self._dialect).columns
@@ -182,13 +186,14 @@ class CpuContraction(Schedule):
         if self._can_be_native and problem.has_depth_minor_weights and problem.m in (1, 2, 3):
             return "native"
         # A is copied once for all of B's tiles if it is in the wrong type (x86 broadcasts it from
-        # memory), or if finding its elements takes a pointer and a stride for each row.
+        # memory), or if finding its elements takes a pointer and a stride, or a shuffle, each.
         lhs, is_reused = problem.lhs.access, problem.n > 32
         is_converted = unit.a.shift or unit.a.dtype != lhs.memory.dtype
         if is_converted and (is_reused or not self._dialect.picks_lanes_freely):
             return "reshaped"
         is_scattered = lhs.guards and lhs.step(problem.depth) != 1
-        return "reshaped" if is_scattered and is_reused else "reshaped_rhs"
+        is_ragged = problem.taps and problem.k < unit.depth * 2
+        return "reshaped" if (is_scattered and is_reused) or is_ragged else "reshaped_rhs"
 
     def _default_k0(self, config: Settings) -> int:
         """16 bytes of each row of A: one NEON vector, and enough to hide the loop's overhead."""
@@ -196,6 +201,8 @@ class CpuContraction(Schedule):
         if unit.is_dot:
             return unit.depth
         k0, k = 16 // itemsize(unit.a.dtype), self._problem.k
+        if k <= k0 // 2:
+            return max(power_of_two(k), unit.depth)
         # A short depth is better as a loop of half steps than as one step and a tail.
         return k0 // 2 if k0 == 16 and k < 64 and k % 16 == 8 else k0
 

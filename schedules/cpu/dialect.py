@@ -28,6 +28,16 @@ def _constant(value: ir.Expr) -> float | None:
     return scalar.value if isinstance(scalar, tirx.FloatImm | tirx.IntImm) else None
 
 
+def _interleave(sources: Sequence[ir.Expr], part: int) -> ir.Expr:
+    """One vector of those that interleave the sources, as zips that LLVM shares between them."""
+    if len(sources) == 1:
+        return sources[0]
+    halves = [_interleave(sources[first::2], part // 2) for first in (0, 1)]
+    width = lane_count(sources[0])
+    start = part % 2 * width // 2
+    return tirx.Shuffle(halves, [i % 2 * width + start + i // 2 for i in range(width)])
+
+
 class CpuDialect(Dialect):
     index_dtype = "int64"
 
@@ -81,6 +91,12 @@ class CpuDialect(Dialect):
             one = words if available == group else tirx.Shuffle([words], [indices[0] // group])
             splat = tirx.Broadcast(one, len(lanes) // group)
             return tirx.reinterpret(vector_type(dtype, len(lanes)), splat)
+        width, count = len(lanes), len(sources)
+        if count in (4, 8, 16) and {lane_count(source) for source in sources} == {width}:
+            part = lanes[0][1] * count // width
+            woven = range(part * width, (part + 1) * width)
+            if indices == [i % count * width + i // count for i in woven]:
+                return _interleave(sources, part)
         # TVM wants at least as many lanes to choose from as are chosen.
         return tirx.Shuffle(sources * -(-len(lanes) // available), indices)
 

@@ -24,7 +24,7 @@ from tilewright.schedules.program import Function, Window
 from tilewright.schedules.tiles.dialect import Lane
 from tilewright.schedules.tiles.epilogue import finish
 from tilewright.schedules.tiles.integers import Condition, all_of, itemsize
-from tilewright.schedules.tiles.loops import Tile, blocks, nested, tiles
+from tilewright.schedules.tiles.loops import Origin, Tile, blocks, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import PackedMatrix
 from tilewright.schedules.tiles.site import Lanes, Site
@@ -71,15 +71,19 @@ class Matmul:
         return size * itemsize(self._scratch.dtype)
 
     def function(self, name: str, window: Window) -> Function:
-        nest, problem, tiling = self._nest, self._problem, self._tiling
+        nest, problem = self._nest, self._problem
         for origin in nested(problem.outer, lambda axis: tiles(nest, axis, 1, window.span(axis))):
-            site = Site(nest, origin, problem.row_axes)
-            for columns in blocks(nest, problem.columns, tiling.nc, window.span(problem.columns)):
-                for depth in blocks(nest, problem.depth, tiling.kc, (0, problem.k)):
-                    rows = window.span(problem.rows)
-                    build = self._rows_outside if tiling.mc == tiling.m0 else self._rows_inside
-                    build(site, rows, columns, depth)
+            self.multiply(origin, window.span(problem.rows), window.span(problem.columns))
         return nest.function(name)
+
+    def multiply(self, origin: Origin, rows: Span, columns: Span) -> None:
+        """Part of the product at one point of the outer axes."""
+        nest, problem, tiling = self._nest, self._problem, self._tiling
+        site = Site(nest, origin, problem.row_axes)
+        build = self._rows_outside if tiling.mc == tiling.m0 else self._rows_inside
+        for block in blocks(nest, problem.columns, tiling.nc, columns):
+            for depth in blocks(nest, problem.depth, tiling.kc, (0, problem.k)):
+                build(site, rows, block, depth)
 
     def _rows_outside(self, site: Site, rows: Span, columns: Span, depth: Span) -> None:
         for here in self._row_tiles(site, rows):

@@ -105,14 +105,14 @@ class PackedWeights:
             unit.b.dtype, group_count * problem.tap_count * self._matrix_size
         )
 
-    def panels(self, site: Site) -> Panels:
+    def panels(self, site: Site, is_whole_tile: bool = True) -> Panels:
         """Whole blocks: the zeros that fill them are as good as any, and make whole vectors."""
         matrix, columns = self._matrix(site), site.origin[self._problem.columns]
         p0, k0 = self._packing.p0, self._packing.k0
 
         def panel(step: Tile) -> Panel:
             count = ceil_divide(step.size, k0)
-            block = matrix.block(columns.start, step.start, blocks=count)
+            block = matrix.block(columns.start, step.start, is_whole_tile, count)
             return Panel(block, p0, count * k0, self._unit.b, is_packed=True)
 
         return panel

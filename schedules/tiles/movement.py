@@ -70,7 +70,7 @@ def _joined(group: Sequence[Stage]) -> list[tuple[Stage, Point]]:
     """Stores that are a constant apart become points of one access, so that they form runs."""
     first, apart = group[0].output, Axis("apart", 1)
     shared = replace(first, offset=first.offset + Index({apart: 1}))
-    joined = []
+    joined: list[tuple[Stage, Point]] = []
     for stage in group:
         distance = stage.output.offset + first.offset * -1
         is_alike = not (distance.parts or distance.axes() or stage.output.guards or first.guards)

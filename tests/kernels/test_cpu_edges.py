@@ -92,3 +92,22 @@ def test_movement(target):
     cases = [case(target, "stack", config, {"n": n}, input=("n",), count=2) for n in lengths]
     cases += [case(target, "stack", config, input=(n,), count=3, axis=-1) for n in lengths]
     assert_all_right(cases, target)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_winograd(target, side):
+    config = {"schedule": "winograd", "side": side, "m0": 4, "n0": 8, "mc": 8, "nc": 32}
+    cases = [
+        case(target, "conv2d", config, {"n": 2}, is_strided, kernel=3, bias=True, **keys)
+        for is_strided, keys in [
+            (False, {"input": (1, 4, 5, 2), "filters": 7}),
+            (True, {"input": ("n", 13, 7, 9), "filters": 33, "padding": "same"}),
+            (False, {"input": (1, 6, 8, 9), "filters": 18, "layout": "NCHW", "groups": 2}),
+            (False, {"input": (1, 9, 17, 8), "filters": 8, "padding": (0, 3, 2, 1)}),
+            (
+                False,
+                {"input": (2, 6, 6, 7), "filters": 3, "dtype": "float16", "activation": "tanh"},
+            ),
+        ]
+    ]
+    assert_all_right(cases, target)

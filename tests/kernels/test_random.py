@@ -18,7 +18,7 @@ from tilewright.targets import resolve_target
 
 DTYPES = ("float32", "float16", "int8", "uint8")
 
-# Each has instructions of its own: widening multiplies, dot products, matrix multiplies, SSE2 alone.
+# Each has instructions of its own for 8-bit products and for float16.
 TARGETS = (
     "host",
     "aarch64",
