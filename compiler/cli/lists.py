@@ -32,7 +32,7 @@ def targets() -> None:
 def devices() -> None:
     rows = [
         (
-            "cpu",
+            "cpu, cpu:CORE",
             f"host, {host_cpu().arch}".replace("_", "-"),
             identify(Device(), Target(host_cpu())),
         )

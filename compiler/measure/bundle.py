@@ -1,5 +1,6 @@
 """Jobs for a device that cannot be reached: a folder to carry there, and one file to bring back."""
 
+import gzip
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +27,7 @@ RESULTS_FILE = "results.jsonl"
 
 _SCHEME = "bundle:"
 _BUNDLE_FILE = "bundle.json"
+_PACKED_PROGRAM = f"{PROGRAM_FILE}.gz"  # OpenCL sources take 40 KB each, and pack to a tenth
 _MOST_RESULT_BYTES = 1 << 27  # a hundred times what the largest round prints
 
 
@@ -92,6 +94,7 @@ class Bundle:
                 require_arch=require_arch(arch),
                 seconds=ceil(seconds or 0),
                 program_file=PROGRAM_FILE,
+                packed_program=_PACKED_PROGRAM,
                 results_file=RESULTS_FILE,
             )
             (staged / RUN_FILE).write_text(script)
@@ -105,7 +108,7 @@ class Bundle:
             ):
                 (staged / name).replace(self.folder / name)
         for job in self._index.jobs if self._index else ():
-            for name in (PROGRAM_FILE, PLAN_FILE, INDEX_FILE):
+            for name in (_PACKED_PROGRAM, PROGRAM_FILE, PLAN_FILE, INDEX_FILE):
                 (_job_folder(self.folder, job) / name).unlink(missing_ok=True)
             with suppress(OSError):  # it holds someone else's file
                 _job_folder(self.folder, job).rmdir()
@@ -167,6 +170,8 @@ def _job_folder(bundle: Path, job: int) -> Path:
 def _write_job(bundle: Path, batch: Batch) -> int:
     job = Job.write(bundle / "new", batch)
     number = job.number
+    (job.folder / _PACKED_PROGRAM).write_bytes(gzip.compress(batch.program, compresslevel=6))
+    (job.folder / PROGRAM_FILE).unlink()
     job.folder.rename(_job_folder(bundle, number))
     return number
 

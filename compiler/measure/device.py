@@ -1,5 +1,6 @@
 """Where a program runs: on a CPU, an emulator or an OpenCL device, here or on another machine."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,8 @@ class Device:
     """The command that the program runs behind, such as an emulator or `oclgrind --data-races`."""
     opencl: str = ""
     """A type of OpenCL device, or a part of its name. If empty: the GPU, else the only device."""
+    core: int | None = None
+    """The CPU core to time on. By default, the fastest."""
     transport: Transport | None = None
     """The way to its machine, unless that is this one."""
     arch: str | None = None
@@ -35,6 +38,11 @@ class Device:
     def is_emulated(self) -> bool:
         """Whether timings here say nothing about hardware."""
         return bool(self.prefix)
+
+    @property
+    def choice(self) -> str:
+        """What the measuring program takes as its `--device`."""
+        return self.opencl if self.core is None else f"cpu:{self.core}"
 
     def lines(self, folder: Path, arguments: Sequence[str]) -> Iterator[str]:
         """Runs the program in `folder`, or in a copy of it, and gives its output as it comes."""
@@ -110,8 +118,8 @@ def _cpu(name: str, target: Target, is_here: bool) -> Device:
     kind, _, model = (name.lower() or usual).partition(":")
     if kind == "qemu":
         return Device((f"qemu-{cpu.arch}", "-cpu", model or _qemu_model(cpu)))
-    if kind == "cpu" and not model and not is_foreign:
-        return Device()
+    if kind == "cpu" and re.fullmatch("[0-9]{0,4}", model) and not is_foreign:
+        return Device(core=int(model) if model else None)
     if kind == "model" and not model and is_arm:
         if lacking := sorted(cpu.features - CPUS[f"aarch64:{CORE}"].features):
             raise Error(
@@ -119,7 +127,7 @@ def _cpu(name: str, target: Target, is_here: bool) -> Device:
                 f"accepted: a target that it can run, such as aarch64:{CORE}"
             )
         return Device(("qemu-aarch64", "-cpu", CORE), is_modelled=True)
-    accepted = ["cpu"] * (not is_foreign) + ["qemu", "qemu:MODEL"] + ["model"] * is_arm
+    accepted = ["cpu", "cpu:CORE"] * (not is_foreign) + ["qemu", "qemu:MODEL"] + ["model"] * is_arm
     raise Error(
         f"device {name!r} cannot run the target {target.name}; "
         f"accepted: {', '.join(accepted)}, ssh://HOST, adb://SERIAL, bundle:DIR"
@@ -137,7 +145,7 @@ def identify(device: Device, target: Target, cc: str | None = None) -> str:
 
 
 def ask_name(device: Device, lister: bytes) -> str:
-    lines = _ask(device, lister, device.opencl)
+    lines = _ask(device, lister, device.choice)
     if not lines or not lines[-1]:
         raise Error("the device gave no answer")
     return lines[-1]  # a login or a driver may print before it

@@ -82,7 +82,7 @@ class Job:
     def stream(self, device: Device) -> Iterator[tuple[int, Result]]:
         """Each case's index and result, as soon as that is final."""
         waiting = len(self._index()["cases"])
-        for pair in self._results(device.lines(self.folder, [".", "--device", device.opencl])):
+        for pair in self._results(device.lines(self.folder, [".", "--device", device.choice])):
             waiting -= 1
             yield pair
         if waiting > 0:

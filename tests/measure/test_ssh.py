@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -100,6 +101,16 @@ def test_a_machine_of_another_architecture_is_refused(boards):
 def test_a_bad_address_never_reaches_ssh(address):
     with pytest.raises(Error, match="is not an ssh address"):
         resolve_device(f"ssh://{address}", HOST)
+
+
+def test_timing_keeps_to_the_core_that_is_named(boards, batch):
+    core, seen = max(os.sched_getaffinity(0)), []
+    with open_pool([f"ssh://one/cpu:{core}"], HOST) as pool:
+        assert pool.name.endswith(f", core {core}")
+        assert_complete(at_first_timing(pool.run(batch), lambda: seen.extend(boards[0].cores())))
+    assert [core] in seen
+    with pytest.raises(Error, match='no device "cpu:9999"'), open_pool(["cpu:9999"], HOST):
+        pass
 
 
 def test_an_ipv6_address_loses_its_brackets():

@@ -51,6 +51,12 @@ class Server:
     def logins(self):
         return self._log.read_text().count("Accepted publickey")
 
+    def cores(self):
+        """The cores that each of the processes which it started may use."""
+        for child in psutil.Process(self._process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                yield child.cpu_affinity()
+
     def cut_connections(self):
         """Leaves the commands that they started running, as a broken network does."""
         for child in psutil.Process(self._process.pid).children(recursive=True):
