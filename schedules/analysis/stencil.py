@@ -57,6 +57,13 @@ class Stencil:
             *self.reduction.factors
         )
 
+    def with_filters_last(self) -> "Stencil":
+        """Vectors of filters share each input, which is worth transposing their results for."""
+        axes, source = self.stage.axes, self.source
+        filters = [a for a in axes if self.weights and a not in source.axes() and a.range[1] >= 7]
+        order = (*(axis for axis in axes if axis not in filters[-1:]), *filters[-1:])
+        return replace(self, stage=replace(self.stage, axes=order))
+
     def _with(self, *factors: Factor) -> "Stencil":
         reduction = replace(self.reduction, factors=factors)
         weights = self.weights and factors[-1].access

@@ -55,9 +55,8 @@ class CpuContraction(Schedule):
         problem = self._problem
         has_window = problem.taps or len(problem.row_axes) > 1
         # A few channels suit a direct sum, unless one instruction multiplies them all at once.
-        is_shallow = (
-            problem.k <= 4 and min(problem.k, choose_unit(problem, self._dialect).depth) < 2
-        )
+        depth = min(problem.k, choose_unit(problem, self._dialect).depth)
+        is_shallow = problem.k <= 4 and depth == 1
         return not (has_window and (is_shallow or problem.n == 1))
 
     def knobs(self) -> Knobs:

@@ -12,11 +12,10 @@ from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.epilogue import finish
 from tilewright.schedules.tiles.integers import power_of_two
-from tilewright.schedules.tiles.loops import nested, tiles
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Site
-from tilewright.schedules.tiles.stencil import combine, widen
+from tilewright.schedules.tiles.stencil import combine, widen, window_turns
 from tilewright.schedules.tiles.transfer import MAX_STRIDE, Reader
 from tilewright.schedules.tiles.vectors import fold_lanes
 
@@ -61,13 +60,11 @@ class CpuReduction(Schedule):
             totals = [nest.register(vector_type(dtype, lanes)) for _ in outputs]
             for total in totals:
                 total.set(dialect.constant(reduction.neutral, dtype))
-            for taps in nested(
-                reduction.axes, lambda a: tiles(nest, a, lanes if a is along else 1)
-            ):
+            for taps, sums in window_turns(nest, reduction, reduction.axes, lanes, totals):
                 site, run = Site(nest, {**origin, **taps}), points(taps, [along])
                 convert = partial(widen, nest, reduction, factor)
                 reader = Reader(nest, factor.access.memory.dtype, neutral, convert)
-                for output, total in zip(outputs, totals, strict=True):
+                for output, total in zip(outputs, sums, strict=True):
                     elements = site.elements(factor.access, [{**output, **tap} for tap in run])
                     value = reader.vector(elements + [None] * (lanes - len(run)))
                     factors = [value] * len(reduction.factors)

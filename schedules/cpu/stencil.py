@@ -37,7 +37,7 @@ class CpuStencil(Schedule):
         super().__init__(computation, target)
         stencil = Stencil.of(computation)
         assert stencil is not None
-        stencil = stencil.narrowed()
+        stencil = stencil.narrowed().with_filters_last()
         self._stencil, self._dialect = stencil, dialect_of(target.cpu)
         dtype = self._dialect.arithmetic_type(stencil.reduction.dtype)
         # Integer sums start as 16-bit vectors, each of which widens into two registers.

@@ -22,6 +22,10 @@ class Register:
     nest: "Nest"
     buffer: ir.Var
 
+    @property
+    def dtype(self) -> str:
+        return str(self.buffer.ty.dtype.dtype)
+
     def get(self) -> ir.Expr:
         return self.nest.bind(tirx.BufferLoad(self.buffer, [0]))
 

@@ -4,15 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
+from math import isqrt, prod
 
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Access, Axis, Factor, Reduction, Stage
 from tilewright.schedules.tiles.dialect import broadcast, vector_type
-from tilewright.schedules.tiles.loops import nested, tiles
-from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.loops import Origin, blocks, nested, tiles
+from tilewright.schedules.tiles.nest import Nest, Register
 from tilewright.schedules.tiles.site import Lanes, Site
 from tilewright.schedules.tiles.vectors import shifted
+
+# A running float32 sum of n like terms can be off by n·2^-26 of itself. Longer ones are summed in
+# parts, which keeps the average of a million pixels within 2e-5.
+MAX_RUNNING_SUM = 256
 
 
 def reduce_tile(
@@ -44,13 +49,35 @@ def reduce_tile(
     registers = [nest.register(vector_type(dtype, len(lanes))) for lanes in vectors]
     for i, register in enumerate(registers):
         register.set(or_neutral(i, seed(i)))
-    for origin in nested(rolled, lambda axis: tiles(nest, axis, 1)):
+    for origin, sums in window_turns(nest, reduction, rolled, 1, registers):
         here = site.at(origin)
         with nest.when(here.condition(gate) if gate else True):
-            turn = _accumulate(here, reduction, vectors, taps, lambda i: registers[i].get())
-            for i, total in turn:
-                registers[i].set(total)
+            for i, total in _accumulate(here, reduction, vectors, taps, partial(_get, sums)):
+                sums[i].set(total)
     yield from zip(vectors, [register.get() for register in registers], strict=True)
+
+
+def window_turns(
+    nest: Nest, reduction: Reduction, axes: Sequence[Axis], step: int, totals: Sequence[Register]
+) -> Iterator[tuple[Origin, Sequence[Register]]]:
+    """Loops over `axes`, the last by `step`, yielding each turn and the registers to add it to."""
+    *outer, inner = axes
+    turns = prod(axis.extent for axis in axes) // step
+    is_long = turns > MAX_RUNNING_SUM and reduction.kind == "sum" and "float" in reduction.dtype
+    size = max(isqrt(turns), MAX_RUNNING_SUM) * step * is_long
+    for origin in nested(outer, lambda axis: tiles(nest, axis, 1)):
+        for span in blocks(nest, inner, size, (0, inner.extent)):
+            sums = [nest.register(total.dtype) for total in totals] if is_long else totals
+            for part in sums if is_long else ():
+                part.set(nest.dialect.constant(0, part.dtype.partition("x")[0]))
+            for tile in tiles(nest, inner, step, span):
+                yield {**origin, inner: tile}, sums
+            for total, part in zip(totals, sums, strict=True) if is_long else ():
+                total.set(total.get() + part.get())
+
+
+def _get(registers: Sequence[Register], i: int) -> ir.Expr:
+    return registers[i].get()
 
 
 def _accumulate(
