@@ -27,7 +27,7 @@ RESULTS_FILE = "results.jsonl"
 
 _SCHEME = "bundle:"
 _BUNDLE_FILE = "bundle.json"
-_PACKED_PROGRAM = f"{PROGRAM_FILE}.gz"  # OpenCL sources take 40 KB each, and pack to a tenth
+_PACKED_PROGRAM = f"{PROGRAM_FILE}.gz"  # OpenCL sources take 40 KB each, and pack to a seventh
 _MOST_RESULT_BYTES = 1 << 27  # a hundred times what the largest round prints
 
 
@@ -129,13 +129,15 @@ class Bundle:
                     devices.add(report["device"].strip())
             elif line.strip():
                 damaged.append(number)
+        if not lines and not damaged:
+            return None
         if lines and lines.keys().isdisjoint(jobs):
             raise Error(
                 f"{path} is from another bundle or an earlier round; "
                 f"copy {self.folder} to the device again, and run it there"
             )
         if not devices:
-            raise Error(f"{path} is empty or damaged: copy it from the device again")
+            raise Error(f"{path} is damaged: copy it from the device again")
         if len(devices) > 1:
             raise Error(f"{path} mixes results from {' and '.join(sorted(devices))}")
         found = {job: Job(_job_folder(self.folder, job)).read(lines[job]) for job in jobs}
