@@ -1,4 +1,4 @@
-"""`tilewright records` and `tilewright report`."""
+"""`tilewright records`."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -87,7 +87,7 @@ def run(request: Request, devices: Sequence[str], cc: str | None, scheduler: str
 
 
 def _spent(request: Request, standings: Sequence[Standing], elapsed: float) -> tuple[float, float]:
-    """How much of the budget has gone, and its size: in seconds if it has a time, else in trials."""
+    """How much of the budget has gone, and its size: in seconds if it has any, else in trials."""
     if request.seconds:
         return min(elapsed, request.seconds), request.seconds
     limit = request.trials or 0
@@ -129,7 +129,6 @@ def _row(standing: Standing) -> list[object]:
         assignments(standing.kernel.sizes),
         len(standing.trials),
         ", ".join(f"{count} {status}" for status, count in standing.failures.items()),
-        duration(winner and winner.default_seconds),
-        duration(winner and winner.seconds),
+        *map(duration, standing.result if winner else (None, None)),
         f"{winner.speedup:.2f}x" if winner and winner.speedup else "-",
     ]

@@ -7,9 +7,11 @@ import typer
 
 from tilewright.cli.arguments import (
     Compiler,
+    DeviceNames,
     HostName,
     Kernels,
     RecordsPath,
+    Scheduler,
     Sizes,
     SourcePath,
     TargetName,
@@ -25,16 +27,13 @@ def tune(
     source: SourcePath,
     target: TargetName = "host",
     host: HostName = None,
-    device: Annotated[
-        list[str] | None,
-        typer.Option(metavar="D", help="See `tilewright devices`. Repeat it to share the work."),
-    ] = None,
+    device: DeviceNames = None,
     trials: Annotated[
         int | None,
         typer.Option(
             min=1,
             metavar="N",
-            help="Per kernel, counting those already recorded. Default: 64, or no limit with --time.",
+            help="Per kernel, with those already recorded. Default: 64, or no limit with --time.",
         ),
     ] = None,
     time: Annotated[
@@ -45,15 +44,39 @@ def tune(
     kernel: Kernels = None,
     size: Sizes = None,
     cc: Compiler = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to spread work over.")
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find each kernel's fastest config, for `build` to use."""
     from tilewright.cli.tuning import read_request, run
+    from tilewright.cli.tuning_bundles import run_round
+    from tilewright.measure.bundle import bundle_folder
 
     request = read_request(source, target, host, trials, time, records, kernel or [], size or [])
+    if folder := bundle_folder(device or [], scheduler):
+        raise typer.Exit(run_round(request, folder, cc))
     raise typer.Exit(run(request, device or [], cc, scheduler))
+
+
+@app.command()
+def report(
+    source: SourcePath,
+    target: TargetName = "host",
+    records: RecordsPath = None,
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="Default: SOURCE's stem + .tuning.html."),
+    ] = None,
+    peak: Annotated[
+        float | None, typer.Option(metavar="GOPS", help="The device's Gop/s, for the roofline.")
+    ] = None,
+    bandwidth: Annotated[
+        float | None, typer.Option(metavar="GBS", help="The device's GB/s, for the roofline.")
+    ] = None,
+) -> None:
+    """Write one HTML page on how the tuning went."""
+    from tilewright.cli.reporting import run
+
+    run(source, target, records, out, peak, bandwidth)
 
 
 @records_app.command()

@@ -95,7 +95,7 @@ class _Evidence:
         return winner
 
     def lender(self) -> Trial | None:
-        """The winner of the nearest shape, if it is likely to be no worse than the rule's config."""
+        """The winner of the nearest shape, if it is likely no worse than the rule's config."""
         if self._node.pinned:
             return None
         near = [

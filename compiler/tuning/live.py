@@ -1,7 +1,7 @@
 """Runs a tuner's rounds on a device that is at hand, within a time budget."""
 
-import os
 from collections.abc import Callable
+from pathlib import Path
 from time import monotonic
 
 from tilewright.errors import Error
@@ -10,8 +10,9 @@ from tilewright.measure.result import Result
 from tilewright.tuning.rounds import Round, record
 from tilewright.tuning.tuner import STEP, Tuner
 
-# Kernels share a round, and so the second that linking it takes. A kill loses at most one round.
+# Kernels share a round, and so the second that linking it takes.
 _MOST_KERNELS_A_ROUND = 3
+_SAVE_SECONDS = 1  # writing after every result would disturb the timings that follow it
 
 
 def tune(
@@ -24,8 +25,7 @@ def tune(
 
     That is a time of `monotonic`. The first round and the finals run even if they pass it.
     """
-    steps = max(min(len(tuner.standings()), _MOST_KERNELS_A_ROUND), pool.size)
-    size = max(STEP * steps, min(len(os.sched_getaffinity(0)), 2 * STEP * steps))
+    size = max(STEP * min(len(tuner.standings()), _MOST_KERNELS_A_ROUND), pool.width)
     costs: dict[str, float] = {}  # seconds for each candidate, in the last round of each stage
 
     def affordable() -> int:
@@ -40,15 +40,7 @@ def tune(
         return count if count >= STEP // 2 else 0  # less would be mostly linking
 
     def run(round: Round, start: float) -> None:
-        cases = round.cases
-        results: list[Result | None] = [None] * len(cases)
-        try:
-            for index, result in pool.measure(cases, round.settings):
-                results[index] = result
-        finally:  # also on Ctrl-C or a lost connection
-            count = record(tuner.records, round, results, pool.name, pool.is_modelled)
-        if not count:
-            raise Error(f"{pool.name} finished no candidate; all earlier trials are recorded")
+        _measure(round, pool, tuner.records)
         costs[round.stage] = (monotonic() - start) / len(round.candidates)
         costs.setdefault("search", costs[round.stage])
         progress()
@@ -65,3 +57,18 @@ def tune(
                 run(final, monotonic())
         else:
             return
+
+
+def _measure(round: Round, pool: Pool, records: Path) -> None:
+    cases, count, saved = round.cases, 0, monotonic()
+    results: list[Result | None] = [None] * len(cases)
+    try:
+        for index, result in pool.measure(cases, round.settings):
+            results[index] = result
+            if monotonic() - saved > _SAVE_SECONDS:
+                count += record(records, round, results, pool.name, pool.is_modelled)
+                saved = monotonic()
+    finally:  # also on Ctrl-C or a lost connection
+        count += record(records, round, results, pool.name, pool.is_modelled)
+    if not count:
+        raise Error(f"{pool.name} finished no candidate; all earlier trials are recorded")

@@ -38,6 +38,12 @@ class Kernel:
         tensors = self.node.operator.tensors()
         return sum(prod(t.resolve(self.sizes)) * np.dtype(t.dtype).itemsize for t in tensors)
 
+    @property
+    def operations(self) -> int:
+        """Two for each multiply-add, or one for each output if there are none."""
+        operator = self.node.operator
+        return 2 * operator.multiply_adds(self.sizes) or prod(operator.output().resolve(self.sizes))
+
     def identity(self, config: Config) -> Identity | None:
         """None for a recorded config that this kernel cannot have."""
         if (key := repr(config)) not in self._identities:
@@ -70,7 +76,7 @@ class Kernel:
         failed = {key for key, trial in latest.items() if trial.status != "ok"}
         if winner and self.identity(winner.config) in failed:
             winner = None
-        # Builds take the last winner, so one that another device or size has followed must win again.
+        # Builds take the last winner, so after another device or size, this must win again.
         judged = finals.get(winner.time, set()) if winner and winner is last else set()
         return Standing(self, list(latest.values()), winner, frozenset(judged))
 
@@ -101,6 +107,13 @@ class Standing:
     @property
     def default_seconds(self) -> float | None:
         return next((t.seconds for t in self.ranked if self.kernel.is_default(t.config)), None)
+
+    @property
+    def result(self) -> tuple[float | None, float | None]:
+        """The seconds of the default and of the best: from the final, else from the search."""
+        if self.winner:
+            return self.winner.default_seconds, self.winner.seconds
+        return self.default_seconds, self.best_seconds
 
     def finalists(self) -> list[Config]:
         """The default, the fastest few and the last winner; or none, if those have met before."""
