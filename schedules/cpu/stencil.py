@@ -19,6 +19,7 @@ from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Site
 from tilewright.schedules.tiles.stencil import reduce_tile
+from tilewright.schedules.tiles.transfer import MAX_STRIDE
 from tilewright.schedules.tiles.vectors import in_vectors, lane_steps, shifted, vector_count
 from tilewright.targets import Target
 
@@ -65,17 +66,20 @@ class CpuStencil(Schedule):
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         stencil, knobs = self._stencil, self.knobs()
         # Unroll as much of the window as leaves room for its weights, and for a tile.
-        room = 24 if self._is_direct() else 16
+        # x86 would also have to keep each broadcast input that neighbouring taps share.
+        room = 16 if not self._is_direct() else 24 if self._dialect.picks_lanes_freely else 4
         unroll = max(count for count in range(4) if stencil.taps(count) <= room)
         base = {"unroll": unroll, "inner": "vectors"} | dict(pinned)
         keys = "tile_y", "tile_x", "vectors"
         options = [[pinned[key]] if key in pinned else knobs[key] for key in keys]
         tiles = (base | dict(zip(keys, values, strict=True)) for values in product(*options))
 
+        # Spilling starts before the registers are all used, and sooner with broadcasts to hold.
+        spare = 2 if self._dialect.picks_lanes_freely else 4 if self._is_direct() else 1
+
         def rank(config: Settings) -> tuple[bool, float]:
             is_too_long = self._code_size(config) > DEFAULT_OPERATIONS
-            # Spilling starts before the registers are all used.
-            is_tight = self._registers(config) > self.target.cpu.registers * 29 // 32 + 1
+            is_tight = self._registers(config) > self.target.cpu.registers - spare
             return is_too_long or is_tight, self._cost(config)
 
         best = min(map(self.canonical, tiles), key=rank)
@@ -168,6 +172,9 @@ class CpuStencil(Schedule):
             )
             unit = min(self._lanes, step) if axis in self._lane_steps else 1
             size *= sum(round_up(part.size, unit) for part in parts) / step
+        strides = [stencil.source.step(axis) for axis in self._lane_steps]
+        if all(stride is None or stride > MAX_STRIDE for stride in strides):
+            size *= self._lanes / self._widening  # a vector is gathered a lane at a time
         is_strided = any(access.offset.parts for access in stage.accesses())
         return int(
             size * (1 + is_strided) * (1 + stage.output.memory.dtype.startswith("float16") / 2)
