@@ -25,12 +25,12 @@ _CONVERSIONS = {
 _DOT = """\
 #if defined(cl_arm_integer_dot_product_int8) && !defined(cl_amd_media_ops)
 #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
-int dot_{t}(int a, int b, int sum) {{ return sum + (int)arm_dot(as_{t}4(a), as_{t}4(b)); }}
+int dot_bytes(int a, int b, int sum) { return sum + arm_dot(as_char4(a), as_char4(b)); }
 #else
-int dot_{t}(int a, int b, int sum) {{
-  {t}4 x = as_{t}4(a), y = as_{t}4(b);
+int dot_bytes(int a, int b, int sum) {
+  char4 x = as_char4(a), y = as_char4(b);
   return sum + x.s0 * y.s0 + x.s1 * y.s1 + x.s2 * y.s2 + x.s3 * y.s3;
-}}
+}
 #endif"""
 
 
@@ -55,8 +55,8 @@ def _definitions(kernels: str, tables: Mapping[str, np.ndarray]) -> Iterator[str
     """What the dialect calls, since TIR cannot express it."""
     for name, n in sorted(set(re.findall(r"\b(from_half|to_half)(\d*)\(", kernels))):
         yield _CONVERSIONS[name].format(n=n)
-    for byte in sorted(set(re.findall(r"\bdot_(u?char)\(", kernels))):
-        yield _DOT.format(t=byte)
+    if "dot_bytes(" in kernels:
+        yield _DOT
     for name, values in tables.items():
         is_float = values.dtype.kind == "f"
         words = ", ".join(f"{v.hex()}f" if is_float else str(v) for v in values.tolist())

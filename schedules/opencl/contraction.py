@@ -66,21 +66,27 @@ class Block:
 class Plan:
     """One config's window, and the way from its work-items' sums to the output."""
 
-    def __init__(self, problem: Contraction, config: Settings, runs: tuple[int, int]) -> None:
+    def __init__(
+        self,
+        problem: Contraction,
+        config: Settings,
+        runs: tuple[int, int],
+        window: Window | None = None,
+    ) -> None:
         """`runs`: how many of a work-item's rows, and of its columns, are neighbours."""
         self.problem, self.config, self.scratch = problem, config, Scratch()
         self.dtype = OpenCL().arithmetic_type(problem.dtype)
         self.slices = Slices(config["slices"], config["group_m"] * config["group_n"])
-        self._runs, self._split = runs, Axis("split", config["split_k"])
-        self.window = Window.over(self._steps(*runs), "int32")
+        self.runs, self._split = runs, Axis("split", config["split_k"])
+        self.window = window or Window.over(self._steps(*runs), "int32")
         self.stage = problem.stage
         if config["split_k"] > 1:
             axes = (self._split, *problem.outer, *problem.row_axes, problem.columns)
             memory = self.scratch.region(self.dtype, prod(axis.extent for axis in axes))
             self.stage = Stage(axes, Access(memory, ordinal(axes)), Term("total", self.dtype))
 
-    def block(self, kernel: Kernel, rows: int, columns: int, is_split: bool = True) -> Block:
-        problem, split = self.problem, {self._split: 1} if is_split else {}
+    def block(self, kernel: Kernel, rows: int, columns: int) -> Block:
+        problem, split = self.problem, {self._split: 1}
         starts, is_wanted = kernel.spread(self._steps(rows, columns) | split, self.window)
         origin = {axis: Tile(starts[axis], range=axis.range) for axis in (*problem.outer, *split)}
         corner = starts[problem.rows], starts[problem.columns]
@@ -95,7 +101,7 @@ class Plan:
         if self._split.extent == 1:
             return ()
         kernel, problem, partial = Kernel(group_size), self.problem, self.stage.output
-        lanes = gcd(self._runs[1], LANES, power_of_two(problem.n + 1) // 2)
+        lanes = gcd(self.runs[1], LANES, power_of_two(problem.n + 1) // 2)
         starts, is_wanted = kernel.spread(
             self._steps(1, lanes), self.window, group_size, kernel.item()
         )
@@ -133,6 +139,8 @@ class GpuContraction(GpuSchedule):
         self.problem = problem
         self.rows = problem.m or TYPICAL_ROWS
         self.matrices = prod(a.extent for a in problem.outer if isinstance(a.extent, int))
+        self.is_static = all(isinstance(axis.extent, int) for axis in problem.stage.axes)
+        self.may_have_few_rows = isinstance(problem.rows.extent, ir.Var)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
@@ -141,9 +149,12 @@ class GpuContraction(GpuSchedule):
         return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
 
     def is_preferred(self) -> bool:
-        """With few filters, a stencil's overlapping windows share more than a product's rows."""
+        """Over few channels, a stencil shares more: its tile's windows overlap."""
         problem = self.problem
-        return not (problem.taps and (problem.k == 1 or problem.n <= 2 * LANES))
+        has_filter_lanes = problem.stage.output.step(problem.columns) == 1
+        is_short = has_filter_lanes and problem.k * problem.tap_count <= 32
+        is_narrow = max(problem.n, problem.k) <= 2 * LANES
+        return not (problem.taps and (problem.k == 1 or is_short or is_narrow))
 
     def depth(self) -> int:
         """What `slices` and `split_k` divide."""
@@ -153,7 +164,7 @@ class GpuContraction(GpuSchedule):
         return {
             "m0": (*range(1, 9), 16),
             "n0": (1, 2, 3, 4, 8, 16),
-            "k0": (1, 2, 3, 4, 8, 16, 32, 64),
+            "k0": (1, 2, 3, 4, 8, 16, 32),
             "group_m": COUNTS[:-1],
             "group_n": COUNTS[:-1],
             "slices": SLICE_COUNTS,
@@ -177,10 +188,12 @@ class GpuContraction(GpuSchedule):
 
     def waste(self, config: Settings) -> str | None:
         m0, n0, split = config["m0"], config["n0"], config["split_k"]
-        if m0 >= 2 * self.rows or n0 >= 2 * self.problem.n or config["k0"] >= 2 * self.depth():
+        sizes = (m0, self.rows, LANES), (n0, self.problem.n, LANES), (config["k0"], self.depth(), 8)
+        if any(step > usual and step >= 2 * extent for step, extent, usual in sizes):
             return "the tile is more than twice the matrix"
-        items = self.matrices * ceil_divide(self.rows, m0) * ceil_divide(self.problem.n, n0)
-        if self.group_size(config) < min(items, 16):
+        tiles = ceil_divide(self.rows, m0) * ceil_divide(self.problem.n, n0)
+        items = self.matrices * tiles
+        if self.group_size(config) < min(tiles, 16):
             return "the work-group is too small to fill a warp"
         is_busy = items * config["slices"] * split > 8 * self.gpu.resident_items
         if split > 1 and (is_busy or items * m0 * n0 * split > _MOST_PARTIAL_SUMS):

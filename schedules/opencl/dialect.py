@@ -55,13 +55,13 @@ def stored_table(table: np.ndarray) -> np.ndarray:
 
 
 class OpenCL(Dialect):
-    """Lowering defines `from_half{n}`, `to_half{n}`, `dot_char`, `dot_uchar` and `table_NAME`."""
+    """Lowering defines `from_half{n}`, `to_half{n}`, `dot_bytes` and `table_NAME`."""
 
     index_dtype = "int32"
 
     def __init__(self) -> None:
         self.alignment = Alignment()
-        self.tables: dict[Memory, None] = {}
+        self.tables: dict[Memory, np.ndarray] = {}
 
     def max_lanes(self, dtype: str) -> int:
         return VECTOR_BYTES // itemsize(dtype)
@@ -90,7 +90,7 @@ class OpenCL(Dialect):
 
     def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
         if memory.table is not None:
-            self.tables[memory] = None
+            self.tables[memory] = memory.table
             name = f"table_{memory.name}"
             values = [call(memory.dtype, 1, name, index + i) for i in range(lanes)]
             return self.shuffle([(value, 0) for value in values]) if lanes > 1 else values[0]

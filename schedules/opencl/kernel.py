@@ -88,5 +88,5 @@ class Kernel(Nest):
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
 
     def launch(self, name: str) -> Function:
-        tables = (replace(m, table=stored_table(m.table)) for m in self.dialect.tables)
+        tables = (replace(m, table=stored_table(t)) for m, t in self.dialect.tables.items())
         return replace(self.function(name, self._groups, self.group_size), tables=tuple(tables))

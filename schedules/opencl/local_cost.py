@@ -1,6 +1,6 @@
 """Estimates the time of a product through local memory, for the default rule to rank configs.
 
-The constants are a least-squares fit to 560 timings of 42 float32 shapes on an H100.
+The constants are a least-squares fit to 990 timings of 80 float32 shapes on an H100.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,12 @@ _UNIT_LANES = 128  # multiply-adds that a unit starts in a cycle
 _UNIT_REGISTERS = 65536
 _OTHER_REGISTERS = 30  # of a work-item, for addresses and counters
 
-# In cycles of one warp's instructions.
-_LOAD, _WINDOW_LOAD, _ELEMENT, _RESULT = 12, 21, 14, 11
-# In cycles of waiting.
-_TURN, _START, _JOIN, _LAUNCH, _PARTIAL_SUM = 420, 1650, 2.8, 5350, 0.5
+# What a warp issues, in multiply-adds: for a load, finding its place in an image, staging each
+# element, and finishing each result.
+_LOAD, _WINDOW_LOAD, _ELEMENT, _RESULT = 14, 26, 11, 13
+# What a group waits, in the same unit: at a turn, at its start, for each sum that it joins, for a
+# second launch, and for each sum that this adds.
+_TURN, _START, _JOIN, _LAUNCH, _PARTIAL_SUM = 430, 2400, 6.4, 5900, 0.6
 
 
 def registers(config: Settings, stagings: Sequence[Staging]) -> int:
@@ -35,11 +37,12 @@ def cycles(
     groups = matrices * ceil_divide(rows, a.count) * ceil_divide(columns, b.count) * split
     per_unit, turns = ceil_divide(groups, gpu.units), a.turns(split)
 
-    turn = tile * a.k0 + sum(s.loads * (_LOAD + _ELEMENT * s.width) for s in stagings)
+    turn = (tile + config["m0"] + config["n0"]) * a.k0
+    turn += sum(s.loads * (_LOAD + _ELEMENT * s.width) for s in stagings)
     turn += a.loads * _WINDOW_LOAD * bool(a.factor.access.guards)
     issue = per_unit * a.items / _UNIT_LANES * (turns * turn + _RESULT * tile * min(slices, 2))
     at_once = max(_UNIT_REGISTERS // (registers(config, stagings) * a.items), 1)
-    latency = turns * (0.7 * turn + _TURN) + _START + _JOIN * tile * slices
+    latency = turns * (0.9 * turn + _TURN) + _START + _JOIN * tile * slices
     waiting = ceil_divide(per_unit, at_once) * latency
     finishing = _LAUNCH + _PARTIAL_SUM * matrices * rows * columns * split / gpu.units
     return (issue**3 + waiting**3) ** (1 / 3) + finishing * (split > 1)

@@ -4,8 +4,8 @@ It reads both operands as they are, so nothing is ever packed. A convolution's t
 are one depth, which keeps the steps full however few channels there are.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from itertools import product
 from math import gcd, inf
 from typing import Any
@@ -20,13 +20,14 @@ from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.local_cost import cycles, registers
 from tilewright.schedules.opencl.movement import copying_program
+from tilewright.schedules.opencl.register_tiles import RegisterTiles
 from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.staging import Stager, Staging
 from tilewright.schedules.opencl.sums import LANES, Sums, can_dot
 from tilewright.schedules.program import Function, Program
 from tilewright.schedules.schedule import Knobs, Settings
-from tilewright.schedules.tiles.dialect import vector_type
+from tilewright.schedules.tiles.dialect import Lane, vector_type
 from tilewright.schedules.tiles.integers import all_of, power_of_two, remainder
 from tilewright.schedules.tiles.site import Site
 
@@ -35,10 +36,13 @@ _MOST_LOADS = 64  # of one work-item in one step, each of which is straight code
 
 
 # What the rule chooses from. Each was the fastest, or nearly, for some shape on an H100.
+_SPLITS = (1, 2, 4, 8, 16, 32, 64)
 _KEYS = "m0", "n0", "k0", "group_m", "group_n", "slices", "buffers"
 _SHAPES = (
     (16, 8, 8, 8, 16, 1, 2),
+    (8, 8, 8, 16, 8, 2, 2),
     (8, 8, 8, 8, 8, 2, 2),
+    (8, 8, 16, 8, 8, 2, 2),
     (8, 8, 8, 8, 8, 4, 2),
     (8, 8, 8, 16, 4, 2, 2),
     (8, 8, 8, 4, 8, 8, 1),
@@ -55,11 +59,13 @@ _SHAPES = (
 
 
 class LocalTiles(GpuContraction):
+    """A slice takes `k0` of the depth at a turn. With 2 `buffers`, a turn has one barrier."""
+
     name = "local"
 
     def is_preferred(self) -> bool:
         """A block must have rows and columns to share what is staged."""
-        is_shared = self.rows > LANES and self.problem.n > 2 * LANES
+        is_shared = self.rows > LANES and (self.problem.n > 2 * LANES or bool(self.problem.taps))
         return super().is_preferred() and self.gpu.has_fast_local_memory and is_shared
 
     def depth(self) -> int:
@@ -69,19 +75,23 @@ class LocalTiles(GpuContraction):
         return super().knobs() | {"buffers": (1, 2)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        def rank(config: Settings) -> tuple[bool, float]:
+        def rank(config: Settings) -> tuple[bool, bool, float]:
             estimate = cycles(self.gpu, config, self._stagings(config), self.rows, self.matrices)
-            return bool(self.refusal(config) or self.waste(config)), estimate
+            # A large tile in a group that was cut to a narrow matrix leaves too few warps.
+            is_cut = config["m0"] * config["n0"] > self.group_size(config)
+            return bool(self.refusal(config)), is_cut or bool(self.waste(config)), estimate
 
         def config(shape: tuple[int, ...], split: int) -> Settings:
             config = dict(zip(_KEYS, shape, strict=True)) | {"split_k": split}
-            config["k0"] *= self._per_step(WORD)
+            config["k0"] = min(
+                config["k0"] * self._per_step(WORD), 32, max(power_of_two(self.depth()), 8)
+            )
             return self.canonical(config | dict(pinned))
 
         # A second launch pays only for a long depth, and an output too small to share out.
         is_small = self.matrices * self.rows * self.problem.n < 16 * self.gpu.resident_items
-        is_long = self.depth() >= 1024 and self.problem.m is not None
-        splits = self.knobs()["split_k"][:-1] if is_small and is_long else (1,)
+        is_long = self.depth() >= 1024 and self.is_static
+        splits = _SPLITS if is_small and is_long else (1,)
         return min((config(*choice) for choice in product(_SHAPES, splits)), key=rank)
 
     def local_bytes(self, config: Settings) -> int:
@@ -104,7 +114,12 @@ class LocalTiles(GpuContraction):
     def build(self, config: Settings) -> Program:
         config = self.canonical(config)
         plan = Plan(self.problem, config, (gcd(config["m0"], LANES), gcd(config["n0"], LANES)))
-        run = _multiply(plan, self._stagings(config)), *plan.finishing(self.gpu.usual_group)
+        run: tuple[Function, ...] = (
+            _multiply(plan, self._stagings(config)),
+            *plan.finishing(self.gpu.usual_group),
+        )
+        if self.may_have_few_rows:
+            run = RegisterTiles(self.computation, self.target).or_streaming(run, plan)
         return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
 
     @cached_property
@@ -150,7 +165,7 @@ class _Fragments:
             )
             register.set(kernel.dialect.load(kernel, self._memory, index, lines.run))
 
-    def lanes(self) -> list[tuple[ir.Expr, int]]:
+    def lanes(self) -> list[Lane]:
         values = [register.get() for register in self._registers.values()]
         return [(value, lane) for value in values for lane in range(self._lines.run)]
 
@@ -158,7 +173,7 @@ class _Fragments:
 def _multiply(plan: Plan, stagings: list[Staging]) -> Function:
     config, slices = plan.config, plan.slices
     kernel = Kernel(slices.count * slices.places)
-    block = plan.block(kernel, *(staging.count for staging in stagings))
+    block = plan.block(kernel, stagings[0].count, stagings[1].count)
     memory = kernel.allocate(plan.dtype, _local_elements(config, stagings), "shared")
     *places, own = _position(kernel, config)
 
@@ -245,7 +260,8 @@ def _accumulate(
                 if config["buffers"] == 1:
                     kernel.barrier()
                 publish(turn + 1, kernel.bind((config["buffers"] - 1) * size - current))
-            sums.add(
-                lambda i, a=a: kernel.pick([a[i]]),
-                lambda columns, b=b: kernel.pick([b[min(j, len(b) - 1)] for j in columns]),
-            )
+            sums.add([kernel.pick([lane]) for lane in a], partial(_vector, kernel, b))
+
+
+def _vector(kernel: Kernel, lanes: list[Lane], columns: Sequence[int]) -> ir.Expr:
+    return kernel.pick([lanes[min(j, len(lanes) - 1)] for j in columns])

@@ -27,20 +27,25 @@ PACKING_GROUP = 64
 
 
 class GpuMovement(GpuSchedule):
+    """A work-item moves `rows` vectors of `lanes` elements, in work-groups of `group`."""
+
     name = "movement"
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         return computation.stages[0].reduction is None
 
+    @property
+    def _most_lanes(self) -> int:
+        return VECTOR_BYTES // itemsize(self.computation.stages[0].output.memory.dtype)
+
     def knobs(self) -> Knobs:
-        most = VECTOR_BYTES // itemsize(self.computation.stages[0].output.memory.dtype)
-        lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= most)
+        lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= self._most_lanes)
         return {"lanes": lanes, "rows": (1, 2, 4, 8), "group": GROUP_SIZES}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """A work-item writes one vector or, where it must be narrower, a few rows of it."""
-        stages, most = self.computation.stages, self.knobs()["lanes"][-1]
+        stages, most = self.computation.stages, self._most_lanes
         interleaved = stages[0].output.step(stages[0].axes[-1]) if stages[0].axes else 1
         lanes = self.store_lanes(stages[0], max(most // power_of_two(interleaved or 1), 1))
         rows = min(most // lanes, 4) if interleaved == 1 else 1

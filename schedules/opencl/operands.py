@@ -64,6 +64,10 @@ class Packed:
     """The axes along which there is another matrix."""
     memory: Memory
 
+    @property
+    def count(self) -> int:
+        return self.source.count
+
     def blocks(self, kernel: Kernel, first: Int) -> Blocks:
         starts = ordinal(self.matrices) * self.packing.size(self.source.lines.extent)
 
@@ -95,3 +99,6 @@ class Packed:
                     writer.write([written(*cell)], reader.vector([read(*cell)]))
                 writer.flush()
         return kernel.launch(name)
+
+
+Operand = InPlace | Packed

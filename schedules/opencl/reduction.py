@@ -53,8 +53,10 @@ class GpuReduction(GpuSchedule):
         return {"outputs": COUNTS[:-1], "slices": SLICE_COUNTS[1:]}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        """About four loads for each work-item."""
-        slices = min(max(power_of_two(ceil_divide(self._taps.extent, 4)), 2), SLICE_COUNTS[-1])
+        """As many slices as keep the device busy, or read whole cache lines, with 4 taps each."""
+        taps, wanted = self._taps, ceil_divide(2 * self.gpu.resident_items, self._vectors)
+        wanted = max(wanted, min(taps.extent // 16, 32) * taps.is_contiguous)
+        slices = min(power_of_two(max(min(wanted, taps.extent // 4), 2)), SLICE_COUNTS[-1])
         size = 2 * self.gpu.usual_group
         slices = pinned.get("slices", min(slices, max(size // pinned.get("outputs", 1), 2)))
         return {"outputs": size // slices, "slices": slices}

@@ -3,15 +3,18 @@
 It suits GPUs whose local memory is only a cache, and products with too few rows to share much.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
 
-from tvm import ir
+from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Memory
+from tilewright.schedules.analysis import Factor, Memory
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
     LHS_LAYOUT,
@@ -25,20 +28,24 @@ from tilewright.schedules.opencl.contraction import GpuContraction, Plan
 from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.movement import copying_program
-from tilewright.schedules.opencl.operands import Blocks, InPlace, Packed
+from tilewright.schedules.opencl.operands import Blocks, InPlace, Operand, Packed
 from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
-from tilewright.schedules.opencl.sums import LANES, DotSums, Sums, can_dot, factor_reader
+from tilewright.schedules.opencl.sums import LANES, DotSums, Sums, as_words, can_dot, factor_reader
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import all_of, ceil_divide, itemsize, power_of_two
 from tilewright.schedules.tiles.loops import Origin, Tile, nested, tiles
 from tilewright.schedules.tiles.packed import Block
 from tilewright.schedules.tiles.site import Site
-from tilewright.schedules.tiles.transfer import Reader
 
 # Up to about this many rows, B is read too few times to pay for a launch that packs it.
-FEW_ROWS = 256
+UNPACKED_ROWS = 256
+
+# Each row of tiles reads B again. On an H100, local memory wins from about this many on.
+_STREAMED_TILES = 8
+
+Launches = tuple[Function, ...]
 
 _MOST_OPERATIONS = 1024  # multiply-adds in the loop's body, beyond which it is only longer
 
@@ -50,9 +57,11 @@ class RegisterTiles(GpuContraction):
         return {"variant": VARIANTS, **super().knobs(), **LAYOUT_KNOBS}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        tile = self._streaming_tile() if self.gpu.has_fast_local_memory else self._acl_tile()
+        tile = (
+            self._streaming_tile(self.rows) if self.gpu.has_fast_local_memory else self._acl_tile()
+        )
         config = {**LHS_LAYOUT, **RHS_LAYOUT, **tile, **pinned}
-        config = self._grouping(config) | config
+        config = self._grouping(config, self.rows) | config
         return self.canonical({key: config[key] for key in self.knobs()})
 
     def _acl_tile(self) -> Settings:
@@ -71,21 +80,21 @@ class RegisterTiles(GpuContraction):
             n0, k0, v0, h0 = by_size[itemsize(dtype)]
         # Neither tiles nor depth are padded to much more than there is.
         h0 = min(h0, power_of_two(ceil_divide(problem.n, n0)))
-        k0 = min(k0, power_of_two(problem.k))
+        n0, k0 = min(n0, power_of_two(problem.n)), min(k0, power_of_two(problem.k))
         return config | {"m0": m0, "n0": n0, "k0": k0, "v0": v0, "h0": h0}
 
-    def _streaming_tile(self) -> Settings:
+    def _streaming_tile(self, rows: int) -> Settings:
         """For few rows or columns, where each element of the larger matrix is read about once."""
-        m0 = min(self.rows, LANES if self.problem.n > 2 * LANES else 2)
+        m0 = min(rows, LANES if self.problem.n > 2 * LANES else 2)
         size = itemsize(self.problem.rhs.access.memory.dtype)
         k0 = min(16 // size, power_of_two(self.problem.k))
         return {"variant": "native", "m0": m0, "n0": min(self.problem.n, LANES), "k0": k0}
 
-    def _grouping(self, config: Settings) -> Settings:
+    def _grouping(self, config: Settings, height: int) -> Settings:
         """Slices the depth until the device is busy, and fills the group with columns first."""
         gpu, steps = self.gpu, ceil_divide(self.problem.k, config["k0"])
         rows, columns = (
-            ceil_divide(self.rows, config["m0"]),
+            ceil_divide(height, config["m0"]),
             ceil_divide(self.problem.n, config["n0"]),
         )
         idle = power_of_two(ceil_divide(gpu.resident_items, self.matrices * rows * columns))
@@ -99,7 +108,7 @@ class RegisterTiles(GpuContraction):
         room = max(size // (slices * config.get("group_m", 1)), 1)
         group_n = config.get("group_n", min(room, power_of_two(columns), 128 if rows == 1 else 16))
         group_m = min(max(size // (slices * group_n), 1), 128)
-        is_long = self.problem.m is not None and steps * self.problem.tap_count >= 64 * slices
+        is_long = self.is_static and steps * self.problem.tap_count >= 64 * slices
         split = min(max(idle // (4 * slices), 1), 16) if is_long else 1
         return {"group_m": group_m, "group_n": group_n, "slices": slices, "split_k": split}
 
@@ -123,37 +132,68 @@ class RegisterTiles(GpuContraction):
         m0, n0 = min(config["m0"], problem.m or 16), min(config["n0"], problem.n)
         config |= {"m0": m0, "n0": n0}
         plan = Plan(problem, config, (m0, n0))
-        a = InPlace(problem.lhs, problem.rows, problem.row_axes, problem.depth, m0, False)
-        b = InPlace(problem.rhs, problem.columns, (problem.columns,), problem.depth, n0, True)
+        a, b = _in_place(problem, m0, n0)
         after, dtype = plan.finishing(self.gpu.usual_group), problem.rhs.access.memory.dtype
+
+        def launches(name: str, a: Operand, b: Operand, *before: Function) -> Launches:
+            many = *before, _multiply(name, plan, a, b), *after
+            if not self.may_have_few_rows:
+                return many
+            return self._or_few_rows(
+                many, plan, {"m0": 1, "k0": config["k0"]}, b, m0, f"{name}_few"
+            )
+
         rhs = rhs_packing(config, problem.k)
         if rhs is None:
-            run = _multiply("run", plan, a, b), *after
+            run = launches("run", a, b)
             return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
         packed_b = Packed(b, rhs, problem.weight_axes, Memory("packed", dtype))
         if lhs := lhs_packing(config, problem.k):
             axes = (*problem.outer, *problem.taps)
             size = prod(axis.extent for axis in axes) * lhs.size(problem.rows.extent)
             packed_a = Packed(a, lhs, axes, plan.scratch.region(dtype, size))
-            run = packed_a.pack("pack_lhs", plan.window), _multiply("run", plan, packed_a, packed_b)
+            run = launches("run", packed_a, packed_b, packed_a.pack("pack_lhs", plan.window))
         else:
-            run = (_multiply("run", plan, a, packed_b),)
-        has_few_rows = problem.rows.extent <= FEW_ROWS
+            run = launches("run", a, packed_b)
+        skips_packing = problem.rows.extent <= UNPACKED_ROWS
         matrices = prod(axis.extent for axis in problem.weight_axes)
         return Program(
             plan.window,
-            run=(*run, *after),
+            run=run,
             pack=(packed_b.pack("pack", Window("int32")),),
-            run_unpacked=()
-            if has_few_rows is False
-            else (_multiply("unpacked", plan, a, b), *after),
-            unpacked_when=has_few_rows,
+            run_unpacked=() if skips_packing is False else launches("unpacked", a, b),
+            unpacked_when=skips_packing,
             packed_bytes=matrices * rhs.size(problem.n) * itemsize(dtype),
             scratch_bytes=plan.scratch.size_bytes,
         )
 
+    def or_streaming(self, many: Launches, plan: Plan) -> Launches:
+        """Another schedule's launches, with this one's in their place when M turns out small."""
+        tile = self._streaming_tile(plan.runs[0]) | {"m0": plan.runs[0]}
+        _, b = _in_place(plan.problem, 1, min(plan.runs[1], self.problem.n))
+        return self._or_few_rows(many, plan, tile, b, _STREAMED_TILES * tile["m0"], "few")
 
-def _multiply(name: str, plan: Plan, a: InPlace | Packed, b: InPlace | Packed) -> Function:
+    def _or_few_rows(
+        self, many: Launches, plan: Plan, tile: Settings, b: Operand, most: int, name: str
+    ) -> Launches:
+        """Up to `most` rows, the depth is sliced as for one tile. Empty launches are skipped."""
+        tile = tile | {"n0": b.count}
+        config = tile | self._grouping(tile, tile["m0"]) | {"group_m": 1}
+        a, _ = _in_place(plan.problem, tile["m0"], b.count)
+        few = _multiply(name, Plan(plan.problem, config, plan.runs, plan.window), a, b)
+        rows = self.problem.rows.extent
+        cases = [(few, rows <= most), *((function, rows > most) for function in many)]
+        return tuple(replace(f, groups=tirx.Cast("int32", holds) * f.groups) for f, holds in cases)
+
+
+def _in_place(problem: Contraction, m0: int, n0: int) -> tuple[InPlace, InPlace]:
+    return (
+        InPlace(problem.lhs, problem.rows, problem.row_axes, problem.depth, m0, False),
+        InPlace(problem.rhs, problem.columns, (problem.columns,), problem.depth, n0, True),
+    )
+
+
+def _multiply(name: str, plan: Plan, a: Operand, b: Operand) -> Function:
     problem, config, slices = plan.problem, plan.config, plan.slices
     m0, n0, kernel = config["m0"], config["n0"], Kernel(slices.count * slices.places)
     block = plan.block(kernel, m0 * config["group_m"], n0 * config["group_n"])
@@ -210,17 +250,20 @@ def _add_step(
     kernel: Kernel, plan: Plan, sums: Sums, operands: tuple[Blocks, Blocks], origin: Origin
 ) -> None:
     problem, depth = plan.problem, origin[plan.problem.depth].size
-    is_dot, (a, b) = isinstance(sums, DotSums), (blocks(origin) for blocks in operands)
-    factors = problem.lhs, problem.rhs
-    left, right = (factor_reader(kernel, f, None if is_dot else plan.dtype) for f in factors)
-    left.preload(a(i, k) for i, k in product(range(plan.config["m0"]), range(depth)))
-    right.preload(b(j, k) for j, k in product(range(plan.config["n0"]), range(depth)))
-
-    def steps(reader: Reader, block: Block, lines: Sequence[int], first: int) -> ir.Expr:
-        cells = product(lines, range(first, first + per_step))
-        vector = reader.vector([block(*cell) for cell in cells])
-        return kernel.bind(kernel.dialect.reinterpret(vector, plan.dtype))
-
+    is_dot, sizes = isinstance(sums, DotSums), (plan.config["m0"], plan.config["n0"])
     per_step = WORD if is_dot else 1
+
+    def side(factor: Factor, block: Block, count: int) -> Callable[[int, Sequence[int]], ir.Expr]:
+        reader = factor_reader(kernel, factor, None if is_dot else plan.dtype)
+        reader.preload(block(*cell) for cell in product(range(count), range(depth)))
+
+        def vector(first: int, lines: Sequence[int]) -> ir.Expr:
+            cells = product(lines, range(first, first + per_step))
+            value = reader.vector([block(*cell) for cell in cells])
+            return kernel.bind(as_words(kernel, factor, value)) if is_dot else value
+
+        return vector
+
+    a, b = map(side, (problem.lhs, problem.rhs), (blocks(origin) for blocks in operands), sizes)
     for k in range(0, depth, per_step):
-        sums.add(lambda i, k=k: steps(left, a, [i], k), lambda js, k=k: steps(right, b, js, k))
+        sums.add([a(k, (i,)) for i in range(sizes[0])], partial(b, k))

@@ -69,10 +69,10 @@ class Results:
         vectors = [(i, lanes) for i in range(run) for lanes in in_vectors(along, width)]
 
         def totals(first: int) -> list[ir.Expr]:
+            """Lanes to spare repeat the first column."""
+            axis = self.problem.columns
             return [
-                kernel.pick(
-                    [cells[first + i][(p or lanes[0])[self.problem.columns]] for p in lanes]
-                )
+                kernel.pick([cells[first + i][point[axis] if point else 0] for point in lanes])
                 for i, lanes in vectors
             ]
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
-from tvm import ir
+from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.sums import LANES, widened, word_of
+from tilewright.schedules.opencl.sums import LANES, as_words, widened, zero_word
 from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
 from tilewright.schedules.tiles.integers import Condition, ceil_divide, divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Origin
@@ -131,7 +131,7 @@ class Stager:
         """Stores what was fetched. Steps past the depth's end count as zero."""
         kernel, staging = self._kernel, self._staging
         pitch = staging.count if staging.is_transposing else 1
-        zero = word_of(staging.factor.zero_point * (staging.per_step > 1)).astype(memory.dtype)
+        zero = zero_word(staging.factor) if staging.per_step > 1 else tirx.const(0, memory.dtype)
         for piece in self._pieces:
             with kernel.when(piece.exists):
                 value = kernel.bind(self._as_steps(piece, memory.dtype))
@@ -149,4 +149,4 @@ class Stager:
         if self._staging.per_step == 1:
             return widened(kernel, self._staging.factor, dtype, rows[0])
         lanes = [(row, lane) for lane in range(lane_count(rows[0])) for row in rows]
-        return dialect.reinterpret(kernel.pick(lanes), dtype)
+        return as_words(kernel, self._staging.factor, kernel.pick(lanes))

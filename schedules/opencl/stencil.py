@@ -26,17 +26,23 @@ from tilewright.targets import Target
 TUNED_OPERATIONS = 1200
 MAX_OPERATIONS = 8000
 
-_LARGEST_UNROLLED = 49  # taps: a 7 by 7 window
+_SIDES, _UNROLLS = (1, 2, 3, 4, 7, 8), (0, 1, 2, 3)
 
 
 class GpuStencil(GpuSchedule):
+    """A work-item has `tile_y` by `tile_x` vectors of `lanes`, in work-groups of `group`.
+
+    The window's innermost `unroll` axes are straight code. With `interior`, tiles away from the
+    border take a branch that has no tests.
+    """
+
     name = "stencil"
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         stencil = Stencil.of(computation)
         assert stencil is not None
-        self._stencil = stencil
+        self._stencil, self._is_desktop = stencil, self.gpu.has_fast_local_memory
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
@@ -47,19 +53,20 @@ class GpuStencil(GpuSchedule):
 
     def knobs(self) -> Knobs:
         return {
-            "tile_y": (1, 2, 3, 4, 7, 8),
-            "tile_x": (1, 2, 3, 4, 7, 8),
+            "tile_y": _SIDES,
+            "tile_x": _SIDES,
             "lanes": (1, 2, 4, 8, 16),
-            "unroll": (0, 1, 2, 3),
+            "unroll": _UNROLLS,
             "interior": SWITCH,
             "group": GROUP_SIZES,
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        stencil, gpu, knobs = self._stencil, self.gpu, self.knobs()
-        unroll = max(count for count in knobs["unroll"] if stencil.taps(count) <= _LARGEST_UNROLLED)
+        stencil, gpu = self._stencil, self.gpu
+        room = 49 if self._is_desktop else 27  # taps: a window of 7 by 7, or 3 by 3 by 3
+        unroll = max(count for count in _UNROLLS if stencil.taps(count) <= room)
         tile_y, tile_x, lanes = self._usual_tile()
-        config = {
+        config: Settings = {
             "tile_y": tile_y,
             "tile_x": tile_x,
             "lanes": self.store_lanes(stencil.stage, lanes),
@@ -72,19 +79,21 @@ class GpuStencil(GpuSchedule):
             is_idle = outputs < prod(self._steps(config).values()) * gpu.resident_items // 8
             if key not in pinned and (is_idle or self.waste(config)):
                 config[key] = max(config[key] // 2, 1)
-        # A warp that has both kinds of tile runs both kinds of code, so borders must be rare.
-        steps = self._steps(config)
-        has_few_borders = all(axis.extent >= 8 * steps[axis] for axis in self._sliding(config))
-        interior = has_few_borders and not self._slides_along_lanes()
+        # A warp with both kinds of tile runs both kinds of code. On an H100, whose loads can be
+        # conditional at no cost, that lost 2% to 20% on every shape.
+        interior = not (self._is_desktop or self._slides_along_lanes())
         return self.canonical(config | {"interior": interior} | dict(pinned))
 
     def _usual_tile(self) -> tuple[int, int, int]:
-        """Rows, columns and lanes. The choices for many registers were measured on an H100."""
-        stencil, is_roomy = self._stencil, self.gpu.registers >= 128
+        """Rows, columns and lanes. The choices for a desktop GPU were measured on an H100."""
+        stencil = self._stencil
         if self._slides_along_lanes():
             return (1, 4, 1) if self.gpu.needs_alignment else (1, 2, 4)
-        if not is_roomy:
+        if not self._is_desktop:
             return 2, 2, 4
+        last = stencil.stage.axes[-1:]
+        if last and last[0] not in stencil.source.axes() and last[0].range[1] >= 8:
+            return 2, 4, 4  # many filters, which share each input
         # Weights and scales that cost more than the input are best shared among many pixels.
         has_tables = any(read.memory.table is not None for read in stencil.stage.reads)
         if stencil.taps() > 9 or has_tables:
@@ -130,9 +139,7 @@ class GpuStencil(GpuSchedule):
     def canonical(self, config: Settings) -> Settings:
         sizes = {"tile_y": 1, "tile_x": 1}
         for key, axis in zip(reversed(sizes), reversed(self._sliding(config)), strict=False):
-            sizes[key] = max(
-                size for size in self.knobs()[key] if size <= min(config[key], axis.extent)
-            )
+            sizes[key] = max(size for size in _SIDES if size <= min(config[key], axis.extent))
         unroll = min(config["unroll"], len(self._stencil.reduction.axes))
         interior = config["interior"] and bool(self._stencil.source.guards)
         return config | sizes | {"unroll": unroll, "interior": interior}

@@ -1,13 +1,13 @@
 """The registers that hold a work-item's tile of a matrix product, and one step of the depth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.opencl.dialect import C_TYPES, WORD, call
+from tilewright.schedules.opencl.dialect import WORD, call
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
 from tilewright.schedules.tiles.integers import power_of_two
@@ -17,10 +17,9 @@ from tilewright.schedules.tiles.transfer import Reader
 LANES = 4
 """Of a vector of sums, which are 32 bits wide."""
 
-# Two sums of raw products, each up to 255², must fit an int32, with room for a padded last step.
-_DEEPEST_DOT = 16000
+# Two sums of raw products, each up to 128², must fit an int32, with room for a padded last step.
+_DEEPEST_DOT = 65000
 
-Elements = Callable[[int], ir.Expr]
 Vectors = Callable[[Sequence[int]], ir.Expr]
 
 
@@ -28,6 +27,21 @@ def widened(kernel: Kernel, factor: Factor, dtype: str, value: ir.Expr) -> ir.Ex
     """Stored elements of a factor, as terms of a sum of `dtype`."""
     wide = kernel.dialect.cast(value, dtype)
     return wide - factor.zero_point if factor.zero_point else wide
+
+
+def as_words(kernel: Kernel, factor: Factor, value: ir.Expr) -> ir.Expr:
+    """Stored bytes of a factor, as signed bytes in words: flipping the top bit takes off 128."""
+    words, shift = kernel.dialect.reinterpret(value, "int32"), _shift(factor)
+    return words ^ _word_of(shift) if shift else words
+
+
+def zero_word(factor: Factor) -> ir.Expr:
+    """What `as_words` gives for the zero point."""
+    return _word_of(factor.zero_point - _shift(factor))
+
+
+def _shift(factor: Factor) -> int:
+    return 128 * (factor.access.memory.dtype == "uint8")
 
 
 def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> Reader:
@@ -43,7 +57,7 @@ def can_dot(problem: Contraction, k0: int) -> bool:
 
 class Sums:
     def __init__(self, kernel: Kernel, dtype: str, rows: int, columns: int) -> None:
-        self._kernel, self.dtype, self._rows = kernel, dtype, rows
+        self._kernel, self.dtype = kernel, dtype
         self._lanes = min(power_of_two(columns), LANES)
         self._starts = range(0, columns, self._lanes)
         self._registers = {
@@ -51,13 +65,13 @@ class Sums:
         }
         self.registers = list(self._registers.values())
 
-    def add(self, a: Elements, b: Vectors) -> None:
-        """`a` gives a row's element, and `b` a vector of some columns."""
-        weights = {j: b(range(j, j + self._lanes)) for j in self._starts}
-        for i in range(self._rows):
-            element = a(i)
-            for j, weight in weights.items():
-                self._multiply_add(element, weight, self._registers[i, j])
+    def add(self, a: Sequence[ir.Expr], b: Vectors) -> None:
+        """`a` has each row's element, and `b` gives a vector of some columns."""
+        self._add(a, {j: b(range(j, j + self._lanes)) for j in self._starts})
+
+    def _add(self, a: Sequence[ir.Expr], b: Mapping[int, ir.Expr]) -> None:
+        for (i, j), register in self._registers.items():
+            self._multiply_add(a[i], b[j], register)
 
     def settle(self) -> None:
         """Call after the last step."""
@@ -78,25 +92,28 @@ class Sums:
 
 
 class DotSums(Sums):
-    """Each element is a word of four raw bytes, which GPUs multiply in one instruction.
+    """Each element is a word of four signed bytes, which GPUs multiply in one instruction.
 
     `(a - p)·(b - q)` is `a·b - p·b - (a·q - p·q)`, so zero points cost one more row and column.
     """
 
     def __init__(self, kernel: Kernel, problem: Contraction, rows: int, columns: int) -> None:
         super().__init__(kernel, "int32", rows, columns)
-        self._function = f"dot_{C_TYPES[problem.lhs.access.memory.dtype]}"
-        self._p, self._q = problem.lhs.zero_point, problem.rhs.zero_point
+        factors = problem.lhs, problem.rhs
+        self._p, self._q = (factor.zero_point - _shift(factor) for factor in factors)
+        # The offset is 0, but hides the constants, whose products a compiler would take apart.
+        offset = call("int32", 1, "(int)get_global_offset", 0)
+        self._zeros = [kernel.bind(zero_word(factor) + offset) for factor in factors]
         self._column_terms = {j: self._zero(self._lanes) for j in self._starts if self._p}
         self._row_terms = {i: self._zero(1) for i in range(rows) if self._q}
         self._corner = self._zero(1)
 
-    def add(self, a: Elements, b: Vectors) -> None:
-        super().add(a, b)
+    def _add(self, a: Sequence[ir.Expr], b: Mapping[int, ir.Expr]) -> None:
+        super()._add(a, b)
         for j, register in self._column_terms.items():
-            self._multiply_add(word_of(self._p), b(range(j, j + self._lanes)), register)
+            self._multiply_add(self._zeros[0], b[j], register)
         for i, register in self._row_terms.items():
-            self._multiply_add(a(i), word_of(self._q), register)
+            self._multiply_add(a[i], self._zeros[1], register)
         if self._p and self._q:
             self._corner.set(self._corner.get() + WORD * self._p * self._q)
 
@@ -110,10 +127,10 @@ class DotSums(Sums):
     def _multiply_add(self, element: ir.Expr, weights: ir.Expr, register: Register) -> None:
         dialect, total = self._kernel.dialect, register.get()
         pairs = zip(dialect.scalars(weights), dialect.scalars(total), strict=True)
-        sums = [call("int32", 1, self._function, element, *pair) for pair in pairs]
+        sums = [call("int32", 1, "dot_bytes", element, *pair) for pair in pairs]
         register.set(dialect.shuffle([(value, 0) for value in sums]))
 
 
-def word_of(byte: int) -> ir.Expr:
+def _word_of(byte: int) -> ir.Expr:
     word = int.from_bytes(bytes([byte % 256] * WORD), "little", signed=True)
     return tirx.const(word, "int32")

@@ -5,8 +5,9 @@ import re
 
 import numpy as np
 import pytest
+from support.cases import quantized
 from support.draw import draw_operator
-from support.gpu_cases import TARGET, assert_all_right, case, quantized
+from support.gpu_cases import TARGET, assert_all_right, case
 from support.outputs import kernel_outputs
 
 from tilewright import Error
@@ -26,6 +27,9 @@ def test_default_and_sampled_configs_fit_the_device(name):
     for seed in range(60):
         space = Space(Node("kernel", draw_operator(np.random.default_rng(seed))), target)
         assert space.default() == space.canonical(space.default())
+        assert space.refusal(space.default()) is None
+        for schedule in space.schedules:
+            assert space.complete({"schedule": schedule})["schedule"] == schedule
     space, rng = Space(LARGE, target), random.Random(0)
     for config in space.default(), space.sample(rng), space.sample(rng):
         for function in space.build(config).functions():

@@ -1,6 +1,7 @@
 """Every schedule is free of stray accesses, races and divergent barriers."""
 
 import pytest
+from support.cases import quantized
 from support.gpu_cases import (
     MOVEMENT,
     PRODUCTS,
@@ -8,7 +9,6 @@ from support.gpu_cases import (
     STENCIL,
     assert_all_right,
     case,
-    quantized,
 )
 
 from tilewright.measure.device import Device
@@ -27,12 +27,16 @@ def test_products(name):
     config, int8 = PRODUCTS[name], quantized("int8", 5)
     cases = [
         case("gemm", config, m=12, n=12, k=20, bias="matrix", activation="gelu"),
-        case("gemm", config, {"rows": 9}, True, m="rows", n=11, k=13, batch=2, transpose_b=True),
+        *(
+            case("gemm", config, {"rows": m}, True, m="rows", n=11, k=13, batch=2, transpose_b=True)
+            for m in (3, 33)
+        ),
         case("gemm", config, m=12, n=6, k=9, transpose_a=True, dtype="float16"),
         case("conv2d", config, input=(1, 3, 4, 4), filters=5, bias=True, **WINDOW, **int8),
         case("conv2d", config, input=(1, 4, 3, 4), filters=10, groups=2, **WINDOW, **NCHW),
+        case("gemm", config | {"k0": 4}, m=5, n=12, k=20, **quantized("uint8", 12)),
     ]
-    assert_all_right(cases, OCLGRIND)
+    assert_all_right(cases, device=OCLGRIND)
 
 
 def test_stencils():
@@ -44,7 +48,7 @@ def test_stencils():
             case("conv2d", config, input=(1, 3, 5, 2), filters=6, activation="tanh", **WINDOW),
             case("pool2d", config, input=(1, 5, 9, 4), stride=2, dtype="float16", **WINDOW),
         ]
-    assert_all_right(cases, OCLGRIND)
+    assert_all_right(cases, device=OCLGRIND)
 
 
 def test_reductions():
@@ -53,7 +57,7 @@ def test_reductions():
         case("pool2d", REDUCTION, input=(1, 3, 4, 5), kernel="global", dtype="uint8", **NCHW),
         case("pool2d", REDUCTION, None, True, input=(1, 3, 3, 3), kind="average", **WINDOW),
     ]
-    assert_all_right(cases, OCLGRIND)
+    assert_all_right(cases, device=OCLGRIND)
 
 
 def test_movements():
@@ -67,4 +71,4 @@ def test_movements():
         case("gemm_reshape_lhs", MOVEMENT, {"rows": 7}, m="rows", m0=3, v0=2, **packing),
         case("gemm_reshape_rhs", MOVEMENT, n=9, n0=4, h0=2, **packing),
     ]
-    assert_all_right(cases, OCLGRIND)
+    assert_all_right(cases, device=OCLGRIND)

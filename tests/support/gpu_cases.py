@@ -1,9 +1,9 @@
 """Pinned OpenCL configs that between them take every path, and a way to check them."""
 
-from tilewright.graph import Node
-from tilewright.measure.candidates import Case, measure
-from tilewright.ops import OPERATORS
-from tilewright.schedules import Space
+from functools import partial
+
+from support import cases
+
 from tilewright.targets import resolve_target
 
 TARGET = resolve_target("opencl:nvidia")
@@ -26,29 +26,5 @@ REDUCTION = {"schedule": "reduction", "outputs": 2, "slices": 4}
 MOVEMENT = {"schedule": "movement", "lanes": 4, "group": 8}
 
 
-def quantized(dtype, channels=None):
-    """The keys of an 8-bit operator. With `channels` it has weights, and int8 a scale for each."""
-    middle = 128 * (dtype == "uint8")
-    quant = {"input": {"scale": 0.02, "zero_point": middle - 7}}
-    if channels:
-        scale = [0.002 + 0.001 * (c % 5) for c in range(channels)] if dtype == "int8" else 0.003
-        quant["weights"] = {"scale": scale, "zero_point": 120 * (dtype == "uint8")}
-        quant["output"] = {"scale": 0.04, "zero_point": middle + 3}
-    return {"dtype": dtype, "quant": quant}
-
-
-def case(op, config, sizes=None, is_strided=False, inputs=None, **keys):
-    operator = OPERATORS[op].model_validate(keys)
-    strided = frozenset(t.name for t in operator.tensors() if is_strided and not t.on_host)
-    node = Node("kernel", operator, strided)
-    return Case(node, Space(node, TARGET).complete(config), sizes or {}, inputs)
-
-
-def assert_all_right(cases, device=None, target=TARGET):
-    results = zip(cases, measure(cases, target, device), strict=True)
-    failures = [
-        f"{c.node.operator!r} {c.sizes} {c.config}: {r.status}: {r.message}"
-        for c, r in results
-        if r.status != "ok"
-    ]
-    assert not failures, "\n".join(failures)
+case = partial(cases.case, TARGET)
+assert_all_right = partial(cases.assert_all_right, target=TARGET)
