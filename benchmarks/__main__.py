@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import footprint, host, neon, opencl, suite
+from benchmarks import footprint, fresh, host, neon, opencl, suite
 from benchmarks.case import Case
 from benchmarks.table import Report
 from tilewright import Error
@@ -22,10 +22,16 @@ Filter = Annotated[
 Records = Annotated[
     Path | None, typer.Option(exists=True, dir_okay=False, help="Tuning records to build with.")
 ]
-Write = Annotated[bool, typer.Option("--write", help="Put the table into docs/performance.md.")]
+Write = Annotated[bool, typer.Option("--write", help="Put the figures and chart into docs/.")]
 Notes = Annotated[
     bool, typer.Option("--notes", help="Say which method each peer used, or why it has no time.")
 ]
+Fresh = Annotated[
+    int | None,
+    typer.Option("--fresh", metavar="SEED", min=0, help="Also run untuned shapes from this seed."),
+]
+Count = Annotated[int, typer.Option(min=1, max=500, help="How many shapes --fresh draws.")]
+FRESH_COUNT = 26
 
 
 @app.command("neon")
@@ -34,18 +40,26 @@ def neon_table(
     records: Records = None,
     write: Write = False,
     notes: Notes = False,
+    seed: Fresh = None,
+    count: Count = FRESH_COUNT,
     profile: Annotated[int, typer.Option(min=0, help="List each side's N costliest blocks.")] = 0,
 ) -> None:
     """Modelled Neoverse N1 cycles, beside ACL and LiteRT."""
-    _finish("neon", neon.run(_select(suite.NEON, only, write), records, profile), write, notes)
+    cases = _select(_cpu_cases(seed, count), only, write)
+    _finish([neon.run(cases, records, profile)], write, notes)
 
 
 @app.command("host")
 def host_table(
-    only: Filter = "", records: Records = None, write: Write = False, notes: Notes = False
+    only: Filter = "",
+    records: Records = None,
+    write: Write = False,
+    notes: Notes = False,
+    seed: Fresh = None,
+    count: Count = FRESH_COUNT,
 ) -> None:
-    """One thread of this machine, beside ONNX Runtime and LiteRT."""
-    _finish("host", host.run(_select(suite.HOST, only, write), records), write, notes)
+    """This machine, on one thread and on all cores, beside LiteRT, ONNX Runtime and OpenBLAS."""
+    _finish(host.run(_select(_cpu_cases(seed, count), only, write), records), write, notes)
 
 
 @app.command("opencl")
@@ -78,13 +92,17 @@ def opencl_table(
         with TemporaryDirectory() as scratch:
             opencl.export(cases, target, Path(scratch), records)
             report = opencl.report(Path(scratch), opencl.run(Path(scratch), device))
-    _finish("opencl", report, write, notes)
+    _finish([report], write, notes)
 
 
 @app.command("footprint")
 def footprint_table(only: Filter = "", write: Write = False) -> None:
     """Build time and size of one-kernel libraries."""
-    _finish("footprint", footprint.run(_select(suite.FOOTPRINT, only, write)), write, notes=False)
+    _finish([footprint.run(_select(suite.FOOTPRINT, only, write))], write, notes=False)
+
+
+def _cpu_cases(seed: int | None, count: int) -> list[Case]:
+    return suite.CPU if seed is None else [*suite.CPU, *fresh.draw(seed, count, suite.CPU)]
 
 
 def _select(cases: Sequence[Case], only: str, write: bool) -> list[Case]:
@@ -99,14 +117,16 @@ def _select(cases: Sequence[Case], only: str, write: bool) -> list[Case]:
     return chosen
 
 
-def _finish(section: str, report: Report, write: bool, notes: bool) -> None:
-    print(report.markdown())
-    if notes:
-        print("", *report.notes, sep="\n")
-    if report.failures:
-        sys.exit("\n".join(["Tilewright failed:", *report.failures]))
+def _finish(reports: Sequence[Report], write: bool, notes: bool) -> None:
+    for report in reports:
+        print(f"# {report.title}", report.markdown(), sep="\n\n", end="\n\n")
+        if notes:
+            print(*report.notes, "", sep="\n")
+    if failures := [failure for report in reports for failure in report.failures]:
+        sys.exit("\n".join(["Tilewright failed:", *failures]))
     if write:
-        report.write_docs(section)
+        for report in reports:
+            report.write_docs()
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ def packs_weights(operator: Operator) -> bool:
 class Case:
     name: str
     operator: Operator
+    is_fresh: bool = False
+    """Drawn from a seed, and so never built with tuning records."""
 
     @cached_property
     def inputs(self) -> list[np.ndarray]:

@@ -1,7 +1,8 @@
 /* Runs the one kernel of the library "bench" through its C interface.
  *
- * Usage: driver FOLDER packed|plain. Reads each input from FOLDER/NAME.bin, makes one run that is
- * marked for the cycle model, and writes FOLDER/output.bin. Then it serves timings: see serve.h.
+ * Usage: driver FOLDER packed|plain THREADS. Reads each input from FOLDER/NAME.bin, makes one run
+ * that is marked for the cycle model, and writes FOLDER/output.bin. Then it serves timings: see
+ * serve.h.
  */
 #include <string.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 static const bench_kernel *kernel;
 static bench_call call;
+static bench_threads *threads;
 
 static void check(bench_status status) {
   if (status != BENCH_OK) fail(bench_status_message(status));
@@ -40,12 +42,18 @@ static void transfer(const bench_tensor *tensor, const void *data, int is_output
     fail(name);
 }
 
+static bench_status run_once(void) {
+  return threads ? bench_run_parallel(kernel, &call, NULL, threads) : bench_run(kernel, &call, NULL);
+}
+
 static void run(long count) {
-  while (count--) check(bench_run(kernel, &call, NULL));
+  while (count--) check(run_once());
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3 || chdir(argv[1])) fail("usage: driver FOLDER packed|plain");
+  if (argc != 4 || chdir(argv[1])) fail("usage: driver FOLDER packed|plain THREADS");
+  int thread_count = atoi(argv[3]);
+  if (thread_count > 1) check(bench_threads_create(thread_count, &threads));
   kernel = bench_kernel_at(0);
   int output = kernel->tensor_count - 1;
   bench_operand *operands = calloc(kernel->tensor_count, sizeof *operands);
@@ -64,11 +72,11 @@ int main(int argc, char **argv) {
     check(bench_pack(kernel, &call, packed, bytes));
     call.packed = packed;
   }
-  check(bench_workspace_bytes(kernel, &call, 1, &call.workspace_bytes));
+  check(bench_workspace_bytes(kernel, &call, thread_count, &call.workspace_bytes));
   call.workspace = allocate(call.workspace_bytes);
 
   close(BEGIN);
-  bench_status status = bench_run(kernel, &call, NULL);
+  bench_status status = run_once();
   close(END);
   check(status);
   transfer(&kernel->tensors[output], operands[output].data, 1);

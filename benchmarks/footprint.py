@@ -25,7 +25,7 @@ BUILDS = 2  # the C compiler's first use of a target prepares its C library
 def run(cases: Sequence[Case]) -> Report:
     rows = [_row(case, target) for case in each(cases) for target in TARGETS]
     caption = f"Built on {identify(Device(), resolve_target())}. A KB is 1024 bytes."
-    return Report(caption, [rows])
+    return Report("footprint", "Build time and size", caption, rows)
 
 
 def _row(case: Case, target: str) -> dict[str, str]:

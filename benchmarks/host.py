@@ -1,20 +1,23 @@
-"""The host table: one thread of this machine, all sides in turn on one core."""
+"""The host's tables: one thread, then all cores. The sides take turns on the same cores."""
 
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from loky import ProcessPoolExecutor
 
 import tilewright
 from benchmarks.case import SMALLEST, Case, packs_weights
 from benchmarks.ours import HERE, KERNEL, Driver, describe_origins
-from benchmarks.peers import Declined, litert, ort
+from benchmarks.peers import Declined, litert, openblas, ort
 from benchmarks.peers.packages import output_of
 from benchmarks.progress import each
 from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python
@@ -22,46 +25,109 @@ from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare
 from tilewright.measure.device import Device, identify
 from tilewright.targets import host_cpu, resolve_target
 
-PEERS = (ort, litert)
+PEERS = (litert, ort, openblas)
+LARGE_MULTIPLY_ADDS = 50_000_000  # about a millisecond, so a thread's start-up is no part of it
+_CALL_NOISE = 0.05  # the share of a Python call's time by which two measurements of it differ
 
 
-def run(cases: Sequence[Case], records: Path | None) -> Report:
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+def run(cases: Sequence[Case], records: Path | None) -> list[Report]:
+    cores = sorted(os.sched_getaffinity(0))
     with TemporaryDirectory() as scratch, ExitStack() as programs:
-        race = _Race(Path(scratch), programs, records)
-        overheads = race.call_overheads()
-        rows = [race.row(case) for case in each(cases)]
-    calls = ", ".join(f"{side} {microseconds(time)} µs" for side, time in overheads.items())
-    caption = (
-        f"Microseconds on one thread of {identify(Device(), resolve_target())}, with ONNX Runtime "
-        f"{version('onnxruntime')} and LiteRT {version('ai-edge-litert')}. "
-        f"{describe_origins(race.origins)}\nA whole call of a 1x1x1 GEMM: {calls}."
+        smallest, *drivers = _build([SMALLEST, *cases], Path(scratch), records, len(cores))
+        if isinstance(smallest, Failed):
+            raise tilewright.Error(smallest.reason)
+        with _pinned(cores[-1:]):
+            race = _Race(Path(scratch), programs)
+            overheads = race.call_overheads(smallest)
+        alone, together = [], []
+        for case, driver in zip(each(cases), drivers, strict=True):
+            with _pinned(cores[-1:]):
+                alone.append(race.alone(case, driver))
+            if len(cores) > 1:
+                together.append(race.together(case, driver, alone[-1], len(cores)))
+
+    setting = (
+        f"{identify(Device(), resolve_target())}, with LiteRT {version('ai-edge-litert')}, ONNX "
+        f"Runtime {version('onnxruntime')} and OpenBLAS {openblas.version()}. "
+        f"{describe_origins(driver.origin for driver in drivers if isinstance(driver, Driver))}"
     )
-    return compare(caption, rows, microseconds)
+    calls = ", ".join(f"{side} {microseconds(time)} µs" for side, time in overheads.items())
+    caption = f"Microseconds on one thread of {setting}\nA whole call of a 1x1x1 GEMM: {calls}."
+    reports = [compare("host", "Host CPU, one thread", caption, alone, microseconds)]
+    if together:
+        pairs = zip(cases, alone, together, strict=True)
+        large = [pair for case, *pair in pairs if case.multiply_adds >= LARGE_MULTIPLY_ADDS]
+        caption = f"Microseconds on {len(cores)} threads of {setting}{_scaling(large, len(cores))}"
+        title = f"Host CPU, {len(cores)} threads"
+        reports.append(compare("threads", title, caption, together, microseconds))
+    return reports
+
+
+def _build(
+    cases: Sequence[Case], folder: Path, records: Path | None, cores: int
+) -> list[Driver | Failed]:
+    """All before any timing."""
+    folders = [folder / str(i) for i in range(len(cases))]
+    with ProcessPoolExecutor(cores) as pool:
+        return list(pool.map(partial(_driver, records=records), cases, folders))
+
+
+def _driver(case: Case, folder: Path, records: Path | None) -> Driver | Failed:
+    folder.mkdir()
+    try:
+        return Driver(case, "host", folder, records)
+    except Exception as error:  # one kernel's fault should not lose a long run
+        return Failed(f"{type(error).__name__}: {error}")
+
+
+@contextmanager
+def _pinned(cores: Sequence[int]) -> Iterator[None]:
+    """Holds for this thread, and for the threads and programs that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 class _Race:
-    def __init__(self, folder: Path, programs: ExitStack, records: Path | None) -> None:
-        self._folder, self._records = folder, records
+    def __init__(self, folder: Path, programs: ExitStack) -> None:
         self._empty_calls = {peer.NAME: [in_python(peer.prepare(SMALLEST).run)] for peer in PEERS}
         self._peak, self._peak_multiply_adds = _peak(folder, programs)
-        self.origins: list[str] = []
 
-    def call_overheads(self) -> dict[str, float]:
-        driver = Driver(SMALLEST, "host", self._folder, None)
-        kernel = tilewright.load(driver.library)[KERNEL]
+    def call_overheads(self, smallest: Driver) -> dict[str, float]:
+        kernel = tilewright.load(smallest.library)[KERNEL]
         call = partial(kernel, *SMALLEST.inputs, out=kernel(*SMALLEST.inputs))
-        with in_program(driver.command()) as from_c:
+        with in_program(smallest.command()) as from_c:
             ours = {"Tilewright from C": [from_c], "Tilewright from Python": [in_python(call)]}
             return fastest(ours | self._empty_calls)
 
-    def row(self, case: Case) -> Row:
+    def alone(self, case: Case, driver: Driver | Failed) -> Row:
+        limits = {"peak": [self._peak], "copy": [_copy(case.bytes) for _ in range(INSTANCES)]}
+        row, seconds = self._race(case, driver, 1, limits | {"empty copy": [_copy(0)]})
+        arithmetic = seconds["peak"] * case.multiply_adds / self._peak_multiply_adds
+        plain = microseconds(seconds["plain"]) if "plain" in seconds else "-"
+        copy = seconds["copy"] - seconds["empty copy"]
+        floor = max(arithmetic * (case.operator.dtype == "float32"), copy)
+        return replace(row, floor=floor, extras={"With plain weights": plain})
+
+    def together(self, case: Case, driver: Driver | Failed, alone: Row, threads: int) -> Row:
+        row, _ = self._race(case, driver, threads, {})
+        shares = _efficiencies(alone, row, threads).values()
+        efficiency = " / ".join(f"{share:.0%}" if share else "-" for share in shares)
+        return replace(row, floor=alone.floor / threads, extras={"Efficiency": efficiency})
+
+    def _race(
+        self, case: Case, driver: Driver | Failed, threads: int, others: dict[str, list[Sampler]]
+    ) -> tuple[Row, dict[str, float]]:
+        """The row without its floor, and the seconds of every side and of the `others`."""
         outcomes: dict[str, Outcome] = {}
         methods: dict[str, str] = {}
-        samplers = {"peak": [self._peak], "copy": [_copy(case.bytes) for _ in range(INSTANCES)]}
+        samplers = dict(others)
         for peer in PEERS:
             try:
-                instances = [peer.prepare(case) for _ in range(INSTANCES)]
+                instances = [peer.prepare(case, threads) for _ in range(INSTANCES)]
             except Declined as reason:
                 outcomes[peer.NAME] = reason
                 continue
@@ -72,33 +138,52 @@ class _Race:
             else:
                 outcomes[peer.NAME] = WRONG
         with ExitStack() as programs:
-            try:
-                samplers |= self._ours(case, programs)
-            except tilewright.Error as error:
-                outcomes["ours"] = Failed(str(error))
-            seconds = fastest(samplers)
-
+            ours = _ours(case, driver, threads, programs) if isinstance(driver, Driver) else driver
+            seconds = fastest(samplers if isinstance(ours, Failed) else samplers | ours)
         for name, method in methods.items():
-            outcomes[name] = Timed(seconds[name] - seconds[f"empty {name}"], method)
-        arithmetic = seconds["peak"] * case.multiply_adds / self._peak_multiply_adds
-        return Row(
-            case.name,
-            outcomes.get("ours") or Timed(seconds["ours"]),
-            {peer.NAME: outcomes[peer.NAME] for peer in PEERS},
-            max(arithmetic * (case.operator.dtype == "float32"), seconds["copy"]),
-            {"With plain weights": microseconds(seconds["plain"]) if "plain" in seconds else "-"},
-        )
+            call = seconds[f"empty {name}"]
+            net = seconds[name] - call
+            is_clear = net > _CALL_NOISE * call
+            outcomes[name] = Timed(net, method) if is_clear else Declined("lost in its call's time")
+        own = ours if isinstance(ours, Failed) else Timed(seconds["ours"])
+        peers = {peer.NAME: outcomes[peer.NAME] for peer in PEERS}
+        return Row(case.name, own, peers, None, is_fresh=case.is_fresh), seconds
 
-    def _ours(self, case: Case, programs: ExitStack) -> dict[str, list[Sampler]]:
-        driver = Driver(case, "host", self._folder, self._records)
-        self.origins.append(driver.origin)
-        samplers = {}
-        for name in ["ours", *["plain"] * packs_weights(case.operator)]:
-            command = driver.command(plain=name == "plain")
+
+def _ours(
+    case: Case, driver: Driver, threads: int, programs: ExitStack
+) -> dict[str, list[Sampler]] | Failed:
+    samplers = {}
+    for name in ["ours", *["plain"] * (threads == 1 and packs_weights(case.operator))]:
+        command = driver.command(plain=name == "plain", threads=threads)
+        try:
             samplers[name] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
-            if not case.accepts(driver.output()):
-                raise tilewright.Error(WRONG.reason)
-        return samplers
+        except tilewright.Error as error:
+            return Failed(str(error))
+        if not case.accepts(driver.output()):
+            return WRONG
+    return samplers
+
+
+def _efficiencies(alone: Row, together: Row, threads: int) -> dict[str, float | None]:
+    """Each side's speed, as a share of `threads` times its speed on one."""
+    return {
+        side: one.time / (threads * many.time)
+        if isinstance(one, Timed) and isinstance(many := together.sides[side], Timed)
+        else None
+        for side, one in alone.sides.items()
+    }
+
+
+def _scaling(pairs: Sequence[Sequence[Row]], threads: int) -> str:
+    shares: dict[str, list[float]] = {}
+    for alone, together in pairs:
+        for side, share in _efficiencies(alone, together, threads).items():
+            if share:
+                shares.setdefault(side, []).append(share)
+    means = ", ".join(f"{side} {geometric_mean(found):.0%}" for side, found in shares.items())
+    cases = f"cases of {LARGE_MULTIPLY_ADDS // 10**6} million multiply-adds or more"
+    return f"\nScaling efficiency on the {cases}: {means}." if shares else ""
 
 
 def _copy(traffic: int) -> Sampler:

@@ -31,7 +31,13 @@ def run(cases: Sequence[Case], records: Path | None, profile: int) -> Report:
             if profile and isinstance(side, Modelled):
                 print(f"\n==== {case.name}: {name} {side.method}\n{side.region.profile(profile)}")
     caption = f"Thousands of **modelled** cycles on {CORE}. {describe_origins(origins)}"
-    return compare(caption, rows, lambda cycles: figure(cycles / 1000))
+    return compare(
+        "neon",
+        "NEON, modelled on a Neoverse N1",
+        caption,
+        rows,
+        lambda cycles: figure(cycles / 1000),
+    )
 
 
 def _model_ours(case: Case, records: Path | None, origins: list[str]) -> Modelled | Failed:
@@ -66,7 +72,8 @@ def _row(case: Case, sides: dict[str, Modelled | Failed | Declined]) -> Row:
         "Multiply-adds a cycle": f"{case.multiply_adds / ours.time:.1f}" if work else "-",
         "L1 misses, thousands": " / ".join(misses),
     }
-    return Row(case.name, ours, outcomes, max(arithmetic, case.bytes / BYTES_PER_CYCLE), extras)
+    floor = max(arithmetic, case.bytes / BYTES_PER_CYCLE)
+    return Row(case.name, ours, outcomes, floor, extras, case.is_fresh)
 
 
 def _misses(region: Region) -> str:

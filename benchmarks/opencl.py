@@ -77,7 +77,7 @@ def report(folder: Path, text: str) -> Report:
         f"Microseconds on {found['device']}, driver {found['driver']}, for the target "
         f"`{plan['target']}`. {versions}. {describe_origins(plan['origins'])}"
     )
-    return compare(caption, rows, microseconds)
+    return compare("opencl", f"OpenCL on {found['device']}", caption, rows, microseconds)
 
 
 def _describe(case: Case) -> dict[str, object]:

@@ -18,7 +18,7 @@ LIBRARY, KERNEL = "bench", "kernel"
 
 def build_library(case: Case, target: str, folder: Path, records: Path | None) -> Path:
     source = {"name": LIBRARY, "kernels": {KERNEL: case.operator}}
-    return build(source, target, out=folder, records=records)
+    return build(source, target, out=folder, records=None if case.is_fresh else records)
 
 
 def describe_origins(origins: Iterable[str]) -> str:
@@ -32,7 +32,7 @@ class Driver:
     """See driver.c."""
 
     def __init__(self, case: Case, target: str, folder: Path, records: Path | None) -> None:
-        self._case, self._folder = case, folder
+        self._operator, self._folder = case.operator, folder
         self.library = build_library(case, target, folder / "library", records)
         manifest = read_manifest(self.library)
         self.origin = manifest.kernels[0].origin
@@ -45,10 +45,11 @@ class Driver:
         for tensor, array in zip(case.operator.inputs(), case.inputs, strict=True):
             array.tofile(folder / f"{tensor.name}.bin")
 
-    def command(self, plain: bool = False) -> list[str | Path]:
-        packed = packs_weights(self._case.operator) and not plain
-        return [self._folder / "driver", self._folder, "packed" if packed else "plain"]
+    def command(self, plain: bool = False, threads: int = 1) -> list[str | Path]:
+        packed = packs_weights(self._operator) and not plain
+        weights = "packed" if packed else "plain"
+        return [self._folder / "driver", self._folder, weights, str(threads)]
 
     def output(self) -> np.ndarray:
         """Of the program that was started last."""
-        return np.fromfile(self._folder / "output.bin", self._case.operator.output().dtype)
+        return np.fromfile(self._folder / "output.bin", self._operator.output().dtype)

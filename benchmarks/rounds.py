@@ -1,54 +1,66 @@
 """Times rivals in turn, so that all meet the same noise."""
 
 import subprocess
+import threading
+import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from itertools import repeat
+from contextlib import contextmanager, suppress
 from math import ceil, inf
 from pathlib import Path
-from time import perf_counter
+from time import sleep
+
+import psutil
 
 from tilewright import Error
 
-ROUNDS = 40
-SAMPLE_SECONDS = 0.005
-INSTANCES = 4
+TURNS = 6
+SAMPLES = 4
+SAMPLE_SECONDS = 0.001
+INSTANCES = 3
 """Where an instance's tensors happen to lie in memory can cost it 20% for as long as it lives."""
 
 Sampler = Callable[[int], float]
-"""Gives the seconds that so many runs take."""
+"""Gives the seconds that so many runs take, in the best of SAMPLES samples with no gap between.
+Cold caches and sleeping threads cost only the first."""
 
 
 def fastest(sides: Mapping[str, Sequence[Sampler]]) -> dict[str, float]:
-    """Each side's seconds for a run, in its best round: other work only ever adds time.
+    """Each side's seconds for a run, in its best sample: other work only ever adds time.
 
-    A side's instances take the rounds in turn.
+    A side's instances share its turns.
     """
     counts = {name: _calibrate(instances[0]) for name, instances in sides.items()}
     seconds = dict.fromkeys(sides, inf)
-    for turn in range(ROUNDS):
+    for turn in range(TURNS):
         for name, instances in sides.items():
-            sampler = instances[turn % len(instances)]
-            sampler(1)  # a rival has had the caches
-            seconds[name] = min(seconds[name], sampler(counts[name]) / counts[name])
+            sampler, count = instances[turn % len(instances)], counts[name]
+            _wait_for_idle_threads()
+            seconds[name] = min(seconds[name], sampler(count) / count)
     return seconds
+
+
+def _wait_for_idle_threads() -> None:
+    """A peer's threads spin for milliseconds after a run, on the cores that the next side needs."""
+
+    def is_running(thread: int) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(thread).status() == psutil.STATUS_RUNNING
+        return False
+
+    others = {thread.id for thread in psutil.Process().threads()} - {threading.get_native_id()}
+    while any(map(is_running, others)):
+        sleep(SAMPLE_SECONDS)
 
 
 def _calibrate(sampler: Sampler) -> int:
     count = 1
-    while (spent := min(sampler(count), sampler(count))) < SAMPLE_SECONDS / 4:
-        count *= 4
+    while (spent := sampler(count)) < SAMPLE_SECONDS / 8:
+        count *= 8
     return ceil(count * SAMPLE_SECONDS / spent)
 
 
 def in_python(run: Callable[[], object]) -> Sampler:
-    def sample(count: int) -> float:
-        start = perf_counter()
-        for _ in repeat(None, count):
-            run()
-        return perf_counter() - start
-
-    return sample
+    return lambda count: min(timeit.repeat(run, repeat=SAMPLES, number=count))
 
 
 @contextmanager
@@ -58,7 +70,7 @@ def in_program(command: Sequence[str | Path]) -> Iterator[Sampler]:
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0) as process:
 
         def sample(count: int) -> float:
-            process.stdin.write(b"%d\n" % count)
+            process.stdin.write(b"%d %d\n" % (count, SAMPLES))
             if not (line := process.stdout.readline()):
                 message = process.stderr.read().decode(errors="replace")
                 raise Error(f"{command[0]} ended with status {process.wait()}: {message}")

@@ -1,4 +1,4 @@
-/* For each count on standard input, prints the seconds that so many runs take. */
+/* For each "COUNT SAMPLES" on standard input, prints the least seconds that COUNT runs took. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -15,10 +15,15 @@ static double now(void) {
 }
 
 static int serve(void (*run)(long count)) {
-  for (long count; scanf("%ld", &count) == 1; fflush(stdout)) {
-    double start = now();
-    run(count);
-    printf("%.9f\n", now() - start);
+  for (long count, samples; scanf("%ld %ld", &count, &samples) == 2; fflush(stdout)) {
+    double least = 0;
+    for (long i = 0; i < samples; i++) {
+      double start = now();
+      run(count);
+      double spent = now() - start;
+      if (i == 0 || spent < least) least = spent;
+    }
+    printf("%.9f\n", least);
   }
   return 0;
 }

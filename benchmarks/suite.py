@@ -7,7 +7,13 @@ import numpy as np
 from benchmarks.case import Case
 from tilewright.ops import OPERATORS, Operator
 
-_SHORT = {"depthwise_conv2d": "depthwise", "conv2d": "conv", "pool2d": "pool"}
+_SHORT = {
+    "depthwise_conv2d": "depthwise",
+    "conv2d": "conv",
+    "pool2d": "pool",
+    "gemm_reshape_lhs": "gemm_reshape lhs",
+    "gemm_reshape_rhs": "gemm_reshape rhs",
+}
 
 
 def case(op: str, title: str, **keys: object) -> Case:
@@ -49,6 +55,16 @@ def gemm(m: int, n: int, k: int, batch: int | None = None, **keys: object) -> Ca
     return case("gemm", title, m=m, n=n, k=k, batch=batch, **keys)
 
 
+def reshape_lhs(m: int, k: int, m0: int, k0: int, **keys: object) -> Case:
+    title = f"{_x(m, k)} block={_x(m0, k0)}"
+    return case("gemm_reshape_lhs", title, m=m, k=k, m0=m0, k0=k0, **keys)
+
+
+def reshape_rhs(k: int, n: int, k0: int, n0: int, **keys: object) -> Case:
+    title = f"{_x(k, n)} block={_x(k0, n0)}"
+    return case("gemm_reshape_rhs", title, k=k, n=n, k0=k0, n0=n0, **keys)
+
+
 def on_image(op: str, shape: tuple[int, ...], title: str, **keys: object) -> Case:
     """`shape` is height, width and channels, after a batch unless that is 1."""
     n, h, w, c = (1, *shape)[-4:]
@@ -87,6 +103,7 @@ RELU6 = {"activation": "relu6"}
 EXPAND = {"bias": True, **RELU6}
 INT8, UINT8, FLOAT16 = ({"dtype": dtype} for dtype in ("int8", "uint8", "float16"))
 NCHW = {"layout": "NCHW"}
+KEYWORD_STEM = {"filters": 64, "kernel": (10, 4), "stride": 2, "padding": "same", "bias": True}
 
 MOBILENET_V2 = [
     gemm(12544, 16, 32, bias=True),
@@ -104,7 +121,7 @@ MOBILENET_V2 = [
     depthwise((7, 7, 960), **RELU6),
 ]
 
-NEON = [
+CPU = [
     gemm(256, 256, 256),
     gemm(3136, 144, 24),
     gemm(1, 1000, 1280),
@@ -166,9 +183,19 @@ NEON = [
     gemm(128, 768, 768, bias=True),
     gemm(128, 768, 768, bias=True, **INT8),
     gemm(128, 128, 64, 12, transpose_b=True),
+    reshape_lhs(128, 768, 4, 4, v0=2, interleave=True),
+    reshape_rhs(768, 768, 4, 4, h0=4, transpose=True),
+    # DS-CNN, a keyword spotter
+    on_image("conv2d", (49, 10, 1), "10x4/2 filters=64", **KEYWORD_STEM, **RELU, **INT8),
+    depthwise((25, 5, 64), **RELU, **INT8),
+    # Prime, skinny and large
+    gemm(97, 101, 103, bias=True),
+    conv((13, 17, 19), 23, 3, **RELU),
+    depthwise((37, 41, 67), **RELU6),
+    gemm(4096, 3, 64, bias=True),
+    gemm(512, 512, 512),
+    depthwise((4, 112, 112, 96), **RELU6),
 ]
-
-HOST = [gemm(512, 512, 512), gemm(3136, 144, 24), gemm(1, 1000, 1280), *MOBILENET_V2]
 
 OPENCL = [
     gemm(1024, 1024, 1024),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks import chart
 from benchmarks.peers import Declined
 
 DOCS = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -41,6 +42,15 @@ class Row:
     peers: Mapping[str, Outcome]
     floor: float | None
     extras: Mapping[str, str] = field(default_factory=dict)
+    is_fresh: bool = False
+
+    @property
+    def family(self) -> str:
+        return self.name.split()[0]
+
+    @property
+    def sides(self) -> dict[str, Outcome]:
+        return {"Tilewright": self.ours, **self.peers}
 
     def speedup(self, peers: Iterable[str]) -> float | None:
         """Over the fastest of those peers."""
@@ -49,28 +59,52 @@ class Row:
         return rival.time / self.ours.time if both else None
 
 
+Table = Sequence[Mapping[str, str]]
+
+
 @dataclass(frozen=True)
 class Report:
+    section: str
+    title: str
     caption: str
-    tables: Sequence[Sequence[Mapping[str, str]]]
+    summary: Table
+    details: Mapping[str, Table] = field(default_factory=dict)
+    """By their headings. In the docs they have a page of their own."""
+    series: Mapping[str, chart.Series] = field(default_factory=dict)
     notes: Sequence[str] = ()
     """Printed, and left out of the docs."""
     failures: Sequence[str] = ()
 
     def markdown(self) -> str:
-        return "\n\n".join([self.caption, *map(_markdown, filter(None, self.tables))])
+        return "\n\n".join([self.caption, *self._details(), _markdown(self.summary)])
 
-    def write_docs(self, section: str) -> None:
-        """Replaces what lies between the section's two markers."""
-        begin, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-        block = f"{begin}\n{self.markdown()}\n{end}"
-        DOCS.write_text(re.sub(f"(?s){begin}.*{end}", lambda _: block, DOCS.read_text()))
+    def write_docs(self) -> None:
+        """Replaces what lies between the section's two markers, and the files that it links to."""
+        folder = DOCS.with_suffix("")
+        folder.mkdir(exist_ok=True)
+        stem, parts = f"{folder.name}/{self.section}", [self.caption, _markdown(self.summary)]
+        if self.series:
+            chart.draw(folder / f"{self.section}.svg", self.title, self.series)
+            parts.append(f"![{self.title}: each case against the best peer]({stem}.svg)")
+        if self.details:
+            method = f"[How this is measured](../{DOCS.name})."
+            page = "\n\n".join([f"# {self.title}", f"{self.caption}\n{method}", *self._details()])
+            (folder / f"{self.section}.md").write_text(f"{page}\n", encoding="utf-8")
+            parts.append(f"[Every case]({stem}.md).")
+        begin, end = f"<!-- {self.section} -->", f"<!-- /{self.section} -->"
+        block = "\n".join([begin, "\n\n".join(parts), end])
+        text = re.sub(f"(?s){begin}.*{end}", lambda _: block, DOCS.read_text(encoding="utf-8"))
+        DOCS.write_text(text, encoding="utf-8")
+
+    def _details(self) -> list[str]:
+        return [f"## {heading}\n\n{_markdown(table)}" for heading, table in self.details.items()]
 
 
-def compare(caption: str, rows: Sequence[Row], show: Callable[[float], str]) -> Report:
-    """A row for each case, then the geometric means of each operator."""
+def compare(
+    section: str, title: str, caption: str, rows: Sequence[Row], show: Callable[[float], str]
+) -> Report:
+    """The geometric means of each family, and a row for each case."""
     peers = list(rows[0].peers)
-    rivals = {f"× {peer}": [peer] for peer in peers}
 
     def cell(outcome: Outcome) -> str:
         if isinstance(outcome, Timed):
@@ -84,28 +118,62 @@ def compare(caption: str, rows: Sequence[Row], show: Callable[[float], str]) -> 
             "Tilewright": cell(row.ours),
             **{peer: cell(row.peers[peer]) for peer in peers},
             "Floor": show(row.floor) if row.floor else "-",
-            **{title: _ratio(row.speedup(names)) for title, names in rivals.items()},
+            **{f"× {peer}": _ratio(row.speedup([peer])) for peer in peers},
             "Of floor": f"{row.floor / row.ours.time:.1%}" if has_share else "-",
             **row.extras,
         }
 
-    def means(family: str, members: Sequence[Row]) -> dict[str, str]:
-        cells = {
-            f"Geometric mean, ratios capped at {RATIO_CAP}": family,
-            "Cases": str(len(members)),
-        }
-        for title, names in (rivals | {"× the best": peers}).items():
-            ratios = [min(r, RATIO_CAP) for row in members if (r := row.speedup(names))]
-            cells[title] = _ratio(geometric_mean(ratios) if ratios else None)
-        return cells
+    suite, fresh = ([row for row in rows if row.is_fresh == wanted] for wanted in (False, True))
+    groups = {name: group for name, group in (("Suite", suite), ("Fresh shapes", fresh)) if group}
+    return Report(
+        section,
+        title,
+        caption,
+        _summary(suite, fresh, peers),
+        {name: [line(row) for row in group] for name, group in groups.items()},
+        {name: found for name, group in groups.items() if (found := _by_family(group, peers))},
+        [note for row in rows for note in _notes(row)],
+        [f"{row.name}: {row.ours.reason}" for row in rows if isinstance(row.ours, Failed)],
+    )
 
-    families: dict[str, list[Row]] = {}
-    for row in rows:
-        families.setdefault(row.name.split()[0], []).append(row)
-    summary = [means(*family) for family in (families | {"all": list(rows)}).items()]
-    notes = [note for row in rows for note in _notes(row)]
-    failed = [f"{row.name}: {row.ours.reason}" for row in rows if isinstance(row.ours, Failed)]
-    return Report(caption, [[line(row) for row in rows], summary * (len(rows) > 1)], notes, failed)
+
+def _capped(rows: Iterable[Row], peers: Sequence[str]) -> list[float]:
+    return [min(ratio, RATIO_CAP) for row in rows if (ratio := row.speedup(peers))]
+
+
+def _by_family(rows: Sequence[Row], peers: Sequence[str]) -> dict[str, list[float]]:
+    """Only the families that one of the peers ran."""
+    families = {row.family: [r for r in rows if r.family == row.family] for row in rows}
+    return {name: found for name, members in families.items() if (found := _capped(members, peers))}
+
+
+def _summary(suite: Sequence[Row], fresh: Sequence[Row], peers: Sequence[str]) -> Table:
+    usual = {family: geometric_mean(found) for family, found in _by_family(suite, peers).items()}
+
+    def mean(ratios: Sequence[float]) -> str:
+        return _ratio(geometric_mean(ratios) if ratios else None)
+
+    def line(family: str) -> dict[str, str]:
+        fixed, drawn = ([r for r in rows if family in (r.family, "all")] for rows in (suite, fresh))
+        cells = {
+            "Family": family,
+            "Cases": str(len(fixed)),
+            **{f"× {peer}": mean(_capped(fixed, [peer])) for peer in peers},
+            "× the best": mean(_capped(fixed, peers)),
+            "Worst": _ratio(min(_capped(fixed, peers), default=None)),
+        }
+        if not fresh:
+            return cells
+        # Each case against its own family, so that the mix of families does not count.
+        found = _by_family([row for row in drawn if row.family in usual], peers)
+        kept = [ratio / usual[name] for name, ratios in found.items() for ratio in ratios]
+        return cells | {
+            "Fresh cases": str(len(drawn)),
+            "Fresh × the best": mean(_capped(drawn, peers)),
+            "Kept": f"{geometric_mean(kept):.0%}" if kept else "-",
+        }
+
+    return [line(name) for name in (*dict.fromkeys(row.family for row in (*suite, *fresh)), "all")]
 
 
 def figure(value: float) -> str:
@@ -124,13 +192,13 @@ def _ratio(ratio: float | None) -> str:
 def _notes(row: Row) -> Iterable[str]:
     remarks = {
         side: o.method if isinstance(o, Timed) else o.reason if isinstance(o, Failed) else f"({o})"
-        for side, o in {"Tilewright": row.ours, **row.peers}.items()
+        for side, o in row.sides.items()
     }
     if text := "; ".join(f"{side}: {remark}" for side, remark in remarks.items() if remark):
         yield f"{row.name}: {text}"
 
 
-def _markdown(rows: Sequence[Mapping[str, str]]) -> str:
+def _markdown(rows: Table) -> str:
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     first, *rest = (max(3, *map(len, column)) for column in zip(*lines, strict=True))
     padded = [[name.ljust(first), *map(str.rjust, cells, rest)] for name, *cells in lines]

@@ -1,6 +1,6 @@
 """Adapters that run a case on another library, or decline it.
 
-An adapter has a `NAME`, and `prepare(case)` to be timed on the host, or `model(cases)` for NEON.
+An adapter has a `NAME`, and `prepare(case, threads)` for the host or `model(cases)` for NEON.
 """
 
 from collections.abc import Callable
@@ -20,3 +20,5 @@ class Prepared:
     run: Callable[[], object]
     output: np.ndarray
     method: str = ""
+    owner: object = None
+    """Whatever must stay alive for `run` to work."""

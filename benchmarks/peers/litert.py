@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.case import SMALLEST, Case
 from benchmarks.peers import Declined, Prepared, litert_session
@@ -18,13 +19,20 @@ NAME = "LiteRT"
 _SCRIPT = Path(litert_session.__file__)
 
 
-def prepare(case: Case) -> Prepared:
+def prepare(case: Case, threads: int = 1) -> Prepared:
     written = write_model(case)
     try:
-        session = litert_session.Session(written.content, written.inputs)
+        interpreter = Interpreter(model_content=written.content, num_threads=threads)
+        interpreter.allocate_tensors()
+        for details, array in zip(interpreter.get_input_details(), written.inputs, strict=True):
+            interpreter.set_tensor(details["index"], array)
+        interpreter.invoke()
     except RuntimeError as error:
         raise Declined(str(error)) from None
-    return Prepared(session.invoke, session.output(), session.method)
+    output = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    delegated = any(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+    invoke = interpreter._interpreter.Invoke  # without the checks in Python
+    return Prepared(invoke, output, "XNNPACK" if delegated else "builtin", owner=interpreter)
 
 
 def model(cases: Sequence[Case]) -> Iterator[list[Modelled] | Declined]:

@@ -1,64 +1,103 @@
-"""ONNX Runtime on one thread, with its inputs and output bound beforehand."""
+"""ONNX Runtime, with its inputs and output bound beforehand.
 
+It converts an image to a layout of its own before a lone layer, and float16 to float32, and back
+after it. In a network it would not, so the conversions are cut from its optimised graph.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from benchmarks.case import Case
 from benchmarks.peers import Declined, Prepared
-from tilewright.ops import Gemm
+from benchmarks.peers.onnx_model import declare, write_model
 
 NAME = "ONNX Runtime"
-_OPSET, _IR_VERSION = 20, 9
-_ACTIVATIONS = {
-    "relu": ("Relu",),
-    "relu6": ("Clip", "zero", "six"),
-    "sigmoid": ("Sigmoid",),
-    "tanh": ("Tanh",),
-    "hard_swish": ("HardSwish",),
-    "gelu": ("Gelu",),
-}
+_CONVERSIONS = ("ReorderInput", "ReorderOutput", "Transpose", "Cast")
 
 
-def prepare(case: Case) -> Prepared:
-    gemm = case.operator
-    if not isinstance(gemm, Gemm):
-        raise Declined("it reorders an image before and after a lone layer, which is no fair race")
-    if gemm.dtype != "float32" or gemm.batch or gemm.activation not in ("none", *_ACTIVATIONS):
-        raise Declined("no adapter for this GEMM")
-    names = [tensor.name for tensor in gemm.inputs()]
-    keys = {"alpha": gemm.alpha, "beta": gemm.beta}
-    flips = {"transA": int(gemm.transpose_a), "transB": int(gemm.transpose_b)}
-    nodes = [helper.make_node("Gemm", names, ["product"], **keys, **flips)]
-    constants = dict(zip(names[1:], case.inputs[1:], strict=True))
-    if gemm.activation != "none":
-        kind, *limits = _ACTIVATIONS[gemm.activation]
-        nodes.append(helper.make_node(kind, ["product", *limits], ["activated"]))
-        constants |= dict(zip(limits, np.float32([0, 6]), strict=False))
-    ends = {"a": case.inputs[0], nodes[-1].output[0]: np.zeros(case.expected.shape, np.float32)}
-    source, result = (
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in ends.items()
-    )
-    initializers = [numpy_helper.from_array(np.asarray(x), name) for name, x in constants.items()]
-    graph = helper.make_graph(nodes, "case", [source], [result], initializers)
-    opsets = [helper.make_opsetid("", _OPSET)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+def prepare(case: Case, threads: int = 1) -> Prepared:
+    written = write_model(case)
+    try:
+        model = _optimised(written.model)
+    except (native.NotImplemented, native.InvalidGraph) as error:
+        raise Declined(str(error)) from None
+    graph, final = model.graph, model.graph.output[0].name
+    nodes, sources, result = _without_conversions(graph.node, list(written.inputs), final)
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
-    binding = session.io_binding()
-    for bind, (name, x) in zip(
-        (binding.bind_ortvalue_input, binding.bind_ortvalue_output), ends.items(), strict=True
-    ):
-        value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(x.shape, x.dtype)  # aligned
-        value.update_inplace(x)
-        bind(name, value)
+    # The whole graph gives the output to check, and the tensors at both cuts.
+    inner = [name for name in (*sources, result) if name not in (*written.inputs, final)]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    outputs = _session(model, threads=1).run([final, *inner], written.inputs)
+    values = written.inputs | dict(zip([final, *inner], outputs, strict=True))
+
+    inputs = {name: values[name] for name in sources}
+    ends = declare(inputs), declare({result: values[result]})
+    graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, *ends, graph.initializer))
+    session = _session(model, threads)
+    binding = _bind(session, inputs, {result: np.zeros_like(values[result])})
     run = partial(session.run_with_iobinding, binding)
     run()
-    return Prepared(run, binding.copy_outputs_to_cpu()[0])
+    if not np.allclose(binding.copy_outputs_to_cpu()[0], values[result], rtol=1e-3, atol=1e-3):
+        raise Declined("its result changes when the conversions are cut")
+    method = " + ".join(".".join(filter(None, [node.domain, node.op_type])) for node in nodes)
+    return Prepared(run, written.decode(values[final]), method)
+
+
+def _without_conversions(
+    nodes: Sequence[onnx.NodeProto], sources: list[str], result: str
+) -> tuple[list[onnx.NodeProto], list[str], str]:
+    """The nodes that are left, and the names of their inputs and output."""
+    kept = list(nodes)
+    while kept[0].op_type in _CONVERSIONS:
+        cut = kept.pop(0)
+        sources = [cut.output[0] if name == cut.input[0] else name for name in sources]
+    while kept[-1].op_type in _CONVERSIONS:
+        result = kept.pop().input[0]
+    return kept, sources, result
+
+
+def _optimised(model: onnx.ModelProto) -> onnx.ModelProto:
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "optimised.onnx")
+        _session(model, threads=1, optimise_into=path)
+        return onnx.load(path)
+
+
+def _session(
+    model: onnx.ModelProto, threads: int, optimise_into: Path | None = None
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.log_severity_level = 3  # it warns that a saved graph suits only this CPU
+    if optimise_into:
+        options.optimized_model_filepath = str(optimise_into)
+        # Otherwise its 8-bit sums saturate on CPUs without VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    else:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    content = model.SerializeToString()
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+
+def _bind(
+    session: onnxruntime.InferenceSession,
+    inputs: Mapping[str, np.ndarray],
+    outputs: Mapping[str, np.ndarray],
+) -> onnxruntime.IOBinding:
+    binding = session.io_binding()
+    for bind, arrays in (
+        (binding.bind_ortvalue_input, inputs),
+        (binding.bind_ortvalue_output, outputs),
+    ):
+        for name, x in arrays.items():
+            value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(x.shape, x.dtype)  # aligned
+            value.update_inplace(x)
+            bind(name, value)
+    return binding

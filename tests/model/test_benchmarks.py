@@ -1,11 +1,16 @@
 """The benchmarks' checks and tables. Nothing here is timed."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
-from benchmarks import suite, table
-from benchmarks.peers import Declined, litert, ort
+from benchmarks import fresh, suite, table
+from benchmarks.ours import Driver
+from benchmarks.peers import Declined, litert, openblas, ort
+from benchmarks.rounds import in_program
 from benchmarks.table import WRONG, Row, Timed, compare, figure
+from tilewright.ops import OPERATORS
 
 CASES = [
     make(dtype=dtype)
@@ -20,9 +25,10 @@ CASES = [
 ]
 
 
+@pytest.mark.parametrize("peer", [litert, ort], ids=lambda peer: peer.NAME)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_litert_runs_the_same_operator_and_one_wrong_element_is_seen(case):
-    output = litert.prepare(case).output
+def test_a_peer_runs_the_same_operator_and_one_wrong_element_is_seen(case, peer):
+    output = peer.prepare(case, threads=2).output.copy()
     assert case.accepts(output, from_peer=True)
     assert len(np.unique(output)) > 8  # not saturated
     last = output.flat[-1].item()
@@ -30,10 +36,52 @@ def test_litert_runs_the_same_operator_and_one_wrong_element_is_seen(case):
     assert not case.accepts(output, from_peer=True)
 
 
-def test_onnx_runtime_runs_the_same_gemm():
+@pytest.mark.parametrize("peer", [ort, openblas], ids=lambda peer: peer.NAME)
+def test_a_peer_runs_the_same_gemm(peer):
     case = suite.gemm(5, 7, 9, transpose_b=True, alpha=2, **suite.EXPAND)
-    assert case.accepts(ort.prepare(case).output)
+    assert case.accepts(peer.prepare(case).output)
     assert not case.accepts(np.full_like(case.expected, np.nan))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
+def test_onnx_runtime_is_timed_on_its_convolution_alone(dtype):
+    case = suite.conv((9, 8, 32), 32, 3, **suite.RELU6, dtype=dtype)
+    prepared = ort.prepare(case)
+    assert case.accepts(prepared.output, from_peer=True)
+    assert prepared.method.endswith("Conv") and "+" not in prepared.method
+
+
+def test_the_driver_is_right_on_several_threads(tmp_path):
+    case = suite.gemm(37, 41, 9, **suite.EXPAND)
+    driver = Driver(case, "host", tmp_path, None)
+    with in_program(driver.command(threads=3)):
+        assert case.accepts(driver.output())
+
+
+def test_the_suite_has_every_operator_and_no_name_twice():
+    assert {case.operator.op for case in suite.CPU} == set(OPERATORS)
+    assert len({case.name for case in suite.CPU}) == len(suite.CPU)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fresh_shapes_follow_the_seed_and_cover_every_operator(seed):
+    few, many = (fresh.draw(seed, number, suite.CPU) for number in (len(OPERATORS), 60))
+    assert {case.operator.op for case in few} == set(OPERATORS)
+    assert all(case.is_fresh and case in many for case in few)
+    assert len({case.name for case in many} - {case.name for case in suite.CPU}) == 60
+    assert few != fresh.draw(seed + 1, len(OPERATORS), suite.CPU)
+
+
+def words(text):
+    return [" ".join(line.replace("|", "").split()) for line in text.splitlines()]
+
+
+def test_fresh_shapes_are_compared_within_their_family():
+    speedups = [("gemm a", 1, False), ("pool a", 4, False), ("pool b", 2, True), ("stack", 3, True)]
+    rows = [Row(name, Timed(1), {"P": Timed(x)}, None, is_fresh=new) for name, x, new in speedups]
+    lines = words(compare("x", "Title", "Caption", rows, figure).markdown())
+    assert "pool 1 4.00 4.00 4.00 1 2.00 50%" in lines
+    assert "all 2 2.00 2.00 1.00 2 2.45 50%" in lines
 
 
 def test_a_table_replaces_only_its_own_section(tmp_path, monkeypatch):
@@ -42,15 +90,16 @@ def test_a_table_replaces_only_its_own_section(tmp_path, monkeypatch):
         Row("gemm b", Timed(10), {"P": Timed(10), "Q": Declined("no")}, None),
         Row("gemm c", WRONG, {"P": Timed(10), "Q": WRONG}, 5),
     ]
-    report = compare("Caption", rows, figure)
+    report = compare("x", "Title", "Caption", rows, figure)
     assert report.failures == ["gemm c: wrong output"]
     monkeypatch.setattr(table, "DOCS", tmp_path / "page.md")
     table.DOCS.write_text("before\n<!-- x -->\nold\n<!-- /x -->\nafter\n")
-    report.write_docs("x")
-    lines = [
-        " ".join(line.replace("|", "").split()) for line in table.DOCS.read_text().splitlines()
-    ]
+    report.write_docs()
+    lines = words(table.DOCS.read_text())
     assert lines[:3] + lines[-2:] == ["before", "<!-- x -->", "Caption", "<!-- /x -->", "after"]
-    assert "gemm a 10.0 100.0 20.0 5.00 10.00 2.00 50.0%" in lines
-    assert "gemm c failed 10.0 failed 5.00 - - -" in lines
-    assert "all 3 2.00 2.00 1.41" in lines  # P's ratios are 10, capped at 4, and 1
+    assert "gemm 3 2.00 2.00 1.41 1.00" in lines  # P's ratios are 10, capped at 4, and 1
+    assert "[Every case](page/x.md)." in lines
+    details = words((tmp_path / "page/x.md").read_text())
+    assert "gemm a 10.0 100.0 20.0 5.00 10.00 2.00 50.0%" in details
+    assert "gemm c failed 10.0 failed 5.00 - - -" in details
+    assert {"Title", "gemm"} <= set(ElementTree.parse(tmp_path / "page/x.svg").getroot().itertext())
