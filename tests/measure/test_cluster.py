@@ -5,7 +5,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
@@ -47,10 +46,10 @@ def farm(tmp_path):
                 worker.wait()
 
 
-def test_work_survives_workers_killed_while_compiling_and_while_timing(farm, cli, tmp_path):
+def test_work_survives_workers_killed_while_compiling_and_while_timing(farm, cli, built, tmp_path):
     address, workers = farm
-    cli("tune", "net.toml", "-k", "pair", "--trials", 2, "--scheduler", address)
-    assert '"stage":"winner"' in Path("net.tuning.jsonl").read_text()
+    printed = cli("verify", built("host"), "--scheduler", address)
+    assert "6 of 6 checks passed" in printed
 
     # Each call notes the worker that it was forked from. The first two workers share a machine.
     script = f'touch "{tmp_path}/on-$(cut -d " " -f 4 /proc/$PPID/stat)"; sleep 0.3; echo $0'
