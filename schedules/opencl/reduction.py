@@ -16,7 +16,10 @@ from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.epilogue import finish
 from tilewright.schedules.tiles.integers import all_of, ceil_divide, power_of_two
 from tilewright.schedules.tiles.loops import Tile
-from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.nest import Register
+from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.stencil import window_turns
 from tilewright.schedules.tiles.vectors import shifted
 from tilewright.targets import Target
 
@@ -33,6 +36,7 @@ class GpuReduction(GpuSchedule):
         self._stage = stage = computation.stages[0]
         assert stage.reduction is not None
         self._reduction, self._source = stage.reduction, stage.reduction.factors[0].access
+        self._op = "add" if stage.reduction.kind == "sum" else "max"
         self._taps = Flat(stage.reduction.axes, [self._source])
         self._lanes = Flat(stage.axes[-1:] or [Axis("all", 1)], [self._source])
         static = (axis.extent for axis in stage.axes if isinstance(axis.extent, int))
@@ -92,27 +96,30 @@ class GpuReduction(GpuSchedule):
         origin = {axis: Tile(starts[axis], step, axis.range) for axis, step in steps.items()}
         lanes = [{inner: i} for i in range(count)]
 
-        dialect, op = kernel.dialect, "add" if reduction.kind == "sum" else "max"
-        is_float = reduction.dtype.startswith("float")
-        dtype = "float32" if is_float else "int32"
+        dtype = "float32" if reduction.dtype.startswith("float") else "int32"
         total = kernel.register(vector_type(dtype, count))
-        total.set(dialect.constant(reduction.neutral, dtype))
-        run = self._taps.run(LANES) if count == 1 else 1
-        turns = ceil_divide(self._taps.extent // run - own, slices.count)
-        with kernel.when(is_wanted), kernel.loop("turn", 0, turns) as turn:
-            taps = self._taps.within(kernel, kernel.bind((turn * slices.count + own) * run), run)
-            site = Site(kernel, {**origin, **taps})
-            reader, along = site.reader(self._source), self._taps.inner
-            reader.preload(
-                site.elements(self._source, [{along: i} for i in range(run)]) * (run > 1)
-            )
-            for i in range(run):
-                value = site.read(self._source, shifted(lanes, {along: i}))
-                value = kernel.bind(widened(kernel, reduction.factors[0], dtype, value))
-                term = kernel.bind(value * value) if len(reduction.factors) == 2 else value
-                total.set(dialect.operate(kernel, op, dtype, [total.get(), term]))
+        total.set(kernel.dialect.constant(reduction.neutral, dtype))
+        run, taps = self._taps.run(LANES) if count == 1 else 1, self._taps.extent
+        share = Axis("turn", ceil_divide(taps, slices.count * run) * run)
+        with kernel.when(is_wanted):
+            for turn, (part,) in window_turns(kernel, reduction, [share], run, [total]):
+                tap = kernel.bind(turn[share].start * slices.count + own * run)
+                with kernel.when(taps % (slices.count * run) == 0 or tap < taps):
+                    site = Site(kernel, {**origin, **self._taps.within(kernel, tap, run)})
+                    self._add_taps(kernel, site, lanes, part)
         memory = kernel.allocate(dtype, slices.elements(count), "shared")
-        slices.join(kernel, [total], op, memory, (own, place))
+        slices.join(kernel, [total], self._op, memory, (own, place))
         with kernel.when(all_of([is_wanted, own < 1])):
             finish(Site(kernel, origin), stage, [(lanes, total.get())], is_seeded=False)
         return Program(window, run=(kernel.launch("run"),))
+
+    def _add_taps(self, kernel: Kernel, site: Site, lanes: Lanes, total: Register) -> None:
+        factors, taps = self._reduction.factors, points(site.origin, [self._taps.inner])
+        dtype = total.dtype.partition("x")[0]
+        if len(taps) > 1:
+            site.reader(self._source).preload(site.elements(self._source, taps))
+        for tap in taps:
+            value = site.read(self._source, shifted(lanes, tap))
+            value = kernel.bind(widened(kernel, factors[0], dtype, value))
+            term = kernel.bind(value * value) if len(factors) == 2 else value
+            total.set(kernel.dialect.operate(kernel, self._op, dtype, [total.get(), term]))

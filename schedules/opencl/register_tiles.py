@@ -43,7 +43,7 @@ from tilewright.schedules.tiles.site import Site
 UNPACKED_ROWS = 256
 
 # Each row of tiles reads B again. On an H100, local memory wins from about this many on.
-_STREAMED_TILES = 8
+_STREAMED_TILES = 16
 
 Launches = tuple[Function, ...]
 

@@ -8,14 +8,14 @@ EDGES = (1, 3, 4, 5, 7, 8, 9, 17)
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_products(name):
-    """One kernel for each N and K serves every M, with other code up to 4 or 32 rows."""
+    """One kernel for each N and K serves every M, with other code up to 4 or 64 rows."""
     sizes = list(zip(EDGES, EDGES[3:] + EDGES[:3], strict=True))
     # Variants of one schedule share most of their code, so they take turns.
     sizes = sizes[list(PRODUCTS).index(name) % 2 :: 2]
     cases = [
         case("gemm", PRODUCTS[name], {"rows": m}, m="rows", n=n, k=k, bias=True)
         for n, k in sizes
-        for m in (*EDGES, 32, 33, 39, 40, 41)
+        for m in (*EDGES, 64, 65, 71, 72, 73)
     ]
     assert_all_right(cases)
 

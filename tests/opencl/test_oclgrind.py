@@ -29,7 +29,7 @@ def test_products(name):
         case("gemm", config, m=12, n=12, k=20, bias="matrix", activation="gelu"),
         *(
             case("gemm", config, {"rows": m}, True, m="rows", n=11, k=13, batch=2, transpose_b=True)
-            for m in (3, 33)
+            for m in (3, 65)
         ),
         case("gemm", config, m=12, n=6, k=9, transpose_a=True, dtype="float16"),
         case("conv2d", config, input=(1, 3, 4, 4), filters=5, bias=True, **WINDOW, **int8),
