@@ -31,8 +31,8 @@ from tilewright.schedules.tiles.loops import Origin, Tile
 from tilewright.schedules.tiles.site import Site
 from tilewright.targets import Target
 
-TYPICAL_ROWS = 256
-"""What the rules take a run-time M to be. A larger M loses less by it than a smaller would."""
+TYPICAL_ROWS = 512
+"""What the rules take a run-time M to be. """
 
 _MOST_PARTIAL_SUMS = 1 << 24  # 64 MB of scratch
 

@@ -8,7 +8,7 @@ from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
+from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.sums import LANES, widened
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
@@ -54,16 +54,18 @@ class GpuReduction(GpuSchedule):
         return self._taps.extent >= _LARGE_WINDOW and (is_idle or (is_scattered and is_whole))
 
     def knobs(self) -> Knobs:
-        return {"outputs": COUNTS[:-1], "slices": SLICE_COUNTS[1:]}
+        return {"outputs": COUNTS[:-1], "slices": COUNTS[1:]}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """As many slices as keep the device busy, or read whole cache lines, with 4 taps each."""
         taps, wanted = self._taps, ceil_divide(2 * self.gpu.resident_items, self._vectors)
         wanted = max(wanted, min(taps.extent // 16, 32) * taps.is_contiguous)
-        slices = min(power_of_two(max(min(wanted, taps.extent // 4), 2)), SLICE_COUNTS[-1])
+        # One work-item joins the slices in turn, so only a very long window has more than 64.
+        most = min(taps.extent // 4, max(taps.extent // 256, 64))
+        slices = power_of_two(max(min(wanted, most), 2))
         size = 2 * self.gpu.usual_group
         slices = pinned.get("slices", min(slices, max(size // pinned.get("outputs", 1), 2)))
-        return {"outputs": size // slices, "slices": slices}
+        return {"outputs": max(size // slices, 1), "slices": slices}
 
     def group_size(self, config: Settings) -> int:
         return config["outputs"] * config["slices"]
