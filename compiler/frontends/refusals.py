@@ -31,13 +31,12 @@ def bad_value(
 
 def unknown_key(key: str, value: object, keys: Sequence[str]) -> str:
     hint = _suggestion(key.rpartition(".")[2], keys)
-    return f"unknown key {key} = {shown(value)}{hint}; accepted: {', '.join(keys)}"
+    name = key if key.isprintable() and len(key) <= _SHOWN_LENGTH else shown(key)
+    return f"unknown key {name} = {shown(value)}{hint}; accepted: {', '.join(keys)}"
 
 
-def explain(
-    model: type[BaseModel], data: Mapping[str, object], error: ValidationError, also: Sequence[str]
-) -> str:
-    """One message for `error`. `also` holds keys that are accepted beside the model's own."""
+def explain(model: type[BaseModel], data: Mapping[str, object], error: ValidationError) -> str:
+    """One message for the `error` that `data` caused."""
     # A misspelt key is the cause of the missing one that comes with it.
     problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
     schema: Schema = model.model_json_schema()
@@ -56,8 +55,7 @@ def explain(
                 return f"{'.'.join(path)} is missing; accepted: {_accepted(schema, definitions)}"
             value = value[part]
         elif part in value and problem["type"] == "extra_forbidden":
-            keys = [*fields, *(() if path else also)]
-            return unknown_key(".".join([*path, part]), value[part], keys)
+            return unknown_key(".".join([*path, part]), value[part], list(fields))
     key = ".".join(path)
     if problem["type"] == "value_error":
         reason = str(problem["ctx"]["error"])

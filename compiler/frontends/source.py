@@ -28,6 +28,8 @@ def read_source(source: Source) -> Graph:
 
 
 def _load_toml(path: Path) -> dict[str, object]:
+    if path.suffix.lower() in (".onnx", ".tflite"):
+        raise Error("whole models are not supported; accepted: a TOML spec that lists kernels")
     try:
         with path.open("rb") as file:
             data = file.read(MAX_SPEC_BYTES + 1)

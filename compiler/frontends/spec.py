@@ -1,12 +1,10 @@
 """Reads a spec: a library name, and a table for each kernel."""
 
 import json
-from collections.abc import Mapping
-
-from pydantic import ValidationError
+from collections.abc import Mapping, Sequence
 
 from tilewright.errors import Error
-from tilewright.frontends.refusals import bad_value, explain, shown, unknown_key
+from tilewright.frontends.refusals import bad_value, shown, unknown_key
 from tilewright.graph import Config, Graph, Node
 from tilewright.ops import OPERATORS, Operator
 
@@ -19,8 +17,7 @@ _NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
 
 def read_spec(spec: Mapping[str, object], default_name: str) -> Graph:
     top = _lower_keys(spec)
-    if stray := [key for key in top if key not in ("name", "kernels")]:
-        raise Error(unknown_key(stray[0], top[stray[0]], ["name", "kernels"]))
+    _refuse_other_keys(top, ["name", "kernels"])
     name, kernels = top.get("name", default_name), top.get("kernels")
     if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
         raise Error(bad_value("name", name, _NAME))
@@ -72,11 +69,15 @@ def _operator(keys: Mapping[str, object]) -> Operator:
     kind = OPERATORS.get(str(keys["op"]).lower())
     if kind is None:
         raise Error(bad_value("op", keys["op"], ", ".join(OPERATORS), list(OPERATORS)))
-    own = {key: _lower_table(value) for key, value in keys.items() if key not in _NODE_KEYS}
-    try:
-        return kind.model_validate(own)
-    except ValidationError as error:
-        raise Error(explain(kind, own, error, _NODE_KEYS)) from None
+    own = [field.alias or name for name, field in kind.model_fields.items()]
+    _refuse_other_keys(keys, [*own, *_NODE_KEYS])
+    return kind(**{key: _lower_table(keys[key]) for key in own if key in keys})
+
+
+def _refuse_other_keys(table: Mapping[str, object], accepted: Sequence[str]) -> None:
+    for key, value in table.items():
+        if key not in accepted:
+            raise Error(unknown_key(key, value, accepted))
 
 
 def _strided(operator: Operator, value: object) -> frozenset[str]:

@@ -1,10 +1,11 @@
 """The types of the keys that operators share, as users write them, and how to refuse one."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Literal, NoReturn
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StrictInt, StringConstraints
+from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, StringConstraints
 
 from tilewright.graph import RuntimeSize, Size
 
@@ -21,7 +22,7 @@ Count = Annotated[StrictInt, Field(ge=1, le=MAX_SIZE)]
 Step = Annotated[StrictInt, Field(ge=1, le=MAX_WINDOW)]
 Margin = Annotated[StrictInt, Field(ge=0, le=MAX_WINDOW)]
 Margins = Margin | tuple[Margin, Margin, Margin, Margin]
-Real = Annotated[float, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=False)]
+Real = Annotated[StrictFloat, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=False)]
 SizeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
 Extent = Count | SizeName
 Pair = Annotated[
@@ -33,6 +34,17 @@ Pair = Annotated[
 ]
 DType = Annotated[Literal["float32", "float16", "int8", "uint8"], AnyCase]
 Layout = Annotated[Literal["NHWC", "NCHW"], Upper]
+
+
+def plain(value: object, depth: int = 4) -> object:
+    """`value` with Python's numbers and lists for NumPy's, to a `depth` that no key reaches."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if depth and isinstance(value, list | tuple):
+        return [plain(item, depth - 1) for item in value]
+    if depth and isinstance(value, Mapping):
+        return {key: plain(item, depth - 1) for key, item in value.items()}
+    return value
 
 
 def size(extent: int | str) -> Size:

@@ -39,17 +39,15 @@ class Gemm(WeightedOperator):
     alpha: Real = 1.0
     """Scales the product. Floats only."""
     beta: Real = 1.0
-    """Scales the bias. Floats only. As in BLAS, 0 ignores the bias even if it holds NaN."""
+    """Scales the bias, if any. Floats only. As in BLAS, 0 ignores a bias even if it holds NaN."""
     bias: Annotated[StrictBool | Literal["matrix"], AnyCase] = False
     """`true` for one row, `[n]`, added to every row; `"matrix"` for the output's shape."""
 
     def check(self) -> None:
         super().check()
         if self.quantized:
-            for key in ("alpha", "beta"):
+            for key in ("alpha", "beta") if self.bias else ("alpha",):
                 self.require_default(key, f"{self.dtype} is scaled by quant alone")
-        if self.beta and not self.bias:
-            self.require_default("beta", "there is no bias to scale")
 
     def output_channels(self) -> int:
         return self.n

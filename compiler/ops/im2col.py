@@ -35,8 +35,6 @@ class Im2Col(DilatedOperator):
         self.check_groups(self.groups, self.channels, "input channels")
         if self.quantized:
             self.require_default("has_bias", f"a quantized bias is int32, not {self.dtype}")
-        if any(self.overhangs(0) + self.overhangs(1)):
-            self.require_quant("padding is filled with its zero point", "input")
 
     def output(self) -> TensorType:
         groups = [self.groups] * (self.groups > 1)

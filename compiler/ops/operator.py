@@ -6,10 +6,11 @@ from math import prod
 from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from tilewright.errors import Error
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.ops.fields import MAX_SIZE, DType, refuse
+from tilewright.ops.fields import MAX_SIZE, DType, plain, refuse
 from tilewright.ops.quantization import Encoding, Quantization
 from tilewright.ops.stages import Requirement, Store, Tensors
 
@@ -31,6 +32,16 @@ class Operator(BaseModel, ABC):
     """The type of every tensor. For `int8` and `uint8`, a bias is `int32`."""
     quant: Quantization | None = None
     """For `int8` and `uint8`: see [Quantization](#quantization)."""
+
+    def __init__(self, /, **keys: object) -> None:
+        """Raises `Error` for a mistake. NumPy's numbers and arrays count as Python's."""
+        keys = {key: plain(value) for key, value in keys.items()}
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            from tilewright.frontends.refusals import explain  # the front ends import this file
+
+            raise Error(explain(type(self), keys, error)) from None
 
     @abstractmethod
     def inputs(self) -> tuple[TensorType, ...]:
@@ -68,9 +79,6 @@ class Operator(BaseModel, ABC):
         if not self.quantized:
             refuse("dtype", self.dtype, "quant is given", '"int8" or "uint8", or no quant')
         self.quant.check(self.dtype)
-        if self.quant.weights and not self.weights:
-            given = self.quant.weights.model_dump()
-            refuse("quant.weights", given, f"{self.op} has no weights", "no quant.weights")
         if self.encoding("output") != self.quant.input and not self.computes:
             given = self.encoding("output").model_dump()
             refuse("quant.output", given, f"{self.op} only moves values", "quant.input's, or none")
@@ -103,13 +111,8 @@ class Operator(BaseModel, ABC):
             return Encoding(scale=1.0)
         return getattr(self.quant, name) or self.quant.input
 
-    def require_quant(self, reason: str, *names: str) -> None:
-        for name in names:
-            if self.quantized and getattr(self.quant, name, None) is None:
-                refuse(f"quant.{name}", None, reason, "{ scale, zero_point }")
-
     def require_default(self, key: str, reason: str) -> None:
-        """Refuses a key that could have no effect."""
+        """Refuses a key that asks for something that the kernel would not do."""
         default = type(self).model_fields[key].default
         if getattr(self, key) != default:
             refuse(key, getattr(self, key), reason, f"no {key}")

@@ -31,9 +31,6 @@ class Pool2d(SummingOperator, PoolingOperator):
 
     def check(self) -> None:
         super().check()
-        if self.kind == "max":
-            for key in ("count_padding", "accumulate"):
-                self.require_default(key, 'kind = "max" adds nothing up')
         if self.kind == "l2":
             self.require_default("accumulate", "a float16 sum of squares soon stops growing")
         if not self.quantized:
@@ -41,8 +38,6 @@ class Pool2d(SummingOperator, PoolingOperator):
         if self.kind == "l2":
             reason = f"it has no exact form in {self.dtype} arithmetic"
             refuse("kind", self.kind, reason, '"max" or "average"')
-        if self.kind == "average" or self._empty_axes():
-            self.require_quant("the result depends on its zero point", "input")
         most = self._averager().largest_total() // self.reach("input")
         if not most:
             reason = f"the input's scale is {self._averager().ratio:.3g} times that"
@@ -52,7 +47,7 @@ class Pool2d(SummingOperator, PoolingOperator):
             refuse("kernel", self.kernel, reason, f"at most {most} elements with this quant")
 
     def terms(self) -> int:
-        return 1 if self.kind == "max" else prod(self.taps())
+        return 0 if self.kind == "max" else prod(self.taps())
 
     def output(self) -> TensorType:
         return self.image_type("output", self.batch, *self.output_plane(), self.channels)

@@ -19,10 +19,8 @@ class PoolingOperator(SlidingOperator):
     """Whether padding counts in the divisor of `average` and `l2`. An overhang never does."""
 
     def check(self) -> None:
-        if self.kernel == "global":
-            self.require_default("stride", 'a "global" kernel has one window')
-            if any(self.margins(0) + self.margins(1)):
-                refuse("padding", self.padding, 'the kernel is "global"', "no padding")
+        if self.kernel == "global" and any(self.margins(0) + self.margins(1)):
+            refuse("padding", self.padding, 'the kernel is "global"', "no padding")
         super().check()
 
     def taps(self) -> tuple[int, int]:

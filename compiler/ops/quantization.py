@@ -3,12 +3,19 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
 from tilewright.ops.fields import refuse
 
 # From float32's least normal number, to where the product of two is still a float32.
-Scale = Annotated[float, Field(ge=1.2e-38, le=1e19)]
+Scale = Annotated[StrictFloat, Field(ge=1.2e-38, le=1e19)]
+
+
+def _common_value(value: object) -> object:
+    """Model files repeat the zero point for each channel."""
+    if isinstance(value, list) and value and all(item == value[0] for item in value):
+        return value[0]
+    return value
 
 
 class Encoding(BaseModel):
@@ -17,7 +24,7 @@ class Encoding(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     scale: Scale | Annotated[tuple[Scale, ...], Field(min_length=1)]
-    zero_point: StrictInt = 0
+    zero_point: Annotated[StrictInt, BeforeValidator(_common_value)] = 0
 
     @property
     def scales(self) -> np.ndarray:

@@ -24,11 +24,6 @@ class SpaceToBatch(BlockingOperator):
 
     op: ClassVar[str] = "space_to_batch"
 
-    def check(self) -> None:
-        super().check()
-        if self.padding not in ("valid", 0, (0, 0, 0, 0)):
-            self.require_quant("padding is filled with its zero point", "input")
-
     def define(self, tensors: Tensors) -> Sequence[Store]:
         batch, (height, width) = tensors["input"].shape[0], self.output_plane()
         by, bx = self.side(tensors, 0), self.side(tensors, 1)

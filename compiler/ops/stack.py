@@ -8,7 +8,7 @@ from pydantic import Field, StrictInt
 
 from tilewright.graph import TensorType
 from tilewright.ops import numeric
-from tilewright.ops.fields import Extent, refuse, size
+from tilewright.ops.fields import Extent, Layout, refuse, size
 from tilewright.ops.operator import Operator
 from tilewright.ops.stages import Store, Tensors, load, stage
 
@@ -32,6 +32,8 @@ class Stack(Operator):
     """The number of inputs."""
     axis: StrictInt = 0
     """The new axis's place in the output. Negative ones count from the end."""
+    layout: Layout = Field("NHWC", exclude=True)
+    """Changes nothing: `input` and `axis` are in the order of memory."""
 
     def check(self) -> None:
         super().check()

@@ -27,7 +27,10 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
         if not self.quantized:
             self.require_default("requantize", f"{self.dtype} is not quantized")
             return
-        self.require_quant(f"{self.dtype} {self.op} needs it", "input", "weights", "output")
+        for name in ("input", "weights", "output"):
+            if getattr(self.quant, name, None) is None:
+                reason = f"{self.dtype} {self.op} needs it"
+                refuse(f"quant.{name}", None, reason, "{ scale, zero_point }")
         if (count := len(self.encoding("weights").scales)) not in (1, self.output_channels()):
             refuse(
                 "length of quant.weights.scale",

@@ -89,7 +89,11 @@ class Kernel:
             array = np.asarray(value)
         except (TypeError, ValueError) as error:
             raise self._error(f"{tensor.name} is not an array: {error}") from None
-        if tensor.on_host and array.dtype.kind in "iu":
+        # A list has no dtype of its own, so it takes the tensor's, if that holds its values.
+        is_list = isinstance(value, list | tuple)
+        if is_list and array.dtype.kind in "iuf" and np.dtype(tensor.dtype).kind == "f":
+            array = array.astype(tensor.dtype)
+        elif (is_list or tensor.on_host) and array.dtype.kind in "iu":
             narrowed = array.astype(tensor.dtype)
             array = narrowed if np.array_equal(narrowed, array) else array
         if array.dtype != tensor.dtype:

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 
 from tilewright import Error
@@ -63,6 +64,30 @@ def test_python_objects_and_tables_read_alike(read):
     assert read_source({"kernels": {"dw": node_table(dw)}}).nodes == (dw,)
 
 
+def test_numpy_values_stand_for_pythons():
+    def gemm(n, scales, zero_point):
+        encoding = {"scale": scales[0], "zero_point": zero_point}
+        quant = {"input": encoding, "weights": {"scale": scales}, "output": encoding}
+        return Gemm(m=1, n=n, k=3, dtype="int8", quant=quant)
+
+    assert gemm(np.int64(2), np.float32([0.5, 2]), np.int8(-3)) == gemm(2, [0.5, 2], -3)
+    assert DepthwiseConv2d(input=(np.int32(1), 5, 5, 3), kernel=np.int64(3)).kernel == (3, 3)
+
+
+def test_a_mistake_in_an_object_is_an_error_too():
+    with pytest.raises(Error, match=r"^m = 0 is not valid; accepted: an integer"):
+        Gemm(m=0, n=2, k=3)
+    with pytest.raises(Error, match="did you mean bias"):
+        Gemm(m=1, n=2, k=3, bais=True)
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net.TFLite"])
+def test_a_model_is_refused_as_one(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x08\x07\xff")
+    with pytest.raises(Error, match="whole models are not supported; accepted: a TOML spec"):
+        read_source(tmp_path / name)
+
+
 @pytest.mark.parametrize(
     ("table", "parts"),
     [
@@ -74,6 +99,7 @@ def test_python_objects_and_tables_read_alike(read):
         (GEMM | {"activation": "rleu"}, ['activation = "rleu"', "did you mean relu?", '"relu6"']),
         (GEMM | {"op": "gem"}, ['op = "gem"', "did you mean gemm?", "depthwise_conv2d"]),
         (GEMM | {"bais": True}, ["unknown key bais = true", "did you mean bias?", "strided"]),
+        (GEMM | {"a\nb": 1}, ['unknown key "a\\nb" = 1']),
         (GEMM | {"M": 1}, ["M is given twice"]),
         (GEMM | {"m": 2**30}, ["a has shape [1073741824, 3]", "at most 2147483647"]),
         (GEMM | {"config": {"m0": 1.5}}, ["config.m0 = 1.5", "an integer"]),

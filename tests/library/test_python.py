@@ -54,6 +54,10 @@ def test_any_view_is_an_argument(kernel):
     np.testing.assert_array_equal(kernel(views[0], kernel.pack(B[::-1])), views[0] @ B[::-1])
 
 
+def test_a_list_takes_the_tensors_dtype(kernel):
+    np.testing.assert_array_equal(kernel(A.tolist(), B.astype(int).tolist()), A @ B, strict=True)
+
+
 def test_out_may_be_any_view(kernel):
     for place in np.s_[:7], np.s_[1::2, 2 : 2 + N], np.s_[7:0:-1, :N], np.s_[:7, : 2 * N : 2]:
         whole = np.zeros((14, N if place == np.s_[:7] else 2 * N), np.float32)

@@ -1,6 +1,9 @@
 """Keys that make no sense together are refused with the key, its value and what is accepted."""
 
+import numpy as np
 import pytest
+from support.definitions import run_definition
+from support.draw import assert_matches
 
 from tilewright import Error
 from tilewright.frontends import read_source
@@ -38,7 +41,9 @@ REFUSED = [
     (GEMM | INT8 | {"activation": "gelu"}, 'activation = "gelu"', '"relu6"'),
     (GEMM | INT8 | {"accumulate": "float16"}, 'accumulate = "float16"', "no accumulate"),
     (GEMM | {"requantize": "single"}, 'requantize = "single"', "no requantize"),
-    (GEMM | {"beta": 2}, "beta = 2.0", "no beta"),
+    (GEMM | INT8 | {"beta": 2, "bias": True}, "beta = 2.0", "no beta"),
+    (GEMM | {"alpha": True}, "alpha = true", "finite"),
+    (GEMM | quant(weights=UNIT | {"zero_point": [0, 1, 0]}), "zero_point = [0, 1, 0]", "integer"),
     (GEMM | {"alpha": 1e39}, "alpha = 1e+39", "finite"),
     (GEMM | {"activation": "clamp"}, "clamp is missing", "[low, high]"),
     (GEMM | {"activation": "clamp", "clamp": [1, 0]}, "clamp = [1.0, 0.0]", "low <= high"),
@@ -61,14 +66,9 @@ REFUSED = [
     (CONV | {"stride": 0}, "stride = 0", "from 1"),
     (CONV | {"filters": 2**27}, "weights has shape", "at most 2147483647"),
     (IM2COL | BYTES | {"has_bias": True}, "has_bias = true", "no has_bias"),
-    (IM2COL | {"dtype": "uint8", "padding": 1}, "quant.input is missing", "zero_point"),
-    (IM2COL | INT8, "quant.weights = ", "no quant.weights"),
-    (POOL | {"count_padding": True}, "count_padding = true", "no count_padding"),
     (POOL | {"kernel": "global", "padding": 1}, "padding = 1", "no padding"),
-    (POOL | {"kernel": "global", "stride": 2}, "stride = [2, 2]", "no stride"),
     (POOL | {"kind": "l2", "dtype": "float16", "accumulate": "float16"}, "accumulate = ", "no"),
     (POOL | BYTES | {"kind": "l2"}, 'kind = "l2"', '"average"'),
-    (POOL | {"dtype": "int8", "kind": "average"}, "quant.input is missing", "zero_point"),
     (
         POOL | BYTES | {"kind": "average", "kernel": "global", "input": [1, 2048, 2048, 1]},
         'kernel = "global"',
@@ -76,7 +76,6 @@ REFUSED = [
     ),
     (POOL | {"input": [1, 1, 2**31 - 1, 1], "padding": 1}, "input = ", "at most 2147483647"),
     (TO_BATCH | {"block": 3}, "block = [3, 3]", "divides"),
-    (TO_BATCH | {"dtype": "int8", "padding": 1}, "quant.input is missing", "zero_point"),
     (TO_BATCH | {"output": [16, 4, 5, 6]}, "output = [16, 4, 5, 6]", "divided by the block"),
     (TO_BATCH | {"padding": "runtime", "output": [16, 3, 4, 6]}, "output = ", "the block"),
     (RUNTIME, "output is missing", "shape"),
@@ -105,6 +104,31 @@ def test_a_refusal_names_the_key_the_value_and_what_is_accepted(table, given, ac
     problem, _, remedy = str(caught.value).partition("; accepted: ")
     assert given in problem
     assert accepted in remedy
+
+
+@pytest.mark.parametrize(
+    ("table", "extra"),
+    [
+        (GEMM, {"beta": 2}),
+        (GEMM | INT8, {"beta": 0}),
+        (GEMM | INT8, quant(weights=UNIT | {"zero_point": [0, 0, 0]})),
+        (POOL | {"padding": 1}, {"count_padding": True}),
+        (POOL | {"dtype": "float16"}, {"accumulate": "float16"}),
+        (POOL | {"kernel": "global", "rounding": "ceil"}, {"stride": 3}),
+        (POOL | {"dtype": "int8", "kind": "average", "padding": 2}, INT8),
+        (IM2COL | {"dtype": "int8", "padding": 1}, INT8),
+        (TO_BATCH | {"dtype": "int8", "padding": 1}, BYTES),
+        (STACK, {"layout": "NCHW"}),
+    ],
+)
+def test_a_harmless_key_is_accepted_and_changes_nothing(table, extra):
+    bare, full = (
+        n.operator for n in read_source({"kernels": {"a": table, "b": table | extra}}).nodes
+    )
+    arrays = bare.sample_inputs(np.random.default_rng(0), {})
+    assert_matches(bare, run_definition(full, *arrays), bare.reference(*arrays))
+    assert np.array_equal(full.reference(*arrays), bare.reference(*arrays))
+    assert full.tolerance == bare.tolerance
 
 
 def test_letter_case_does_not_matter():
