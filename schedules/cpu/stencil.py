@@ -22,9 +22,9 @@ from tilewright.schedules.tiles.vectors import in_vectors, shifted
 from tilewright.targets import Target
 
 # Budgets for the multiply-adds in a kernel's code, over all its kinds of tile. With its loads, each
-# takes about 12 bytes, and twice that where strides are given at run time, so the rule's kernels
-# stay under 20 KB. Past the last figure, compiling takes minutes.
-DEFAULT_OPERATIONS = 1400
+# takes about 9 bytes on NEON and 15 on x86, so the rule's kernels stay near or under 20 KB. Past
+# the last figure, compiling takes minutes.
+DEFAULT_OPERATIONS = {"aarch64": 1500, "x86_64": 1400}
 TUNED_OPERATIONS = 2400
 MAX_OPERATIONS = 30_000
 
@@ -69,10 +69,11 @@ class CpuStencil(Schedule):
                 options["tile_x"] = (4, 8)  # results are transposed in fours
         options["unroll"] = (max(count for count in range(4) if stencil.taps(count) <= room),)
         options |= {key: (value,) for key, value in pinned.items()}
+        budget = DEFAULT_OPERATIONS[self.target.cpu.arch]
 
         def rank(config: Settings) -> tuple[int, bool, float]:
             is_tight = tiles.registers(config) > self.target.cpu.registers - spare
-            return max(tiles.code_size(config), DEFAULT_OPERATIONS), is_tight, tiles.cost(config)
+            return max(tiles.code_size(config), budget), is_tight, tiles.cost(config)
 
         configs = (dict(zip(options, values, strict=True)) for values in product(*options.values()))
         return min(map(self.canonical, configs), key=rank)

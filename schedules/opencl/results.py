@@ -13,7 +13,7 @@ from tilewright.schedules.opencl.sums import LANES, Sums
 from tilewright.schedules.opencl.tiling import guarded, shapes
 from tilewright.schedules.program import Window
 from tilewright.schedules.tiles.dialect import Lane
-from tilewright.schedules.tiles.epilogue import MAX_UNROLLED_NODES, finish
+from tilewright.schedules.tiles.epilogue import finish, is_long
 from tilewright.schedules.tiles.integers import all_of, divide, remainder, smaller
 from tilewright.schedules.tiles.loops import Origin
 from tilewright.schedules.tiles.site import Site
@@ -87,7 +87,7 @@ class Results:
             stage = guarded(self.stage, {}, margin)
             finish(site, stage, zip(places, values, strict=True), is_seeded=False)
 
-        if rows.count == run or len(self.stage.value.nodes()) <= MAX_UNROLLED_NODES:
+        if rows.count == run or not is_long(self.stage.value):
             for first in range(0, rows.count, run):
                 finish_run(first, totals(first))
             return

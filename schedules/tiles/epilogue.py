@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tvm import ir
 
 from tilewright.schedules.analysis import Axis, Stage, Term
+from tilewright.schedules.analysis.settle import settled
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.tiles.dialect import broadcast, element_type
 from tilewright.schedules.tiles.formula import evaluate
@@ -13,9 +15,9 @@ from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.site import Lanes, Site
 from tilewright.schedules.tiles.transfer import Writer
 
-# Beyond this many nodes (a tanh, say), one copy of the formula for each of a tile's 16 to 24
+# Beyond this many operations (a tanh, say), one copy of the formula for each of a tile's 16 to 24
 # vectors would be most of the kernel's code, and a loop's overhead is small beside it.
-MAX_UNROLLED_NODES = 28
+MAX_UNROLLED_OPERATIONS = 18
 
 Totals = Iterable[tuple[Lanes, ir.Expr]]
 
@@ -42,12 +44,24 @@ def finish(
     `is_seeded` says that the totals were started from the read in `Stage.seed`. A long formula is
     built once, in loops over the axes `across`, along which the vectors must repeat.
     """
-    if across and len(stage.value.nodes()) > MAX_UNROLLED_NODES:
+    if stage.value.leaves("axis"):
+        ranges = {axis: tile.reach for axis, tile in site.origin.items()}
+        stage = replace(stage, value=settled(stage.value, ranges))
+    if across and is_long(stage.value):
         _finish_in_loops(site, stage, totals, is_seeded, across)
         return
     writer = Writer(site.nest)
     write(site, writer, stage, totals, is_seeded)
     writer.flush()
+
+
+def is_long(formula: Term) -> bool:
+    """Whether so much follows from the total that it is better built once, in a loop."""
+    varying = {term for term in formula.nodes() if term.op == "total"}
+    for term in formula.nodes():
+        if varying.intersection(term.args):
+            varying.add(term)
+    return len(varying) > MAX_UNROLLED_OPERATIONS
 
 
 def _finish_in_loops(
@@ -69,8 +83,7 @@ def _finish_in_loops(
         moved = {}
         for axis, distance in zip(across, step.values(), strict=True):
             tile = site.origin[axis]
-            reach = tile.range[0], tile.range[1] + tile.size - 1
-            moved[axis] = Tile(tile.start + distance.start, range=reach)
+            moved[axis] = Tile(tile.start + distance.start, range=tile.reach)
         number = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
         vectors = []
         for i, (lanes, _) in enumerate(first):

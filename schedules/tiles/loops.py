@@ -25,6 +25,11 @@ class Tile:
     size: int = 1
     range: Range = (0, inf)
 
+    @property
+    def reach(self) -> Range:
+        """Bounds on all of its positions."""
+        return self.range[0], self.range[1] + self.size - 1
+
     @classmethod
     def at(cls, start: int, size: int = 1) -> "Tile":
         return cls(start, size, (start, start))
