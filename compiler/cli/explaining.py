@@ -1,12 +1,13 @@
 """`tilewright explain`."""
 
-import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from tilewright.cli.display import inline_table
 from tilewright.cli.options import select_kernels
 from tilewright.emit.entry import Entry
+from tilewright.emit.names import name_sizes
 from tilewright.frontends import read_source
 from tilewright.graph import Graph
 from tilewright.lowering.lower import listing
@@ -34,11 +35,7 @@ def run(
 
 def _facts(entry: Entry, target: Target) -> list[tuple[str, str]]:
     node, compiled = entry.node, entry.compiled
-    space, names = Space(node, target), node.operator.size_names()
-
-    def named(expression: str) -> str:
-        return re.sub(r"\bsize(\d+)\b", lambda match: names[int(match[1])], expression)
-
+    space, named = Space(node, target), partial(name_sizes, names=node.operator.size_names())
     facts = [
         (
             t.name,

@@ -1,7 +1,7 @@
 """Turns users' names into C identifiers."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from tilewright.errors import Error
 
@@ -64,6 +64,11 @@ def kernel_identifiers(names: Iterable[str]) -> list[str]:
 def symbol_prefix(library: str, index: int) -> str:
     """Starts the symbols of the library's `index`-th compiled kernel."""
     return f"{library_identifier(library)}__{index}_"
+
+
+def name_sizes(expression: str, names: Sequence[str]) -> str:
+    """A compiled kernel's C expression, with the user's `names` for its run-time sizes."""
+    return re.sub(r"\bsize(\d+)\b", lambda match: names[int(match[1])], expression)
 
 
 def size_fields(names: Collection[str], taken: Collection[str]) -> list[str]:

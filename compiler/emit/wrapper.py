@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -13,11 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.emit.entry import Entry
-from tilewright.emit.names import size_fields
-from tilewright.errors import Error
+from tilewright.emit.names import name_sizes, size_fields
 from tilewright.graph import TensorType
 from tilewright.lowering.compiled import Call
-from tilewright.runtime.abi import MAX_RANK
 
 C_TYPES = {
     "float32": "float",
@@ -88,6 +86,7 @@ class Wrapper:
             self.size_names, members | {"packed", "workspace", "workspace_bytes"}
         )
         self.weights_index = names.index(self.weights) if self.weights else -1
+        self.settings = self._operator.settings()
         self.tensors = [self._tensor(tensor) for tensor in self._types]
 
         self.packed_bytes = Body(self._declare([compiled.packed_bytes]))
@@ -104,7 +103,6 @@ class Wrapper:
     def _tensor(self, tensor: TensorType) -> Tensor:
         is_strided = tensor.name in self._node.strided
         elements = prod(size if isinstance(size, int) else 1 for size in tensor.shape)
-        self._check_limits(tensor, elements)
         borders = self.compiled.borders.get(tensor.name) or ((0, 0),) * len(tensor.shape)
         axes = tuple(
             Axis(-1, size, 1, *border)
@@ -117,6 +115,7 @@ class Wrapper:
             pointer_type = "struct _cl_mem *"
         else:
             pointer_type = f"{c_type} *" if tensor == self._types[-1] else f"const {c_type} *"
+        order = f": {self.settings[tensor.name].order}" if tensor.on_host else ""
         return Tensor(
             name=tensor.name,
             dtype=tensor.dtype,
@@ -128,16 +127,8 @@ class Wrapper:
             runtime_rank=max((d + 1 for d, axis in enumerate(axes) if axis.size >= 0), default=0),
             fixed_elements=elements,
             axes=axes,
-            summary=f"{tensor.dtype} [{', '.join(map(str, tensor.shape))}]",
+            summary=f"{tensor.dtype} [{', '.join(map(str, tensor.shape))}]{order}",
         )
-
-    def _check_limits(self, tensor: TensorType, elements: int) -> None:
-        where = f"kernel {self.name!r}: {tensor.name}"
-        if len(tensor.shape) > MAX_RANK:
-            raise Error(f"{where} has {len(tensor.shape)} axes; accepted: at most {MAX_RANK}")
-        limit = 2**31 - 1 if self._opencl else 2**48  # the templates' MAXELEMENTS
-        if elements > limit:
-            raise Error(f"{where} has {elements} elements; accepted here: at most {limit}")
 
     @cached_property
     def _variables(self) -> dict[str, str]:
@@ -179,11 +170,8 @@ class Wrapper:
 
     @property
     def window_summary(self) -> str:
-        def named(extent: str) -> str:
-            return re.sub(r"\bsize(\d+)\b", lambda m: self.size_names[int(m[1])], extent)
-
         return "; ".join(
-            f"{axis.name} to {named(axis.extent)}, step {axis.step}"
+            f"{axis.name} to {name_sizes(axis.extent, self.size_names)}, step {axis.step}"
             for axis in self.compiled.window
         )
 
@@ -236,12 +224,6 @@ class Wrapper:
     @cached_property
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
         return {tensor.name: tensor.resolve(self._sample_sizes) for tensor in self._types}
-
-    @cached_property
-    def example_settings(self) -> dict[str, Sequence[int]]:
-        arrays = self._operator.sample_inputs(np.random.default_rng(0), self._sample_sizes)
-        inputs = zip(self._operator.inputs(), arrays, strict=True)
-        return {tensor.name: array.ravel().tolist() for tensor, array in inputs if tensor.on_host}
 
 
 def _brief(value: object) -> str:

@@ -11,6 +11,7 @@ from tvm import te, tirx
 from tilewright.graph import RuntimeSize, Size, TensorType
 from tilewright.ops.fields import MAX_SIZE, MAX_WINDOW, AnyCase, Count, Margins, Pair, refuse, sides
 from tilewright.ops.image import ImageOperator
+from tilewright.ops.operator import Setting
 from tilewright.ops.stages import Index, Requirement, Tensors
 
 Multiple = Annotated[str, StringConstraints(pattern=r"^\w{1,64}( ?\* ?[1-9][0-9]{0,8})?$")]
@@ -91,6 +92,14 @@ class BlockingOperator(ImageOperator):
         return *super().inputs(), *(
             t for t in (block, padding) if getattr(self, t.name) == "runtime"
         )
+
+    def settings(self) -> dict[str, Setting]:
+        block = self._possible_blocks()[0]
+        bottom, right = (block[a] * self.output_plane()[a] - self.plane[a] for a in (0, 1))
+        return {
+            "block": Setting("width, height", block[::-1]),
+            "padding": Setting("left, right, top, bottom", (0, right, 0, bottom)),
+        }
 
     def output(self) -> TensorType:
         name, area = self.input[0], self.area()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,6 +13,13 @@ from tilewright.graph import RuntimeSize, TensorType
 from tilewright.ops.fields import MAX_SIZE, DType, plain, refuse
 from tilewright.ops.quantization import Encoding, Quantization
 from tilewright.ops.stages import Requirement, Store, Tensors
+
+
+class Setting(NamedTuple):
+    """What a library's header and example say of an input that is `on_host`."""
+
+    order: str
+    example: Sequence[int]
 
 
 class Operator(BaseModel, ABC):
@@ -64,6 +71,9 @@ class Operator(BaseModel, ABC):
 
     def tables(self) -> dict[str, np.ndarray]:
         """Constant 1-D int32 or float32 tensors that the definition reads."""
+        return {}
+
+    def settings(self) -> dict[str, Setting]:
         return {}
 
     def requirements(self, tensors: Tensors) -> Sequence[Requirement]:

@@ -71,6 +71,12 @@ def test_sources_are_clean_and_the_example_runs(varied, tmp_path):
     assert run(tmp_path / "example").decode() == "".join(f"{name}: ok\n" for name in VARIED)
 
 
+def test_the_header_gives_the_order_of_run_time_settings(varied):
+    header = (varied.folder / "include/net.h").read_text()
+    assert "*block; /* int32 [2]: width, height" in header
+    assert "*padding; /* int32 [2, 2]: left, right, top, bottom" in header
+
+
 def test_only_the_header_is_exported(varied):
     header = (varied.folder / "include/net.h").read_text()
     listed = (

@@ -96,6 +96,13 @@ def test_run_time_block_and_padding_are_checked_against_the_output(block, paddin
     assert (not unmet_requirements(op, *arrays)) == accepted
 
 
+def test_example_settings_meet_the_requirements():
+    for op, arrays in draw_cases("space_to_batch", "float32", 40):
+        settings = op.settings()
+        examples = (np.int32(settings[t.name].example).reshape(t.shape) for t in op.inputs()[1:])
+        assert not unmet_requirements(op, arrays[0], *examples)
+
+
 def test_a_run_time_batch_must_divide_by_the_block():
     op = BatchToSpace(input=("n", 1, 1, 1), block=(2, 3))
     accepted = [n for n in range(1, 14) if not unmet_requirements(op, np.ones((n, 1, 1, 1)))]
