@@ -52,6 +52,11 @@ class Toolchain:
             options += ["-Wl,-z,defs", *(["-rtlib=none"] if self._converts_halves else [])]
         self._link([*self._compiler(), *options], objects, output)
 
+    def compile_program(self, source: Path, output: Path, static: bool = False) -> None:
+        """Makes an object for `link_program`."""
+        paths = ["-c", *_absolute([source]), "-o", *_absolute([output])]
+        self._run([*self._compiler("musl" if static else _GLIBC), *paths])
+
     def link_program(
         self,
         inputs: Sequence[Path],
@@ -59,7 +64,7 @@ class Toolchain:
         include: Sequence[Path] = (),
         static: bool = False,
     ) -> None:
-        """Builds a program from sources and archives. A static one cannot load OpenCL."""
+        """Builds a program from sources, objects and archives. A static one cannot load OpenCL."""
         folders = [f"-I{folder}" for folder in _absolute(include)]
         options = [*folders, "-Wl,-S", *(["-static"] if static else [])]
         self._link([*self._compiler("musl" if static else _GLIBC), *options], inputs, output)

@@ -7,7 +7,7 @@ from tilewright.frontends import read_source
 from tilewright.graph import Node
 from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task
-from tilewright.measure.program import link_measuring_program
+from tilewright.measure.program import MeasuringProgram
 from tilewright.measure.workload import LOCAL_VALUES, PORTABLE_VALUES, make_workload
 from tilewright.runtime.manifest import read_manifest
 
@@ -38,5 +38,5 @@ class BuiltLibrary:
             for node, sizes in cases
         ]
         name, target = self.manifest.name, self.manifest.target
-        program = link_measuring_program(self._folder, name, target, cc, is_portable)
+        program = MeasuringProgram(name, target, cc, is_portable).link(self._folder)
         return Batch(program, tasks, settings)

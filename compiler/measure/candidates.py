@@ -20,7 +20,7 @@ from tilewright.measure.device import Device, resolve_device
 from tilewright.measure.isolated import run_isolated
 from tilewright.measure.job import Batch, Job, in_order
 from tilewright.measure.plan import Action, Settings, Task, Workload
-from tilewright.measure.program import link_measuring_program
+from tilewright.measure.program import MeasuringProgram
 from tilewright.measure.result import Result
 from tilewright.measure.running import run_batch
 from tilewright.measure.workload import LOCAL_VALUES, PORTABLE_VALUES, make_workload
@@ -64,6 +64,10 @@ class Workbench:
         self, target: Target, cc: str | None = None, compiler: Compiler = run_isolated
     ) -> None:
         self._target, self._cc, self._compiler = target, cc, compiler
+        self._programs = {
+            is_portable: MeasuringProgram(_LIBRARY, target, cc, is_portable)
+            for is_portable in (False, True)
+        }
         self._entries: dict[tuple[str, str], Entry | str] = {}
         self._workloads: dict[tuple[object, ...], Workload] = {}
 
@@ -83,7 +87,7 @@ class Workbench:
             toolchain = Toolchain(self._target.cpu, self._cc)
             library = Path(scratch)
             write_archive(_LIBRARY, self._target, list(entries.values()), library, toolchain)
-            program = link_measuring_program(library, _LIBRARY, self._target, self._cc, is_portable)
+            program = self._programs[is_portable].link(library)
         places = {name: place for place, name in enumerate(entries)}
         tasks = [
             entry

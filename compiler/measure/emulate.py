@@ -9,7 +9,7 @@ from tilewright.errors import Error
 from tilewright.measure.device import resolve_device
 from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task, TensorData, Workload
-from tilewright.measure.program import link_measuring_program
+from tilewright.measure.program import MeasuringProgram
 from tilewright.measure.running import run_batch
 from tilewright.runtime.manifest import read_manifest
 
@@ -20,7 +20,7 @@ class Emulator:
     def __init__(self, folder: Path) -> None:
         self._manifest = read_manifest(folder)
         self._device = resolve_device("qemu", self._manifest.target)
-        self._program = link_measuring_program(folder, self._manifest.name, self._manifest.target)
+        self._program = MeasuringProgram(self._manifest.name, self._manifest.target).link(folder)
 
     def run(
         self, kernel_name: str, sizes: Mapping[str, int], inputs: Sequence[np.ndarray], packed: bool

@@ -7,16 +7,55 @@ from tilewright.emit.render import render
 from tilewright.emit.toolchain import Toolchain
 from tilewright.measure import plan
 from tilewright.measure.model import BEGIN, END
+from tilewright.runtime.manifest import copy_linkables
 from tilewright.targets import Target, host_cpu
 
 PROGRAM_FILE = "measure"
 
 
-def link_measuring_program(
-    library: Path, name: str, target: Target, cc: str | None = None, is_portable: bool = False
-) -> bytes:
-    """Links the program with the library `name` that was built in the folder `library`."""
-    source = render(
+class MeasuringProgram:
+    """Compiled once, and linked with any library of this name and target."""
+
+    def __init__(
+        self, name: str, target: Target, cc: str | None = None, is_portable: bool = False
+    ) -> None:
+        self._name, self._target = name, target
+        self._toolchain, self._static = Toolchain(target.cpu, cc), _is_static(target, is_portable)
+        self._object = b""
+
+    def link(self, library: Path) -> bytes:
+        """The program, for the library that was built in the folder `library`."""
+        with TemporaryDirectory(prefix="tilewright-") as scratch:
+            # Zig cannot read headers from every path that users can name.
+            header, archive = copy_linkables(library, self._name, Path(scratch))
+            source, output = header.with_name("measure.c"), Path(scratch, PROGRAM_FILE)
+            compiled = source.with_suffix(".o")
+            if self._object:
+                compiled.write_bytes(self._object)
+            else:
+                source.write_text(_source(self._name, self._target))
+                self._toolchain.compile_program(source, compiled, self._static)
+                self._object = compiled.read_bytes()
+            self._toolchain.link_program([compiled, archive], output, static=self._static)
+            return output.read_bytes()
+
+
+def link_device_lister(target: Target, cc: str | None = None, is_portable: bool = False) -> bytes:
+    with TemporaryDirectory(prefix="tilewright-") as scratch:
+        source, output = Path(scratch, "devices.c"), Path(scratch, PROGRAM_FILE)
+        source.write_text(render("measure/devices.c.j2", **_facts(target)))
+        static = _is_static(target, is_portable)
+        Toolchain(target.cpu, cc).link_program([source], output, static=static)
+        return output.read_bytes()
+
+
+def write_program(folder: Path, program: bytes) -> None:
+    (folder / PROGRAM_FILE).write_bytes(program)
+    (folder / PROGRAM_FILE).chmod(0o755)
+
+
+def _source(name: str, target: Target) -> str:
+    return render(
         "measure/measure.c.j2",
         p=name,
         P=name.upper(),
@@ -36,17 +75,6 @@ def link_measuring_program(
         trace_begin=BEGIN,
         trace_end=END,
     )
-    archive = library / "lib" / f"lib{name}.a"
-    return _link(source, target, cc, is_portable, [archive], [library / "include"])
-
-
-def link_device_lister(target: Target, cc: str | None = None, is_portable: bool = False) -> bytes:
-    return _link(render("measure/devices.c.j2", **_facts(target)), target, cc, is_portable, [], [])
-
-
-def write_program(folder: Path, program: bytes) -> None:
-    (folder / PROGRAM_FILE).write_bytes(program)
-    (folder / PROGRAM_FILE).chmod(0o755)
 
 
 def _facts(target: Target) -> dict[str, object]:
@@ -58,18 +86,6 @@ def _camel_case(name: str) -> str:
     return first + "".join(map(str.title, rest))
 
 
-def _link(
-    source: str,
-    target: Target,
-    cc: str | None,
-    is_portable: bool,
-    archives: list[Path],
-    include: list[Path],
-) -> bytes:
-    # A static program runs on any Linux, Android too, and under QEMU, but cannot load OpenCL.
-    static = target.gpu is None and (is_portable or target.cpu.arch != host_cpu().arch)
-    with TemporaryDirectory(prefix="tilewright-") as scratch:
-        path, output = Path(scratch, "measure.c"), Path(scratch, PROGRAM_FILE)
-        path.write_text(source)
-        Toolchain(target.cpu, cc).link_program([path, *archives], output, include, static)
-        return output.read_bytes()
+def _is_static(target: Target, is_portable: bool) -> bool:
+    """A static program runs on any Linux, Android too, and under QEMU, but cannot load OpenCL."""
+    return target.gpu is None and (is_portable or target.cpu.arch != host_cpu().arch)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.runtime.kernel import Packed, Sizes
-from tilewright.runtime.manifest import MANIFEST, KernelRecord, Manifest
+from tilewright.runtime.manifest import KernelRecord, Manifest, copy_linkables
 
 if TYPE_CHECKING:
     from tilewright.measure.emulate import Emulator
@@ -28,13 +28,7 @@ class EmulatedLibrary:
         # Copied now, so that a later build into the folder cannot change what runs.
         self._copy = Path(mkdtemp(prefix="tilewright-"))
         weakref.finalize(self, shutil.rmtree, self._copy, ignore_errors=True)
-        names = MANIFEST, f"include/{manifest.name}.h", f"lib/lib{manifest.name}.a"
-        try:
-            for name in names:
-                (self._copy / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(folder / name, self._copy / name)
-        except OSError as error:
-            raise Error(f"cannot load {error.filename}: {error.strerror}") from None
+        copy_linkables(folder, manifest.name, self._copy)
 
     def run(
         self, name: str, sizes: dict[str, int], inputs: list[np.ndarray], packed: bool

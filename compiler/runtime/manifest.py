@@ -1,6 +1,7 @@
 """manifest.json: what a built library holds, for tools and for loading it."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
@@ -88,6 +89,18 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest(document["name"], document["code_hash"], target, kernels)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise Error(f"{folder / MANIFEST} is damaged: {error!r}") from None
+
+
+def copy_linkables(folder: Path, name: str, destination: Path) -> list[Path]:
+    """Copies the manifest, the header and the static library, and returns the last two."""
+    paths = MANIFEST, f"include/{name}.h", f"lib/lib{name}.a"
+    try:
+        for path in paths:
+            (destination / path).parent.mkdir(exist_ok=True)
+            shutil.copyfile(folder / path, destination / path)
+    except OSError as error:
+        raise Error(f"cannot load {error.filename}: {error.strerror}") from None
+    return [destination / path for path in paths[1:]]
 
 
 def _kernel(fields: dict[str, Any]) -> KernelRecord:

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -67,6 +68,11 @@ def test_verify_checks_several_run_time_sizes(cli, library):
     printed = cli("verify", library, "--size", "rows=5")
     assert re.findall(r"fc \[bold\] +rows=(\d+) +ok", printed) == ["5", "1", "3", "37", "263"]
     assert "6 of 6 checks passed" in printed
+
+
+def test_verify_takes_a_folder_of_any_name(cli, library):
+    folder = shutil.copytree(library, "a b$c#;\"d' é")
+    assert "checks passed" in cli("verify", folder, "--kernel", "dw")
 
 
 def test_verify_fails_when_the_library_and_the_reference_differ(cli, library, monkeypatch):
