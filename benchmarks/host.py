@@ -187,8 +187,12 @@ def _scaling(pairs: Sequence[Sequence[Row]], threads: int) -> str:
 
 
 def _copy(traffic: int) -> Sampler:
-    source = np.ones(traffic // 2, np.uint8)
-    return in_python(partial(np.copyto, np.empty_like(source), source))
+    """Between cache lines half a page apart: x86-64 copies some other pairs many times slower."""
+    size, page = traffic // 2, 4096
+    source, target = (np.ones(size + 2 * page, np.uint8) for _ in range(2))
+    source = source[-source.ctypes.data % page :][:size]
+    target = target[-target.ctypes.data % page + page // 2 :][:size]
+    return in_python(partial(np.copyto, target, source))
 
 
 def _peak(folder: Path, programs: ExitStack) -> tuple[Sampler, int]:

@@ -14,7 +14,7 @@ import psutil
 from tilewright import Error
 
 TURNS = 6
-SAMPLES = 4
+SAMPLES = 3
 SAMPLE_SECONDS = 0.001
 INSTANCES = 3
 """Where an instance's tensors happen to lie in memory can cost it 20% for as long as it lives."""
