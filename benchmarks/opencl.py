@@ -24,10 +24,7 @@ from tilewright.targets import resolve_target
 from tilewright.tuning.choose import choose_config
 
 _PLAN = "cases.json"
-_SUITES = (
-    "trixie",
-    "bookworm",
-)  # the newer CLBlast needs a newer C library than some machines have
+_SUITES = ("trixie", "bookworm")  # which CLBlast is faster depends on the device
 _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -72,7 +69,7 @@ def report(folder: Path, text: str) -> Report:
         outcomes = {name: _best(methods) for name, methods in peers.items()}
         floor = copy.time if isinstance(copy, Timed) and case["op"] != "gemm" else None
         rows.append(Row(case["name"], _ours(result), outcomes, floor))
-    versions = "; ".join(f"{name} {version}" for name, version in found["versions"].items())
+    versions = "; ".join(f"{name} {version}".strip() for name, version in found["versions"].items())
     caption = (
         f"Microseconds on {found['device']}, driver {found['driver']}, for the target "
         f"`{plan['target']}`. {versions}. {describe_origins(plan['origins'])}"

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -51,16 +50,10 @@ def copy(queue: Queue, case: Case) -> Results:
 
 
 class CLBlast:
-    name = "CLBlast"
-
-    def __init__(self, queue: Queue, versions: list[str]) -> None:
-        """Takes the first version that loads."""
-        self._queue = queue
-        for self.version in versions:
-            with suppress(OSError):
-                self._library = ctypes.CDLL(str(HERE / f"clblast-{self.version}.so"))
-                return
-        raise RuntimeError(f"none of CLBlast {versions} loads here")
+    def __init__(self, queue: Queue, version: str) -> None:
+        """Raises OSError if this version needs a newer C library than the machine has."""
+        self._queue, self.name, self.version = queue, f"CLBlast {version}", ""
+        self._library = ctypes.CDLL(str(HERE / f"clblast-{version}.so"))
 
     def results(self, case: Case) -> Results:
         """With B stored either way, and the temporary buffer made beforehand."""

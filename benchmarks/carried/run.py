@@ -8,7 +8,9 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,6 +33,24 @@ def find_drivers(scratch: Path) -> None:
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(paths)
 
 
+def run_peer(device: str, clblast: str | None, cases: list[dict]) -> tuple[str, str, list] | None:
+    """A version of CLBlast, or else cuBLAS and cuDNN. None if it does not run here."""
+    if clblast is None and "NVIDIA" not in device:
+        return None
+    try:
+        peer = rivals.CLBlast(Queue(device), clblast) if clblast else rivals.Cuda()
+    except (ImportError, OSError):
+        return None
+    outcomes = []
+    for case in cases:
+        print(peer.name, case["name"], file=sys.stderr)
+        try:
+            outcomes.append(list(peer.results(case)))
+        except Exception as error:  # one fault should not lose the rest
+            outcomes.append([{"failure": str(error)}])
+    return peer.name, peer.version, outcomes
+
+
 def measure(device: str) -> dict[str, object]:
     plan = json.loads((HERE / "cases.json").read_text())
     program = HERE / "ours" / "measure"
@@ -42,19 +62,15 @@ def measure(device: str) -> dict[str, object]:
     name = next(json.loads(line)["device"] for line in ours if line.startswith('{"job"')).strip()
 
     queue = Queue(name)
-    peers = [rivals.CLBlast(queue, plan["clblast"])]
-    with suppress(ImportError):
-        peers += [rivals.Cuda()] if "NVIDIA" in name else []
-    results = []
-    for case in plan["cases"]:
-        print(case["name"], file=sys.stderr)
-        results.append({"copy": list(rivals.copy(queue, case))})
-        for peer in peers:
-            try:
-                results[-1][peer.name] = list(peer.results(case))
-            except Exception as error:  # one peer's fault should not lose the rest
-                results[-1][peer.name] = [{"failure": str(error)}]
-    versions = {peer.name: peer.version for peer in peers}
+    results = [{"copy": list(rivals.copy(queue, case))} for case in plan["cases"]]
+    versions = {}
+    # Two versions of CLBlast in one process would share their caches.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        runs = [pool.submit(run_peer, name, v, plan["cases"]) for v in (*plan["clblast"], None)]
+        for peer, version, outcomes in filter(None, (run.result() for run in runs)):
+            versions[peer] = version
+            for result, outcome in zip(results, outcomes, strict=True):
+                result[peer] = outcome
     return {
         "device": name,
         "driver": queue.driver,

@@ -60,8 +60,9 @@ def resolve_target(target: str = "host", host: str | None = None) -> Target:
 
 
 def _cpu(role: str, name: str, accepted: list[str]) -> Cpu:
-    if name.lower() == "host":
+    known = name.lower().replace("x86_64", "x86-64").replace("arm64", "aarch64")  # as uname says
+    if known == "host":
         return host_cpu()
-    if name.lower() not in CPUS:
+    if known not in CPUS:
         raise Error(f"unknown {role} {name!r}; accepted: host, {', '.join(accepted)}")
-    return CPUS[name.lower()]
+    return CPUS[known]

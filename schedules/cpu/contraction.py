@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from math import gcd
 from typing import Any
 
 from tilewright.schedules.analysis import Computation
@@ -132,11 +133,10 @@ class CpuContraction(Schedule):
         window = Window.over(steps | {problem.columns: tiling.n0}, dialect.index_dtype)
         packing = rhs_packing(config, problem.k)
         lhs = lhs_packing(config, tiling.kc or problem.k)
-        in_place = Matmul(Nest(dialect), problem, unit, tiling, None, lhs)
         if packing is None:
             weights = self.computation.weights
             assert weights is not None
-            run = in_place.function("run", window)
+            run = Matmul(Nest(dialect), problem, unit, tiling, None, None).function("run", window)
             return Program(
                 window,
                 run=(run.called_with(weights.as_packed),),
@@ -147,17 +147,30 @@ class CpuContraction(Schedule):
         packed = PackedWeights(problem, unit, packing)
         matmul = Matmul(Nest(dialect), problem, unit, tiling, packed, lhs)
         has_few_rows = problem.rows.extent <= FEW_ROWS
-        suits_unit = problem.has_depth_minor_weights == unit.is_dot
-        can_skip_packing = self._can_be_native and suits_unit and has_few_rows is not False
+        is_wanted = self._can_be_native and has_few_rows is not False
+        in_place = self._in_place(unit, tiling) if is_wanted else None
         return Program(
             window,
             run=(matmul.function("run", window),),
             pack=(packed.pack(Nest(dialect)),),
-            run_unpacked=(in_place.function("unpacked", window),) if can_skip_packing else (),
+            run_unpacked=(in_place.function("unpacked", window),) if in_place else (),
             unpacked_when=has_few_rows,
             packed_bytes=packed.size_bytes,
             scratch_bytes=matmul.scratch_bytes,
         )
+
+    def _in_place(self, unit: Unit, tiling: Tiling) -> Matmul | None:
+        """Reads plain weights, within the window of a kernel that has this unit and tiling."""
+        problem, dialect = self._problem, self._dialect
+        if problem.has_depth_minor_weights and not unit.is_dot:
+            if problem.lhs.access.step(problem.depth) != 1:
+                return None
+            # Eight dot products at a time, in tiles that divide the others.
+            unit, m0 = choose_unit(problem, dialect, dot_lanes=32), gcd(tiling.m0, 2)
+            tiling = Tiling(m0, gcd(tiling.n0, 8 // m0), unit.depth, m0, 0, 0)
+        elif unit.is_dot and not problem.has_depth_minor_weights:
+            return None
+        return Matmul(Nest(dialect), problem, unit, tiling, None, None)
 
     def _unit(self, config: Settings) -> Unit:
         is_native = config["variant"] == "native"

@@ -1,6 +1,7 @@
 """NEON and x86 vector operations, as TIR that LLVM turns into the intended instructions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from tvm import ir, tirx
@@ -69,6 +70,16 @@ class CpuDialect(Dialect):
         byte = self.cast(self._clamp(nest, moved, int(limits.min), int(limits.max)), dtype)
         return self._clamp(nest, nest.bind(byte), low, high)
 
+    def _by_register(self, nest: Nest, apply: Callable[..., ir.Expr], *args: ir.Expr) -> ir.Expr:
+        """Applies what gives one register of int32 to vectors of any length."""
+        count, width = lane_count(args[0]), self.max_lanes("int32")
+        values, lanes = [nest.bind(arg) for arg in args], []
+        for start in range(0, count, width):
+            places = [min(start + i, count - 1) for i in range(width)]
+            result = nest.bind(apply(*(nest.pick([(v, i) for i in places]) for v in values)))
+            lanes += [(result, i) for i in range(width)]
+        return nest.pick(lanes[:count])
+
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
         starts: dict[ir.Expr, int] = {}
         for value, _ in lanes:
@@ -123,20 +134,42 @@ class Neon(CpuDialect):
         return super().operate(nest, op, dtype, args)
 
     def _in_fours(self, nest: Nest, name: str, *args: ir.Expr) -> ir.Expr:
-        """An instruction that gives four int32 lanes, applied to vectors of any length."""
-        count, values = lane_count(args[0]), [nest.bind(arg) for arg in args]
-        lanes = []
-        for start in range(0, count, 4):
-            parts = [nest.pick([(v, min(start + i, count - 1)) for i in range(4)]) for v in values]
-            result = nest.bind(intrinsic("int32", 4, f"aarch64.neon.{name}", *parts))
-            lanes += [(result, i) for i in range(4)]
-        return nest.pick(lanes[:count])
+        return self._by_register(
+            nest, partial(intrinsic, "int32", 4, f"aarch64.neon.{name}"), *args
+        )
 
 
 class X86(CpuDialect):
     picks_lanes_freely = False
 
+    def pair_products(self, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """pmaddwd: multiplies two registers of int16, and adds neighbours into int32."""
+        name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+        return intrinsic("int32", lane_count(a) // 2, f"x86.{name[self.cpu.vector_bytes]}", a, b)
+
+    def widening_product(self, nest: Nest, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """Where each of b's upper halves is 0, pmaddwd is a quicker multiplication than pmulld."""
+
+        def product(x: ir.Expr, y: ir.Expr) -> ir.Expr:
+            wide = self.cast(x, "int32"), self.cast(y, "int32") & 0xFFFF
+            halves = vector_type("int16", 2 * lane_count(x))
+            return self.pair_products(*(tirx.reinterpret(halves, value) for value in wide))
+
+        return self._by_register(nest, product, a, b)
+
+    def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr) -> ir.Expr:
+        """pmuldq multiplies the even lanes, so the odd ones are shifted down to take their turn."""
+        count = lane_count(a)
+        pairs = [tirx.reinterpret(vector_type("int64", count // 2), value) for value in (a, q)]
+        half = tirx.const(2**30 if _constant(rounded) else 0, "int64")
+        even = (((pairs[0] << 32) >> 32) * ((pairs[1] << 32) >> 32) + half) << 1
+        odd = ((pairs[0] >> 32) * (pairs[1] >> 32) + half) << 1
+        words = [tirx.reinterpret(vector_type("int32", count), value) for value in (even, odd)]
+        return tirx.Shuffle(words, [i % 2 * count + (i | 1) for i in range(count)])
+
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
+        if op == "high_product":
+            return self._by_register(nest, partial(self._high_product, rounded=args[2]), *args[:2])
         if op in ("min", "max") and dtype.startswith("float"):
             # This select is one maxps or minps, which passes on a NaN in `kept` only.
             kept, other = args if _constant(args[0]) is None else reversed(args)

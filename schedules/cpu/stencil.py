@@ -22,8 +22,8 @@ from tilewright.schedules.tiles.vectors import in_vectors, shifted
 from tilewright.targets import Target
 
 # Budgets for the multiply-adds in a kernel's code, over all its kinds of tile. With its loads, each
-# takes about 9 bytes on NEON and 15 on x86, so the rule's kernels stay near or under 20 KB. Past
-# the last figure, compiling takes minutes.
+# takes about 9 bytes on NEON and 15 on x86, so the rule's float32 kernels stay near or under 20 KB.
+# Past the last figure, compiling takes minutes.
 DEFAULT_OPERATIONS = {"aarch64": 1500, "x86_64": 1400}
 TUNED_OPERATIONS = 2400
 MAX_OPERATIONS = 30_000

@@ -8,7 +8,7 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.cpu.dialect import CpuDialect, intrinsic
+from tilewright.schedules.cpu.dialect import X86, CpuDialect, intrinsic
 from tilewright.schedules.tiles.dialect import lane_count, vector_type
 
 Pairs = tuple[tuple[int, int], ...]
@@ -82,8 +82,9 @@ def _outer(
 def choose_unit(problem: Contraction, dialect: CpuDialect, dot_lanes: int | None = None) -> Unit:
     """With `dot_lanes`, floats are multiplied up to so many steps of the depth at a time."""
     if problem.dtype == "int32":
-        choose = _neon_integers if dialect.cpu.arch == "aarch64" else _x86_integers
-        return choose(problem, dialect)
+        if isinstance(dialect, X86):
+            return _x86_integers(problem, dialect)
+        return _neon_integers(problem, dialect)
     dtype = dialect.arithmetic_type(problem.dtype)
     a, b, lanes = Operand(problem.lhs, dtype), Operand(problem.rhs, dtype), dialect.max_lanes(dtype)
     if dot_lanes is None:
@@ -120,7 +121,7 @@ def _neon_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
     return _outer(a, b, "int32", 4, 1, lambda x, y, s: s + neon("smull", y, x))
 
 
-def _x86_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
+def _x86_integers(problem: Contraction, dialect: X86) -> Unit:
     """Neither vpdpbusd nor pmaddwd can saturate on these values, as pmaddubsw would."""
     lanes, bits = dialect.max_lanes("int32"), dialect.cpu.vector_bytes * 8
     if dialect.cpu.features & {"avx512vnni", "avxvnni"}:
@@ -130,9 +131,4 @@ def _x86_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
             a, b, "int32", lanes, 4, lambda x, y, s: intrinsic("int32", lanes, name, s, x, y)
         )
     a, b = _halfwords(problem)
-    name = {128: "x86.sse2.pmadd.wd", 256: "x86.avx2.pmadd.wd", 512: "x86.avx512.pmaddw.d.512"}[
-        bits
-    ]
-    return _outer(
-        a, b, "int32", lanes, 2, lambda x, y, s: s + intrinsic("int32", lanes, name, x, y)
-    )
+    return _outer(a, b, "int32", lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))

@@ -46,3 +46,10 @@ def test_samples_are_valid_canonical_and_varied(name):
     samples = [space.sample(rng) for _ in range(40)]
     assert all(space.refusal(s) is None and space.canonical(s) == s for s in samples)
     assert {s.get("variant") for s in samples} >= {"native", "reshaped_rhs", "reshaped"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"), [("ARM64", "aarch64"), ("x86_64:Haswell", "x86-64:haswell")]
+)
+def test_targets_as_people_type_them(typed, name):
+    assert resolve_target(typed).name == name
