@@ -61,16 +61,17 @@ def measure(device: str) -> dict[str, object]:
     ours = done.stdout.decode(errors="replace").splitlines()
     name = next(json.loads(line)["device"] for line in ours if line.startswith('{"job"')).strip()
 
-    queue = Queue(name)
-    results = [{"copy": list(rivals.copy(queue, case))} for case in plan["cases"]]
-    versions = {}
-    # Two versions of CLBlast in one process would share their caches.
+    # Two versions of CLBlast in one process would share their caches. They go first, because an
+    # ICD loader that this process had started could leave its children no driver.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = [pool.submit(run_peer, name, v, plan["cases"]) for v in (*plan["clblast"], None)]
-        for peer, version, outcomes in filter(None, (run.result() for run in runs)):
-            versions[peer] = version
-            for result, outcome in zip(results, outcomes, strict=True):
-                result[peer] = outcome
+        peers = [peer for run in runs if (peer := run.result())]
+    queue = Queue(name)
+    results = [
+        {"copy": list(rivals.copy(queue, case))} | {peer: found[i] for peer, _, found in peers}
+        for i, case in enumerate(plan["cases"])
+    ]
+    versions = {peer: version for peer, version, _ in peers}
     return {
         "device": name,
         "driver": queue.driver,
