@@ -73,7 +73,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "b4af6f0d9175a18b"; }
+const char *small_fingerprint(void) { return "820d09c91cf7d7fb"; }
 
 /* ---- Shapes, layouts and windows ---- */
 
@@ -524,7 +524,7 @@ small_status small_pack(const small_kernel *kernel, const small_call *call, void
 /* ---- dw ---- */
 
 __attribute__((visibility("hidden"))) void small__0__pack(const void *, const void *);
-__attribute__((visibility("hidden"))) void small__0__run(const void *, const void *, const void *, const void *, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
+__attribute__((visibility("hidden"))) void small__0__run(const void *, const void *, const void *, const void *, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
 
 static const struct small_axis axes0t0[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 1, 1}, {-1, 8, 1, 1, 1}, {-1, 16, 1, 0, 0}};
 static const struct small_axis axes0t1[] = {{-1, 3, 1, 0, 0}, {-1, 3, 1, 0, 0}, {-1, 16, 1, 0, 0}};
@@ -544,7 +544,8 @@ static int64_t packedBytes0(const small_call *call) {
 
 static inline small_status plan0(const small_call *call, Plan *plan) {
   plan->extents[0] = 8;
-  plan->extents[1] = 16;
+  plan->extents[1] = 8;
+  plan->extents[2] = 16;
   plan->readsPlainWeights = 1;
   plan->packedBytes = packedBytes0(call);
   plan->scratchBytes = 0;
@@ -564,10 +565,12 @@ static void run0(const small_call *call, const small_range *axes, const char *pa
   const int64_t end0 = axes[0].end;
   const int64_t begin1 = axes[1].start;
   const int64_t end1 = axes[1].end;
+  const int64_t begin2 = axes[2].start;
+  const int64_t end2 = axes[2].end;
   const float *input = (const float *)call->operands[0].data + offsetOf(&call->operands[0]);
   const float *bias = call->operands[2].data;
   const float *output = call->operands[3].data;
-  small__0__run(input, packed, bias, output, begin0, begin1, end0, end1, input_stride1, input_stride2);
+  small__0__run(input, packed, bias, output, begin0, begin1, begin2, end0, end1, end2, input_stride1, input_stride2);
 }
 
 static void runUnpacked0(const small_call *call, const small_range *axes, const char *packed, char *scratch) {
@@ -578,24 +581,26 @@ static void runUnpacked0(const small_call *call, const small_range *axes, const 
   const int64_t end0 = axes[0].end;
   const int64_t begin1 = axes[1].start;
   const int64_t end1 = axes[1].end;
+  const int64_t begin2 = axes[2].start;
+  const int64_t end2 = axes[2].end;
   const float *input = (const float *)call->operands[0].data + offsetOf(&call->operands[0]);
   const float *weights = call->operands[1].data;
   const float *bias = call->operands[2].data;
   const float *output = call->operands[3].data;
-  small__0__run(input, weights, bias, output, begin0, begin1, end0, end1, input_stride1, input_stride2);
+  small__0__run(input, weights, bias, output, begin0, begin1, begin2, end0, end1, end2, input_stride1, input_stride2);
 }
 
 static small_status entry0(const small_call *call, const small_window *window, const small_threads *threads);
 
 static const struct small_code code0 = {
-    .steps = {2, 4},
+    .steps = {4, 4, 4},
     .plan = plan0,
     .packedBytes = packedBytes0,
     .pack = pack0,
     .run = run0,
     .runUnpacked = runUnpacked0,
     .entry = entry0,
-    .packingId = UINT64_C(0xfa6becf70552ecb2),
+    .packingId = UINT64_C(0xc5ff409d15d83311),
 };
 
 static const small_kernel kernel0 = {
@@ -603,8 +608,8 @@ static const small_kernel kernel0 = {
     .tensor_count = 4,
     .tensors = tensors0,
     .weights = 1,
-    .window_rank = 2,
-    .window_names = {"y", "channel"},
+    .window_rank = 3,
+    .window_names = {"y", "x", "channel"},
     .code = &code0,
 };
 
@@ -743,7 +748,7 @@ static const struct small_code code1 = {
     .run = run1,
     .runUnpacked = runUnpacked1,
     .entry = entry1,
-    .packingId = UINT64_C(0xf7b6d8108aee3798),
+    .packingId = UINT64_C(0xbc078191d0ce8e4c),
 };
 
 static const small_kernel kernel1 = {

@@ -220,7 +220,7 @@ small_status small_run(
  * input = [1, 8, 8, 16], padding = "same", kernel = [3, 3], activation = "relu6", bias = true,
  * layout = "NHWC"
  *
- * Window: y to 8, step 2; x to 8, step 2; channel to 16, step 4.
+ * Window: y to 8, step 1; x to 8, step 1; channel to 16, step 4.
  * Needs work-groups of 64 and 0 bytes of local memory.
  */
 
@@ -262,8 +262,8 @@ small_status small_dw_run(
  *
  * m = "rows", n = 16, k = 32
  *
- * Window: m to rows, step 4; n to 16, step 4.
- * Needs work-groups of 64 and 0 bytes of local memory.
+ * Window: m to rows, step 2; n to 16, step 2.
+ * Needs work-groups of 64 and 512 bytes of local memory.
  */
 
 typedef struct {

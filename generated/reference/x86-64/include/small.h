@@ -215,8 +215,8 @@ small_status small_run_parallel(
  * input = [1, 8, 8, 16], padding = "same", kernel = [3, 3], activation = "relu6", bias = true,
  * layout = "NHWC"
  *
- * Window: y to 8, step 1.
- * Uses at most 3136 bytes of stack.
+ * Window: y to 8, step 4; x to 8, step 2.
+ * Uses at most 3040 bytes of stack.
  */
 
 typedef struct small_dw_packed small_dw_packed;
@@ -247,7 +247,7 @@ small_status small_dw_run_parallel(
  *
  * m = "rows", n = 16, k = 32
  *
- * Window: m to rows, step 6.
+ * Window: m to rows, step 4.
  * Uses at most 2296 bytes of stack.
  */
 

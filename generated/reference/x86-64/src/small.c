@@ -73,7 +73,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "0845767df2d5f41a"; }
+const char *small_fingerprint(void) { return "a148c129eabd43bd"; }
 
 /* ---- Shapes, layouts and windows ---- */
 
@@ -552,7 +552,7 @@ small_status small_pack(const small_kernel *kernel, const small_call *call, void
 /* ---- dw ---- */
 
 __attribute__((visibility("hidden"))) void small__0__pack(const void *, const void *);
-__attribute__((visibility("hidden"))) void small__0__run(const void *, const void *, const void *, const void *, int64_t, int64_t, int64_t, int64_t);
+__attribute__((visibility("hidden"))) void small__0__run(const void *, const void *, const void *, const void *, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
 
 static const struct small_axis axes0t0[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 1, 1}, {-1, 8, 1, 1, 1}, {-1, 16, 1, 0, 0}};
 static const struct small_axis axes0t1[] = {{-1, 3, 1, 0, 0}, {-1, 3, 1, 0, 0}, {-1, 16, 1, 0, 0}};
@@ -572,6 +572,7 @@ static int64_t packedBytes0(const small_call *call) {
 
 static inline small_status plan0(const small_call *call, Plan *plan) {
   plan->extents[0] = 8;
+  plan->extents[1] = 8;
   plan->readsPlainWeights = 1;
   plan->packedBytes = packedBytes0(call);
   plan->scratchBytes = 0;
@@ -589,10 +590,12 @@ static void run0(const small_call *call, const small_range *axes, const char *pa
   const int64_t input_stride2 = strideOf(tensors0, call, 0, 2);
   const int64_t begin0 = axes[0].start;
   const int64_t end0 = axes[0].end;
+  const int64_t begin1 = axes[1].start;
+  const int64_t end1 = axes[1].end;
   const float *input = (const float *)call->operands[0].data + offsetOf(&call->operands[0]);
   const float *bias = call->operands[2].data;
   const float *output = call->operands[3].data;
-  small__0__run(input, packed, bias, output, begin0, end0, input_stride1, input_stride2);
+  small__0__run(input, packed, bias, output, begin0, begin1, end0, end1, input_stride1, input_stride2);
 }
 
 static void runUnpacked0(const small_call *call, const small_range *axes, const char *packed, char *scratch) {
@@ -601,24 +604,26 @@ static void runUnpacked0(const small_call *call, const small_range *axes, const 
   const int64_t input_stride2 = strideOf(tensors0, call, 0, 2);
   const int64_t begin0 = axes[0].start;
   const int64_t end0 = axes[0].end;
+  const int64_t begin1 = axes[1].start;
+  const int64_t end1 = axes[1].end;
   const float *input = (const float *)call->operands[0].data + offsetOf(&call->operands[0]);
   const float *weights = call->operands[1].data;
   const float *bias = call->operands[2].data;
   const float *output = call->operands[3].data;
-  small__0__run(input, weights, bias, output, begin0, end0, input_stride1, input_stride2);
+  small__0__run(input, weights, bias, output, begin0, begin1, end0, end1, input_stride1, input_stride2);
 }
 
 static small_status entry0(const small_call *call, const small_window *window, const small_threads *threads);
 
 static const struct small_code code0 = {
-    .steps = {1},
+    .steps = {4, 2},
     .plan = plan0,
     .packedBytes = packedBytes0,
     .pack = pack0,
     .run = run0,
     .runUnpacked = runUnpacked0,
     .entry = entry0,
-    .packingId = UINT64_C(0x53c0c0f463307c98),
+    .packingId = UINT64_C(0xfb5085be532fadb0),
 };
 
 static const small_kernel kernel0 = {
@@ -626,8 +631,8 @@ static const small_kernel kernel0 = {
     .tensor_count = 4,
     .tensors = tensors0,
     .weights = 1,
-    .window_rank = 1,
-    .window_names = {"y"},
+    .window_rank = 2,
+    .window_names = {"y", "x"},
     .code = &code0,
 };
 
@@ -754,14 +759,14 @@ static void runUnpacked1(const small_call *call, const small_range *axes, const 
 static small_status entry1(const small_call *call, const small_window *window, const small_threads *threads);
 
 static const struct small_code code1 = {
-    .steps = {6},
+    .steps = {4},
     .plan = plan1,
     .packedBytes = packedBytes1,
     .pack = pack1,
     .run = run1,
     .runUnpacked = runUnpacked1,
     .entry = entry1,
-    .packingId = UINT64_C(0x714e7846dd45c3e6),
+    .packingId = UINT64_C(0xef72fc23c4ac3c55),
 };
 
 static const small_kernel kernel1 = {
