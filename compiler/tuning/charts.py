@@ -6,6 +6,7 @@ from itertools import accumulate
 from math import ceil, floor, log10
 
 from tilewright.cli.display import assignments, duration
+from tilewright.tuning.configs import tile_keys
 from tilewright.tuning.records import Trial
 from tilewright.tuning.standing import Standing
 
@@ -115,10 +116,9 @@ class HeatMap:
 
 
 def heat_map(standing: Standing) -> HeatMap | None:
-    """The fastest trial of each tile: the first two numbers of a config, such as m0 and n0."""
+    """The fastest trial of each tile."""
     best = standing.ranked[0]
-    knobs = standing.kernel.space.knobs(str(best.config["schedule"]))
-    numbers = [key for key, values in knobs.items() if type(values[0]) is int]
+    numbers = tile_keys(standing.kernel.space, str(best.config["schedule"]))
     if len(numbers) < 2:
         return None
     keys = numbers[0], numbers[1]

@@ -11,11 +11,8 @@ from tilewright.graph import Config, Node
 from tilewright.schedules import Space
 from tilewright.targets import Target
 from tilewright.tuning.configs import objection
-from tilewright.tuning.near import SHAPE_KEYS, near_winners
+from tilewright.tuning.near import SHAPE_KEYS, is_lendable, near_winners
 from tilewright.tuning.records import Records, Trial, default_records_path, read_records
-
-_BORROWED_DOUBLINGS = 1.0
-_BORROWED_SPEEDUP = 1.05
 
 
 @dataclass(frozen=True)
@@ -99,18 +96,19 @@ class _Evidence:
         if self._node.pinned:
             return None
         near = [
-            n.winner
-            for n in near_winners(self._records, self._node, self._target)
-            if max(n.distances) <= _BORROWED_DOUBLINGS
-            and n.winner.schedule_version == self._space.version
-            and not n.winner.pinned
-            and n.winner not in self._current
+            (distance, trial)
+            for distance, trial in near_winners(self._records, self._node, self._target)
+            if trial.schedule_version == self._space.version
+            and not trial.pinned
+            and trial not in self._current
         ]
-        winner = min(near, key=lambda trial: trial.is_modelled, default=None)
-        if winner is None or (winner.speedup or 0) < _BORROWED_SPEEDUP:
+        if not near:
             return None
+        distance, winner = min(near, key=lambda pair: pair[1].is_modelled)
         config = winner.config
-        if winner.default_config != self._untuned or objection(self._space, config):
+        if not is_lendable(distance, winner.speedup or 0, winner.default_config, self._untuned):
+            return None
+        if objection(self._space, config):
             return None
         theirs = self._records.by_kernel[table_key(winner.kernel), winner.target]
         is_unsafe = self.fault(config) or any(t.is_unsafe and t.config == config for t in theirs)

@@ -1,4 +1,4 @@
-"""Questions about a config that came from elsewhere: a record, or another shape."""
+"""Questions about configs that the search, the records and the report share."""
 
 from collections.abc import Mapping
 
@@ -33,3 +33,8 @@ def adapted(space: Space, pinned: Pinned, config: Config) -> Config | None:
     # The canonical form may reset a pinned key that has no effect.
     config = {**space.canonical({**config, **pinned}), **pinned}
     return None if space.refusal(config) else config
+
+
+def tile_keys(space: Space, schedule: str) -> list[str]:
+    """A schedule's first two numbers, such as m0 and n0, are the sides of its tile."""
+    return [key for key, values in space.knobs(schedule).items() if type(values[0]) is int][:2]

@@ -33,10 +33,10 @@ def tune(
             return size
         if not costs:
             return STEP
-        # Until a final has run, guess that its candidates cost half: they are compiled already.
+        final = costs.get("final", costs["search"])
         finalists = sum(len(standing.finalists()) for standing in tuner.standings())
-        spare = deadline - monotonic() - finalists * costs.get("final", costs["search"] / 2)
-        count = min(size, int(spare / costs["search"]))
+        spare = deadline - monotonic() - finalists * final
+        count = min(size, int(spare / (costs["search"] + final)))  # each may become a finalist
         return count if count >= STEP // 2 else 0  # less would be mostly linking
 
     def run(round: Round, start: float) -> None:

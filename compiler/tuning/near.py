@@ -1,36 +1,43 @@
 """Finds the tuned kernels that are most like a given one."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import zip_longest
 from math import log2
 from typing import Any
 
 from tilewright.frontends.spec import node_table
-from tilewright.graph import Node
+from tilewright.graph import Config, Node
 from tilewright.targets import Target
 from tilewright.tuning.records import Records, Trial, target_key
 
 SHAPE_KEYS = ("batch", "m", "n", "k", "input", "filters")
 _UNLIKE = 2.0  # another key counts as much as a size four times as large
 
-
-@dataclass(frozen=True)
-class Near:
-    winner: Trial
-    distances: tuple[float, ...]
-    """Doublings between each two sizes, and a penalty for each other key that differs."""
+# Most winners gain by fitting their own shape, and lose on others. `python -m benchmarks tuning
+# replay` shows how those within these limits fare.
+_LENDING_DISTANCE = 1.0
+_LENDING_SPEEDUP = 1.03
 
 
-def near_winners(records: Records, node: Node, target: Target) -> list[Near]:
-    """Winners of the same operator and target: nearest first, then measured, then latest."""
+def near_winners(records: Records, node: Node, target: Target) -> list[tuple[float, Trial]]:
+    """Winners of the same operator and target, each with its `distance`, nearest first."""
     table, key = node_table(node), target_key(target)
     found = [
-        Near(winner, tuple(_distances(table, winner.kernel)))
+        (distance(table, winner.kernel), winner)
         for winner in records.winners
         if winner.target == key and winner.kernel.get("op") == table["op"]
     ]
-    return sorted(found, key=lambda n: (sum(n.distances), n.winner.is_modelled, -n.winner.time))
+    return sorted(found, key=lambda pair: (pair[0], pair[1].is_modelled, -pair[1].time))
+
+
+def distance(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> float:
+    """The doublings between two kernels' sizes, and a penalty for each other key that differs."""
+    return sum(_distances(ours, theirs))
+
+
+def is_lendable(distance: float, speedup: float, theirs: Config | None, ours: Config) -> bool:
+    """Whether a winner is likely to beat our default too. `theirs` is the default that it beat."""
+    return distance <= _LENDING_DISTANCE and speedup >= _LENDING_SPEEDUP and theirs == ours
 
 
 def _distances(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[float]:

@@ -3,69 +3,86 @@
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 
 from tilewright.errors import Error
 from tilewright.graph import Config
 from tilewright.schedules import Space
-from tilewright.tuning.configs import Pinned, adapted, identity, objection
+from tilewright.tuning.configs import Pinned, adapted, identity, objection, tile_keys
 from tilewright.tuning.surrogate import Tried, most_promising
 
 _NEAR_STARTS = 4
+_TILE_EVERY = 3
 _PARENTS = 6
 _DRAWS = 600  # about 0.1 s, or the cost of half a trial
 _DRAWS_PER_CONFIG = 20
 _UNIFORM_SHARE = 0.1
 
 
-def next_configs(
-    space: Space,
-    pinned: Pinned,
-    near: Iterable[Config],
-    tried: Sequence[Tried],
-    count: int,
-    rng: random.Random,
-) -> list[Config]:
-    """Up to `count` new configs that have the pinned values; none if there are no more.
+class Search:
+    """Proposes one kernel's configs, all with the pinned values."""
 
-    `near` has the winners of other shapes and devices, nearest first.
-    """
-    seen = {identity(space, config) for config, _ in tried}
+    def __init__(self, space: Space, pinned: Pinned) -> None:
+        self._space, self._pinned, self._default = space, pinned, space.complete(pinned)
 
-    def new(configs: Iterable[Config | None]) -> Iterator[Config]:
-        for config in filter(None, configs):
-            if (key := identity(space, config)) not in seen:
-                seen.add(key)
-                yield config
+    def next_configs(
+        self, near: Iterable[Config], tried: Sequence[Tried], count: int, rng: random.Random
+    ) -> list[Config]:
+        """Up to `count` new configs, or none if there are no more.
 
-    default = space.complete(pinned)
-    usable = (adapted(space, pinned, config) for config in near if not objection(space, config))
-    starts = [default, *islice(filter(None, usable), _NEAR_STARTS), *_defaults(space, pinned)]
-    chosen = list(islice(new(starts), count))
-    if len(chosen) == count:
-        return chosen
-    timed = sorted((pair for pair in tried if pair[1]), key=lambda pair: pair[1] or 0)
-    parents = [config for config, _ in timed[:_PARENTS]] or starts
-    draws = max(_DRAWS, count * _DRAWS_PER_CONFIG)
-    drawn = list(new(_draw(space, pinned, parents, rng) for _ in range(draws)))
-    return chosen + most_promising(drawn, default, tried, count - len(chosen), rng)
+        `near` has the winners of other shapes and devices, nearest first.
+        """
+        space, default = self._space, self._default
+        seen = {identity(space, config) for config, _ in tried}
 
+        def new(configs: Iterable[Config | None]) -> Iterator[Config]:
+            for config in filter(None, configs):
+                if (key := identity(space, config)) not in seen:
+                    seen.add(key)
+                    yield config
 
-def _defaults(space: Space, pinned: Pinned) -> Iterator[Config]:
-    """The rule's config for each schedule that can have the pinned values."""
-    for schedule in space.schedules:
-        with suppress(Error):
-            yield space.complete({"schedule": schedule, **pinned})
+        valid = (config for config in near if not objection(space, config))
+        usable = filter(None, (adapted(space, self._pinned, config) for config in valid))
+        starts = [default, *islice(usable, _NEAR_STARTS), *self._schedule_defaults]
+        chosen = list(islice(new(starts), count))
+        if len(chosen) == count:
+            return chosen
+        # Neighbours seldom change a tile, whose sides must change together to fit the registers.
+        tiles = list(new(self._other_tiles))
+        chosen += most_promising(tiles, default, tried, (count - len(chosen)) // _TILE_EVERY)
+        timed = sorted((pair for pair in tried if pair[1]), key=lambda pair: pair[1] or 0)
+        parents = [config for config, _ in timed[:_PARENTS]] or starts
+        draws = (self._draw(parents, rng) for _ in range(max(_DRAWS, count * _DRAWS_PER_CONFIG)))
+        candidates = [*(config for config in tiles if config not in chosen), *new(draws)]
+        return chosen + most_promising(candidates, default, tried, count - len(chosen))
 
+    @cached_property
+    def _schedule_defaults(self) -> list[Config]:
+        return list(self._by_rule({"schedule": schedule} for schedule in self._space.schedules))
 
-def _draw(
-    space: Space, pinned: Pinned, parents: Sequence[Config], rng: random.Random
-) -> Config | None:
-    kind = rng.random()
-    if kind < _UNIFORM_SHARE:
-        return adapted(space, pinned, space.sample(rng))
-    parent = rng.choices(parents, [1 / rank for rank in range(1, len(parents) + 1)])[0]
-    return adapted(space, pinned, neighbour(space, parent, rng))
+    @cached_property
+    def _other_tiles(self) -> list[Config | None]:
+        """The rule's config for each value of either side of the tile."""
+        space = self._space
+        sides = (
+            {"schedule": schedule, key: value}
+            for schedule in space.schedules
+            for key in tile_keys(space, schedule)
+            for value in space.knobs(schedule)[key]
+        )
+        return [adapted(space, self._pinned, config) for config in self._by_rule(sides)]
+
+    def _by_rule(self, partials: Iterable[Pinned]) -> Iterator[Config]:
+        for partial in partials:
+            with suppress(Error):
+                yield self._space.complete({**partial, **self._pinned})
+
+    def _draw(self, parents: Sequence[Config], rng: random.Random) -> Config | None:
+        if rng.random() < _UNIFORM_SHARE:
+            return adapted(self._space, self._pinned, self._space.sample(rng))
+        parent = rng.choices(parents, [1 / rank for rank in range(1, len(parents) + 1)])[0]
+        return adapted(self._space, self._pinned, neighbour(self._space, parent, rng))
 
 
 def neighbour(space: Space, parent: Config, rng: random.Random) -> Config:

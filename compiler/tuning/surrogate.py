@@ -1,7 +1,8 @@
 """Predicts configs' speeds from the trials so far, with a Gaussian process from scikit-learn."""
 
-import random
 from collections.abc import Sequence
+from itertools import pairwise
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,55 +11,60 @@ from tilewright.graph import Config
 Tried = tuple[Config, float | None]
 """A config and its seconds, or None if it failed."""
 
-# Two configs' speeds correlate by exp(-distance). These are the distance's terms for one key.
-_PER_DEVIATION = 0.15
-_PER_DIFFERENCE = 0.1
-_NOISE = 0.01
-_LEAST_SPREAD = 0.1
+# These were chosen by `python -m benchmarks tuning replay`, which is flat around them.
+# Two configs' speeds correlate by exp(-distance), where each key that differs adds to the distance.
+_PER_KEY = 0.1
+_PER_DEVIATION = 0.15  # of a number's logarithm
+# As shares of the best speed so far: the mean and deviation of a config unlike any that was tried.
+_UNKNOWN_SPEED = 0.4
+_SPREAD = 0.2
+_LEAST_GAIN = 0.01  # without it, trials go to copies of the best that differ in keys of no weight
+_NOISE = 0.01  # of the variance
 
 
 def most_promising(
-    candidates: Sequence[Config],
-    default: Config,
-    tried: Sequence[Tried],
-    count: int,
-    rng: random.Random,
+    candidates: Sequence[Config], default: Config, tried: Sequence[Tried], count: int
 ) -> list[Config]:
+    """Those with the greatest expected gain over the best so far, and unlike each other."""
+    if not 0 < count < len(candidates):
+        return list(candidates[:count])
+    # Importing takes a second, which `build` and a finished `tune` are spared.
     from sklearn.gaussian_process import GaussianProcessRegressor
     from sklearn.gaussian_process.kernels import RBF
 
-    if len(candidates) <= count:
-        return list(candidates)
     tried = tried or [(default, 1.0)]
-    speeds = np.array([1 / seconds if seconds else 0 for _, seconds in tried])
+    speeds = np.array([1 / seconds if seconds else 0.0 for _, seconds in tried])
     speeds /= speeds.max() or 1
     features = _features([*(config for config, _ in tried), *candidates])
     model = GaussianProcessRegressor(RBF(0.5**0.5), alpha=_NOISE, optimizer=None)
-    model.fit(features[: len(tried)], speeds - speeds.mean())
+    model.fit(features[: len(tried)], speeds - _UNKNOWN_SPEED)
     mean, covariance = model.predict(features[len(tried) :], return_cov=True)
-    spread, chosen = max(speeds.std(), _LEAST_SPREAD), []
+    gain = mean + _UNKNOWN_SPEED - speeds.max() - _LEAST_GAIN
+    chosen: list[int] = []
     for _ in range(count):
-        promise = mean + spread * np.sqrt(covariance.diagonal().clip(0))
-        promise[chosen] = -np.inf
-        chosen.append(best := int(promise.argmax()))
-        column = covariance[best]
-        covariance = covariance - np.outer(column, column) / (column[best] + _NOISE)
-    return [candidates[i] for i in chosen]
+        expected = _expected_gain(gain, _SPREAD * np.sqrt(covariance.diagonal().clip(1e-9)))
+        expected[chosen] = -np.inf
+        chosen.append(best := int(expected.argmax()))
+        # Its trial will leave less to learn about the configs that are like it.
+        column = covariance[best].copy()
+        covariance -= np.outer(column, column / (column[best] + _NOISE))
+    return [candidates[index] for index in chosen]
+
+
+def _expected_gain(mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """The mean of max(x, 0) for a normal x."""
+    normal = NormalDist()
+    return deviation * [z * normal.cdf(z) + normal.pdf(z) for z in mean / deviation]
 
 
 def _features(configs: Sequence[Config]) -> np.ndarray:
+    """Points whose squared Euclidean distances are the configs' distances."""
     columns = []
     for key in dict.fromkeys(key for config in configs for key in config):
-        values = [config.get(key) for config in configs]
-        columns += [
-            (_PER_DIFFERENCE / 2) ** 0.5 * np.array([v == value for v in values])
-            for value in dict.fromkeys(values)
-        ]
-        if any(type(value) is int for value in values):
-            sizes = np.log2([max(v, 0.5) if type(v) is int else 0.5 for v in values])
-            steps = np.unique(sizes := sizes / max(sizes.std(), 0.5))
-            columns += [
-                (_PER_DEVIATION * gap) ** 0.5 * (sizes > low)
-                for low, gap in zip(steps, np.diff(steps), strict=False)
-            ]
+        values = np.array([config.get(key) for config in configs], object)
+        columns += [(_PER_KEY / 2) ** 0.5 * (values == value) for value in dict.fromkeys(values)]
+        sizes = np.log2([value if type(value) is int and value > 0 else 0.5 for value in values])
+        sizes /= max(sizes.std(), 0.5)
+        for low, high in pairwise(np.unique(sizes)):
+            columns.append((_PER_DEVIATION * (high - low)) ** 0.5 * (sizes > low))
     return np.array(columns).T

@@ -14,7 +14,7 @@ from tilewright.targets import Target
 from tilewright.tuning.near import near_winners
 from tilewright.tuning.records import add_trials, read_records, target_key
 from tilewright.tuning.rounds import Candidate, Round
-from tilewright.tuning.search import next_configs
+from tilewright.tuning.search import Search
 from tilewright.tuning.standing import Kernel, Standing, distinct_kernels
 
 USUAL_TRIALS = 64
@@ -42,6 +42,7 @@ class Tuner:
         self.target, self.device_name, self.records = target, device_name, records
         self.trials = trials
         self._kernels = distinct_kernels(nodes, target, sizes or {})
+        self._searches = {k: Search(k.space, k.node.pinned) for k in self._kernels}
         self._exhausted: set[Kernel] = set()
         self._time = 0.0
         add_trials(records, [])  # refuses a file that cannot be used before any work
@@ -67,9 +68,9 @@ class Tuner:
             entrants = []
             for standing, share in shares:
                 kernel, tried = standing.kernel, [(t.config, t.seconds) for t in standing.trials]
-                near = (n.winner.config for n in near_winners(records, kernel.node, self.target))
+                near = (t.config for _, t in near_winners(records, kernel.node, self.target))
                 rng = random.Random(len(tried))
-                configs = next_configs(kernel.space, kernel.node.pinned, near, tried, share, rng)
+                configs = self._searches[kernel].next_configs(near, tried, share, rng)
                 if configs:
                     entrants.append((kernel, configs))
                 else:

@@ -1,0 +1,1 @@
+"""Replays searches on measured configs, and collects those measurements."""
