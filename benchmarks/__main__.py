@@ -12,9 +12,11 @@ import typer
 from benchmarks import footprint, fresh, host, neon, opencl, suite
 from benchmarks.case import Case
 from benchmarks.table import Report
+from benchmarks.tuning import commands as tuning
 from tilewright import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(tuning.app, name="tuning")
 
 Filter = Annotated[
     str, typer.Argument(help="Only the cases whose names match this regular expression.")
