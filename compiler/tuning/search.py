@@ -25,6 +25,7 @@ class Search:
 
     def __init__(self, space: Space, pinned: Pinned) -> None:
         self._space, self._pinned, self._default = space, pinned, space.complete(pinned)
+        self._adapted: dict[object, Config | None] = {}
 
     def next_configs(
         self, near: Iterable[Config], tried: Sequence[Tried], count: int, rng: random.Random
@@ -82,7 +83,10 @@ class Search:
         if rng.random() < _UNIFORM_SHARE:
             return adapted(self._space, self._pinned, self._space.sample(rng))
         parent = rng.choices(parents, [1 / rank for rank in range(1, len(parents) + 1)])[0]
-        return adapted(self._space, self._pinned, neighbour(self._space, parent, rng))
+        moved = neighbour(self._space, parent, rng)
+        if (key := tuple(moved.items())) not in self._adapted:  # most are drawn again and again
+            self._adapted[key] = adapted(self._space, self._pinned, moved)
+        return self._adapted[key]
 
 
 def neighbour(space: Space, parent: Config, rng: random.Random) -> Config:

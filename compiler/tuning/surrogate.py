@@ -5,6 +5,7 @@ from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tilewright.graph import Config
 
@@ -33,12 +34,14 @@ def most_promising(
     from sklearn.gaussian_process.kernels import RBF
 
     tried = tried or [(default, 1.0)]
-    speeds = np.array([1 / seconds if seconds else 0.0 for _, seconds in tried])
-    speeds /= speeds.max() or 1
+    fastest = min((seconds for _, seconds in tried if seconds), default=0)
+    # A failure says little about the speed of its neighbours.
+    speeds = np.array([fastest / seconds if seconds else _UNKNOWN_SPEED for _, seconds in tried])
     features = _features([*(config for config, _ in tried), *candidates])
     model = GaussianProcessRegressor(RBF(0.5**0.5), alpha=_NOISE, optimizer=None)
-    model.fit(features[: len(tried)], speeds - _UNKNOWN_SPEED)
-    mean, covariance = model.predict(features[len(tried) :], return_cov=True)
+    with threadpool_limits(1):  # BLAS's idle threads would spin on the cores that compile
+        model.fit(features[: len(tried)], speeds - _UNKNOWN_SPEED)
+        mean, covariance = model.predict(features[len(tried) :], return_cov=True)
     gain = mean + _UNKNOWN_SPEED - speeds.max() - _LEAST_GAIN
     chosen: list[int] = []
     for _ in range(count):

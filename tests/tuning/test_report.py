@@ -4,7 +4,7 @@ import json
 from html.parser import HTMLParser
 
 import pytest
-from support.tuning import FormulaPool, formula, lines, tuned
+from support.tuning import DEFAULT, FormulaPool, formula, lines, tuned
 
 from tilewright.cli import main
 from tilewright.frontends import read_source
@@ -57,7 +57,7 @@ def test_charts_show_the_records_and_names_stay_text(spec, path):
             else formula(case)
         )
 
-    standings = tuned(path, read_source(spec).nodes[:2], 24, FormulaPool(outcome, NASTY))
+    standings = tuned(path, read_source(spec).nodes[:2], 32, FormulaPool(outcome, NASTY))
     page = report(spec, "--peak", 2, "--bandwidth", 5)
     assert not {"script", "img", "link"} & {tag for tag, _ in page.elements}
     assert all(keys.get("href", "#").startswith("#") for _, keys in page.elements)
