@@ -13,7 +13,7 @@ from tilewright.tuning.configs import Pinned, adapted, identity, objection, tile
 from tilewright.tuning.surrogate import Tried, most_promising
 
 _NEAR_STARTS = 4
-_TILE_EVERY = 3
+_BOLD_EVERY = 4
 _PARENTS = 6
 _DRAWS = 600  # about 0.1 s, or the cost of half a trial
 _DRAWS_PER_CONFIG = 20
@@ -49,14 +49,26 @@ class Search:
         chosen = list(islice(new(starts), count))
         if len(chosen) == count:
             return chosen
-        # Neighbours seldom change a tile, whose sides must change together to fit the registers.
-        tiles = list(new(self._other_tiles))
-        chosen += most_promising(tiles, default, tried, (count - len(chosen)) // _TILE_EVERY)
         timed = sorted((pair for pair in tried if pair[1]), key=lambda pair: pair[1] or 0)
         parents = [config for config, _ in timed[:_PARENTS]] or starts
+        # Left to itself, the model keeps to keys that have proved harmless. It also seldom changes
+        # a tile, whose sides must change together to fit the registers.
+        bold = list(new(self._other_tiles)), list(new(self._untried_steps(parents[0], tried)))
+        quota = (count - len(chosen)) // _BOLD_EVERY
+        chosen += [c for group in bold for c in most_promising(group, default, tried, quota)]
         draws = (self._draw(parents, rng) for _ in range(max(_DRAWS, count * _DRAWS_PER_CONFIG)))
-        candidates = [*(config for config in tiles if config not in chosen), *new(draws)]
+        candidates = [*(c for group in bold for c in group if c not in chosen), *new(draws)]
         return chosen + most_promising(candidates, default, tried, count - len(chosen))
+
+    def _untried_steps(self, best: Config, tried: Sequence[Tried]) -> Iterator[Config | None]:
+        """The best config with one key at the next value, if no trial had that with this tile."""
+        schedule = str(best["schedule"])
+        tile = {key: best[key] for key in tile_keys(self._space, schedule)}
+        for key, values in self._space.knobs(schedule).items():
+            place = values.index(best[key])
+            for value in values[max(place - 1, 0) : place + 2]:
+                if not any((tile | {key: value}).items() <= config.items() for config, _ in tried):
+                    yield adapted(self._space, self._pinned, best | {key: value})
 
     @cached_property
     def _schedule_defaults(self) -> list[Config]:

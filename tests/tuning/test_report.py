@@ -51,11 +51,7 @@ def report(spec, *options, status=0):
 
 def test_charts_show_the_records_and_names_stay_text(spec, path):
     def outcome(case):
-        return (
-            Result("wrong", NASTY)
-            if case.config["m0"] % 5 == 0 or case.config["k0"] == 3
-            else formula(case)
-        )
+        return Result("wrong", NASTY) if case.config["m0"] > DEFAULT["m0"] else formula(case)
 
     standings = tuned(path, read_source(spec).nodes[:2], 32, FormulaPool(outcome, NASTY))
     page = report(spec, "--peak", 2, "--bandwidth", 5)
