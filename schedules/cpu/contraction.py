@@ -49,7 +49,7 @@ class CpuContraction(Schedule):
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         problem = Contraction.of(computation)
-        # With one column and a window, a vector has nothing to run along: that is a stencil.
+        # A window over one channel, with a few columns at most, is left to the stencil.
         return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
 
     def is_preferred(self) -> bool:
