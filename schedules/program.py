@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis.access import Axis, Int, Memory
+from tilewright.schedules.analysis.computation import Stage
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Program:
     unpacked_when: bool | ir.Expr = True
     packed_bytes: Int = 0
     scratch_bytes: Int = 0
+    packing: tuple[Stage, ...] = ()
+    """OpenCL: what `pack` does, as stages that a CPU can run when the weights are constants."""
 
     def functions(self) -> list[Function]:
         """Each function once."""

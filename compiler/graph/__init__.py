@@ -1,6 +1,21 @@
 """What front ends produce and every later stage reads."""
 
-from tilewright.graph.graph import Config, Graph, Node
+from tilewright.graph.graph import Config, Graph, Node, View
+from tilewright.graph.network import Label, Network, Shape, Value, apply, constant
 from tilewright.graph.tensor import RuntimeSize, Size, TensorType
 
-__all__ = ["Config", "Graph", "Node", "RuntimeSize", "Size", "TensorType"]
+__all__ = [
+    "Config",
+    "Graph",
+    "Label",
+    "Network",
+    "Node",
+    "RuntimeSize",
+    "Shape",
+    "Size",
+    "TensorType",
+    "Value",
+    "View",
+    "apply",
+    "constant",
+]

@@ -14,6 +14,14 @@ Config = dict[str, int | bool | str]
 
 
 @dataclass(frozen=True)
+class View:
+    """Where a tensor's elements lie, counted in elements from an aligned address."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+@dataclass(frozen=True)
 class Node:
     """One operator, which becomes one kernel."""
 
@@ -23,11 +31,13 @@ class Node:
     """Tensors whose strides are given at run time. Their last axis still has stride 1."""
     pinned: Mapping[str, int | bool | str] = field(default_factory=dict)
     """Config keys that the user fixed."""
+    views: Mapping[str, View] | None = None
+    """For a model's layer, the view of each tensor. Its tables are then arguments too."""
 
 
 @dataclass(frozen=True)
 class Graph:
-    """The nodes of a library. A spec's nodes are unconnected, and each is an entry point."""
+    """Kernels that are not connected, as a spec lists them. Each is an entry point."""
 
     name: str
     nodes: tuple[Node, ...]

@@ -3,13 +3,17 @@
 from tilewright.ops.batch_to_space import BatchToSpace
 from tilewright.ops.conv2d import Conv2d
 from tilewright.ops.depthwise_conv2d import DepthwiseConv2d
+from tilewright.ops.fused import Fused
 from tilewright.ops.gemm import Gemm
 from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
 from tilewright.ops.im2col import Im2Col
 from tilewright.ops.operator import Operator
 from tilewright.ops.pool2d import Pool2d
+from tilewright.ops.reshape import Reshape
+from tilewright.ops.slice import Slice
 from tilewright.ops.space_to_batch import SpaceToBatch
 from tilewright.ops.stack import Stack
+from tilewright.ops.transpose import Transpose
 
 _KINDS: tuple[type[Operator], ...] = (
     Gemm,
@@ -22,6 +26,10 @@ _KINDS: tuple[type[Operator], ...] = (
     SpaceToBatch,
     BatchToSpace,
     Stack,
+    Reshape,
+    Transpose,
+    Slice,
+    Fused,
 )
 OPERATORS = {kind.op: kind for kind in _KINDS}
 
@@ -30,12 +38,16 @@ __all__ = [
     "BatchToSpace",
     "Conv2d",
     "DepthwiseConv2d",
+    "Fused",
     "Gemm",
     "GemmReshapeLhs",
     "GemmReshapeRhs",
     "Im2Col",
     "Operator",
     "Pool2d",
+    "Reshape",
+    "Slice",
     "SpaceToBatch",
     "Stack",
+    "Transpose",
 ]

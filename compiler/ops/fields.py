@@ -11,6 +11,8 @@ from tilewright.graph import RuntimeSize, Size
 
 MAX_SIZE = 2**31 - 1
 """The most elements in a tensor, so that a 32-bit index reaches them all."""
+MAX_RANK = 6
+"""As in ACL."""
 MAX_WINDOW = 2**16
 """The largest kernel side, stride, dilation, block side, padding or crop."""
 MAX_FLOAT = float(np.finfo(np.float32).max)
@@ -32,7 +34,11 @@ Pair = Annotated[
         json_schema_input_type=Step | tuple[Step, Step],
     ),
 ]
-DType = Annotated[Literal["float32", "float16", "int8", "uint8"], AnyCase]
+Dimensions = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_RANK)]
+DType = Annotated[Literal["float32", "float16", "int8", "uint8", "int32", "int64", "bool"], AnyCase]
+FLOATS = ("float32", "float16")
+BYTES = ("int8", "uint8")
+ALL_TYPES = (*FLOATS, *BYTES, "int32", "int64", "bool")
 Layout = Annotated[Literal["NHWC", "NCHW"], Upper]
 
 
@@ -49,6 +55,13 @@ def plain(value: object, depth: int = 4) -> object:
 
 def size(extent: int | str) -> Size:
     return RuntimeSize(extent) if isinstance(extent, str) else extent
+
+
+def axis_of(key: str, axis: int, rank: int) -> int:
+    """An axis counted from the front. Negative ones count from the end, as in NumPy."""
+    if not -rank <= axis < rank:
+        refuse(key, axis, f"there are {rank} axes", f"{-rank} to {rank - 1}")
+    return axis % rank
 
 
 def sides(margins: int | tuple[int, int, int, int], axis: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from tilewright.errors import Error
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.ops.fields import MAX_SIZE, DType, plain, refuse
+from tilewright.ops.fields import BYTES, FLOATS, MAX_SIZE, DType, plain, refuse
 from tilewright.ops.quantization import Encoding, Quantization
 from tilewright.ops.stages import Requirement, Store, Tensors
 
@@ -34,6 +34,8 @@ class Operator(BaseModel, ABC):
     """The input that can be packed once and reused."""
     computes: ClassVar[bool] = False
     """Whether it makes new values, rather than only moving its input's."""
+    dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *BYTES)
+    """The values of `dtype` that it takes."""
 
     dtype: DType = "float32"
     """The type of every tensor. For `int8` and `uint8`, a bias is `int32`."""
@@ -84,6 +86,12 @@ class Operator(BaseModel, ABC):
 
     def check(self) -> None:
         """Refuses keys that make no sense together. An override calls this one first."""
+        if self.dtype not in self.dtypes:
+            accepted = ", ".join(f'"{dtype}"' for dtype in self.dtypes)
+            refuse("dtype", self.dtype, f"{self.op} does not take it", accepted)
+        self.check_quant()
+
+    def check_quant(self) -> None:
         if self.quant is None:
             return
         if not self.quantized:
@@ -108,12 +116,12 @@ class Operator(BaseModel, ABC):
 
     @property
     def quantized(self) -> bool:
-        return self.dtype in ("int8", "uint8")
+        return self.dtype in BYTES
 
     @property
     def tolerance(self) -> float:
         """How far a kernel may be from the reference, relative to the output's norm."""
-        return {"float32": 2e-5, "float16": 2e-3}.get(self.dtype, 0.0)
+        return {"float32": 2e-5, "float16": 2e-3}.get(self.output().dtype, 0.0)
 
     def encoding(self, name: str) -> Encoding:
         """`quant.input`, `quant.weights` or `quant.output`, which defaults to the input's."""
@@ -126,6 +134,10 @@ class Operator(BaseModel, ABC):
         default = type(self).model_fields[key].default
         if getattr(self, key) != default:
             refuse(key, getattr(self, key), reason, f"no {key}")
+
+    def changed(self, **keys: object) -> Self:
+        """The same operator with some other keys."""
+        return type(self)(**self.model_dump(exclude_defaults=True) | keys)
 
     def tensors(self) -> tuple[TensorType, ...]:
         return (*self.inputs(), self.output())
@@ -140,10 +152,12 @@ class Operator(BaseModel, ABC):
         return dict.fromkeys(self.size_names(), about)
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
-        """Random, valid arguments: floats within ±1, and 8-bit integers of the whole range."""
-        if self.quantized:
-            return [
-                rng.integers(0, 256, t.resolve(sizes), np.uint8).astype(t.dtype)
-                for t in self.inputs()
-            ]
-        return [rng.uniform(-1, 1, t.resolve(sizes)).astype(t.dtype) for t in self.inputs()]
+        """Random, valid arguments: floats within ±1, and integers of an 8-bit type's range."""
+        return [_sample(rng, t.resolve(sizes), t.dtype) for t in self.inputs()]
+
+
+def _sample(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    if dtype in FLOATS:
+        return rng.uniform(-1, 1, shape).astype(dtype)
+    octets = rng.integers(0, 256, shape, np.uint8)
+    return octets < 128 if dtype == "bool" else octets.view(np.int8).astype(dtype)

@@ -48,6 +48,11 @@ def stage(axes: Axes, value: Callable[[At], ir.Expr]) -> te.Tensor:
     return te.compute(tuple(axes.values()), by_name(axes, value), varargs_names=list(axes))
 
 
+def numbered(shape: Sequence[Index]) -> Axes:
+    """Axes for a tensor whose own have no names."""
+    return {f"axis{i}": extent for i, extent in enumerate(shape)}
+
+
 def load(tensor: te.Tensor, at: At) -> ir.Expr:
     """An earlier stage with the same axes, at the same point."""
     return tensor(*vars(at).values())

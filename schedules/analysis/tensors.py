@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
 from tvm import ir, te
 
 from tilewright.graph import Node, Size
 from tilewright.ops.stages import table
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
+
+BLOCK_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ def ordinal(axes: Sequence[Axis]) -> Index:
     return flatten([Index({axis: 1}) for axis in axes], dense_strides([a.extent for a in axes]))
 
 
+def block_start(name: str, dtype: str, index_dtype: str) -> ir.Expr:
+    """Where a layer's memory starts in a buffer that it shares: `{name}_block` counts blocks."""
+    return ir.Var(f"{name}_block", index_dtype) * (BLOCK_BYTES // np.dtype(dtype).itemsize)
+
+
 def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, BoundTensor]:
     """`has_offsets`: whether a strided tensor's first element is a variable, not its address."""
     operator = node.operator
@@ -46,10 +54,16 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
             return size
         return (sizes[size.name] * size.times + (size.over - 1)) // size.over
 
+    def start(name: str, dtype: str) -> Int:
+        is_shared = has_offsets and node.views is not None
+        return block_start(name, dtype, index_dtype) if is_shared else 0
+
     bound = {}
     for tensor in operator.tensors():
         name, shape = tensor.name, tuple(map(extent, tensor.shape))
-        strides, offset = dense_strides(shape), 0
+        strides, offset = dense_strides(shape), start(name, tensor.dtype)
+        if node.views and name in node.views:
+            strides, offset = node.views[name].strides, offset + node.views[name].offset
         if name in node.strided:
             outer = range(len(shape) - 1)
             strides = (*(ir.Var(f"{name}_stride{axis}", index_dtype) for axis in outer), 1)
@@ -58,6 +72,7 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
         memory = Memory(name, tensor.dtype, offset)
         bound[name] = BoundTensor(placeholder, memory, shape, strides, tensor.on_host)
     for name, values in operator.tables().items():
-        memory = Memory(name, values.dtype.name, table=values)
+        dtype, embedded = values.dtype.name, values if node.views is None else None
+        memory = Memory(name, dtype, start(name, dtype), embedded)
         bound[name] = BoundTensor(table(name, values), memory, values.shape, (1,))
     return bound

@@ -1,0 +1,153 @@
+"""A whole model: values, each computed from earlier ones by an operator."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tilewright.errors import Error
+
+if TYPE_CHECKING:
+    from tilewright.ops import Operator
+
+Shape = tuple[int, ...]
+
+# Folding may make a constant of this many elements from smaller ones. Beyond it, a kernel does the
+# work, so that a small file cannot ask for gigabytes.
+MAX_FOLDED_GROWTH = 1 << 20
+
+
+class Label(NamedTuple):
+    """The model's tensor that a value holds: `value.transpose(axes)`, element for element."""
+
+    name: str
+    axes: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An input, a constant or an operator's result. Operators see the shape () as (1,)."""
+
+    shape: Shape
+    dtype: str
+    operator: Operator | None = None
+    inputs: tuple[Value, ...] = field(default=(), repr=False)
+    data: np.ndarray | None = field(default=None, repr=False)
+    label: Label | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * np.dtype(self.dtype).itemsize
+
+    def named(self, name: str) -> Value:
+        """A copy that has this label. Use it in place of the original."""
+        return replace(self, label=Label(name))
+
+
+def constant(data: np.ndarray) -> Value:
+    return Value(data.shape, data.dtype.name, data=data)
+
+
+def apply(operator: Operator, *inputs: Value, is_scalar: bool = False, folds: bool = True) -> Value:
+    """The operator's result, which is a constant if its inputs all are."""
+    given = [(value.dtype, value.shape or (1,)) for value in inputs]
+    needed = [(tensor.dtype, tensor.shape) for tensor in operator.inputs()]
+    if given != needed:
+        raise Error(f"{operator.op} is given {_listed(given)}; accepted: {_listed(needed)}")
+    output = operator.output()
+    value = Value(() if is_scalar else output.resolve({}), output.dtype, operator, inputs)
+    return folded(value) if folds else value
+
+
+def folded(value: Value) -> Value:
+    arrays = [source.data for source in value.inputs if source.data is not None]
+    if value.operator is None or len(arrays) < len(value.inputs):
+        return value
+    if value.size > max(MAX_FOLDED_GROWTH, sum(array.size for array in arrays)):
+        return value
+    return replace(constant(compute(value, arrays)), label=value.label)
+
+
+@np.errstate(all="ignore")
+def compute(value: Value, arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """A result by its operator's NumPy reference."""
+    assert value.operator is not None
+    result = value.operator.reference(*map(np.atleast_1d, arrays))
+    return np.asarray(result).astype(value.dtype).reshape(value.shape)
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    inputs: dict[str, Value]
+    outputs: dict[str, Value]
+
+    @cached_property
+    def values(self) -> list[Value]:
+        """What the outputs depend on, each after its inputs."""
+        ordered: dict[Value, None] = {}
+        pending = [*self.outputs.values()][::-1]
+        while pending:
+            missing = [source for source in pending[-1].inputs if source not in ordered]
+            if missing:
+                pending += missing[::-1]
+            else:
+                ordered[pending.pop()] = None
+        return list(ordered)
+
+    @cached_property
+    def users(self) -> dict[Value, list[Value | None]]:
+        """Who reads each value, once for each time. None is the caller, who reads the outputs."""
+        users: dict[Value, list[Value | None]] = defaultdict(list)
+        for value in self.values:
+            for source in value.inputs:
+                users[source].append(value)
+        for value in self.outputs.values():
+            users[value].append(None)
+        return users
+
+    def rewritten(self, rule: Callable[[Value, Value], Value | None]) -> Network:
+        """Rebuilds the network from its inputs on.
+
+        `rule(value, original)` gets each result with its inputs already rewritten, and as it is in
+        this network. It returns an equal value to use instead, which takes over the label, or None.
+        """
+        new: dict[Value, Value] = {}
+        for original in self.values:
+            value = original
+            if original.operator is not None:
+                value = replace(original, inputs=tuple(new[source] for source in original.inputs))
+                value = _standing_in(rule(value, original) or value, original)
+            new[original] = value
+        return replace(self, outputs={name: new[value] for name, value in self.outputs.items()})
+
+    def evaluate(self, *arrays: np.ndarray) -> dict[Value, np.ndarray]:
+        """Every value, by the operators' NumPy references."""
+        known = dict(zip(self.inputs.values(), arrays, strict=True))
+        for value in self.values:
+            if value.data is not None:
+                known[value] = value.data
+            elif value.operator is not None:
+                known[value] = compute(value, [known[source] for source in value.inputs])
+        return known
+
+
+def _standing_in(value: Value, original: Value) -> Value:
+    assert (value.shape, value.dtype) == (original.shape, original.dtype), (value, original)
+    if value.label is None and value.operator is not None:
+        object.__setattr__(value, "label", original.label)  # a copy would be computed twice
+    return value
+
+
+def _listed(types: Sequence[tuple[str, Sequence[object]]]) -> str:
+    return ", ".join(f"{dtype} {list(shape)}" for dtype, shape in types)

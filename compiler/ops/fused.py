@@ -1,0 +1,176 @@
+"""An operator and the pointwise steps that follow it, as one kernel."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator
+from tvm import ir, te
+
+from tilewright.errors import Error
+from tilewright.graph import TensorType
+from tilewright.ops.fields import refuse
+from tilewright.ops.operator import Operator
+from tilewright.ops.pointwise import Pointwise, spread
+from tilewright.ops.stages import Store, Tensors
+
+MAX_STEPS = 16
+
+
+class Step(NamedTuple):
+    operator: Operator
+    reads: tuple[int | str, ...]
+    """For each input, an earlier step's number or an argument's name."""
+
+
+def _read_step(table: Any) -> Step:  # noqa: ANN401
+    from tilewright.ops import OPERATORS  # which lists this file's operator
+
+    if not isinstance(table, Mapping) or table.get("op") not in [*OPERATORS]:
+        raise ValueError(f"a step is a table whose op is one of {', '.join(OPERATORS)}")
+    keys = {key: value for key, value in table.items() if key not in ("op", "reads")}
+    try:
+        operator = OPERATORS[table["op"]](**keys)
+    except Error as error:
+        raise ValueError(str(error)) from None
+    reads = table.get("reads", [tensor.name for tensor in operator.inputs()])
+    if not isinstance(reads, list | tuple) or len(reads) != len(operator.inputs()):
+        refuse("reads", reads, f"{operator.op} has {len(operator.inputs())} inputs", "one for each")
+    return Step(operator, tuple(reads))
+
+
+def step_table(step: Step) -> dict[str, object]:
+    keys = step.operator.model_dump(mode="json", exclude_defaults=True)
+    return {"op": step.operator.op, **keys, "reads": list(step.reads)}
+
+
+class Fused(Operator):
+    """Runs any operator, then pointwise ones on its results while those are in registers.
+
+    Arguments: the first step's, then each of `extra0`, `extra1` and so on that later steps read.
+    """
+
+    op: ClassVar[str] = "fused"
+    computes: ClassVar[bool] = True
+
+    steps: Annotated[
+        tuple[
+            Annotated[
+                Step,
+                PlainValidator(_read_step, json_schema_input_type=dict),
+                PlainSerializer(step_table),
+            ],
+            ...,
+        ],
+        Field(min_length=2, max_length=MAX_STEPS),
+    ]
+    """Each is an operator's table. From the second on, `reads` gives each of its inputs as an
+    earlier step's number, from 0, or as the name of an argument."""
+
+    @property
+    def head(self) -> Operator:
+        return self.steps[0].operator
+
+    @property
+    def weights(self) -> str | None:  # type: ignore[override]
+        return self.head.weights
+
+    def check(self) -> None:
+        for key in "dtype", "quant":
+            self.require_default(key, "each step has its own")
+        head, (_, reads) = self.head, self.steps[0]
+        if isinstance(head, Fused) or head.size_names() or head.settings():
+            refuse("steps", head.op, "the first step is fused or sized at run time", "any other")
+        if list(reads) != [tensor.name for tensor in head.inputs()]:
+            refuse("reads", reads, "the first step's arguments keep their names", "no reads")
+        types: dict[int | str, TensorType] = {t.name: t for t in head.inputs()}
+        types[0] = head.output()
+        for number, (operator, reads) in enumerate(self.steps[1:], 1):
+            if not isinstance(operator, Pointwise) or operator.output().shape != types[0].shape:
+                refuse("steps", operator.op, f"step {number}", "pointwise, with step 0's shape")
+            for source, tensor in zip(reads, operator.inputs(), strict=True):
+                if _is_extra(source):
+                    types.setdefault(source, tensor)
+                known = types.get(source) if isinstance(source, int | str) else None
+                if (
+                    source == self.weights
+                    or not known
+                    or replace(known, name=tensor.name) != tensor
+                ):
+                    accepted = "an earlier step, an argument or extraN, of that shape and type"
+                    refuse("reads", source, f"step {number} cannot read it", accepted)
+            types[number] = operator.output()
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        arguments = {
+            source: replace(tensor, name=source)
+            for operator, reads in self.steps
+            for source, tensor in zip(reads, operator.inputs(), strict=True)
+            if isinstance(source, str)
+        }
+        return tuple(arguments.values())
+
+    def output(self) -> TensorType:
+        return self.steps[-1].operator.output()
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return {
+            _table_name(name, number): values
+            for number, step in enumerate(self.steps)
+            for name, values in step.operator.tables().items()
+        }
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        output = te.placeholder(tensors["output"].shape, self.head.output().dtype, "output")
+        stores = self.head.define({**tensors, "output": output})
+        return [replace(store, values=self._follow(store, tensors)) for store in stores]
+
+    def _follow(self, store: Store, tensors: Tensors) -> te.Tensor:
+        def result(*index: ir.Expr) -> ir.Expr:
+            results, place = [store.values(*index)], store.place(*index)
+            for number, (operator, reads) in enumerate(self.steps[1:], 1):
+                assert isinstance(operator, Pointwise)
+                elements = [
+                    results[source] if isinstance(source, int) else spread(tensors[source], place)
+                    for source in reads
+                ]
+                tables = {name: tensors[_table_name(name, number)] for name in operator.tables()}
+                results.append(operator.element(elements, tables))
+            return results[-1]
+
+        names = [loop.var.name for loop in store.values.op.axis]
+        return te.compute(store.values.shape, result, varargs_names=names)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        known: dict[int | str, np.ndarray] = {
+            tensor.name: array for tensor, array in zip(self.inputs(), arrays, strict=True)
+        }
+        for number, (operator, reads) in enumerate(self.steps):
+            result = operator.reference(*(known[source] for source in reads))
+            known[number] = result.astype(operator.output().dtype)
+        return result
+
+    def multiply_adds(self, sizes: Mapping[str, int]) -> int:
+        return self.head.multiply_adds(sizes)
+
+    @property
+    def tolerance(self) -> float:
+        is_exact = np.dtype(self.output().dtype).kind != "f"
+        return 0.0 if is_exact else max(step.operator.tolerance for step in self.steps)
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        arrays: dict[int | str, np.ndarray] = {}
+        for operator, reads in self.steps:
+            for source, array in zip(reads, operator.sample_inputs(rng, sizes), strict=True):
+                arrays.setdefault(source, array)
+        return [arrays[tensor.name] for tensor in self.inputs()]
+
+
+def _is_extra(source: object) -> bool:
+    return isinstance(source, str) and re.fullmatch(r"extra[0-9]{1,2}", source) is not None
+
+
+def _table_name(name: str, step: int) -> str:
+    return f"{name}{step}" if step else name

@@ -1,0 +1,58 @@
+"""Operators whose every output element follows from the inputs' elements at the same place."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from tvm import ir, te
+
+from tilewright.graph import Shape, TensorType
+from tilewright.ops.fields import refuse
+from tilewright.ops.operator import Operator
+from tilewright.ops.stages import At, Index, Store, Tensors, numbered, stage
+
+
+class Pointwise(Operator):
+    """Inputs are broadcast as in NumPy. Each input's shape is the key that has its name."""
+
+    computes: ClassVar[bool] = True
+
+    @abstractmethod
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        """The output's element, in the output's type, from one element of each input."""
+
+    def output_dtype(self) -> str:
+        return self.dtype
+
+    def check(self) -> None:
+        super().check()
+        try:
+            self.output()
+        except ValueError:
+            *others, last = self.inputs()
+            shapes = " and ".join(str(list(tensor.shape)) for tensor in others)
+            refuse(
+                last.name, last.shape, f"it does not broadcast with {shapes}", "equal sizes or 1"
+            )
+
+    def output(self) -> TensorType:
+        shape = np.broadcast_shapes(*(tensor.resolve({}) for tensor in self.inputs()))
+        return TensorType("output", shape, self.output_dtype())
+
+    def with_shapes(self, shapes: Sequence[Shape]) -> Self:
+        names = [tensor.name for tensor in self.inputs()]
+        return self.changed(**dict(zip(names, shapes, strict=True)))
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        def result(at: At) -> ir.Expr:
+            index = [*vars(at).values()]
+            return self.element([spread(tensors[t.name], index) for t in self.inputs()], tensors)
+
+        return [Store(stage(numbered(tensors["output"].shape), result))]
+
+
+def spread(tensor: te.Tensor, index: Sequence[Index]) -> ir.Expr:
+    """The element that broadcasting puts at an index of the output."""
+    own = zip(tensor.shape, index[len(index) - len(tensor.shape) :], strict=True)
+    return tensor(*(0 if int(size) == 1 else i for size, i in own))

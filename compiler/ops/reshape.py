@@ -1,0 +1,100 @@
+"""The same elements in another shape: reshape, flatten, squeeze and unsqueeze."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from math import prod
+from operator import mul
+from typing import ClassVar
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.graph import Shape, Value, View, apply, constant
+from tilewright.ops import numeric
+from tilewright.ops.fields import Dimensions, refuse
+from tilewright.ops.stages import Index, Store, Tensors, numbered, stage
+from tilewright.ops.viewing import ViewOperator
+
+
+class Reshape(ViewOperator):
+    """Copies the elements, in order, into another shape. That also flattens and squeezes.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "reshape"
+
+    shape: Dimensions
+    """The output's shape."""
+
+    def check(self) -> None:
+        super().check()
+        if prod(self.shape) != (size := prod(self.input)):
+            refuse("shape", self.shape, f"the input has {size} elements", "a shape with as many")
+
+    def output_shape(self) -> Shape:
+        return self.shape
+
+    def source(self, index: Sequence[Index]) -> Sequence[Index]:
+        ordinal = sum(i * prod(self.shape[axis + 1 :]) for axis, i in enumerate(index))
+        return [ordinal // prod(self.input[a + 1 :]) % size for a, size in enumerate(self.input)]
+
+    def view(self, of: View) -> View | None:
+        axes = [pair for pair in zip(self.input, of.strides, strict=True) if pair[0] > 1][::-1]
+        runs = [(1, 1)] if not axes else []  # lengths and strides, innermost first
+        for size, stride in axes:
+            if runs and prod(runs[-1]) == stride:
+                runs[-1] = runs[-1][0] * size, runs[-1][1]
+            else:
+                runs.append((size, stride))
+        strides, (left, stride) = [], runs.pop(0)
+        for size in self.shape[::-1]:
+            if left == 1 and size > 1:
+                left, stride = runs.pop(0)
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return View(tuple(strides[::-1]), of.offset)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        """Where one finer shape can be merged into both, each index is affine in its axes."""
+        cuts = sorted({1, *_spans(self.input), *_spans(self.shape)})
+        if any(outer % inner for inner, outer in pairwise(cuts)):
+            return super().define(tensors)
+        cuts = cuts if len(cuts) > 1 else [1, 1]
+        fine = list(pairwise(cuts))[::-1]
+
+        def merged(shape: Shape, index: Sequence[Index]) -> list[Index]:
+            places = [(inner, i) for (inner, _), i in zip(fine, index, strict=True)]
+            return [
+                sum(i * (inner // low) for inner, i in places if low <= inner < high)
+                for low, high in list(pairwise([1, *_spans(shape)]))[::-1]
+            ]
+
+        axes = numbered([outer // inner for inner, outer in fine])
+        values = stage(axes, lambda at: tensors["input"](*merged(self.input, [*vars(at).values()])))
+        return [Store(values, lambda *index: merged(self.shape, index))]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(arrays[0].reshape(self.shape))
+
+
+def _spans(shape: Shape) -> list[int]:
+    """The elements within each axis, innermost first."""
+    return list(accumulate(shape[::-1], mul))
+
+
+def reshaped(value: Value, shape: Sequence[int]) -> Value:
+    """Either shape may be a scalar's."""
+    if (shape := tuple(shape)) == value.shape:
+        return value
+    if prod(shape) != value.size or min(shape, default=0) < 0:
+        raise Error(f"cannot reshape {list(value.shape)} to {list(shape)}")
+    if value.data is not None:
+        return constant(value.data.reshape(shape))
+    if isinstance(value.operator, Reshape):
+        return reshaped(value.inputs[0], shape)
+    operator = Reshape(input=value.shape or (1,), shape=shape or (1,), dtype=value.dtype)
+    return replace(apply(operator, value), shape=shape)

@@ -1,0 +1,45 @@
+"""Permuting a tensor's axes."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import StrictInt
+
+from tilewright.graph import Shape, Value, apply
+from tilewright.ops import numeric
+from tilewright.ops.fields import refuse
+from tilewright.ops.stages import Index
+from tilewright.ops.viewing import ViewOperator
+
+
+class Transpose(ViewOperator):
+    """Permutes the axes, as `numpy.transpose` does.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "transpose"
+
+    axes: tuple[StrictInt, ...]
+    """For each axis of the output, the input's axis."""
+
+    def check(self) -> None:
+        super().check()
+        if sorted(self.axes) != list(range(rank := len(self.input))):
+            refuse("axes", self.axes, f"the input has {rank} axes", f"0 to {rank - 1}, once each")
+
+    def output_shape(self) -> Shape:
+        return tuple(self.input[axis] for axis in self.axes)
+
+    def source(self, index: Sequence[Index]) -> Sequence[Index]:
+        return [index[self.axes.index(axis)] for axis in range(len(index))]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(arrays[0].transpose(self.axes))
+
+
+def transposed(value: Value, axes: Sequence[int]) -> Value:
+    if list(axes) == list(range(len(value.shape))):
+        return value
+    return apply(Transpose(input=value.shape, axes=axes, dtype=value.dtype), value)

@@ -1,0 +1,1 @@
+"""Rewrites of a network, each of which leaves its outputs as they were."""
