@@ -70,8 +70,13 @@ class Requantizer:
         """The constants that differ between channels."""
         return {name: values for name, values in self.constants().items() if np.ptp(values)}
 
-    def apply(self, total: ir.Expr, look_up: Callable[[str], ir.Expr]) -> ir.Expr:
-        """The scaled sum, within ±2^30. `look_up` reads a table at the sum's channel."""
+    def apply(
+        self, total: ir.Expr, look_up: Callable[[str], ir.Expr], is_rectified: bool = False
+    ) -> ir.Expr:
+        """The scaled sum, within ±2^30. `look_up` reads a table at the sum's channel.
+
+        `is_rectified` says that the caller treats every result below 0 as 0.
+        """
         constants, tables = self.constants(), self.tables()
         value = {
             name: look_up(name) if name in tables else tirx.const(values.item(0), str(values.dtype))
@@ -84,7 +89,7 @@ class Requantizer:
         if "caps" in value:
             total = te.min(te.max(total, -1 - value["caps"]), value["caps"]) << value["lifts"]
         product = high_product(total, value["multipliers"], rounded=self.rule == "double")
-        if self.rule == "double" and constants["shifts"].any():
+        if self.rule == "double" and constants["shifts"].any() and not is_rectified:
             # One less for a negative product makes ties go away from zero. Where nothing is
             # shifted out there are no ties, and the mask's sign bit is clear.
             signed = product if constants["shifts"].all() else product & (0 - value["shifts"])
