@@ -36,6 +36,16 @@ class Reduction:
         return -inf if self.dtype.startswith("float") else int(np.iinfo(self.dtype).min)
 
 
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A formula combined by `op` ("add", "mul", "max" or "min") along a stage's row."""
+
+    op: str
+    source: Term
+    """It may use the totals of earlier folds."""
+    total: Term
+
+
 @dataclass(frozen=True)
 class Stage:
     """Stores `value` through `output` at each point of `axes`, which are outermost first.
@@ -48,6 +58,10 @@ class Stage:
     output: Access
     value: Term
     reduction: Reduction | None = None
+    folds: tuple[Fold, ...] = ()
+    """Reductions of any formulas over whole axes. A single plain one is `reduction` as well."""
+    row: tuple[Axis, ...] = ()
+    """The axes that are folded. If each element has a result, they are among `axes` too."""
 
     @cached_property
     def reads(self) -> list[Access]:
@@ -91,6 +105,8 @@ class Computation:
     borders: dict[str, tuple[tuple[int, int], ...]]
     requirements: tuple[tuple[Term, str], ...]
     index_dtype: str
+    is_layer: bool
+    """Whether it is a layer of a model, whose tensors lie at blocks of shared buffers."""
 
     def variable(self, name: str) -> ir.Var:
         """One of the wrapper's integer variables."""

@@ -33,6 +33,7 @@ def analyse(node: Node, target: Target) -> Computation:
         },
         requirements=tuple((inliner.term(r.condition, {}), r.message) for r in requirements),
         index_dtype=index_dtype,
+        is_layer=node.views is not None,
     )
 
 

@@ -4,6 +4,8 @@ The measuring program puts guard pages on both sides of every buffer, and splits
 """
 
 import random
+from itertools import product
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -15,8 +17,6 @@ from tilewright.measure.candidates import Case
 from tilewright.ops import OPERATORS
 from tilewright.schedules import Space
 from tilewright.targets import resolve_target
-
-DTYPES = ("float32", "float16", "int8", "uint8")
 
 # Each has instructions of its own for 8-bit products and for float16.
 TARGETS = (
@@ -42,19 +42,25 @@ def draw_case(seed, target, op, dtype):
 
 
 def check(name, rounds):
-    """A round is every operator in every type."""
-    target, first = resolve_target(name), 100_000 * TARGETS.index(name)
-    kinds = [(op, dtype) for op in OPERATORS for dtype in DTYPES]
-    seeds = range(first + rounds.start * len(kinds), first + rounds.stop * len(kinds))
-    assert_all_right([draw_case(s, target, *kinds[s % len(kinds)]) for s in seeds], target)
+    """A round is every operator in one type, or in four if it has weights, and so most schedules.
+
+    The types take turns from round to round, and from target to target.
+    """
+    target, place, cases = resolve_target(name), TARGETS.index(name), []
+    for turn, (op, kind) in product(rounds, OPERATORS.items()):
+        count = 4 if isinstance(kind.weights, str) else 1
+        for i in range(turn * count, (turn + 1) * count):
+            seed, dtype = crc32(f"{name} {op} {i}".encode()), (place + i) % len(kind.dtypes)
+            cases.append(draw_case(seed, target, op, kind.dtypes[dtype]))
+    assert_all_right(cases, target)
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_every_operator_and_type(name):
+def test_every_operator(name):
     check(name, range(1))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_many_more(name):
-    check(name, range(1, 11))
+    check(name, range(1, 15))

@@ -5,7 +5,7 @@ Each kind yields its calls, and a check on each output beyond its match with the
 
 import numpy as np
 import pytest
-from support.draw import ACTIVATIONS
+from support.chance import ACTIVATIONS
 from support.outputs import kernel_outputs
 from support.pointwise import (
     activation_gemm,

@@ -1,21 +1,27 @@
 """Each TE definition against its reference, with no schedule in between."""
 
 import json
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import pytest
+from support.chance import ACTIVATIONS
 from support.definitions import run_definition, unmet_requirements
-from support.draw import ACTIVATIONS, DTYPES, assert_matches, draw_cases
+from support.draw import assert_matches, draw_cases
 from support.pointwise import activation_gemm, assert_activation_is_accurate, whole_float_range
 
 from tilewright.ops import OPERATORS, BatchToSpace, GemmReshapeLhs, GemmReshapeRhs, SpaceToBatch
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+def cases_in_every_type(name, count):
+    dtypes = OPERATORS[name].dtypes
+    return chain(*(draw_cases(name, dtype, count // len(dtypes)) for dtype in dtypes))
+
+
+@pytest.mark.parametrize("count", [56, pytest.param(560, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_the_definition_matches_the_reference(name, dtype):
-    for op, arrays in draw_cases(name, dtype, 40):
+def test_the_definition_matches_the_reference(name, count):
+    for op, arrays in cases_in_every_type(name, count):
         assert [(a.dtype, a.shape) for a in arrays] == [
             (t.dtype, t.resolve(op.sample_sizes(3))) for t in op.inputs()
         ]
@@ -25,13 +31,10 @@ def test_the_definition_matches_the_reference(name, dtype):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_the_draws_use_every_key_and_read_back_from_json(name):
     used = set()
-    for dtype in DTYPES:
-        for op, _ in draw_cases(name, dtype, 40):
-            keys = op.model_dump(mode="json", exclude_defaults=True)
-            assert (
-                OPERATORS[name].model_validate(json.loads(json.dumps(keys, allow_nan=False))) == op
-            )
-            used |= set(keys)
+    for op, _ in cases_in_every_type(name, 160):
+        keys = op.model_dump(mode="json", exclude_defaults=True)
+        assert OPERATORS[name].model_validate(json.loads(json.dumps(keys, allow_nan=False))) == op
+        used |= set(keys)
     inert = [key for key, field in OPERATORS[name].model_fields.items() if field.exclude]
     assert set(OPERATORS[name].model_json_schema()["properties"]) - used <= {"quant", *inert}
 

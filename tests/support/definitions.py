@@ -25,10 +25,14 @@ _BINARY = {
     "LE": np.less_equal,
     "GT": np.greater,
     "GE": np.greater_equal,
+    "NE": np.not_equal,
     "And": np.logical_and,
+    "Or": np.logical_or,
     "LShift": np.left_shift,
     "RShift": np.right_shift,
     "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
 }
 
 
@@ -77,6 +81,8 @@ class _Evaluator:
             return self(e.value)
         if kind == "Select":
             return np.where(self(e.condition), self(e.true_value), self(e.false_value))
+        if kind in ("Not", "BitwiseNot"):
+            return ~self(e.a)
         if kind != "Call":
             a, b = self(e.a), self(e.b)
             result = _BINARY[kind](a, b)
@@ -146,7 +152,7 @@ def run_definition(operator, *arrays):
     """The output, after checking that the stores write each of its elements once."""
     assert not unmet_requirements(operator, *arrays)
     tensors, values = _bind(operator, arrays)
-    output = np.zeros([int(extent) for extent in tensors["output"].shape], operator.dtype)
+    output = np.zeros([int(extent) for extent in tensors["output"].shape], operator.output().dtype)
     writes = np.zeros(output.shape, int)
     for store in operator.define(tensors):
         result, index = _compute(values, store.values), [axis.var for axis in store.values.op.axis]
