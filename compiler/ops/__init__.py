@@ -1,17 +1,24 @@
 """The operators, one to a file."""
 
 from tilewright.ops.batch_to_space import BatchToSpace
+from tilewright.ops.broadcast import Broadcast
+from tilewright.ops.concat import Concat
 from tilewright.ops.conv2d import Conv2d
+from tilewright.ops.depth_space import DepthToSpace, SpaceToDepth
 from tilewright.ops.depthwise_conv2d import DepthwiseConv2d
 from tilewright.ops.fused import Fused
+from tilewright.ops.gather import Gather, GatherNd
 from tilewright.ops.gemm import Gemm
 from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
 from tilewright.ops.im2col import Im2Col
 from tilewright.ops.operator import Operator
+from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
 from tilewright.ops.reshape import Reshape
+from tilewright.ops.resize import Resize
 from tilewright.ops.slice import Slice
 from tilewright.ops.space_to_batch import SpaceToBatch
+from tilewright.ops.split import Split, Unstack
 from tilewright.ops.stack import Stack
 from tilewright.ops.transpose import Transpose
 
@@ -29,6 +36,16 @@ _KINDS: tuple[type[Operator], ...] = (
     Reshape,
     Transpose,
     Slice,
+    Concat,
+    Split,
+    Unstack,
+    Broadcast,
+    Pad,
+    Gather,
+    GatherNd,
+    Resize,
+    DepthToSpace,
+    SpaceToDepth,
     Fused,
 )
 OPERATORS = {kind.op: kind for kind in _KINDS}
@@ -36,18 +53,28 @@ OPERATORS = {kind.op: kind for kind in _KINDS}
 __all__ = [
     "OPERATORS",
     "BatchToSpace",
+    "Broadcast",
+    "Concat",
     "Conv2d",
+    "DepthToSpace",
     "DepthwiseConv2d",
     "Fused",
+    "Gather",
+    "GatherNd",
     "Gemm",
     "GemmReshapeLhs",
     "GemmReshapeRhs",
     "Im2Col",
     "Operator",
+    "Pad",
     "Pool2d",
     "Reshape",
+    "Resize",
     "Slice",
     "SpaceToBatch",
+    "SpaceToDepth",
+    "Split",
     "Stack",
     "Transpose",
+    "Unstack",
 ]

@@ -6,19 +6,17 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, StrictInt
 
-from tilewright.graph import TensorType
+from tilewright.graph import Size, TensorType
 from tilewright.ops import numeric
 from tilewright.ops.fields import Extent, Layout, refuse, size
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Store, Tensors, load, stage
+from tilewright.ops.joining import MAX_COUNT, JoiningOperator, copied
+from tilewright.ops.stages import Store, Tensors, numbered
 
 MAX_RANK = 5
 """Of the inputs, so that the output has at most ACL's six axes."""
-MAX_COUNT = 64
-"""OpenCL promises 1024 bytes of kernel arguments: a pointer and an offset for each of 64."""
 
 
-class Stack(Operator):
+class Stack(JoiningOperator):
     """Joins tensors of one shape along a new axis, as `numpy.stack` does.
 
     Arguments: `input0`, `input1` and so on.
@@ -52,19 +50,17 @@ class Stack(Operator):
         position = self.axis % (len(self.input) + 1)
         return *others[:position], new, *others[position:]
 
-    def inputs(self) -> tuple[TensorType, ...]:
-        shape = tuple(map(size, self.input))
-        return tuple(TensorType(f"input{i}", shape, self.dtype) for i in range(self.count))
+    def input_shapes(self) -> Sequence[tuple[Size, ...]]:
+        return [tuple(map(size, self.input))] * self.count
 
     def output(self) -> TensorType:
         return TensorType("output", self._insert([*map(size, self.input)], self.count), self.dtype)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        axes = {f"axis{i}": extent for i, extent in enumerate(tensors["input0"].shape)}
+        axes = numbered(tensors["input0"].shape)
 
         def store(number: int) -> Store:
-            values = stage(axes, lambda at: load(tensors[f"input{number}"], at))
-            return Store(values, lambda *index: self._insert(index, number))
+            return copied(tensors[f"input{number}"], axes, lambda *at: self._insert(at, number))
 
         return [store(number) for number in range(self.count)]
 

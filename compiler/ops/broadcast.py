@@ -1,0 +1,41 @@
+"""Repeating a tensor along new axes, and along those of size 1."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from tilewright.graph import Shape
+from tilewright.ops import numeric
+from tilewright.ops.fields import Dimensions, refuse
+from tilewright.ops.stages import Index
+from tilewright.ops.viewing import ViewOperator
+
+
+class Broadcast(ViewOperator):
+    """Repeats the input to fill a shape, as `numpy.broadcast_to` does.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "broadcast"
+
+    shape: Dimensions
+    """The output's shape."""
+
+    def check(self) -> None:
+        super().check()
+        pairs = zip(self.input[::-1], self.shape[::-1], strict=False)
+        if len(self.shape) < len(self.input) or any(own not in (1, new) for own, new in pairs):
+            accepted = "a shape that ends with the input's sizes, where those are not 1"
+            refuse("shape", self.shape, f"the input has shape {list(self.input)}", accepted)
+
+    def output_shape(self) -> Shape:
+        return self.shape
+
+    def source(self, index: Sequence[Index]) -> Sequence[Index]:
+        own = zip(self.input, index[-len(self.input) :], strict=True)
+        return [0 if size == 1 else i for size, i in own]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(np.broadcast_to(arrays[0], self.shape).copy())

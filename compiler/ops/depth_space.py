@@ -1,0 +1,113 @@
+"""Moving square blocks of pixels into the channels, and back."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from tilewright.graph import TensorType
+from tilewright.ops import numeric
+from tilewright.ops.fields import ALL_TYPES, AnyCase, Step, refuse
+from tilewright.ops.image import ImageOperator
+from tilewright.ops.stages import At, Axes, Index, Store, Tensors, by_name, stage
+
+
+class DepthSpaceOperator(ImageOperator):
+    """The deep image has a pixel for each block of the wide one."""
+
+    dtypes: ClassVar[tuple[str, ...]] = ALL_TYPES
+
+    block: Step
+    """The side B of a block."""
+    order: Annotated[Literal["dcr", "crd"], AnyCase] = "dcr"
+    """Row i, column j and channel c of a block are channel `(i·B + j)·C + c` of the deep image, as
+    in TensorFlow, or `(c·B + i)·B + j`, as in PyTorch's pixel shuffle."""
+
+    def depth_axes(self, channels: int) -> Axes:
+        square, channel = {"row": self.block, "column": self.block}, {"channel": channels}
+        return square | channel if self.order == "dcr" else channel | square
+
+    def deep(self, at: At, channels: int) -> Sequence[Index]:
+        depth: Index = 0
+        for name, extent in self.depth_axes(channels).items():
+            depth = depth * extent + getattr(at, name)
+        return self.arrange(at.batch, at.y, at.x, depth)
+
+    def wide(self, at: At) -> Sequence[Index]:
+        y, x = at.y * self.block + at.row, at.x * self.block + at.column
+        return self.arrange(at.batch, y, x, at.channel)
+
+    def moved(self, array: np.ndarray, channels: int, to_space: bool) -> np.ndarray:
+        """The reference. `channels` are the wide image's."""
+        depth = "ijc" if self.order == "dcr" else "cij"
+        deep, wide = (
+            (f"nyx{depth}", "nyixjc") if self.layout == "NHWC" else (f"n{depth}yx", "ncyixj")
+        )
+        source, result = (deep, wide) if to_space else (wide, deep)
+        height, width = (side // (1 if to_space else self.block) for side in self.plane)
+        sizes = {"n": -1, "y": height, "x": width, "i": self.block, "j": self.block, "c": channels}
+        cut = array.reshape([sizes[letter] for letter in source])
+        moved = cut.transpose([source.index(letter) for letter in result])
+        return numeric.widened(moved.reshape(-1, *map(int, self.output().shape[1:])))
+
+
+class DepthToSpace(DepthSpaceOperator):
+    """Spreads each pixel's channels over a block of pixels.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "depth_to_space"
+
+    def check(self) -> None:
+        super().check()
+        if self.channels % self.block**2:
+            reason = f"the input has {self.channels} channels"
+            refuse("block", self.block, reason, "a block whose square divides that")
+
+    def output(self) -> TensorType:
+        plane = (side * self.block for side in self.plane)
+        return self.image_type("output", self.batch, *plane, self.channels // self.block**2)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        (height, width), channels = self.plane, self.channels // self.block**2
+        axes = self.arrange_axes(
+            {"batch": tensors["output"].shape[0]},
+            {"y": height, "row": self.block},
+            {"x": width, "column": self.block},
+            {"channel": channels},
+        )
+        values = stage(axes, lambda at: tensors["input"](*self.deep(at, channels)))
+        return [Store(values, by_name(axes, self.wide))]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return self.moved(arrays[0], self.channels // self.block**2, to_space=True)
+
+
+class SpaceToDepth(DepthSpaceOperator):
+    """Collects each block of pixels into the channels of one.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "space_to_depth"
+
+    def check(self) -> None:
+        super().check()
+        if any(side % self.block for side in self.plane):
+            reason = f"the input is {list(self.plane)}"
+            refuse("block", self.block, reason, "a block that divides both sides")
+
+    def output(self) -> TensorType:
+        plane = (side // self.block for side in self.plane)
+        return self.image_type("output", self.batch, *plane, self.channels * self.block**2)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        height, width = (side // self.block for side in self.plane)
+        batch, depth = {"batch": tensors["output"].shape[0]}, self.depth_axes(self.channels)
+        axes = self.arrange_axes(batch, {"y": height}, {"x": width}, depth)
+        values = stage(axes, lambda at: tensors["input"](*self.wide(at)))
+        return [Store(values, by_name(axes, lambda at: self.deep(at, self.channels)))]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return self.moved(arrays[0], self.channels, to_space=False)

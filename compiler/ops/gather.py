@@ -1,0 +1,157 @@
+"""Reading a tensor at indices that another tensor holds."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, StrictInt
+from tvm import ir, te, tirx
+
+from tilewright.graph import Shape, TensorType
+from tilewright.ops import numeric
+from tilewright.ops.fields import ALL_TYPES, MAX_RANK, AnyCase, Dimensions, axis_of, refuse
+from tilewright.ops.operator import Operator
+from tilewright.ops.stages import Index, Store, Tensors, numbered, stage
+
+
+class GatherOperator(Operator):
+    dtypes: ClassVar[tuple[str, ...]] = ALL_TYPES
+
+    input: Dimensions
+    """The input's shape."""
+    indices: Dimensions
+    """The indices' shape. A negative index counts from the end. One that is out of range is
+    clamped, so it reads the first or the last element."""
+    index_dtype: Annotated[Literal["int32", "int64"], AnyCase] = "int32"
+    """The indices' type."""
+    batch_axes: Annotated[StrictInt, Field(ge=0)] = 0
+    """How many leading axes the input and the indices share."""
+
+    @abstractmethod
+    def output_shape(self) -> Shape: ...
+
+    @abstractmethod
+    def indexed_sizes(self) -> Shape:
+        """The sizes of the axes that the indices choose along."""
+
+    @abstractmethod
+    def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
+        """The input's index for one of the output's."""
+
+    def check_shapes(self, most_batch_axes: int) -> None:
+        count = self.batch_axes
+        if count > most_batch_axes:
+            refuse("batch_axes", count, "that leaves nothing to index", f"0 to {most_batch_axes}")
+        if self.input[:count] != self.indices[:count]:
+            accepted = f"a shape that starts with {list(self.input[:count])}"
+            refuse("indices", self.indices, f"batch_axes is {count}", accepted)
+        if (rank := len(self.output_shape())) > MAX_RANK:
+            refuse("indices", self.indices, f"the output has {rank} axes", f"at most {MAX_RANK}")
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        indices = TensorType("indices", self.indices, self.index_dtype)
+        return TensorType("input", self.input, self.dtype), indices
+
+    def output(self) -> TensorType:
+        return TensorType("output", self.output_shape() or (1,), self.dtype)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        def element(*index: ir.Expr) -> ir.Expr:
+            own = index[: len(self.output_shape())]
+            return tensors["input"](*self.source(tensors["indices"], own))
+
+        axes = numbered(tensors["output"].shape)
+        return [Store(stage(axes, lambda at: element(*vars(at).values())))]
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        limits = np.array(self.indexed_sizes())
+        indices = rng.integers(-limits, limits, self.indices).astype(self.index_dtype)
+        return [super().sample_inputs(rng, sizes)[0], indices]
+
+    def in_range(self, indices: np.ndarray) -> np.ndarray:
+        """For the references, as NumPy takes them."""
+        limits = np.array(self.indexed_sizes())
+        return np.clip(indices, -limits, limits - 1)
+
+
+def _position(index: ir.Expr, size: int) -> ir.Expr:
+    """Clamping comes first, so that no sum overflows."""
+    clamped = te.min(te.max(index, -size), size - 1)
+    return tirx.Select(clamped < 0, clamped + size, clamped).astype("int32")
+
+
+class Gather(GatherOperator):
+    """Takes slices along one axis, as `numpy.take` does. An embedding's look-up is axis 0.
+
+    The indices' axes, less the batch axes, take that axis's place in the output.
+
+    Arguments: `input`, `indices`.
+    """
+
+    op: ClassVar[str] = "gather"
+
+    axis: StrictInt = 0
+    """The input's axis to index. Negative ones count from the end."""
+
+    def check(self) -> None:
+        super().check()
+        self.check_shapes(min(self.position, len(self.indices)))
+
+    @property
+    def position(self) -> int:
+        """`axis`, counted from the front."""
+        return axis_of("axis", self.axis, len(self.input))
+
+    def indexed_sizes(self) -> Shape:
+        return (self.input[self.position],)
+
+    def output_shape(self) -> Shape:
+        axis = self.position
+        return *self.input[:axis], *self.indices[self.batch_axes :], *self.input[axis + 1 :]
+
+    def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
+        axis, end = self.position, self.position + len(self.indices) - self.batch_axes
+        chosen = indices(*index[: self.batch_axes], *index[axis:end])
+        return *index[:axis], _position(chosen, self.input[axis]), *index[end:]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        count, indices = self.batch_axes, self.in_range(arrays[1])
+        batches = np.ndindex(self.input[:count])
+        taken = [arrays[0][at].take(indices[at], self.position - count) for at in batches]
+        return numeric.widened(np.reshape(taken, self.output().resolve({})))
+
+
+class GatherNd(GatherOperator):
+    """Takes the slices whose leading indices lie along the last axis of `indices`.
+
+    Without batch axes, `output[i, j] = input[*indices[i, j]]`. One element has shape `[1]`.
+
+    Arguments: `input`, `indices`.
+    """
+
+    op: ClassVar[str] = "gather_nd"
+
+    def check(self) -> None:
+        super().check()
+        self.check_shapes(min(len(self.input), len(self.indices)) - 1)
+        if self.indices[-1] > (left := len(self.input) - self.batch_axes):
+            reason = f"the input has {left} axes to index"
+            refuse("indices", self.indices, reason, f"a last size of at most {left}")
+
+    def indexed_sizes(self) -> Shape:
+        return self.input[self.batch_axes :][: self.indices[-1]]
+
+    def output_shape(self) -> Shape:
+        return *self.indices[:-1], *self.input[self.batch_axes + self.indices[-1] :]
+
+    def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
+        outer, inner = index[: len(self.indices) - 1], index[len(self.indices) - 1 :]
+        sizes = enumerate(self.indexed_sizes())
+        chosen = [_position(indices(*outer, i), size) for i, size in sizes]
+        return *index[: self.batch_axes], *chosen, *inner
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        batches = np.indices(self.indices[:-1], sparse=True)[: self.batch_axes]
+        chosen = np.moveaxis(self.in_range(arrays[1]), -1, 0)
+        return numeric.widened(np.atleast_1d(arrays[0][(*batches, *chosen)]))

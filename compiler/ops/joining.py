@@ -1,0 +1,34 @@
+"""What operators that copy several tensors into one have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from tvm import te
+
+from tilewright.graph import Size, TensorType
+from tilewright.ops.fields import ALL_TYPES
+from tilewright.ops.operator import Operator
+from tilewright.ops.stages import Axes, Index, Store, stage
+
+MAX_COUNT = 64
+"""OpenCL promises 1024 bytes of kernel arguments: a pointer and an offset for each of 64."""
+
+
+class JoiningOperator(Operator):
+    dtypes: ClassVar[tuple[str, ...]] = ALL_TYPES
+
+    @abstractmethod
+    def input_shapes(self) -> Sequence[tuple[Size, ...]]: ...
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        shapes = enumerate(self.input_shapes())
+        return tuple(TensorType(f"input{i}", shape, self.dtype) for i, shape in shapes)
+
+
+def copied(
+    tensor: te.Tensor, axes: Axes, place: Callable[..., Sequence[Index]], *rest: int
+) -> Store:
+    """Stores the elements over `axes`, which `rest` completes to an index of the tensor."""
+    values = stage(axes, lambda at: tensor(*vars(at).values(), *rest))
+    return Store(values, lambda *index: place(*index, *rest))

@@ -1,0 +1,81 @@
+"""Cutting a tensor into parts along one axis. A kernel gives one part."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, StrictInt
+
+from tilewright.graph import Shape
+from tilewright.ops import numeric
+from tilewright.ops.fields import Count, axis_of, refuse
+from tilewright.ops.stages import Index
+from tilewright.ops.viewing import ViewOperator
+
+
+class PartOperator(ViewOperator):
+    axis: StrictInt = 0
+    """The axis to cut along. Negative ones count from the end."""
+    part: Annotated[StrictInt, Field(ge=0)]
+    """The part that this kernel gives, from 0."""
+
+    @property
+    def position(self) -> int:
+        """`axis`, counted from the front."""
+        return axis_of("axis", self.axis, len(self.input))
+
+    def check_part(self, count: int) -> None:
+        if self.part >= count:
+            refuse("part", self.part, f"there are {count} parts", f"0 to {count - 1}")
+
+
+class Split(PartOperator):
+    """Gives one of the parts that `concat` would join into the input.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "split"
+
+    sizes: Annotated[tuple[Count, ...], Field(min_length=1)]
+    """Each part's size along `axis`."""
+
+    def check(self) -> None:
+        super().check()
+        if sum(self.sizes) != (size := self.input[self.position]):
+            refuse("sizes", self.sizes, f"the axis has size {size}", "sizes with that sum")
+        self.check_part(len(self.sizes))
+
+    def output_shape(self) -> Shape:
+        axis = self.position
+        return *self.input[:axis], self.sizes[self.part], *self.input[axis + 1 :]
+
+    def source(self, index: Sequence[Index]) -> Sequence[Index]:
+        axis = self.position
+        return *index[:axis], index[axis] + sum(self.sizes[: self.part]), *index[axis + 1 :]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        parts = np.split(arrays[0], np.cumsum(self.sizes[:-1], dtype=int), self.axis)
+        return numeric.widened(parts[self.part])
+
+
+class Unstack(PartOperator):
+    """Gives one of the tensors that `stack` would join into the input. A vector's has shape `[1]`.
+
+    Arguments: `input`.
+    """
+
+    op: ClassVar[str] = "unstack"
+
+    def check(self) -> None:
+        super().check()
+        self.check_part(self.input[self.position])
+
+    def output_shape(self) -> Shape:
+        return (*self.input[: self.position], *self.input[self.position + 1 :]) or (1,)
+
+    def source(self, index: Sequence[Index]) -> Sequence[Index]:
+        return *index[: self.position], self.part, *index[self.position : len(self.input) - 1]
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(np.atleast_1d(arrays[0].take(self.part, self.axis)))
