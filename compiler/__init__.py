@@ -10,7 +10,7 @@ from tilewright.errors import Error
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from tilewright.frontends import Source
+    from tilewright.frontends import Shapes, Source
     from tilewright.runtime.library import Library
 
 __all__ = ["Error", "build", "load"]
@@ -23,15 +23,17 @@ def build(
     out: str | Path | None = None,
     records: str | Path | None = None,
     cc: str | None = None,
+    inputs: Shapes | None = None,
 ) -> Library:
-    """Builds a spec, given as a path or as Python objects, and loads the result.
+    """Builds a model, or a spec given as a path or as Python objects, and loads the result.
 
     `host` is the CPU that drives an OpenCL target. `out` defaults to generated/NAME, and `records`
-    to the tuning records beside the spec. `cc` is a C compiler to use in place of Zig's.
+    to the tuning records beside the source. `cc` is a C compiler to use in place of Zig's. `inputs`
+    gives the shapes that a model leaves open.
     """
     from tilewright import pipeline
 
-    return load(pipeline.build(source, target, host, out, records, cc))
+    return load(pipeline.build(source, target, host, out, records, cc, inputs=inputs))
 
 
 def load(folder: str | Path, threads: int = 1) -> Library:

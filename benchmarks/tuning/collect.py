@@ -10,8 +10,7 @@ from typing import Any
 
 from benchmarks.tuning.pools import Loan, Pool, Sample
 from tilewright import Error
-from tilewright.frontends import read_source
-from tilewright.frontends.spec import node_table
+from tilewright.frontends.spec import node_table, read_spec
 from tilewright.graph import Config, Node
 from tilewright.measure.candidates import Case
 from tilewright.measure.plan import Settings, Timing
@@ -65,7 +64,7 @@ class _Collector:
         """Near shapes that can run the best config: each with its default, and with that."""
         best, pairs = self.pool.ranked[0].config, []
         for _ in range(_LOANS):
-            (node,) = read_source({"kernels": {"near": _near(self.pool.kernel, self._rng)}}).nodes
+            (node,) = read_spec({"kernels": {"near": _near(self.pool.kernel, self._rng)}}).nodes
             space = Space(node, self._target)
             if not objection(space, best) and not space.refusal(best):
                 pairs.append((Case(node, space.default()), Case(node, best)))

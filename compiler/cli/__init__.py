@@ -13,6 +13,7 @@ from tilewright.cli.arguments import (
     DeviceNames,
     Folder,
     HostName,
+    Inputs,
     Kernels,
     RecordsPath,
     Scheduler,
@@ -44,11 +45,12 @@ def build(
     ] = None,
     records: RecordsPath = None,
     cc: Compiler = None,
+    inputs: Inputs = None,
 ) -> None:
-    """Build a C library from a spec."""
+    """Build a C library from a spec or a model."""
     from tilewright.cli.building import run
 
-    run(source, target, host, out, records, cc)
+    run(source, target, host, out, records, cc, inputs)
 
 
 @app.command()
@@ -90,11 +92,12 @@ def explain(
     records: RecordsPath = None,
     kernel: Kernels = None,
     brief: Annotated[bool, typer.Option("--brief", help="Leave out the TIR and code.")] = False,
+    inputs: Inputs = None,
 ) -> None:
-    """Show each kernel's config, window, TIR and code."""
+    """Show each kernel's config, window, TIR and code, or a model's layers and memory."""
     from tilewright.cli.explaining import run
 
-    run(source, target, records, kernel or [], brief)
+    run(source, target, records, kernel or [], brief, inputs)
 
 
 @app.command()

@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-SourcePath = Annotated[Path, typer.Argument(metavar="SOURCE", help="A TOML spec.")]
+SourcePath = Annotated[
+    Path, typer.Argument(metavar="SOURCE", help="A TOML spec, or an .onnx or .tflite model.")
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input", metavar="NAME=1x3x224x224", help="The shape of a model's input. Repeatable."
+    ),
+]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
 TargetName = Annotated[
     str, typer.Option("--target", "-t", metavar="T", help="See `tilewright targets`.")

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from tilewright.cli.display import inline_table
-from tilewright.cli.options import select_kernels
+from tilewright.cli.options import read_shapes, select_kernels
 from tilewright.emit.entry import Entry
 from tilewright.emit.names import name_sizes
 from tilewright.frontends import read_source
-from tilewright.graph import Graph
+from tilewright.graph import Graph, Network
 from tilewright.lowering.lower import listing
 from tilewright.pipeline import compile_graph
 from tilewright.schedules import Space
@@ -18,18 +18,26 @@ from tilewright.tuning.choose import find_records
 
 
 def run(
-    source: Path, target_name: str, records: Path | None, kernels: Sequence[str], brief: bool
+    source: Path,
+    target_name: str,
+    records: Path | None,
+    kernels: Sequence[str],
+    brief: bool,
+    inputs: list[str] | None,
 ) -> None:
-    target, graph = resolve_target(target_name), read_source(source)
+    target, graph = resolve_target(target_name), read_source(source, read_shapes(inputs))
+    if isinstance(graph, Network):
+        from tilewright.cli.explaining_models import explain_model  # LAZY
+
+        explain_model(graph, target, find_records(source, records), kernels, brief)
+        return
     chosen = Graph(graph.name, tuple(select_kernels(graph.nodes, kernels)))
     for entry in compile_graph(chosen, target, find_records(source, records)):
         print(f"{entry.node.name}: {entry.node.operator.op} for {target.name}")
         for label, text in _facts(entry, target):
             print(f"  {label:10} {text}")
         if not brief:
-            texts = listing(entry.node, target, entry.config)
-            language = "OpenCL" if target.gpu else "assembly"
-            print(f"\n--- TIR ---\n{texts.tir}\n\n--- {language} ---\n{texts.code}")
+            print(listing(entry.node, target, entry.config))
         print()
 
 

@@ -19,6 +19,18 @@ def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
     return [node for node in nodes if not names or node.name in names]
 
 
+def read_shapes(options: Sequence[str] | None) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for option in options or ():
+        name, _, shape = option.rpartition("=")
+        if not name or not re.fullmatch(r"\s*[0-9]{1,10}(\s*[xX×,]\s*[0-9]{1,10})*\s*", shape):
+            raise Error(bad_value("--input", option, "NAME=SHAPE, such as image=1x3x224x224"))
+        if name in shapes:
+            raise Error(f"--input gives {shown(name)} twice")
+        shapes[name] = tuple(map(int, re.findall(r"[0-9]+", shape)))
+    return shapes
+
+
 def read_sizes(nodes: Sequence[Node], options: Sequence[str]) -> dict[str, int]:
     known = list(dict.fromkeys(name for node in nodes for name in node.operator.size_names()))
     sizes = {}

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from tilewright.cli.options import read_shapes
 from tilewright.errors import Error
-from tilewright.frontends import read_source
 from tilewright.frontends.refusals import bad_value
+from tilewright.pipeline import read_kernels
 from tilewright.targets import resolve_target
 from tilewright.tuning.records import default_records_path
 from tilewright.tuning.report import write_report
@@ -17,11 +18,12 @@ def run(
     out: Path | None,
     peak: float | None,
     bandwidth: float | None,
+    inputs: list[str] | None,
 ) -> None:
     for option, rate in ("--peak", peak), ("--bandwidth", bandwidth):
         if rate is not None and not 0.001 <= rate <= 1e7:
             raise Error(bad_value(option, rate, "0.001 to 10000000, in 10^9 a second"))
-    graph, beside = read_source(source), default_records_path(source)
+    graph, beside = read_kernels(source, read_shapes(inputs)), default_records_path(source)
     out = out or beside.with_suffix(".html")
     write_report(graph, resolve_target(target), records or beside, out, peak, bandwidth)
     print(f"Wrote {out}")

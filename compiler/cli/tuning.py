@@ -8,12 +8,12 @@ from pathlib import Path
 from time import monotonic
 
 from tilewright.cli.display import assignments, duration, print_table, progress_bar
-from tilewright.cli.options import read_sizes, select_kernels
+from tilewright.cli.options import read_shapes, read_sizes, select_kernels
 from tilewright.errors import Error
-from tilewright.frontends import read_source
 from tilewright.frontends.refusals import bad_value
 from tilewright.graph import Node
 from tilewright.measure.pool import open_pool
+from tilewright.pipeline import read_kernels
 from tilewright.schedules import Space
 from tilewright.targets import Target, resolve_target
 from tilewright.tuning.live import tune
@@ -48,9 +48,10 @@ def read_request(
     records: Path | None,
     kernels: Sequence[str],
     sizes: Sequence[str],
+    inputs: Sequence[str] | None = None,
 ) -> Request:
     seconds = None if time is None else _read_time(time)
-    target, graph = resolve_target(target_name, host), read_source(source)
+    target, graph = resolve_target(target_name, host), read_kernels(source, read_shapes(inputs))
     nodes, given = select_kernels(graph.nodes, kernels), read_sizes(graph.nodes, sizes)
     for node in nodes:
         Space(node, target).complete(node.pinned)  # refuses a bad pin before any work

@@ -9,6 +9,7 @@ from tilewright.cli.arguments import (
     Compiler,
     DeviceNames,
     HostName,
+    Inputs,
     Kernels,
     RecordsPath,
     Scheduler,
@@ -45,13 +46,16 @@ def tune(
     size: Sizes = None,
     cc: Compiler = None,
     scheduler: Scheduler = None,
+    inputs: Inputs = None,
 ) -> None:
     """Find each kernel's fastest config, for `build` to use."""
     from tilewright.cli.tuning import read_request, run
     from tilewright.cli.tuning_bundles import run_round
     from tilewright.measure.bundle import bundle_folder
 
-    request = read_request(source, target, host, trials, time, records, kernel or [], size or [])
+    request = read_request(
+        source, target, host, trials, time, records, kernel or [], size or [], inputs
+    )
     if folder := bundle_folder(device or [], scheduler):
         raise typer.Exit(run_round(request, folder, cc))
     raise typer.Exit(run(request, device or [], cc, scheduler))
@@ -72,11 +76,12 @@ def report(
     bandwidth: Annotated[
         float | None, typer.Option(metavar="GBS", help="The device's GB/s, for the roofline.")
     ] = None,
+    inputs: Inputs = None,
 ) -> None:
     """Write one HTML page on how the tuning went."""
     from tilewright.cli.reporting import run
 
-    run(source, target, records, out, peak, bandwidth)
+    run(source, target, records, out, peak, bandwidth, inputs)
 
 
 @records_app.command()

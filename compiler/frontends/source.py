@@ -1,35 +1,45 @@
 """Picks the reader for a source."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.frontends.spec import read_spec
-from tilewright.graph import Graph
+from tilewright.graph import Graph, Network
 
 Source = str | PathLike[str] | Mapping[str, object]
-"""The path of a TOML spec, or the same tables as Python objects."""
+"""The path of a model or a TOML spec, or a spec's tables as Python objects."""
+
+Shapes = Mapping[str, Sequence[int]]
+"""Shapes for a model's inputs, by name."""
 
 MAX_SPEC_BYTES = 4 << 20  # holds 200,000 per-channel scales, and parses in about a second
 
+_MODEL_FORMATS = ("onnx", "tflite")
 
-def read_source(source: Source) -> Graph:
-    if isinstance(source, Mapping):
-        return read_spec(source, default_name="kernels")
-    if not isinstance(source, str | PathLike):
+
+def read_source(source: Source, shapes: Shapes | None = None) -> Graph | Network:
+    if not isinstance(source, str | PathLike | Mapping):
         raise Error(f"a source is a path or a mapping, not {type(source).__name__}")
+    kind = "" if isinstance(source, Mapping) else Path(source).suffix.lower().lstrip(".")
+    if shapes and kind not in _MODEL_FORMATS:
+        raise Error("input shapes are for .onnx and .tflite models; a spec gives its own")
+    if isinstance(source, Mapping):
+        return read_spec(source)
     path = Path(source)
     try:
+        if kind in _MODEL_FORMATS:  # each needs a package that may not be installed
+            reader = getattr(import_module(f"tilewright.frontends.{kind}"), f"read_{kind}")
+            return reader(path, shapes or {})
         return read_spec(_load_toml(path), default_name=path.stem)
     except Error as error:
         raise Error(f"{path}: {error}") from None
 
 
 def _load_toml(path: Path) -> dict[str, object]:
-    if path.suffix.lower() in (".onnx", ".tflite"):
-        raise Error("whole models are not supported; accepted: a TOML spec that lists kernels")
     try:
         with path.open("rb") as file:
             data = file.read(MAX_SPEC_BYTES + 1)

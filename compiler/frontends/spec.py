@@ -15,7 +15,7 @@ _NODE_KEYS = ("op", "strided", "config")
 _NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
 
 
-def read_spec(spec: Mapping[str, object], default_name: str) -> Graph:
+def read_spec(spec: Mapping[str, object], default_name: str = "kernels") -> Graph:
     top = _lower_keys(spec)
     _refuse_other_keys(top, ["name", "kernels"])
     name, kernels = top.get("name", default_name), top.get("kernels")

@@ -1,6 +1,6 @@
 """What front ends produce and every later stage reads."""
 
-from tilewright.graph.graph import Config, Graph, Node, View
+from tilewright.graph.graph import Config, Graph, Node, View, dense
 from tilewright.graph.network import Label, Network, Shape, Value, apply, constant
 from tilewright.graph.tensor import RuntimeSize, Size, TensorType
 
@@ -18,4 +18,5 @@ __all__ = [
     "View",
     "apply",
     "constant",
+    "dense",
 ]

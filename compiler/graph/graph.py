@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ class View:
 
     strides: tuple[int, ...]
     offset: int = 0
+
+
+def dense(shape: Sequence[int]) -> View:
+    """The row-major view. A scalar has one axis."""
+    return View(tuple(prod(shape[axis + 1 :]) for axis in range(max(len(shape), 1))))
 
 
 @dataclass(frozen=True)

@@ -144,9 +144,21 @@ class Network:
 
 def _standing_in(value: Value, original: Value) -> Value:
     assert (value.shape, value.dtype) == (original.shape, original.dtype), (value, original)
-    if value.label is None and value.operator is not None:
-        object.__setattr__(value, "label", original.label)  # a copy would be computed twice
+    _pass_label(value, original.label)
     return value
+
+
+def _pass_label(value: Value, label: Label | None) -> None:
+    """Labels a value and, since views come and go, what it is a view of."""
+    while label and value.operator:
+        if value.label is None:
+            object.__setattr__(value, "label", label)  # a copy would be computed twice
+        if value.operator.op == "transpose":
+            axes = value.operator.axes  # type: ignore[attr-defined]
+            label = Label(label.name, tuple(axes[a] for a in label.axes) if label.axes else axes)
+        elif value.operator.op != "reshape" or label.axes:
+            return
+        (value,) = value.inputs
 
 
 def _listed(types: Sequence[tuple[str, Sequence[object]]]) -> str:

@@ -20,13 +20,16 @@ from tilewright.targets import Target
 class Listing:
     tir: str
     code: str
-    """Assembly, or OpenCL C."""
+    language: str
+
+    def __str__(self) -> str:
+        return f"\n--- TIR ---\n{self.tir}\n\n--- {self.language} ---\n{self.code}"
 
 
 def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKernel:
     space = Space(node, target)
     program, computation = space.build(config), space.computation
-    text = _generate(program, target, prefix)
+    text = generate(program, target, prefix)
 
     def calls(functions: Sequence[Function]) -> tuple[Call, ...]:
         return tuple(_call(function, prefix) for function in functions)
@@ -56,14 +59,15 @@ def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKe
 def listing(node: Node, target: Target, config: Config) -> Listing:
     program = Space(node, target).build(config)
     scripts = (tir.script() for tir in _named(program, "kernel").values())
-    return Listing("\n\n".join(scripts), _generate(program, target, "kernel"))
+    language = "OpenCL" if target.gpu else "assembly"
+    return Listing("\n\n".join(scripts), generate(program, target, "kernel"), language)
 
 
 def _named(program: Program, prefix: str) -> dict[str, tirx.PrimFunc]:
     return {f"{prefix}_{function.name}": function.tir for function in program.functions()}
 
 
-def _generate(program: Program, target: Target, prefix: str) -> str:
+def generate(program: Program, target: Target, prefix: str) -> str:
     functions = _named(program, prefix)
     tables = {m.name: m.table for f in program.functions() for m in f.tables if m.table is not None}
     if target.gpu:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tilewright.frontends import read_source
+from tilewright.frontends.spec import read_spec
 from tilewright.graph import Node
 from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task
@@ -20,7 +20,7 @@ class BuiltLibrary:
             kernel.name: {"op": kernel.op, **kernel.keys, "strided": list(kernel.strided)}
             for kernel in self.manifest.kernels
         }
-        self.nodes = read_source({"kernels": tables}).nodes
+        self.nodes = read_spec({"kernels": tables}).nodes
 
     def prepare(
         self,

@@ -1,1 +1,32 @@
 """Rewrites of a network, each of which leaves its outputs as they were."""
+
+from tilewright.graph import Network
+from tilewright.passes.activations import merge_activations
+from tilewright.passes.affine import fold_affine
+from tilewright.passes.constants import fold_constants
+from tilewright.passes.dilation import restore_dilation
+from tilewright.passes.fusion import fuse
+from tilewright.passes.idioms import recognise_idioms
+from tilewright.passes.integers import to_integers
+from tilewright.passes.layout import to_channels_last
+from tilewright.passes.padding import fold_padding
+from tilewright.passes.reshapes import sink_reshapes
+
+PASSES = (
+    to_integers,
+    fold_constants,
+    recognise_idioms,
+    to_channels_last,
+    sink_reshapes,
+    restore_dilation,
+    fold_padding,
+    fold_affine,
+    merge_activations,
+    fuse,
+)
+
+
+def optimise(network: Network) -> Network:
+    for rewrite in PASSES:
+        network = rewrite(network)
+    return network

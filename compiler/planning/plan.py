@@ -77,6 +77,8 @@ class Layer:
     window: tuple[Range, ...] = ()
     """For a single task on a CPU: up to four axes along which threads may share it."""
     result: Result | None = None
+    memory: str = ""
+    """For people: what it reads and writes, besides constants."""
 
 
 @dataclass(frozen=True)

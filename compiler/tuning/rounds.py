@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from tilewright.frontends import read_source
+from tilewright.frontends.spec import read_spec
 from tilewright.graph import Config
 from tilewright.measure.candidates import Case
 from tilewright.measure.plan import Settings, Timing
@@ -34,7 +34,7 @@ class Candidate(BaseModel):
     @cached_property
     def cases(self) -> list[Case]:
         """The one to time, then those that check it at other run-time sizes."""
-        (node,) = read_source({"kernels": {"candidate": self.kernel}}).nodes
+        (node,) = read_spec({"kernels": {"candidate": self.kernel}}).nodes
         sizes = checked_sizes(node.operator, self.sizes)
         return [Case(node, self.config, each, is_timed=each == self.sizes) for each in sizes]
 

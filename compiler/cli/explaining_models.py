@@ -1,0 +1,48 @@
+"""`tilewright explain` for a model: its fused layers and the plan of its memory."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilewright.cli.display import inline_table, print_table
+from tilewright.cli.options import select_kernels
+from tilewright.graph import Network
+from tilewright.lowering.lower import listing
+from tilewright.passes import optimise
+from tilewright.planning.kernels import compile_steps
+from tilewright.planning.planner import plan_steps
+from tilewright.planning.storage import arrange
+from tilewright.targets import Target
+
+
+def explain_model(
+    network: Network, target: Target, records: Path | None, kernels: Sequence[str], brief: bool
+) -> None:
+    network = optimise(network)
+    steps = compile_steps(network.name, arrange(network), target, records)
+    named = {step.node.name: step for step in reversed(steps)}
+    chosen = select_kernels(
+        [named[name].node for name in dict.fromkeys(s.node.name for s in steps)], kernels
+    )
+    if not kernels:
+        plan = plan_steps(network, steps, target)
+        ports = enumerate([*plan.inputs, *plan.outputs])
+        print_table(
+            [">port", "name", "type", "shape"],
+            [(i, t.name, t.dtype, list(t.shape)) for i, t in ports],
+        )
+        print()
+        print_table(
+            [">layer", "result", "computes", "reads -> writes (arena offset+bytes)"],
+            [(i, layer.name, layer.summary, layer.memory) for i, layer in enumerate(plan.layers)],
+        )
+        print(f"\narena      {plan.arena_bytes} bytes, of which {plan.live_bytes} are live at once")
+        print(f"scratch    {plan.scratch_bytes} bytes for each thread")
+        print(f"constants  {len(plan.constants)} bytes\n")
+    rows = []
+    for node in chosen:
+        kernel = named[node.name].kernel
+        rows.append((node.name, kernel.origin, inline_table(kernel.config), kernel.note))
+    print_table(["kernel", "origin", "config", "note"], rows)
+    for node in chosen if kernels and not brief else ():
+        print(f"\n{node.name}: {inline_table(named[node.name].kernel.table)}")
+        print(listing(node, target, named[node.name].kernel.config))

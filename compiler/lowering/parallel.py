@@ -1,0 +1,43 @@
+"""Lowers many kernels at once, on as many cores as that is worth."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from multiprocessing import current_process
+from typing import TypeVar
+
+import loky
+
+T = TypeVar("T")
+
+Progress = Callable[[int, int], None]
+"""Is told how many distinct kernels have been lowered, and how many there are."""
+
+# A worker spends about 1.5 s importing TVM, which is the time to lower about six kernels.
+_KERNELS_PER_WORKER = 6
+
+
+def lower_all(
+    lower: Callable[..., T], jobs: Sequence[tuple], progress: Progress | None = None
+) -> list[T]:
+    """`lower(*job)` for each job, in order."""
+    results: dict[int, T] = {}
+    report = progress or (lambda done, total: None)
+    report(0, len(jobs))
+    for place, result in _as_finished(lower, jobs):
+        results[place] = result
+        report(len(results), len(jobs))
+    return [results[place] for place in range(len(jobs))]
+
+
+def _as_finished(lower: Callable[..., T], jobs: Sequence[tuple]) -> Iterator[tuple[int, T]]:
+    workers = min(loky.cpu_count(), len(jobs) // _KERNELS_PER_WORKER)
+    if workers < 2 or current_process().daemon:  # a daemon may not have children
+        yield from ((place, lower(*job)) for place, job in enumerate(jobs))
+        return
+    # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.
+    pool = loky.ProcessPoolExecutor(workers)
+    try:
+        futures = {pool.submit(lower, *job): place for place, job in enumerate(jobs)}
+        yield from ((futures[future], future.result()) for future in as_completed(futures))
+    finally:
+        pool.shutdown(kill_workers=True)

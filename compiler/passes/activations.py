@@ -1,0 +1,26 @@
+"""Makes an activation a key of the operator before it, as a spec would write that kernel."""
+
+from typing import get_args
+
+from tilewright.graph import Network, Value, apply
+from tilewright.ops import Unary
+from tilewright.ops.activation import Activation
+from tilewright.ops.weighted import WeightedOperator
+
+_NAMES = get_args(get_args(Activation)[0])
+
+
+def merge_activations(network: Network) -> Network:
+    def rule(value: Value, original: Value) -> Value | None:
+        unary = value.operator
+        if not isinstance(unary, Unary) or unary.function not in _NAMES or unary.quantized:
+            return None
+        (source,), producer = value.inputs, value.inputs[0].operator
+        if not isinstance(producer, WeightedOperator) or producer.activation != "none":
+            return None
+        if len(network.users[original.inputs[0]]) > 1:
+            return None
+        keys = unary.model_dump(include={"clamp", "negative_slope"}, exclude_defaults=True)
+        return apply(producer.changed(activation=unary.function, **keys), *source.inputs)
+
+    return network.rewritten(rule)

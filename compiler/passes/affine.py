@@ -1,0 +1,59 @@
+"""Folds a constant scale or shift of each channel, as batch norm is, into weights and bias."""
+
+import numpy as np
+
+from tilewright.graph import Network, Value, apply, constant
+from tilewright.ops import Binary, DepthwiseConv2d, Gemm
+from tilewright.ops.weighted import WeightedOperator
+
+
+def fold_affine(network: Network) -> Network:
+    def rule(value: Value, original: Value) -> Value | None:
+        binary = value.operator
+        if not isinstance(binary, Binary) or binary.dtype != "float32":
+            return None
+        for side in (0, 1) if binary.function in ("add", "multiply") else (0,):
+            sums, operand = value.inputs[side], value.inputs[1 - side].data
+            is_private = len(network.users[original.inputs[side]]) == 1
+            if is_private and operand is not None and sums.shape == value.shape:
+                return _folded(sums, binary, operand)
+        return None
+
+    return network.rewritten(rule)
+
+
+@np.errstate(all="ignore")
+def _folded(sums: Value, binary: Binary, operand: np.ndarray) -> Value | None:
+    operator = sums.operator
+    if not isinstance(operator, WeightedOperator) or operator.activation != "none":
+        return None
+    if getattr(operator, "layout", "NHWC") != "NHWC" or max(operand.shape[:-1], default=1) > 1:
+        return None
+    source, weights, *given = sums.inputs
+    if given and (given[0].data is None or len(given[0].shape) > 1):
+        return None
+    channels = np.broadcast_to(operand.reshape(-1), operator.output_channels()).astype(np.float64)
+    keys: dict[str, object] = {"activation": binary.activation, "clamp": binary.clamp}
+    bias = given[0].data.astype(np.float64) if given and given[0].data is not None else None
+    if isinstance(operator, Gemm):
+        bias = None if bias is None or not operator.beta else bias * operator.beta
+        keys["beta"] = 1.0
+
+    if binary.function in ("add", "subtract"):
+        bias = (0 if bias is None else bias) + channels * (1 if binary.function == "add" else -1)
+    elif binary.function in ("multiply", "divide") and weights.data is not None:
+        scale = channels if binary.function == "multiply" else 1 / channels
+        scaled = (weights.data * _along_channels(operator, scale)).astype(np.float32)
+        if not np.isfinite(scaled).all():
+            return None
+        weights, bias = constant(scaled), None if bias is None else bias * scale
+    else:
+        return None
+    biases = [] if bias is None else [constant(bias.astype(np.float32))]
+    return apply(operator.changed(bias=bool(biases), **keys), source, weights, *biases)
+
+
+def _along_channels(operator: WeightedOperator, scale: np.ndarray) -> np.ndarray:
+    if isinstance(operator, Gemm):
+        return scale[:, None] if operator.transpose_b else scale
+    return scale if isinstance(operator, DepthwiseConv2d) else scale[:, None, None, None]

@@ -1,0 +1,44 @@
+"""Turns space_to_batch, convolution, batch_to_space into the dilated convolution that they are."""
+
+from tilewright.graph import Network, Value, apply
+from tilewright.ops import BatchToSpace, SpaceToBatch
+from tilewright.ops.convolution import Convolution
+from tilewright.ops.fields import sides
+
+
+def restore_dilation(network: Network) -> Network:
+    return network.rewritten(lambda value, _: _dilated(value))
+
+
+def _dilated(value: Value) -> Value | None:
+    weave = value.operator
+    if not isinstance(weave, BatchToSpace):
+        return None
+    convolution = value.inputs[0].operator
+    if not isinstance(convolution, Convolution) or convolution.stride != (1, 1):
+        return None
+    batch, *weights = value.inputs[0].inputs
+    spread = batch.operator
+    if not isinstance(spread, SpaceToBatch) or spread.settings() or spread.block != weave.block:
+        return None
+    same_layout = spread.layout == convolution.layout == weave.layout
+    if (
+        not same_layout
+        or spread.encoding("input").zero_point != convolution.encoding("input").zero_point
+    ):
+        return None
+    padding = [
+        outer + inner * weave.block[axis] - crop
+        for axis in (0, 1)
+        for outer, inner, crop in zip(
+            spread.margins({}, axis),
+            convolution.margins(axis),
+            sides(weave.crop, axis),
+            strict=True,
+        )
+    ]
+    if min(padding) < 0:
+        return None
+    dilation = [gap * side for gap, side in zip(convolution.dilation, weave.block, strict=True)]
+    dilated = convolution.changed(input=spread.input, padding=padding, dilation=dilation)
+    return apply(dilated, batch.inputs[0], *weights)

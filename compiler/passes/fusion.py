@@ -1,0 +1,85 @@
+"""Fuses pointwise operators with each other, and into the operator that feeds them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from heapq import heappop, heappush
+
+from tilewright.graph import Network, Value, apply
+from tilewright.ops import Cast, Concat, Dequantize, Fused, Pad, Stack
+from tilewright.ops.fields import FLOATS
+from tilewright.ops.fused import MAX_STEPS, Step, step_table
+from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.viewing import ViewOperator
+
+# Views cost nothing as they are, and the others would repeat the steps for each of their parts.
+_LEFT_ALONE = (ViewOperator, Concat, Pad, Stack, Fused)
+
+
+def fuse(network: Network) -> Network:
+    order = {value: i for i, value in enumerate(network.values)}
+    groups: dict[Value, list[Value]] = {}
+    absorbed: set[Value] = set()
+    for value in reversed(network.values):
+        if isinstance(value.operator, Pointwise) and value not in absorbed:
+            groups[value] = _group(value, network, order)
+            absorbed.update(groups[value])
+
+    new: dict[Value, Value] = {}
+
+    def rule(value: Value, original: Value) -> Value:
+        members = groups.get(original, [])
+        new[original] = _fused(members, new) if len(members) > 1 else value
+        return new[original]
+
+    return network.rewritten(rule)
+
+
+def _group(last: Value, network: Network, order: Mapping[Value, int]) -> list[Value]:
+    """`last` and what only it needs, in the order of their steps. Later values join first, so each
+    is considered once all its users have been."""
+    members: list[Value] = []
+    head: Value | None = None
+    waiting, seen = [(-order[last], last)], {last}
+    while waiting and len(members) < MAX_STEPS - 1:
+        _, value = heappop(waiting)
+        is_private = all(user in members for user in network.users[value])
+        if value is not last and not (is_private and _can_join(value, last)):
+            continue
+        if not isinstance(value.operator, Pointwise):
+            head = head or value
+            continue
+        members.append(value)
+        for source in set(value.inputs) - seen:
+            seen.add(source)
+            heappush(waiting, (-order[source], source))
+    return [head] * (head is not None) + members[::-1]  # type: ignore[return-value]
+
+
+def _can_join(value: Value, last: Value) -> bool:
+    operator = value.operator
+    if operator is None or isinstance(operator, _LEFT_ALONE) or value.shape != last.shape:
+        return False
+    # Fused floats can round differently, which must not decide an integer.
+    is_rounded = value.dtype in FLOATS and not isinstance(operator, Cast | Dequantize)
+    return last.dtype in FLOATS or not is_rounded
+
+
+def _fused(members: list[Value], new: Mapping[Value, Value]) -> Value:
+    head = members[0]
+    assert head.operator is not None
+    names = [tensor.name for tensor in head.operator.inputs()]
+    steps, extras = [Step(head.operator, tuple(names))], []
+    known: dict[Value, int | str] = {head: 0}
+    if isinstance(head.operator, Pointwise):
+        known |= dict(zip(head.inputs, names, strict=True))
+    for member in members[1:]:
+        assert member.operator is not None
+        for source in member.inputs:
+            if source not in known:
+                known[source] = f"extra{len(extras)}"
+                extras.append(source)
+        known[member] = len(steps)
+        steps.append(Step(member.operator, tuple(known[source] for source in member.inputs)))
+    inputs = (new.get(source, source) for source in [*head.inputs, *extras])
+    fused = apply(Fused(steps=[*map(step_table, steps)]), *inputs)
+    return replace(fused, shape=members[-1].shape)

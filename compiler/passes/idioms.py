@@ -1,0 +1,118 @@
+"""Recognises operators that exporters write out in primitives."""
+
+from math import isclose, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.graph import Network, Value, apply, constant
+from tilewright.ops import Binary, LayerNorm, Reduce, Unary
+from tilewright.ops.fields import FLOATS
+
+Found = dict[str, Value]
+
+
+class Op(NamedTuple):
+    """Matches an operator's result by its `function`. Among the arguments, a word names any value,
+    and a number matches a constant that holds only that."""
+
+    function: str
+    arguments: tuple["Op | str | float", ...]
+
+
+def _op(function: str, *arguments: Op | str | float) -> Op:
+    return Op(function, arguments)
+
+
+_ERFS = [_op("erf", _op("divide", "x", sqrt(2))), _op("erf", _op("multiply", "x", sqrt(0.5)))]
+_GATES = [_op("add", erf, 1.0) for erf in _ERFS]
+_ACTIVATIONS = [
+    *(("gelu", _op("multiply", _op("multiply", "x", gate), 0.5)) for gate in _GATES),
+    *(("gelu", _op("multiply", _op("multiply", "x", 0.5), gate)) for gate in _GATES),
+    *(("gelu", _op("multiply", "x", _op("multiply", gate, 0.5))) for gate in _GATES),
+    ("silu", _op("multiply", "x", _op("sigmoid", "x"))),
+]
+
+_CENTRED = _op("subtract", "x", _op("mean", "x"))
+_NORMS = [
+    _op("divide", _CENTRED, _op("sqrt", _op("add", _op("mean", square), "epsilon")))
+    for square in (_op("power", _CENTRED, 2.0), _op("multiply", _CENTRED, _CENTRED))
+]
+
+
+def recognise_idioms(network: Network) -> Network:
+    def rule(value: Value, _: Value) -> Value | None:
+        if value.dtype not in FLOATS or not isinstance(value.operator, Binary):
+            return None
+        return _activation(value) or _layer_norm(value) or _scaled_norm(value)
+
+    return network.rewritten(rule)
+
+
+def _activation(value: Value) -> Value | None:
+    for function, pattern in _ACTIVATIONS:
+        if (found := _match(pattern, value, {})) and found["x"].shape == value.shape != ():
+            unary = Unary(input=value.shape, function=function, dtype=value.dtype)
+            return apply(unary, found["x"])
+    return None
+
+
+def _layer_norm(value: Value) -> Value | None:
+    found = next(filter(None, (_match(pattern, value, {}) for pattern in _NORMS)), None)
+    if not found or found["x"].shape != value.shape or found["epsilon"].size != 1:
+        return None
+    mean, epsilon, rank = found["mean"].operator, found["epsilon"].data, len(value.shape)
+    assert isinstance(mean, Reduce)
+    axes = sorted(axis % rank for axis in mean.axes)
+    if epsilon is None or not 0 <= epsilon.item() <= 1 or axes != [*range(axes[0], rank)]:
+        return None
+    norm = LayerNorm(input=value.shape, axis=axes[0], epsilon=epsilon.item(), dtype=value.dtype)
+    scale, bias = (constant(np.full(value.shape[axes[0] :], v, value.dtype)) for v in (1, 0))
+    return apply(norm, found["x"], scale, bias)
+
+
+def _scaled_norm(value: Value) -> Value | None:
+    """A layer norm takes over a constant factor or term that follows it."""
+    for function in "multiply", "add":
+        for swap in 1, -1:
+            norm, operand = value.inputs[::swap]
+            if not _is(function, value) or not isinstance(norm.operator, LayerNorm):
+                continue
+            x, scale, bias = norm.inputs
+            if operand.data is None or scale.data is None or bias.data is None:
+                continue
+            if operand.shape != scale.shape:
+                continue
+            if function == "add":
+                return apply(norm.operator, x, scale, constant(bias.data + operand.data))
+            scale, bias = (constant(data * operand.data) for data in (scale.data, bias.data))
+            return apply(norm.operator, x, scale, bias)
+    return None
+
+
+def _is(function: str, value: Value) -> bool:
+    operator = value.operator
+    is_plain = getattr(operator, "activation", "none") == "none"
+    return is_plain and getattr(operator, "function", None) == function
+
+
+def _match(pattern: Op | str | float, value: Value, found: Found) -> Found | None:
+    """`found` with the values that the pattern names. All its means are over the same axes."""
+    if isinstance(pattern, str):
+        return found | {pattern: value} if found.get(pattern, value) is value else None
+    if isinstance(pattern, float):
+        is_scalar = value.data is not None and value.size == 1
+        return found if is_scalar and isclose(value.data.item(), pattern, rel_tol=1e-6) else None  # type: ignore[union-attr]
+    if not _is(pattern.function, value):
+        return None
+    if pattern.function == "mean":
+        found = {"mean": value} | found
+        if found["mean"].operator != value.operator:
+            return None
+    for swap in (1, -1) if pattern.function in ("add", "multiply") else (1,):
+        result: Found | None = found
+        for argument, source in zip(pattern.arguments, value.inputs[::swap], strict=True):
+            result = None if result is None else _match(argument, source, result)
+        if result is not None:
+            return result
+    return None

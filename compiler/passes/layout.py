@@ -1,0 +1,107 @@
+"""Makes every image NHWC. Transposes move towards the outputs, and cancel where they meet."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from tilewright.graph import Network, Value, apply
+from tilewright.ops import (
+    ArgMax,
+    Concat,
+    Conv2d,
+    DepthwiseConv2d,
+    Operator,
+    Pad,
+    Reduce,
+    Slice,
+    Softmax,
+    Split,
+    Transpose,
+    TransposedConv2d,
+)
+from tilewright.ops.im2col import Im2Col
+from tilewright.ops.image import ImageOperator
+from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.reshape import reshaped
+from tilewright.ops.transpose import transposed
+
+T = TypeVar("T")
+
+_TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_WEIGHT_AXES = {Conv2d: _TO_NHWC, DepthwiseConv2d: (1, 2, 0)}
+
+
+def to_channels_last(network: Network) -> Network:
+    return network.rewritten(lambda value, _: _converted(value) or _sunk(value))
+
+
+def _converted(value: Value) -> Value | None:
+    operator = value.operator
+    if not isinstance(operator, ImageOperator) or operator.layout == "NHWC":
+        return None
+    if isinstance(operator, Im2Col) or operator.settings() or "output" in operator.model_fields_set:
+        return None  # the layout shapes more than its images
+    image, *others = value.inputs
+    if isinstance(operator, TransposedConv2d):
+        grouped = reshaped(
+            others[0],
+            (operator.groups, -(-operator.channels // operator.groups), *others[0].shape[1:]),
+        )
+        weights = _permuted(grouped, (0, 2, 3, 4, 1))
+        others[0] = reshaped(weights, (operator.filters, *weights.shape[2:]))
+    elif axes := _WEIGHT_AXES.get(type(operator)):
+        others[0] = _permuted(others[0], axes)
+    image = _permuted(image, _TO_NHWC)
+    result = apply(operator.changed(input=image.shape, layout="NHWC"), image, *others)
+    return transposed(result, _TO_NCHW)
+
+
+def _sunk(value: Value) -> Value | None:
+    """The operator applied before its inputs' transpose."""
+    operator, rank = value.operator, len(value.shape)
+    if isinstance(operator, Transpose):
+        return _permuted(value.inputs[0], operator.axes)
+    orders = [
+        source.operator.axes
+        for source in value.inputs
+        if isinstance(source.operator, Transpose) and len(source.shape) == rank
+    ]
+    if not orders or operator is None or not isinstance(operator, _MOVABLE):
+        return None
+    back = tuple(map(orders[0].index, range(rank)))
+    inputs = [
+        _permuted(reshaped(v, (1,) * (rank - len(v.shape)) + v.shape), back) for v in value.inputs
+    ]
+    return transposed(apply(_moved(operator, inputs, back), *inputs), orders[0])
+
+
+_MOVABLE = (Pointwise, Concat, Pad, Slice, Split, Reduce, ArgMax, Softmax)
+
+
+def _moved(operator: Operator, inputs: Sequence[Value], axes: Sequence[int]) -> Operator:
+    """The operator for inputs whose axis i was axis `axes[i]`."""
+
+    def reordered(items: Sequence[T]) -> list[T]:
+        return [items[axis] for axis in axes]
+
+    def renumbered(axis: int) -> int:
+        return axes.index(axis % len(axes))
+
+    shapes = [source.shape for source in inputs]
+    if isinstance(operator, Pointwise):
+        return operator.with_shapes(shapes)
+    if isinstance(operator, Concat):
+        return operator.changed(shapes=shapes, axis=renumbered(operator.axis))
+    keys: dict[str, object] = {"input": shapes[0]}
+    for key, given in operator.model_dump().items():
+        if key in ("padding", "start", "stop", "step") and given is not None:
+            keys[key] = reordered(given)
+        elif key in ("axis", "axes"):
+            keys[key] = renumbered(given) if key == "axis" else sorted(map(renumbered, given))
+    return operator.changed(**keys)
+
+
+def _permuted(value: Value, axes: Sequence[int]) -> Value:
+    """`transposed`, merged with any transpose that came before."""
+    if isinstance(value.operator, Transpose):
+        return transposed(value.inputs[0], [value.operator.axes[axis] for axis in axes])
+    return transposed(value, axes)

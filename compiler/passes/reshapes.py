@@ -1,0 +1,39 @@
+"""Moves reshapes past pointwise operators, which then follow their input's producer directly."""
+
+from tilewright.graph import Network, Shape, Value, View, apply, dense
+from tilewright.ops import Reshape
+from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.reshape import reshaped
+from tilewright.ops.viewing import ViewOperator
+
+
+def sink_reshapes(network: Network) -> Network:
+    return network.rewritten(lambda value, _: _sunk(value))
+
+
+def _sunk(value: Value) -> Value | None:
+    if isinstance(value.operator, Reshape):
+        return reshaped(value.inputs[0], value.shape)
+    if not isinstance(value.operator, Pointwise) or not value.shape:
+        return None
+    for source in value.inputs:
+        if not isinstance(source.operator, Reshape) or source.shape != value.shape:
+            continue
+        (origin,) = source.inputs
+        if isinstance(origin.operator, ViewOperator | None) or not origin.shape:
+            continue
+        shapes = [_regrouped(v.shape, value.shape, origin.shape) for v in value.inputs]
+        if all(shapes):
+            inputs = map(reshaped, value.inputs, shapes)
+            return reshaped(apply(value.operator.with_shapes(shapes), *inputs), value.shape)
+    return None
+
+
+def _regrouped(shape: Shape, old: Shape, new: Shape) -> Shape:
+    """The shape that broadcasts to `new` as `shape` does to `old`, or () if there is none."""
+    shape = (1,) * (len(old) - len(shape)) + shape
+    strides = (s * (size > 1) for size, s in zip(shape, dense(shape).strides, strict=True))
+    view = Reshape(input=old, shape=new).view(View(tuple(strides)))
+    if view is None:
+        return ()
+    return tuple(size if stride else 1 for size, stride in zip(new, view.strides, strict=True))

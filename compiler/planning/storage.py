@@ -1,0 +1,153 @@
+"""Gives each value a place in a block of memory, so that as few as possible need a copy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tilewright.graph import Network, Shape, Value, View, dense
+from tilewright.ops import Concat, Conv2d, Fused, Gemm, Operator, Reshape, Transpose
+from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.viewing import ViewOperator
+
+# A convolution of so few channels reads its input one element at a time, whatever the layout.
+_FEW_CHANNELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A port if it has a number, a constant if it has data, and otherwise a part of the arena."""
+
+    nbytes: int
+    port: int | None = None
+    data: np.ndarray | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Location:
+    block: Block
+    view: View
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel's work."""
+
+    operator: Operator
+    operands: tuple[Location, ...]
+    """Its inputs, then its output."""
+    value: Value
+    """What it computes, or copies."""
+
+
+def arrange(network: Network) -> list[Step]:
+    return _Arranger(network).steps
+
+
+class _Arranger:
+    def __init__(self, network: Network) -> None:
+        self._users = network.users
+        self._places: dict[Value, Location] = {}
+        self.steps: list[Step] = []
+        ports = [*network.inputs.values(), *network.outputs.values()]
+        places = [_whole(value, port) for port, value in enumerate(ports)]
+        for value, place in zip(ports, places, strict=True):
+            if value.data is None:
+                self._places.setdefault(value, place)
+        for value in reversed(network.values):
+            self._claim_inputs(value)
+        for value in network.values:
+            self._compute(value)
+        for value, place in zip(ports, places, strict=True):
+            self._copy(value, place)
+
+    def _claim_inputs(self, value: Value) -> None:
+        """Has a value's inputs computed straight into its own memory."""
+        operator, place = value.operator, self._places.get(value)
+        is_reshaped = any(
+            user and isinstance(user.operator, Reshape) for user in self._users[value]
+        )
+        if isinstance(operator, Concat):
+            place = self._places.setdefault(value, _whole(value))
+            for source, part in zip(value.inputs, _parts(value, place), strict=True):
+                self._claim(source, part)
+        elif isinstance(operator, Transpose) and (place or is_reshaped):
+            place = place or _whole(value)
+            strides = tuple(
+                s for _, s in sorted(zip(operator.axes, place.view.strides, strict=True))
+            )
+            self._claim(value.inputs[0], Location(place.block, View(strides, place.view.offset)))
+        elif isinstance(operator, Reshape) and place:
+            inverse = operator.changed(input=operator.shape, shape=operator.input)
+            if view := inverse.view(place.view):
+                self._claim(value.inputs[0], Location(place.block, view))
+
+    def _claim(self, value: Value, place: Location) -> None:
+        if value.operator is not None and is_contiguous(value.shape, place.view):
+            self._places.setdefault(value, _tidy(value, place))
+
+    def _compute(self, value: Value) -> None:
+        operator, place = value.operator, self._places.get(value)
+        sources = [self._places[source] for source in value.inputs]
+        if isinstance(operator, ViewOperator) and (view := operator.view(sources[0].view)):
+            seen = _tidy(value, Location(sources[0].block, view))
+            if seen == place or (place is None and self._is_readable(value, view)):
+                self._places[value] = seen
+                return
+        place = self._places.setdefault(value, _whole(value))
+        if isinstance(operator, Concat):
+            for source, part in zip(value.inputs, _parts(value, place), strict=True):
+                self._copy(source, part)
+        elif operator is not None:
+            self.steps.append(Step(operator, (*sources, place), value))
+
+    def _copy(self, value: Value, place: Location) -> None:
+        if (source := self._places.get(value, place)) != place:
+            shape = value.shape or (1,)
+            operator = Reshape(input=shape, shape=shape, dtype=value.dtype)
+            self.steps.append(Step(operator, (source, place), value))
+
+    def _is_readable(self, value: Value, view: View) -> bool:
+        """Whether every user is about as quick with this view as with a dense copy."""
+        if is_contiguous(value.shape, view):
+            return True
+        users = self._users[value]
+        return len(users) == 1 and users[0] is not None and _takes_any_order(users[0], value, view)
+
+
+def _takes_any_order(user: Value, value: Value, view: View) -> bool:
+    operator = user.operator.head if isinstance(user.operator, Fused) else user.operator
+    if isinstance(operator, Conv2d):
+        return value is user.inputs[0] and operator.channels <= _FEW_CHANNELS
+    if isinstance(operator, Gemm):
+        return value in user.inputs[:2] and 1 in view.strides[-2:]
+    return isinstance(operator, ViewOperator | Pointwise | Concat)
+
+
+def _whole(value: Value, port: int | None = None) -> Location:
+    block = Block(value.nbytes, port, value.data if port is None else None)
+    return Location(block, dense(value.shape))
+
+
+def _tidy(value: Value, place: Location) -> Location:
+    """An axis of size 1 gets its dense stride, so that equal places compare equal."""
+    axes = zip(value.shape or (1,), place.view.strides, dense(value.shape).strides, strict=True)
+    strides = tuple(stride if size > 1 else usual for size, stride, usual in axes)
+    return Location(place.block, View(strides, place.view.offset))
+
+
+def is_contiguous(shape: Shape, view: View) -> bool:
+    """Whether vectors along the innermost axis are runs of memory."""
+    strides = [stride for size, stride in zip(shape, view.strides, strict=False) if size > 1]
+    return strides[-1:] in ([], [1])
+
+
+def _parts(value: Value, place: Location) -> Sequence[Location]:
+    """Where each input of a concatenation lies within it."""
+    assert isinstance(value.operator, Concat)
+    axis, (strides, offset) = value.operator.axis, (place.view.strides, place.view.offset)
+    parts = []
+    for source in value.inputs:
+        parts.append(_tidy(source, Location(place.block, View(strides, offset))))
+        offset += (source.shape or (1,))[axis] * strides[axis]
+    return parts
