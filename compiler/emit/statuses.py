@@ -8,6 +8,7 @@ from tilewright.targets import Target
 FEATURE_TESTS = {
     "fullfp16": "(hwcap >> 9 & 3) == 3",
     "dotprod": "hwcap >> 20 & 1",
+    "fp16fml": "hwcap >> 23 & 1",
     "i8mm": "hwcap2 >> 13 & 1",
     "sse3": "leaf1[2] & 1",
     "ssse3": "leaf1[2] >> 9 & 1",

@@ -30,6 +30,9 @@ _OPTIONS = [
 # reorder them so that they spill.
 _NEON_OPTIONS = ["-misched-regpressure:bool=false", "-misched-cluster:bool=false"]
 
+# This pass regroups chains of integer additions, which makes 8-bit tiles spill.
+_X86_OPTIONS = ["-x86-machine-combiner:bool=false"]
+
 _RED_ZONE = 128  # what an x86-64 function may use below its stack pointer
 
 
@@ -41,7 +44,7 @@ def _target(cpu: Cpu) -> tvm.target.Target:
             "mtriple": f"{cpu.arch}-linux-gnu",
             "mcpu": "generic" if cpu.arch == "aarch64" else "x86-64",
             "mattr": [f"+{feature}" for feature in features] or ["+sse2"],
-            "cl-opt": _OPTIONS + _NEON_OPTIONS * (cpu.arch == "aarch64"),
+            "cl-opt": _OPTIONS + (_NEON_OPTIONS if cpu.arch == "aarch64" else _X86_OPTIONS),
         }
     )
 

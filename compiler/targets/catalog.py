@@ -11,7 +11,7 @@ from tilewright.targets.model import Cpu, Gpu
 KB = 1024
 
 ARMV8_2 = frozenset({"dotprod", "fullfp16"})
-ARMV8_6 = ARMV8_2 | {"i8mm"}
+ARMV8_6 = ARMV8_2 | {"fp16fml", "i8mm"}
 X86_V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2"})
 X86_V3 = X86_V2 | {"avx", "avx2", "fma", "f16c"}
 X86_V4 = X86_V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
