@@ -81,9 +81,11 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
         """The output's element, from a sum with its bias in `epilogue_dtype`."""
         if not self.quantized:
             return self.activate(value).astype(self.dtype)
-        scaled = self._requantizer().apply(value, lambda name: tensors[name](channel))
-        zero_point = self.encoding("output").zero_point
-        return saturate(scaled + zero_point, self.quantized_bounds(), self.dtype)
+        zero_point, bounds = self.encoding("output").zero_point, self.quantized_bounds()
+        scaled = self._requantizer().apply(
+            value, lambda name: tensors[name](channel), is_rectified=bounds[0] >= zero_point
+        )
+        return saturate(scaled + zero_point, bounds, self.dtype)
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return prod(self.output().resolve(sizes)) * self.terms()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from math import prod
 
 from tvm import ir, tirx
@@ -11,9 +12,10 @@ from tilewright.schedules.analysis import Access, Axis, Index, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
-from tilewright.schedules.cpu.microkernel import Panel, Sums, ones
+from tilewright.schedules.cpu.microkernel import Panel
 from tilewright.schedules.cpu.units import Unit
 from tilewright.schedules.program import Function
+from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
@@ -151,16 +153,27 @@ class PackedWeights:
             writer.flush()
 
     def _sum_columns(self, site: Site, terms: Access) -> None:
-        """Stores `-a_zero_point * sum(b - b_zero_point)` for a tile's columns."""
+        """Stores `-a_zero_point * sum(b - b_zero_point)` for a tile's columns.
+
+        It does without the unit's instruction, because packing must build for any processor.
+        """
         nest, problem, unit = site.nest, self._problem, self._unit
-        sums = Sums(nest, unit, 1, site.origin[problem.columns].size)
-        sums.start()
+        count = site.origin[problem.columns].size
+        pairs = tuple(product(range(count), range(unit.depth)))
+        sums = nest.register(vector_type("int32", len(pairs)))
+        sums.set(tirx.const(0, "int32"))
         for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
             panels = self.panels(site.at(tap))
-            for step in tiles(nest, problem.depth, self._step):
-                sums.step(ones(unit.a), panels(step).vectors(nest, preload=False), step.size)
-        lanes, writer = sums.lanes(), Writer(nest)
-        total = nest.pick(list(lanes.values())) - unit.b.zero_point * problem.k * problem.tap_count
-        elements = site.elements(terms, [{problem.columns: j} for _, j in lanes])
+            for step in tiles(nest, Axis("k", round_up(problem.k, unit.depth)), unit.depth):
+                values = panels(step).vectors(nest, preload=False)(0, 0, pairs)
+                sums.set(sums.get() + nest.dialect.cast(values, "int32"))
+        parts = sums.get()
+        total = sum(
+            nest.pick([(parts, j * unit.depth + k) for j in range(count)])
+            for k in range(unit.depth)
+        )
+        total -= unit.b.zero_point * problem.k * problem.tap_count
+        writer = Writer(nest)
+        elements = site.elements(terms, [{problem.columns: j} for j in range(count)])
         writer.write(elements, nest.bind(total * -unit.a.zero_point))
         writer.flush()
