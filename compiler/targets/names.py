@@ -13,6 +13,7 @@ from tilewright.targets.model import Cpu, Target
 # Linux's names for features, where they are not LLVM's.
 _LLVM_NAMES = {
     "asimddp": "dotprod",
+    "asimdfhm": "fp16fml",
     "asimdhp": "fullfp16",
     "pni": "sse3",
     "sse4_1": "sse4.1",
