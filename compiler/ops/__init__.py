@@ -1,5 +1,6 @@
 """The operators, one to a file."""
 
+from tilewright.ops.arg_max import ArgMax
 from tilewright.ops.batch_to_space import BatchToSpace
 from tilewright.ops.broadcast import Broadcast
 from tilewright.ops.concat import Concat
@@ -11,16 +12,20 @@ from tilewright.ops.gather import Gather, GatherNd
 from tilewright.ops.gemm import Gemm
 from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
 from tilewright.ops.im2col import Im2Col
+from tilewright.ops.layer_norm import LayerNorm
 from tilewright.ops.operator import Operator
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
+from tilewright.ops.reduce import Reduce
 from tilewright.ops.reshape import Reshape
 from tilewright.ops.resize import Resize
 from tilewright.ops.slice import Slice
+from tilewright.ops.softmax import Softmax
 from tilewright.ops.space_to_batch import SpaceToBatch
 from tilewright.ops.split import Split, Unstack
 from tilewright.ops.stack import Stack
 from tilewright.ops.transpose import Transpose
+from tilewright.ops.transposed_conv2d import TransposedConv2d
 
 _KINDS: tuple[type[Operator], ...] = (
     Gemm,
@@ -28,6 +33,7 @@ _KINDS: tuple[type[Operator], ...] = (
     GemmReshapeRhs,
     Conv2d,
     DepthwiseConv2d,
+    TransposedConv2d,
     Im2Col,
     Pool2d,
     SpaceToBatch,
@@ -46,12 +52,17 @@ _KINDS: tuple[type[Operator], ...] = (
     Resize,
     DepthToSpace,
     SpaceToDepth,
+    Reduce,
+    ArgMax,
+    Softmax,
+    LayerNorm,
     Fused,
 )
 OPERATORS = {kind.op: kind for kind in _KINDS}
 
 __all__ = [
     "OPERATORS",
+    "ArgMax",
     "BatchToSpace",
     "Broadcast",
     "Concat",
@@ -65,16 +76,20 @@ __all__ = [
     "GemmReshapeLhs",
     "GemmReshapeRhs",
     "Im2Col",
+    "LayerNorm",
     "Operator",
     "Pad",
     "Pool2d",
+    "Reduce",
     "Reshape",
     "Resize",
     "Slice",
+    "Softmax",
     "SpaceToBatch",
     "SpaceToDepth",
     "Split",
     "Stack",
     "Transpose",
+    "TransposedConv2d",
     "Unstack",
 ]

@@ -1,0 +1,66 @@
+"""Layer normalization."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, StrictFloat, StrictInt
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType
+from tilewright.ops.fields import FLOATS, MAX_FLOAT, axis_of
+from tilewright.ops.folding import FoldingOperator, Place
+from tilewright.ops.stages import Store, Tensors
+
+
+class LayerNorm(FoldingOperator):
+    """Gives (x - mean) / √(variance + epsilon) · scale + bias, over the last axes.
+
+    Arguments: `input`, then `scale` and `bias`, whose shape is that of those axes. It keeps its
+    accuracy where the mean is far greater than the spread.
+    """
+
+    op: ClassVar[str] = "layer_norm"
+    dtypes: ClassVar[tuple[str, ...]] = FLOATS
+
+    axis: StrictInt = -1
+    """The first of the axes that are normalized together. A negative one counts from the end."""
+    epsilon: Annotated[StrictFloat, Field(ge=0, le=MAX_FLOAT)] = 1e-5
+    """Added to the variance."""
+
+    def folded_axes(self) -> tuple[int, ...]:
+        return tuple(range(axis_of("axis", self.axis, len(self.input)), len(self.input)))
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        others = (TensorType(n, self.input[self.axis :], self.dtype) for n in ("scale", "bias"))
+        return *super().inputs(), *others
+
+    def output(self) -> TensorType:
+        return TensorType("output", self.input, self.dtype)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        """The second pass also sums the deviations, which shows how the first mean was rounded."""
+        share = 1 / self.row_length()
+        element = self.shared(lambda place: tensors["input"](*place).astype("float32"))
+        total = self.fold("add", element)
+        deviation = self.shared(lambda place: element(place) - total(place) * share)
+        deviations = self.fold("add", deviation)
+        squares = self.fold("add", lambda place: deviation(place) * deviation(place))
+
+        def result(place: Place) -> ir.Expr:
+            drift = deviations(place) * share
+            variance = te.max(squares(place) * share - drift * drift, 0.0)
+            normal = (deviation(place) - drift) * (1.0 / tirx.sqrt(variance + self.epsilon))
+            scale, bias = (
+                tensors[name](*place[self.axis :]).astype("float32") for name in ("scale", "bias")
+            )
+            return (normal * scale + bias).astype(self.dtype)
+
+        return self.stores(result)
+
+    @np.errstate(all="ignore")
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        x, scale, bias = (array.astype(np.float64) for array in arrays)
+        axes = tuple(range(-scale.ndim, 0))
+        spread = np.sqrt(x.var(axes, keepdims=True) + self.epsilon)
+        return (x - x.mean(axes, keepdims=True)) / spread * scale + bias

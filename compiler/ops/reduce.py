@@ -1,0 +1,178 @@
+"""Sums, means, extremes and norms over any axes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, StrictInt
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType
+from tilewright.ops import approximations, numeric
+from tilewright.ops.fields import ALL_TYPES, FLOATS, MAX_FLOAT, MAX_RANK, AnyCase, axis_of, refuse
+from tilewright.ops.folding import FoldingOperator, Formula, Place
+from tilewright.ops.requantize import fixed_point, high_product, rounding_shift, saturate
+from tilewright.ops.stages import Store, Tensors
+
+Function = Literal[
+    "sum", "mean", "max", "min", "product", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"
+]
+_EXTREMES = ("max", "min")
+_OF_BYTES = ("sum", "mean", *_EXTREMES)
+_OF_INTEGERS = ("sum", *_EXTREMES, "product", "sum_square", "l1")
+
+
+class Reduce(FoldingOperator):
+    """Reduces some axes, which stay in the output with size 1.
+
+    Argument: `input`. `int8` and `uint8` take `sum`, `mean`, `max` and `min`, with LiteRT's
+    rounding. `int32` and `int64` take `sum`, `max`, `min`, `product`, `sum_square` and `l1`, whose
+    results must fit the type. `bool` takes `max` (any) and `min` (all).
+    """
+
+    op: ClassVar[str] = "reduce"
+    dtypes: ClassVar[tuple[str, ...]] = ALL_TYPES
+
+    axes: Annotated[tuple[StrictInt, ...], Field(min_length=1, max_length=MAX_RANK)]
+    """Negative ones count from the end."""
+    function: Annotated[Function, AnyCase] = "sum"
+    """`l1` is the sum of magnitudes, and `l2` the root of the sum of squares."""
+
+    def folded_axes(self) -> tuple[int, ...]:
+        return tuple(sorted({axis_of("axes", axis, len(self.input)) for axis in self.axes}))
+
+    def check(self) -> None:
+        super().check()
+        exact = _OF_BYTES if self.quantized else _EXTREMES if self.dtype == "bool" else _OF_INTEGERS
+        if self.dtype not in FLOATS and self.function not in exact:
+            accepted = ", ".join(f'"{function}"' for function in exact)
+            refuse("function", self.function, f"dtype is {self.dtype}", accepted)
+        if not self.quantized:
+            return
+        output = self.encoding("output")
+        if self.function in _EXTREMES:
+            if output != self.encoding("input"):
+                reason = f"{self.function} only picks a value"
+                refuse("quant.output", output.model_dump(), reason, "quant.input's, or none")
+        elif self.row_length() > (most := (2**31 - 256 >> max(-self._scaling()[1], 0)) // 255):
+            reason = f"a sum of {self.row_length()} elements could overflow int32"
+            refuse("axes", self.axes, reason, f"at most {most} elements with this quant")
+
+    def output(self) -> TensorType:
+        return TensorType("output", self.folded_shape(), self.dtype)
+
+    def _scaling(self) -> tuple[int, int]:
+        """q and n, such that LiteRT multiplies a quantized sum by q·2^(-31-n)."""
+        ratio = self.encoding("input").scales.item() / self.encoding("output").scales.item()
+        q, n = map(int, fixed_point(np.array(ratio)))
+        if n > 31:
+            return 0, 0
+        count = self.row_length() if self.function == "mean" else 1
+        bits = min(count.bit_length() - 1, 31 - n)
+        return (q << bits) // count, n + bits
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        def element(place: Place) -> ir.Expr:
+            return tensors["input"](*place)
+
+        if self.dtype == "bool":
+            extreme = self.fold(self.function, lambda place: element(place).astype("uint8"))
+            return self.stores(lambda place: extreme(place) > tirx.const(0, "uint8"))
+        if self.function in _EXTREMES:
+            return self.stores(self.fold(self.function, element))
+        if self.quantized:
+            zero_point = self.encoding("input").zero_point
+            total = self.fold("add", lambda place: element(place).astype("int32") - zero_point)
+            return self.stores(lambda place: self._requantize(total(place)))
+        wide = "float32" if self.dtype in FLOATS else self.dtype
+        result = self._arithmetic(lambda place: element(place).astype(wide))
+        return self.stores(lambda place: result(place).astype(self.dtype))
+
+    def _requantize(self, total: ir.Expr) -> ir.Expr:
+        (q, n), limits = self._scaling(), np.iinfo(self.dtype)
+        steps = high_product(total << max(-n, 0), q, rounded=True)
+        if n > 0:  # one less for a negative product makes ties go away from zero
+            steps = rounding_shift(steps + (steps >> 31), n)
+        zero_point = self.encoding("output").zero_point
+        return saturate(steps + zero_point, (limits.min, limits.max), self.dtype)
+
+    def _arithmetic(self, element: Formula) -> Formula:
+        if self.function == "log_sum_exp":
+            return self._log_sum_exp(element)
+
+        def term(place: Place) -> ir.Expr:
+            x = element(place)
+            if self.function == "l1":
+                return tirx.abs(x) if self.dtype in FLOATS else te.max(x, 0 - x)
+            return x * x if self.function in ("sum_square", "l2") else x
+
+        total = self.fold("mul" if self.function == "product" else "add", term)
+        endings: dict[str, Callable[[ir.Expr], ir.Expr]] = {
+            "mean": lambda x: x * (1 / self.row_length()),
+            "l2": tirx.sqrt,
+            "log_sum": approximations.log,
+        }
+        return lambda place: endings.get(self.function, lambda x: x)(total(place))
+
+    def _log_sum_exp(self, element: Formula) -> Formula:
+        highest = self.fold("max", element)
+
+        def power(place: Place) -> ir.Expr:
+            # An infinite maximum must not meet itself. It decides the result whatever the sum is.
+            excess = element(place) - te.min(te.max(highest(place), -MAX_FLOAT), MAX_FLOAT)
+            bounded = te.min(te.max(excess, -approximations.EXP_END), 0.0)
+            return approximations.bounded_exp(bounded)
+
+        total = self.fold("add", power)
+        return lambda place: approximations.log(total(place)) + highest(place)
+
+    @np.errstate(all="ignore")
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        x = numeric.widened(arrays[0])
+
+        def over(combine: np.ufunc, terms: np.ndarray) -> np.ndarray:
+            axes = tuple({axis % x.ndim for axis in self.axes})
+            return combine.reduce(terms, axes, terms.dtype, keepdims=True)
+
+        if self.quantized and self.function not in _EXTREMES:
+            total = over(np.add, x.astype(np.int64) - self.encoding("input").zero_point)
+            return self._litert_quotient(total, x.size // total.size)
+        functions: dict[str, Callable[[], np.ndarray]] = {
+            "sum": lambda: over(np.add, x),
+            "mean": lambda: over(np.add, x) / over(np.add, np.ones_like(x)),
+            "max": lambda: over(np.maximum, x),
+            "min": lambda: over(np.minimum, x),
+            "product": lambda: over(np.multiply, x),
+            "sum_square": lambda: over(np.add, x * x),
+            "l1": lambda: over(np.add, abs(x)),
+            "l2": lambda: np.sqrt(over(np.add, x * x)),
+            "log_sum": lambda: np.log(over(np.add, x)),
+            "log_sum_exp": lambda: over(np.logaddexp, x),
+        }
+        return functions[self.function]()
+
+    def _litert_quotient(self, total: np.ndarray, count: int) -> np.ndarray:
+        """LiteRT divides its multiplier by the count, and then rounds twice."""
+        output, limits = self.encoding("output"), np.iinfo(self.dtype)
+        q, bits = numeric.to_31_bits(self.encoding("input").scales.item() / output.scales.item())
+        q, bits = (q, bits) if bits <= 62 else (0, 31)
+        if self.function == "mean":
+            more = min(int(np.log2(count)), 62 - bits)
+            q, bits = q * 2**more // count, bits + more
+        first = min(bits, 31)
+        rounded, divisor = (total * q + 2 ** (first - 1)) >> first, 2 ** (bits - first)
+        steps = np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
+        return np.clip(steps + output.zero_point, limits.min, limits.max).astype(self.dtype)
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """Sums that do not cancel, products near ±1, and rows of truth values that can agree."""
+        (x,), length = super().sample_inputs(rng, sizes), self.row_length()
+        is_rare = rng.random(x.shape) < 1 / length
+        if self.dtype == "bool":
+            return [is_rare == (self.function == "max")]
+        if self.function == "product":
+            size = np.exp(x / length**0.5) if self.dtype in FLOATS else 1 + is_rare
+            return [np.copysign(size, x).astype(self.dtype)]
+        if self.dtype in FLOATS and self.function in ("sum", "mean", "log_sum"):
+            return [abs(x) + 2 if self.function == "log_sum" else x + 0.5]
+        return [x]

@@ -1,0 +1,131 @@
+"""Softmax and its logarithm."""
+
+from collections.abc import Mapping, Sequence
+from math import isclose
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType
+from tilewright.ops import approximations, fixed_softmax
+from tilewright.ops.fields import MAX_FLOAT, axis_of, refuse
+from tilewright.ops.folding import FoldingOperator, Formula, Place
+from tilewright.ops.requantize import high_product, rounding_shift, saturate
+from tilewright.ops.stages import Store, Tensors
+
+
+class Softmax(FoldingOperator):
+    """Gives e^(beta·x) over the sum of those along an axis.
+
+    Argument: `input`. An element of -∞ gives 0. For `int8` and `uint8`, `quant.output` has a scale
+    of 1/256 and the type's lowest value as its zero point, and results have LiteRT's bits.
+    """
+
+    op: ClassVar[str] = "softmax"
+
+    axis: StrictInt = -1
+    """A negative one counts from the end."""
+    beta: Annotated[StrictFloat, Field(ge=1.2e-38, le=MAX_FLOAT)] = 1.0
+    """Multiplies the input. It is positive."""
+    log: StrictBool = False
+    """Whether to give the result's natural logarithm, for floats only."""
+
+    def folded_axes(self) -> tuple[int, ...]:
+        return (axis_of("axis", self.axis, len(self.input)),)
+
+    def check(self) -> None:
+        super().check()
+        if not self.quantized:
+            return
+        self.require_default("log", f"it has no exact form in {self.dtype} arithmetic")
+        output, lowest = self.quant and self.quant.output, int(np.iinfo(self.dtype).min)
+        # LiteRT allows the scale to be this far off.
+        is_right = output and isclose(output.scales.item(), 1 / 256, rel_tol=1e-3)
+        if not (output and is_right and output.zero_point == lowest):
+            accepted = f"{{ scale = {1 / 256}, zero_point = {lowest} }}"
+            refuse("quant.output", output and output.model_dump(), "results span 0 to 1", accepted)
+        if self._factor() <= 2**-26:
+            scale, reason = self.encoding("input").scale, f"times beta it is {self._factor():.3g}"
+            refuse("quant.input.scale", scale, reason, "a product over 2^-26")
+
+    def output(self) -> TensorType:
+        return TensorType("output", self.input, self.dtype)
+
+    def _factor(self) -> float:
+        return self.encoding("input").scales.item() * float(np.float32(self.beta))
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return {"powers": fixed_softmax.exponentials(self._factor())} if self.quantized else {}
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        return self.stores(self._of_bytes(tensors) if self.quantized else self._of_floats(tensors))
+
+    def _of_floats(self, tensors: Tensors) -> Formula:
+        element = self.shared(lambda place: tensors["input"](*place).astype("float32"))
+        highest = self.fold("max", element)
+
+        def excess(place: Place) -> ir.Expr:
+            return (element(place) - highest(place)) * self.beta
+
+        @self.shared
+        def power(place: Place) -> ir.Expr:
+            return approximations.bounded_exp(te.max(excess(place), -approximations.EXP_END))
+
+        total = self.fold("add", power)
+        if self.log:
+            return lambda at: (excess(at) - approximations.log(total(at))).astype(self.dtype)
+        return lambda at: (power(at) * (1.0 / total(at))).astype(self.dtype)
+
+    def _of_bytes(self, tensors: Tensors) -> Formula:
+        source, limits = tensors["input"], np.iinfo(self.dtype)
+        highest = self.fold("max", lambda place: source(*place))
+
+        @self.shared
+        def power(place: Place) -> ir.Expr:
+            distance = highest(place).astype("int32") - source(*place).astype("int32")
+            return tensors["powers"](distance)
+
+        wide = "int32" if self.row_length() << fixed_softmax.SUM_BITS < 2**31 else "int64"
+        dropped = 31 - fixed_softmax.SUM_BITS
+        total = self.fold("add", lambda at: rounding_shift(power(at), dropped).astype(wide))
+
+        def result(place: Place) -> ir.Expr:
+            scale, bits = fixed_softmax.reciprocal(total(place))
+            steps = rounding_shift(high_product(power(place), scale, rounded=True), bits + 23)
+            lowest = tirx.const(limits.min, "int32")
+            return saturate(steps + lowest, (limits.min, limits.max), self.dtype)
+
+        return result
+
+    @np.errstate(invalid="ignore")
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        x = arrays[0].astype(np.float64)
+        x -= x.max(self.axis, keepdims=True)
+        if self.quantized:
+            return self._litert_shares(self.tables()["powers"][-x.astype(int)].astype(np.int64))
+        x *= self.beta
+        logarithms = x - np.log(np.exp(x).sum(self.axis, keepdims=True))
+        return logarithms if self.log else np.exp(logarithms)
+
+    def _litert_shares(self, powers: np.ndarray) -> np.ndarray:
+        """Each 31-bit power over its row's sum. The powers themselves come from `tables`."""
+
+        def times(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
+            return (a * b + 2**30) // 2**31
+
+        total = ((powers + 2**11) // 2**12).sum(self.axis, keepdims=True)
+        fraction, exponent = np.frexp(total)
+        half = (fraction * 2**31).astype(np.int64)
+        inverse = round(48 / 17 * 2**29) + times(half, round(-32 / 17 * 2**29))
+        for _ in range(3):
+            inverse += 4 * times(inverse, 2**29 - times(half, inverse))
+        step = 2 ** (exponent.astype(np.int64) + 3)
+        shares = (times(powers, np.minimum(2 * inverse, 2**31 - 1)) + step // 2) // step
+        return (np.minimum(shares, 255) + np.iinfo(self.dtype).min).astype(self.dtype)
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """Floats are within ±4, which spreads the results over three powers of ten."""
+        (x,) = super().sample_inputs(rng, sizes)
+        return [x if self.quantized else x * 4]

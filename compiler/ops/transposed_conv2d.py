@@ -1,0 +1,220 @@
+"""Transposed convolution, as one plain sum of products for each phase of the output."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import gcd, prod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import StrictBool
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType
+from tilewright.ops import numeric, windows
+from tilewright.ops.fields import MAX_WINDOW, Count, Margin, Margins, Pair, refuse, sides
+from tilewright.ops.image import ImageOperator
+from tilewright.ops.stages import At, Store, Tensors, by_name, guarded, load, stage, within
+from tilewright.ops.weighted import WeightedOperator
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The height or the width, where input i and weight k meet at output i·stride + k·dilation.
+
+    Weights that are `phases` apart reach the same outputs, so k = tap·phases + phase. Where the
+    stride and the dilation have a common factor, no weight reaches the `gaps` between phases.
+    """
+
+    source: int
+    kernel: int
+    stride: int
+    dilation: int
+    crop: int
+    extent: int
+
+    @property
+    def gaps(self) -> int:
+        return gcd(self.stride, self.dilation)
+
+    @property
+    def phases(self) -> int:
+        return self.stride // self.gaps
+
+    @property
+    def taps(self) -> int:
+        return -(-self.kernel // self.phases)
+
+    @property
+    def _last_shift(self) -> int:
+        return (self.phases - 1) * self.dilation + self.gaps - 1
+
+    @property
+    def _first(self) -> int:
+        """The first stride of the uncropped output that has anything to keep."""
+        return -((self._last_shift - self.crop) // self.stride)
+
+    @property
+    def steps(self) -> int:
+        return (self.crop + self.extent - 1) // self.stride + 1 - self._first
+
+    @property
+    def reach(self) -> int:
+        """Bounds every position that is worked out."""
+        return self.steps * self.stride + self._last_shift + self.taps * self.dilation + self.crop
+
+    def output(self, step: ir.Expr, phase: ir.Expr, gap: ir.Expr) -> tuple[ir.Expr, list[ir.Expr]]:
+        """A position in the output, and the conditions for it to exist."""
+        start = self._first * self.stride - self.crop
+        position = step * self.stride + phase * self.dilation + gap + start
+        last = (self.steps - 1) * self.stride + self._last_shift + start
+        return position, within(position, self.extent, start < 0, last >= self.extent)
+
+    def weight(self, phase: ir.Expr, tap: ir.Expr) -> tuple[ir.Expr, list[ir.Expr]]:
+        position = tap * self.phases + phase
+        return position, within(position, self.kernel, False, self.kernel % self.phases > 0)
+
+    def input(
+        self, step: ir.Expr, phase: ir.Expr, gap: ir.Expr, tap: ir.Expr
+    ) -> tuple[ir.Expr, list[ir.Expr]]:
+        position = step - tap * (self.dilation // self.gaps) + self._first
+        inside = within(position, self.source, True, True) + self.weight(phase, tap)[1]
+        return position, inside + within(gap, 1, False, self.gaps > 1)
+
+
+class TransposedConv2d(WeightedOperator, ImageOperator):
+    """Spreads each input pixel over a window of the output: the transpose of `conv2d`.
+
+    Arguments: `input`, `weights` (NHWC: `[filters, KH, KW, C/groups]`, as in TFLite; NCHW:
+    `[C, filters/groups, KH, KW]`, as in ONNX) and, if asked for, `bias` (`[filters]`). A side of the
+    output is (input - 1)·stride + (kernel - 1)·dilation + 1 + output_padding, less the padding.
+    """
+
+    op: ClassVar[str] = "transposed_conv2d"
+    weights: ClassVar[str] = "weights"
+
+    filters: Count
+    """The number of output channels."""
+    kernel: Pair
+    """The window's height and width."""
+    stride: Pair = (1, 1)
+    """The step between windows in the output."""
+    dilation: Pair = (1, 1)
+    """The step between a window's elements."""
+    padding: Margins = 0
+    """What is cut off the output: one number for all sides, or `[top, bottom, left, right]`."""
+    output_padding: tuple[Margin, Margin] = (0, 0)
+    """How many more rows and columns the output has, at its bottom and right."""
+    groups: Count = 1
+    """Splits the channels and the filters into groups that do not mix."""
+    bias: StrictBool = False
+    """Whether a bias is added to each output channel."""
+
+    def check(self) -> None:
+        for count, things in (self.channels, "input channels"), (self.filters, "filters"):
+            if count % self.groups:
+                reason = f"there are {count} {things}"
+                refuse("groups", self.groups, reason, f"a divisor of {count}")
+        if prod(self.kernel) > MAX_WINDOW:
+            reason = f"that is {prod(self.kernel)} elements"
+            refuse("kernel", self.kernel, reason, f"at most {MAX_WINDOW}")
+        if min(side.extent for side in self._sides()) < 1:
+            whole = [s.extent + sum(sides(self.padding, i)) for i, s in enumerate(self._sides())]
+            refuse("padding", self.padding, "nothing is left", f"less than the output, {whole}")
+        self.check_reach(max(side.reach for side in self._sides()))
+        super().check()
+
+    def _sides(self) -> list[_Side]:
+        keys = zip(self.plane, self.kernel, self.stride, self.dilation, strict=True)
+        found = []
+        for axis, (source, kernel, stride, dilation) in enumerate(keys):
+            before, after = sides(self.padding, axis)
+            whole = (source - 1) * stride + (kernel - 1) * dilation + 1 + self.output_padding[axis]
+            found.append(_Side(source, kernel, stride, dilation, before, whole - before - after))
+        return found
+
+    def output_channels(self) -> int:
+        return self.filters
+
+    def terms(self) -> int:
+        return prod(side.taps for side in self._sides()) * self.channels // self.groups
+
+    def multiply_adds(self, sizes: Mapping[str, int]) -> int:
+        return (
+            prod(self.inputs()[0].resolve(sizes)) * prod(self.kernel) * self.filters // self.groups
+        )
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        shape = (self.filters, *self.kernel, self.channels // self.groups)
+        if self.layout == "NCHW":
+            shape = (self.channels, self.filters // self.groups, *self.kernel)
+        weights = TensorType("weights", shape, self.dtype)
+        return *super().inputs(), weights, *[self.bias_type(self.filters)] * self.bias
+
+    def output(self) -> TensorType:
+        rows, columns = self._sides()
+        return self.image_type("output", self.batch, rows.extent, columns.extent, self.filters)
+
+    def define(self, tensors: Tensors) -> Sequence[Store]:
+        depth, filters = self.channels // self.groups, self.filters // self.groups
+        (rows, columns), batch = self._sides(), tensors["output"].shape[0]
+        phases = {"gap_y": rows.gaps, "gap_x": columns.gaps}
+        phases |= {"phase_y": rows.phases, "phase_x": columns.phases}
+        channels = {"group": self.groups, "filter": filters}
+        outer = {"batch": batch, **phases}
+        axes = self.arrange_axes(outer, {"y": rows.steps}, {"x": columns.steps}, channels)
+        taps = te.reduce_axis((0, rows.taps), "ky"), te.reduce_axis((0, columns.taps), "kx")
+        channel = te.reduce_axis((0, depth), "channel")
+
+        def output_channel(at: At) -> ir.Expr:
+            return at.group * filters + at.filter
+
+        def window_sum(at: At) -> ir.Expr:
+            y, has_y = rows.input(at.y, at.phase_y, at.gap_y, taps[0])
+            x, has_x = columns.input(at.x, at.phase_x, at.gap_x, taps[1])
+            ky, has_ky = rows.weight(at.phase_y, taps[0])
+            kx, has_kx = columns.weight(at.phase_x, taps[1])
+            source = at.group * depth + channel
+            place = (output_channel(at), ky, kx, channel)
+            weight = tensors["weights"](
+                *(source, at.filter, ky, kx) if self.layout == "NCHW" else place
+            )
+            pixel = tensors["input"](*self.arrange(at.batch, y, x, source))
+            pixel = guarded(has_y + has_x, pixel, self.encoding("input").zero_point)
+            weight = guarded(has_ky + has_kx, weight, self.encoding("weights").zero_point)
+            return te.sum(self.product(pixel, weight), [*taps, channel])
+
+        total = stage(axes, window_sum)
+
+        def result(at: At) -> ir.Expr:
+            value = load(total, at).astype(self.epilogue_dtype)
+            if self.bias:
+                value += tensors["bias"](output_channel(at)).astype(self.epilogue_dtype)
+            return self.finish(value, tensors, output_channel(at))
+
+        def located(at: At) -> tuple[Sequence[ir.Expr], list[ir.Expr]]:
+            y, has_y = rows.output(at.y, at.phase_y, at.gap_y)
+            x, has_x = columns.output(at.x, at.phase_x, at.gap_x)
+            return self.arrange(at.batch, y, x, output_channel(at)), has_y + has_x
+
+        place = by_name(axes, lambda at: located(at)[0])
+        where = by_name(axes, lambda at: tirx.all(tirx.const(True), *located(at)[1]))
+        return [Store(stage(axes, result), place, where)]
+
+    @np.errstate(invalid="ignore")
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        image, weights = numeric.operands(self, *arrays[:2])
+        image = windows.to_nhwc(self, image)
+        pixels = image.reshape(-1, self.groups, image.shape[3] // self.groups).swapaxes(0, 1)
+        order = "gfyxc" if self.layout == "NHWC" else "gcfyx"
+        weights = np.einsum(f"{order}->yxgcf", weights.reshape(self.groups, -1, *weights.shape[1:]))
+        spread = (np.array(image.shape[1:3]) - 1) * self.stride + 1
+        height, width = spread + (np.array(self.kernel) - 1) * self.dilation + self.output_padding
+        total = np.zeros((len(image), height, width, self.filters))
+        for tap in product(*map(range, self.kernel)):
+            first = np.multiply(tap, self.dilation)
+            y, x = map(slice, first, first + spread, self.stride)
+            total[:, y, x] += (pixels @ weights[tap]).swapaxes(0, 1).reshape(*image.shape[:3], -1)
+        (top, bottom), (left, right) = windows.borders(self.padding)
+        total = total[:, top : height - bottom, left : width - right]
+        return windows.from_nhwc(self, numeric.finish(self, total + sum(arrays[2:])))
