@@ -1,8 +1,11 @@
 """The operators, one to a file."""
 
 from tilewright.ops.arg_max import ArgMax
+from tilewright.ops.batch_norm import BatchNorm
 from tilewright.ops.batch_to_space import BatchToSpace
+from tilewright.ops.binary import Binary
 from tilewright.ops.broadcast import Broadcast
+from tilewright.ops.cast import Cast
 from tilewright.ops.concat import Concat
 from tilewright.ops.conv2d import Conv2d
 from tilewright.ops.depth_space import DepthToSpace, SpaceToDepth
@@ -16,9 +19,11 @@ from tilewright.ops.layer_norm import LayerNorm
 from tilewright.ops.operator import Operator
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
+from tilewright.ops.quantize import Dequantize, Quantize
 from tilewright.ops.reduce import Reduce
 from tilewright.ops.reshape import Reshape
 from tilewright.ops.resize import Resize
+from tilewright.ops.select import Select
 from tilewright.ops.slice import Slice
 from tilewright.ops.softmax import Softmax
 from tilewright.ops.space_to_batch import SpaceToBatch
@@ -26,6 +31,7 @@ from tilewright.ops.split import Split, Unstack
 from tilewright.ops.stack import Stack
 from tilewright.ops.transpose import Transpose
 from tilewright.ops.transposed_conv2d import TransposedConv2d
+from tilewright.ops.unary import Unary
 
 _KINDS: tuple[type[Operator], ...] = (
     Gemm,
@@ -56,6 +62,13 @@ _KINDS: tuple[type[Operator], ...] = (
     ArgMax,
     Softmax,
     LayerNorm,
+    Unary,
+    Binary,
+    Select,
+    Cast,
+    Quantize,
+    Dequantize,
+    BatchNorm,
     Fused,
 )
 OPERATORS = {kind.op: kind for kind in _KINDS}
@@ -63,12 +76,16 @@ OPERATORS = {kind.op: kind for kind in _KINDS}
 __all__ = [
     "OPERATORS",
     "ArgMax",
+    "BatchNorm",
     "BatchToSpace",
+    "Binary",
     "Broadcast",
+    "Cast",
     "Concat",
     "Conv2d",
     "DepthToSpace",
     "DepthwiseConv2d",
+    "Dequantize",
     "Fused",
     "Gather",
     "GatherNd",
@@ -80,9 +97,11 @@ __all__ = [
     "Operator",
     "Pad",
     "Pool2d",
+    "Quantize",
     "Reduce",
     "Reshape",
     "Resize",
+    "Select",
     "Slice",
     "Softmax",
     "SpaceToBatch",
@@ -91,5 +110,6 @@ __all__ = [
     "Stack",
     "Transpose",
     "TransposedConv2d",
+    "Unary",
     "Unstack",
 ]

@@ -1,5 +1,6 @@
 """Activations, which are fused into the kernel that produces their input."""
 
+from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Annotated, Literal
 
@@ -8,8 +9,9 @@ from pydantic import PlainSerializer
 from tvm import ir, te, tirx
 
 from tilewright.ops import approximations
-from tilewright.ops.fields import MAX_FLOAT, AnyCase, Real, refuse
+from tilewright.ops.fields import FLOATS, MAX_FLOAT, AnyCase, Real, refuse
 from tilewright.ops.operator import Operator
+from tilewright.ops.quantization import Encoding
 
 Activation = Annotated[
     Literal[
@@ -30,6 +32,59 @@ Activation = Annotated[
 Bound = Annotated[float, PlainSerializer(lambda x: x if isfinite(x) else str(x), when_used="json")]
 
 
+@dataclass(frozen=True)
+class Curve:
+    """A function of one number, with the keys that shape it."""
+
+    name: str
+    clamp: tuple[float, float] | None
+    negative_slope: float
+
+    def check(self, operator: Operator, key: str) -> None:
+        """`key` is the one that names the function."""
+        if self.name != "leaky_relu":
+            operator.require_default("negative_slope", f'{key} is not "leaky_relu"')
+        if self.name != "clamp":
+            operator.require_default("clamp", f'{key} is not "clamp"')
+        elif self.clamp is None:
+            refuse("clamp", None, f'{key} is "clamp"', "[low, high]")
+        elif not max(self.clamp[0], -MAX_FLOAT) <= min(self.clamp[1], MAX_FLOAT):
+            refuse("clamp", self.clamp, "no number lies between", "[low, high] with low <= high")
+
+    def bounds(self) -> tuple[float, float] | None:
+        """The ends of an activation that only clamps."""
+        ranges = {"none": (-inf, inf), "relu": (0.0, inf), "relu6": (0.0, 6.0), "clamp": self.clamp}
+        return ranges.get(self.name)
+
+    def of_float(self, x: ir.Expr) -> ir.Expr:
+        if bounds := self.bounds():
+            x = te.max(x, bounds[0]) if bounds[0] >= -MAX_FLOAT else x
+            return te.min(x, bounds[1]) if bounds[1] <= MAX_FLOAT else x
+        if self.name == "leaky_relu":
+            return tirx.Select(x < 0.0, x * self.negative_slope, x)
+        if self.name == "hard_swish":
+            bounded = te.max(x, -3.0)
+            return bounded * te.min((bounded + 3.0) * (1 / 6), 1.0)
+        return getattr(approximations, self.name)(x)
+
+    def of_integer(self, x: ir.Expr) -> ir.Expr:
+        """For one that only clamps. Its ends are truncated."""
+        dtype = str(x.ty.dtype)
+        limits = np.iinfo(dtype)
+        low, high = (int(min(max(end, limits.min), limits.max)) for end in self.bounds() or ())
+        x = te.max(x, tirx.const(low, dtype)) if low > limits.min else x
+        return te.min(x, tirx.const(high, dtype)) if high < limits.max else x
+
+    def quantized_bounds(self, output: Encoding, dtype: str) -> tuple[int, int]:
+        """The lowest and highest integer that it lets through."""
+        limits = np.iinfo(dtype)
+        with np.errstate(over="ignore"):
+            steps = (np.array(self.bounds(), np.float32) / output.scales).astype(np.float64)
+        rounded = np.trunc(steps + np.copysign(0.5, steps))
+        low, high = np.clip(rounded + output.zero_point, limits.min, limits.max)
+        return int(low), int(high)
+
+
 class ActivatedOperator(Operator):
     activation: Activation = "none"
     """See [Activations](#activations)."""
@@ -38,17 +93,14 @@ class ActivatedOperator(Operator):
     negative_slope: Real = 0.01
     """For `activation = "leaky_relu"`."""
 
+    @property
+    def curve(self) -> Curve:
+        return Curve(self.activation, self.clamp, self.negative_slope)
+
     def check(self) -> None:
         super().check()
-        if self.activation != "leaky_relu":
-            self.require_default("negative_slope", 'activation is not "leaky_relu"')
-        if self.activation != "clamp":
-            self.require_default("clamp", 'activation is not "clamp"')
-        elif self.clamp is None:
-            refuse("clamp", None, 'activation is "clamp"', "[low, high]")
-        elif not max(self.clamp[0], -MAX_FLOAT) <= min(self.clamp[1], MAX_FLOAT):
-            refuse("clamp", self.clamp, "no number lies between", "[low, high] with low <= high")
-        if self.quantized and self._bounds() is None:
+        self.curve.check(self, "activation")
+        if self.dtype not in FLOATS and self.curve.bounds() is None:
             refuse(
                 "activation",
                 self.activation,
@@ -56,28 +108,9 @@ class ActivatedOperator(Operator):
                 '"none", "relu", "relu6" or "clamp"',
             )
 
-    def _bounds(self) -> tuple[float, float] | None:
-        """The ends of an activation that only clamps."""
-        ranges = {"none": (-inf, inf), "relu": (0.0, inf), "relu6": (0.0, 6.0), "clamp": self.clamp}
-        return ranges.get(self.activation)
-
     def activate(self, x: ir.Expr) -> ir.Expr:
         """The activation of a float32."""
-        if bounds := self._bounds():
-            x = te.max(x, bounds[0]) if bounds[0] >= -MAX_FLOAT else x
-            return te.min(x, bounds[1]) if bounds[1] <= MAX_FLOAT else x
-        if self.activation == "leaky_relu":
-            return tirx.Select(x < 0.0, x * self.negative_slope, x)
-        if self.activation == "hard_swish":
-            bounded = te.max(x, -3.0)
-            return bounded * te.min((bounded + 3.0) * (1 / 6), 1.0)
-        return getattr(approximations, self.activation)(x)
+        return self.curve.of_float(x)
 
     def quantized_bounds(self) -> tuple[int, int]:
-        """The lowest and highest integer that the activation lets through."""
-        output, limits = self.encoding("output"), np.iinfo(self.dtype)
-        with np.errstate(over="ignore"):
-            steps = (np.array(self._bounds(), np.float32) / output.scales).astype(np.float64)
-        rounded = np.trunc(steps + np.copysign(0.5, steps))
-        low, high = np.clip(rounded + output.zero_point, limits.min, limits.max)
-        return int(low), int(high)
+        return self.curve.quantized_bounds(self.encoding("output"), self.dtype)

@@ -1,13 +1,13 @@
-"""Sigmoid, tanh, SiLU and GELU in float32, from arithmetic that every vector unit has.
+"""Functions of a float32, from arithmetic that every vector unit has.
 
-All four rest on e^x for x <= 0, which cannot overflow. No float is converted to an integer, so NaN
-runs through as NaN. The coefficients are minimax fits of the relative error, found by Lawson's
-reweighted least squares on 2000 Chebyshev points. They are listed from the constant term up.
+Most rest on e^x for x <= 0, which cannot overflow. No float is converted to an integer, so NaN
+runs through as NaN. The coefficients written out are minimax fits of the relative error, found by
+Lawson's reweighted least squares on 2000 Chebyshev points. All are listed from the constant term up.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
-from math import log
 
 from tvm import ir, te, tirx
 
@@ -26,30 +26,106 @@ GELU_END = 13.27  # its square is twice EXP_END
 ROUNDER = 1.5 * 2**23 + 127
 # ln(2) in two parts. The first has 9 bits, so its product with an exponent is exact.
 LN2_HIGH = 355 / 512
-LN2_LOW = log(2) - LN2_HIGH
+LN2_LOW = math.log(2) - LN2_HIGH
+
+# atanh(s)/s in powers of s². The first term left out is under 2e-8 for |s| <= 1/3.
+ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(7))
+# erf(x)/x in powers of x². The first term left out is under 2e-8 for |x| <= ERF_NEAR.
+ERF_SERIES = tuple(
+    (-1) ** k * 2 / math.sqrt(math.pi) / (math.factorial(k) * (2 * k + 1)) for k in range(7)
+)
+ERF_NEAR = 0.6
+
+ROOT_HALF_BITS = 0x3F3504F3  # the float32 nearest to the root of a half
+LEAST_NORMAL = 2.0**-126
+
+
+def number(value: float) -> ir.Expr:
+    return tirx.const(value, "float32")
+
+
+def _bits(x: ir.Expr) -> ir.Expr:
+    return tirx.reinterpret("int32", x)
+
+
+def _from_bits(bits: ir.Expr) -> ir.Expr:
+    return tirx.reinterpret("float32", bits)
+
+
+def with_sign(magnitude: ir.Expr, of: ir.Expr) -> ir.Expr:
+    """A float that is not negative, with another's sign bit."""
+    return _from_bits(_bits(magnitude) | (_bits(of) ^ _bits(tirx.abs(of))))
 
 
 def _polynomial(coefficients: Sequence[float], x: ir.Expr) -> ir.Expr:
     return reduce(lambda total, coefficient: total * x + coefficient, reversed(coefficients))
 
 
-def _exp_parts(x: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
-    """2^n and e^r - 1, where x = n·ln(2) + r lies between about -EXP_END and 0."""
-    rounded = x * (1 / log(2)) + ROUNDER
+def _reduced(x: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    """n + ROUNDER and e^r - 1, where x = n·ln(2) + r."""
+    rounded = x * (1 / math.log(2)) + ROUNDER
     n = rounded - ROUNDER
     r = n * -LN2_LOW + (n * -LN2_HIGH + x)
-    power = tirx.reinterpret("float32", tirx.reinterpret("int32", rounded) << 23)
-    return power, _polynomial(EXP_TAIL, r) * (r * r) + r
+    return rounded, _polynomial(EXP_TAIL, r) * (r * r) + r
 
 
-def _exp(x: ir.Expr) -> ir.Expr:
-    power, excess = _exp_parts(x)
-    return power * excess + power
+def _exp_parts(x: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    """2^n and e^r - 1, for x between about -EXP_END and EXP_END."""
+    rounded, excess = _reduced(x)
+    return _from_bits(_bits(rounded) << 23), excess
+
+
+def exp_of_negative(x: ir.Expr) -> ir.Expr:
+    """For x between -EXP_END and 0."""
+    scale, excess = _exp_parts(x)
+    return scale * excess + scale
+
+
+def exp_less_one(x: ir.Expr) -> ir.Expr:
+    """For x up to EXP_END. It keeps its relative accuracy near 0."""
+    scale, excess = _exp_parts(te.max(x, -EXP_END))
+    return scale * excess + (scale - 1.0)
+
+
+def exp(x: ir.Expr) -> ir.Expr:
+    """Just below the largest float32, 2^n is 2^128, so its last doubling is made apart."""
+    rounded, excess = _reduced(te.min(te.max(x, -EXP_END), EXP_END + 1))
+    held = te.min(rounded, ROUNDER + 127)
+    scale = _from_bits(_bits(held) << 23)
+    return (scale * excess + scale) * (rounded - held + 1.0)
+
+
+def _log_one_plus(t: ir.Expr, terms: int) -> ir.Expr:
+    half = t / (t + 2.0)
+    return _polynomial(ATANH_SERIES[:terms], half * half) * (half + half)
+
+
+def log(x: ir.Expr) -> ir.Expr:
+    """x = m·2^n with m within a factor of √2 of 1, where five terms of the series are enough."""
+    is_tiny, size = x < LEAST_NORMAL, tirx.abs(x)
+    bits = _bits(tirx.Select(is_tiny, size * 2.0**23, size))
+    exponent = (bits - ROOT_HALF_BITS) >> 23
+    fraction = _from_bits(((bits - ROOT_HALF_BITS) & (2**23 - 1)) + ROOT_HALF_BITS)
+    n = exponent.astype("float32") - tirx.Select(is_tiny, number(23), number(0))
+    result = n * LN2_HIGH + (n * LN2_LOW + _log_one_plus(fraction - 1.0, 5))
+    below = tirx.Select(x < 0.0, number(math.nan), number(-math.inf))
+    return tirx.Select(x < math.inf, tirx.Select(x > 0.0, result, below), x)
+
+
+def power(x: ir.Expr, y: ir.Expr) -> ir.Expr:
+    """C's powf, with a relative error of about 1e-7·|y·ln x|."""
+    size, half, one = tirx.abs(x), y * 0.5, number(1)
+    result = tirx.Select(
+        tirx.Or(tirx.EQ(y, number(0)), tirx.EQ(size, one)), one, exp(y * log(size))
+    )
+    signed = tirx.Select(tirx.EQ(round(half), half), result, with_sign(result, x))
+    of_fraction = tirx.Select(tirx.And(x < 0.0, size < math.inf), number(math.nan), result)
+    return tirx.Select(tirx.EQ(round(y), y), signed, of_fraction)
 
 
 def sigmoid(x: ir.Expr) -> ir.Expr:
-    small = _exp(-te.min(tirx.abs(x), EXP_END))
-    return tirx.Select(x < 0.0, small, tirx.const(1.0, "float32")) / (small + 1.0)
+    small = exp_of_negative(-te.min(tirx.abs(x), EXP_END))
+    return tirx.Select(x < 0.0, small, number(1)) / (small + 1.0)
 
 
 def silu(x: ir.Expr) -> ir.Expr:
@@ -57,15 +133,72 @@ def silu(x: ir.Expr) -> ir.Expr:
 
 
 def tanh(x: ir.Expr) -> ir.Expr:
-    """Through e^-2|x| - 1, which keeps its relative accuracy near 0."""
-    power, excess = _exp_parts(te.max(tirx.abs(x) * -2.0, -EXP_END))
-    less_one = power * excess + (power - 1.0)
+    less_one = exp_less_one(tirx.abs(x) * -2.0)
     negative = less_one / (less_one + 2.0)
     return tirx.Select(x < 0.0, negative, tirx.abs(negative))
+
+
+def softplus(x: ir.Expr) -> ir.Expr:
+    small = exp_of_negative(-te.min(tirx.abs(x), EXP_END))
+    return te.max(x, 0.0) + _log_one_plus(small, len(ATANH_SERIES))
+
+
+def mish(x: ir.Expr) -> ir.Expr:
+    """tanh(ln(1 + u)) is n/(n + 2) with n = u·(u + 2), which rounds to 1 from x = 10 on."""
+    bounded = te.max(x, -EXP_END)
+    scale, excess = _exp_parts(te.min(bounded, 10.0))
+    u = scale * excess + scale
+    n = u * (u + 2.0)
+    return bounded * (n / (n + 2.0))
+
+
+def _tail_parts(t: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    """Two factors of the normal distribution's tail beyond t, for 0 <= t <= GELU_END."""
+    ratio = _polynomial(TAIL_NUMERATOR, t) / _polynomial(TAIL_DENOMINATOR, t)
+    return exp_of_negative(t * t * -0.5), ratio
 
 
 def gelu(x: ir.Expr) -> ir.Expr:
     """x·Φ(x), as max(x, 0) - |x|·Φ(-|x|), in which nothing cancels."""
     t = te.min(tirx.abs(x), GELU_END)
-    ratio = _polynomial(TAIL_NUMERATOR, t) / _polynomial(TAIL_DENOMINATOR, t)
-    return te.max(x, 0.0) - _exp(t * t * -0.5) * (t * ratio)
+    bell, ratio = _tail_parts(t)
+    return te.max(x, 0.0) - bell * (t * ratio)
+
+
+def gelu_tanh(x: ir.Expr) -> ir.Expr:
+    """(1 + tanh u)/2 is the sigmoid of 2u."""
+    bounded, slope = te.max(x, -GELU_END), math.sqrt(8 / math.pi)
+    return bounded * sigmoid(bounded * (bounded * bounded * (0.044715 * slope) + slope))
+
+
+def erf(x: ir.Expr) -> ir.Expr:
+    bell, ratio = _tail_parts(te.min(tirx.abs(x) * math.sqrt(2), GELU_END))
+    far = with_sign(bell * -2.0 * ratio + 1.0, x)
+    return tirx.Select(tirx.abs(x) < ERF_NEAR, x * _polynomial(ERF_SERIES, x * x), far)
+
+
+def sqrt(x: ir.Expr) -> ir.Expr:
+    return tirx.sqrt(x)
+
+
+def reciprocal(x: ir.Expr) -> ir.Expr:
+    return 1.0 / x
+
+
+def rsqrt(x: ir.Expr) -> ir.Expr:
+    return 1.0 / tirx.sqrt(x)
+
+
+def round(x: ir.Expr) -> ir.Expr:
+    """Ties go to the even integer."""
+    return tirx.nearbyint(x)
+
+
+def floor(x: ir.Expr) -> ir.Expr:
+    nearest = round(x)
+    return tirx.Select(nearest > x, nearest - 1.0, nearest)
+
+
+def ceil(x: ir.Expr) -> ir.Expr:
+    nearest = round(x)
+    return tirx.Select(nearest < x, nearest + 1.0, nearest)

@@ -9,7 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from tilewright.ops.activation import ActivatedOperator, Curve
 from tilewright.ops.operator import Operator
+from tilewright.ops.quantization import Encoding
 from tilewright.ops.weighted import WeightedOperator
 
 
@@ -17,9 +19,12 @@ def _logistic(x: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-x))
 
 
+def _each(function: Callable[[float], float], x: np.ndarray) -> np.ndarray:
+    return np.fromiter(map(function, x.flat), np.float64, x.size).reshape(x.shape)
+
+
 def _normal_cdf(x: np.ndarray) -> np.ndarray:
-    tails = map(math.erfc, (-x / math.sqrt(2)).flat)
-    return np.fromiter(tails, np.float64, x.size).reshape(x.shape) / 2
+    return _each(math.erfc, -x / math.sqrt(2)) / 2
 
 
 def _gated(x: np.ndarray, gate: np.ndarray) -> np.ndarray:
@@ -27,21 +32,50 @@ def _gated(x: np.ndarray, gate: np.ndarray) -> np.ndarray:
     return np.where(gate == 0, 0.0, x * gate)
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def activate(op: WeightedOperator, x: np.ndarray) -> np.ndarray:
+def activate(op: ActivatedOperator, x: np.ndarray) -> np.ndarray:
+    return follow(op.curve, x)
+
+
+@np.errstate(all="ignore")
+def follow(curve: Curve, x: np.ndarray) -> np.ndarray:
     functions: dict[str, Callable[[], np.ndarray]] = {
         "none": lambda: x,
         "relu": lambda: np.maximum(x, 0),
         "relu6": lambda: np.clip(x, 0, 6),
-        "clamp": lambda: np.clip(x, *np.array(op.clamp, np.float32)),
-        "leaky_relu": lambda: _gated(x, np.where(x < 0, op.negative_slope, 1.0)),
+        "clamp": lambda: np.clip(x, *np.array(curve.clamp, np.float32)),
+        "leaky_relu": lambda: _gated(x, np.where(x < 0, curve.negative_slope, 1.0)),
         "sigmoid": lambda: _logistic(x),
         "tanh": lambda: np.tanh(x),
         "hard_swish": lambda: _gated(x, np.clip(x + 3, 0, 6) / 6),
         "silu": lambda: _gated(x, _logistic(x)),
         "gelu": lambda: _gated(x, _normal_cdf(x)),
+        "gelu_tanh": lambda: _gated(x, _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))),
+        "softplus": lambda: np.logaddexp(x, 0),
+        "mish": lambda: _gated(x, np.tanh(np.logaddexp(x, 0))),
+        "exp": lambda: np.exp(x),
+        "log": lambda: np.log(x),
+        "sqrt": lambda: np.sqrt(x),
+        "rsqrt": lambda: 1 / np.sqrt(x),
+        "reciprocal": lambda: 1 / x,
+        "negative": lambda: -x,
+        "abs": lambda: abs(x),
+        "sign": lambda: np.sign(x),
+        "erf": lambda: _each(math.erf, x),
+        "floor": lambda: np.floor(x),
+        "ceil": lambda: np.ceil(x),
+        "round": lambda: np.rint(x),
+        "not": lambda: ~x,
     }
-    return functions[op.activation]()
+    return functions[curve.name]()
+
+
+def follow_integers(curve: Curve, x: np.ndarray) -> np.ndarray:
+    """Plain integers stay integers, so that int64 loses no bits."""
+    if (bounds := curve.bounds()) is None:
+        return follow(curve, x)
+    limits = np.iinfo(x.dtype)
+    low, high = (math.trunc(sorted([limits.min, end, limits.max])[1]) for end in bounds)
+    return np.clip(x, low, high)
 
 
 def operands(op: WeightedOperator, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,39 +93,67 @@ def to_31_bits(scale: float) -> tuple[int, int]:
     return (q // 2, bits - 1) if q == 2**31 else (q, bits)
 
 
+def round_away(x: np.ndarray) -> np.ndarray:
+    """To the nearest integer, with ties away from zero, in float64."""
+    return np.sign(x) * np.floor(abs(x).astype(np.float64) + 0.5)
+
+
+def times(total: np.ndarray, *factors: float, rule: str = "double") -> np.ndarray:
+    """Integers times one factor, or one for each channel, in fixed point."""
+    q, bits = np.array([to_31_bits(float(factor)) for factor in factors]).T
+    # Products are under 2^62, so dividing by more than 2^63 gives 0 as well.
+    product, bits = total.astype(np.int64) * q, np.minimum(bits, 63)
+    first = bits if rule == "single" else np.minimum(bits, 31)
+    rounded = (product + (1 << (first - 1))) >> first
+    divisor = 1 << (bits - first)
+    return np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
+
+
 def _scale_integers(op: WeightedOperator, total: np.ndarray) -> np.ndarray:
     source, weights, target = (op.encoding(name).scales for name in ("input", "weights", "output"))
     if op.requantize == "float":
         return np.rint(total.astype(np.float32) * (source * weights / target))
     factors = (source.item() * weight / target.item() for weight in weights.tolist())
-    q, bits = np.array([to_31_bits(factor) for factor in factors]).T
-    # Products are under 2^62, so dividing by more than 2^63 gives 0 as well.
-    product, bits = total.astype(np.int64) * q, np.minimum(bits, 63)
-    first = bits if op.requantize == "single" else np.minimum(bits, 31)
-    rounded = (product + (1 << (first - 1))) >> first
-    divisor = 1 << (bits - first)
-    return np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
+    return times(total, *factors, rule=op.requantize)
+
+
+def encoded(steps: np.ndarray, output: Encoding, dtype: str) -> np.ndarray:
+    """Steps from the zero point as 8-bit integers. NaN gives the lowest."""
+    limits = np.iinfo(dtype)
+    return np.fmin(np.fmax(steps + output.zero_point, limits.min), limits.max).astype(dtype)
+
+
+@np.errstate(over="ignore")
+def limited(curve: Curve, steps: np.ndarray, output: Encoding, dtype: str) -> np.ndarray:
+    """`encoded`, within the ends of an activation that only clamps."""
+    ends = follow(curve, np.array([-np.inf, np.inf], np.float32)) / output.scales
+    return encoded(np.clip(steps, *round_away(ends)), output, dtype)
+
+
+def dequantized(array: np.ndarray, encoding: Encoding) -> np.ndarray:
+    return (array.astype(np.float32) - encoding.zero_point) * encoding.scales
+
+
+@np.errstate(all="ignore")
+def quantized(x: np.ndarray, output: Encoding, dtype: str, rounding: str) -> np.ndarray:
+    steps = x.astype(np.float32) / output.scales
+    return encoded(np.rint(steps) if rounding == "even" else round_away(steps), output, dtype)
 
 
 def finish(op: WeightedOperator, total: np.ndarray) -> np.ndarray:
     """The output, from float64 sums with their bias whose last axis is the output channel."""
     if not op.quantized:
         return activate(op, total)
-    output, limits = op.encoding("output"), np.iinfo(op.dtype)
-    with np.errstate(over="ignore"):
-        ends = activate(op, np.array([-np.inf, np.inf], np.float32)) / output.scales
-    ends = np.sign(ends) * np.floor(abs(ends).astype(np.float64) + 0.5)
-    steps = np.clip(_scale_integers(op, total), *ends)
-    return np.clip(steps + output.zero_point, limits.min, limits.max).astype(op.dtype)
+    return limited(op.curve, _scale_integers(op, total), op.encoding("output"), op.dtype)
 
 
 def quantized_quotient(op: Operator, total: np.ndarray, divisor: np.ndarray) -> np.ndarray:
     """total/divisor in the output's encoding, rounded once, with ties away from zero."""
-    output, limits = op.encoding("output"), np.iinfo(op.dtype)
+    output = op.encoding("output")
     q, bits = to_31_bits(op.encoding("input").scales.item() / output.scales.item())
     halves = abs(total).astype(np.int64) * q >> min(bits - 1, 63)
     steps = np.sign(total) * ((halves // divisor + 1) // 2)
-    return np.clip(steps + output.zero_point, limits.min, limits.max).astype(op.dtype)
+    return encoded(steps, output, op.dtype)
 
 
 def widened(array: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """Operators whose every output element follows from the inputs' elements at the same place."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from tvm import ir, te
+from tvm import ir, te, tirx
 
-from tilewright.graph import Shape, TensorType
-from tilewright.ops.fields import refuse
+from tilewright.graph import Shape, TensorType, Value, apply
+from tilewright.ops.fields import ALL_TYPES, refuse
 from tilewright.ops.operator import Operator
 from tilewright.ops.stages import At, Index, Store, Tensors, numbered, stage
 
@@ -17,6 +17,7 @@ class Pointwise(Operator):
     """Inputs are broadcast as in NumPy. Each input's shape is the key that has its name."""
 
     computes: ClassVar[bool] = True
+    dtypes: ClassVar[tuple[str, ...]] = ALL_TYPES
 
     @abstractmethod
     def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
@@ -27,6 +28,9 @@ class Pointwise(Operator):
 
     def check(self) -> None:
         super().check()
+        if self.quant is not None and self.quant.weights is not None:
+            weights = self.quant.weights.model_dump()
+            refuse("quant.weights", weights, f"{self.op} has no weights", "no quant.weights")
         try:
             self.output()
         except ValueError:
@@ -35,6 +39,12 @@ class Pointwise(Operator):
             refuse(
                 last.name, last.shape, f"it does not broadcast with {shapes}", "equal sizes or 1"
             )
+
+    def require_function(self, function: str, accepted: Sequence[str]) -> None:
+        if function not in accepted:
+            kind = f"quantized {self.dtype}" if self.quant else self.dtype
+            listed = ", ".join(f'"{name}"' for name in accepted)
+            refuse("function", function, f"it is not defined for {kind}", listed)
 
     def output(self) -> TensorType:
         shape = np.broadcast_shapes(*(tensor.resolve({}) for tensor in self.inputs()))
@@ -50,6 +60,21 @@ class Pointwise(Operator):
             return self.element([spread(tensors[t.name], index) for t in self.inputs()], tensors)
 
         return [Store(stage(numbered(tensors["output"].shape), result))]
+
+
+def applied(operator: Operator, *values: Value) -> Value:
+    """`apply`, for an operator that gives a scalar if all its inputs are scalars."""
+    return apply(operator, *values, is_scalar=not any(value.shape for value in values))
+
+
+def wrapping(operation: Callable[..., ir.Expr], *integers: ir.Expr) -> ir.Expr:
+    """Done in the unsigned type, because a signed overflow is undefined."""
+    dtype = integers[0].ty.dtype
+    return operation(*(x.astype(f"uint{max(dtype.bits, 32)}") for x in integers)).astype(str(dtype))
+
+
+def negated(integer: ir.Expr) -> ir.Expr:
+    return wrapping(lambda x: tirx.Sub(tirx.const(0, x.ty.dtype), x), integer)
 
 
 def spread(tensor: te.Tensor, index: Sequence[Index]) -> ir.Expr:

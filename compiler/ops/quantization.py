@@ -39,16 +39,17 @@ class Quantization(BaseModel):
     weights: Encoding | None = None
     output: Encoding | None = None
 
-    def check(self, dtype: str) -> None:
-        limits = np.iinfo(dtype)
+    def check(self, dtype: str, output_dtype: str | None = None) -> None:
         for name, encoding in self:
             if encoding is None:
                 continue
+            holder = (name == "output" and output_dtype) or dtype
+            limits = np.iinfo(holder)
             if not limits.min <= encoding.zero_point <= limits.max:
                 refuse(
                     f"quant.{name}.zero_point",
                     encoding.zero_point,
-                    f"{dtype} cannot hold it",
+                    f"{holder} cannot hold it",
                     f"{limits.min} to {limits.max}",
                 )
             if name != "weights" and len(encoding.scales) > 1:
@@ -58,3 +59,16 @@ class Quantization(BaseModel):
                     "only weights have a scale per channel",
                     "one number",
                 )
+
+
+class PairQuantization(Quantization):
+    """For two inputs: `other` is the second's encoding, which defaults to the first's."""
+
+    other: Encoding | None = None
+
+
+class OutputQuantization(Quantization):
+    """For an input that may be a float."""
+
+    input: Encoding | None = None  # type: ignore[assignment]
+    output: Encoding

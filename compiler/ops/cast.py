@@ -1,0 +1,89 @@
+"""Converting elements to another type."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType, Value
+from tilewright.ops import numeric
+from tilewright.ops.approximations import number
+from tilewright.ops.fields import BYTES, FLOATS, Dimensions, DType, refuse
+from tilewright.ops.pointwise import Pointwise, applied
+from tilewright.ops.requantize import saturate
+from tilewright.ops.stages import Tensors
+
+
+class Cast(Pointwise):
+    """Converts each element to the type `to`.
+
+    Argument: `input`. A float becomes an integer by rounding towards zero; one out of range gives
+    the nearest integer in range, and NaN gives 0. An integer out of range wraps around. Anything
+    but 0 is true.
+    """
+
+    op: ClassVar[str] = "cast"
+
+    input: Dimensions
+    """The input's shape."""
+    to: DType
+    """The output's type."""
+
+    def check(self) -> None:
+        super().check()
+        if self.quant is not None:
+            reason = "cast takes integers as they are"
+            refuse("quant", self.quant.model_dump(), reason, "no quant, or dequantize")
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        return (TensorType("input", self.input, self.dtype),)
+
+    def output_dtype(self) -> str:
+        return self.to
+
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        (x,) = elements
+        if self.to == self.dtype:
+            return x
+        if self.dtype == "bool":
+            x = tirx.Select(x, tirx.const(1, "uint8"), tirx.const(0, "uint8"))
+        if self.dtype in FLOATS or self.to in FLOATS:
+            x = x.astype("float32")
+        if self.to == "bool":
+            return tirx.Not(tirx.EQ(x, tirx.const(0, x.ty.dtype)))
+        is_truncated = self.dtype in FLOATS and self.to not in FLOATS
+        return _truncated(x, self.to) if is_truncated else x.astype(self.to)
+
+    @np.errstate(all="ignore")
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        (x,) = arrays
+        if self.dtype not in FLOATS or self.to in (*FLOATS, "bool"):
+            return numeric.widened(x.astype(self.to))
+        limits, whole = np.iinfo(self.to), np.trunc(np.nan_to_num(x.astype(np.float64)))
+        result = whole.astype(self.to)
+        result[whole <= limits.min], result[whole >= limits.max] = limits.min, limits.max
+        return result
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """Floats pass the ends of the 8-bit types, and some are 0."""
+        (x,) = super().sample_inputs(rng, sizes)
+        return [x * 300 * (abs(x) > 0.125) if self.dtype in FLOATS else x]
+
+
+def _truncated(x: ir.Expr, dtype: str) -> ir.Expr:
+    """A conversion is undefined out of range, so only floats in range reach it."""
+    limits = np.iinfo(dtype)
+    x = te.max(tirx.Select(tirx.EQ(x, x), x, number(0)), float(limits.min))
+    if dtype in BYTES:
+        whole = te.min(x, float(limits.max)).astype("int32")
+        return saturate(whole, (limits.min, limits.max), dtype)
+    fits = x < float(limits.max + 1)
+    whole = tirx.Select(fits, x, number(0)).astype(dtype)
+    return tirx.Select(fits, whole, tirx.const(limits.max, dtype))
+
+
+def converted(value: Value, dtype: str) -> Value:
+    if dtype == value.dtype:
+        return value
+    return applied(Cast(input=value.shape or (1,), dtype=value.dtype, to=dtype), value)

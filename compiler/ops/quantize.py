@@ -1,0 +1,113 @@
+"""Between floats and the 8-bit integers that stand for them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from tvm import ir
+
+from tilewright.graph import TensorType
+from tilewright.ops import numeric, steps
+from tilewright.ops.fields import BYTES, FLOATS, AnyCase, Dimensions, refuse
+from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.quantization import OutputQuantization, Quantization
+from tilewright.ops.stages import Tensors
+
+
+class Quantize(Pointwise):
+    """Encodes floats as 8-bit integers, or gives 8-bit integers another encoding or type.
+
+    Argument: `input`. Values out of range saturate, and NaN gives the lowest integer.
+    """
+
+    op: ClassVar[str] = "quantize"
+    dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *BYTES)
+
+    quant: OutputQuantization
+    """`output`, and `input` too if that has 8 bits."""
+    input: Dimensions
+    """The input's shape."""
+    to: Annotated[Literal["int8", "uint8"], AnyCase]
+    """The output's type."""
+    rounding: Annotated[Literal["away", "even"], AnyCase] = "away"
+    """Where ties go: away from zero, as in LiteRT, or to the even integer, as in ONNX."""
+
+    def check_quant(self) -> None:
+        source = self.quant.input
+        if self.quantized and source is None:
+            refuse("quant.input", None, f"the input is {self.dtype}", "{ scale, zero_point }")
+        if not self.quantized and source is not None:
+            refuse("quant.input", source.model_dump(), "the input is a float", "no quant.input")
+        self.quant.check(self.dtype if self.quantized else self.to, self.to)
+        if self._is_fixed_point():
+            steps.check_factor(self._ratio(), self.quant.output)
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        return (TensorType("input", self.input, self.dtype),)
+
+    def output_dtype(self) -> str:
+        return self.to
+
+    def _is_fixed_point(self) -> bool:
+        return self.quantized and self.rounding == "away"
+
+    def _ratio(self) -> float:
+        return self.encoding("input").scales.item() / self.quant.output.scales.item()
+
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        (x,), source, target = elements, self.encoding("input"), self.quant.output
+        if self._is_fixed_point() or (self.quantized and self._ratio() == 1):
+            result = steps.scaled(steps.steps_of(x, source), self._ratio())
+            return steps.encode(result, target, self.to)
+        real = steps.dequantize(x, source) if self.quantized else x.astype("float32")
+        return steps.quantize(real, target, self.to, self.rounding)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        (x,), source, target = arrays, self.encoding("input"), self.quant.output
+        if self._is_fixed_point():
+            result = numeric.times(x.astype(np.int64) - source.zero_point, self._ratio())
+            return numeric.encoded(result, target, self.to)
+        real = numeric.dequantized(x, source) if self.quantized else x
+        return numeric.quantized(real, target, self.to, self.rounding)
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """Floats lie at quarters of a step, so that some are ties, and pass the output's ends."""
+        if self.quantized:
+            return super().sample_inputs(rng, sizes)
+        values = rng.integers(-800, 800, self.input) / 4 * self.quant.output.scales
+        with np.errstate(over="ignore"):
+            return [values.astype(self.dtype)]
+
+
+class Dequantize(Pointwise):
+    """Gives the floats that 8-bit integers stand for.
+
+    Argument: `input`.
+    """
+
+    op: ClassVar[str] = "dequantize"
+    dtypes: ClassVar[tuple[str, ...]] = BYTES
+
+    quant: Quantization
+    """`input`."""
+    input: Dimensions
+    """The input's shape."""
+    to: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
+    """The output's type."""
+
+    def check(self) -> None:
+        super().check()
+        if (output := self.quant.output) is not None:
+            refuse("quant.output", output.model_dump(), "the output is a float", "no quant.output")
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        return (TensorType("input", self.input, self.dtype),)
+
+    def output_dtype(self) -> str:
+        return self.to
+
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        return steps.dequantize(elements[0], self.quant.input).astype(self.to)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(numeric.dequantized(arrays[0], self.quant.input))

@@ -1,0 +1,48 @@
+"""Choosing each element from one of two tensors."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from tvm import ir, tirx
+
+from tilewright.graph import TensorType, Value
+from tilewright.ops import numeric
+from tilewright.ops.fields import Dimensions
+from tilewright.ops.pointwise import Pointwise, applied
+from tilewright.ops.stages import Tensors
+
+
+class Select(Pointwise):
+    """Takes `a` where `condition` holds and `b` elsewhere, as `numpy.where` does.
+
+    Arguments: `condition` (`bool`), `a` and `b`.
+    """
+
+    op: ClassVar[str] = "select"
+    computes: ClassVar[bool] = False
+
+    condition: Dimensions
+    """The condition's shape."""
+    a: Dimensions
+    """The shape of what is taken where it holds."""
+    b: Dimensions
+    """The shape of what is taken elsewhere."""
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        choices = TensorType("a", self.a, self.dtype), TensorType("b", self.b, self.dtype)
+        return TensorType("condition", self.condition, "bool"), *choices
+
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        condition, a, b = elements
+        if self.dtype == "bool":
+            return tirx.Or(tirx.And(condition, a), tirx.And(tirx.Not(condition), b))
+        return tirx.Select(condition, a, b)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        return numeric.widened(np.where(arrays[0], arrays[1], arrays[2]))
+
+
+def selected(condition: Value, a: Value, b: Value) -> Value:
+    shapes = {"condition": condition.shape or (1,), "a": a.shape or (1,), "b": b.shape or (1,)}
+    return applied(Select(**shapes, dtype=a.dtype), condition, a, b)

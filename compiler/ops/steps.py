@@ -1,0 +1,62 @@
+"""Between 8-bit integers, steps from their zero point, and the floats that they stand for."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from tvm import ir, te, tirx
+
+from tilewright.ops.approximations import number, with_sign
+from tilewright.ops.fields import AnyCase, refuse
+from tilewright.ops.quantization import Encoding
+from tilewright.ops.requantize import MAX_SCALE, Requantizer, saturate
+
+PointwiseRule = Annotated[Literal["double", "float"], AnyCase]
+
+# Adding this and truncating rounds ties away from zero. A whole half would round it up to 1 too.
+UNDER_HALF = 0.5 - 2.0**-25
+SATURATED = 256.0
+"""So many steps saturate whatever the zero point."""
+
+
+def steps_of(x: ir.Expr, encoding: Encoding) -> ir.Expr:
+    return x.astype("int32") - encoding.zero_point
+
+
+def scaled(steps: ir.Expr, factor: float) -> ir.Expr:
+    """An int32 times a factor, rounded twice as in LiteRT."""
+    if factor == 1:
+        return steps
+    one = np.ones(1, np.float32)
+    return Requantizer("double", np.array([factor]), one, one).apply(steps, {}.__getitem__)
+
+
+def check_factor(factor: float, output: Encoding) -> None:
+    if not factor <= MAX_SCALE:
+        reason = f"results would be scaled by {factor:.3g}"
+        accepted = f"a scale that makes it at most {MAX_SCALE}"
+        refuse("quant.output.scale", output.scale, reason, accepted)
+
+
+def encode(
+    steps: ir.Expr, output: Encoding, dtype: str, bounds: tuple[int, int] | None = None
+) -> ir.Expr:
+    limits = np.iinfo(dtype)
+    return saturate(steps + output.zero_point, bounds or (limits.min, limits.max), dtype)
+
+
+def dequantize(x: ir.Expr, encoding: Encoding) -> ir.Expr:
+    return steps_of(x, encoding).astype("float32") * encoding.scales.item()
+
+
+def quantize(x: ir.Expr, output: Encoding, dtype: str, rounding: str) -> ir.Expr:
+    """NaN gives the lowest integer."""
+    steps = x / output.scales.item()
+    steps = te.min(tirx.Select(steps > -SATURATED, steps, number(-SATURATED)), SATURATED)
+    if rounding == "even":
+        return encode(tirx.nearbyint(steps).astype("int32"), output, dtype)
+    return encode((steps + with_sign(number(UNDER_HALF), steps)).astype("int32"), output, dtype)
+
+
+def every_byte(dtype: str) -> np.ndarray:
+    """An 8-bit type's values, from the lowest."""
+    return (np.arange(256) + np.iinfo(dtype).min).astype(dtype)

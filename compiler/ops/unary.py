@@ -1,0 +1,199 @@
+"""A function of each element."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Literal, get_args
+
+import numpy as np
+from tvm import ir, te, tirx
+
+from tilewright.graph import TensorType, Value
+from tilewright.ops import litert, numeric, steps
+from tilewright.ops.activation import Bound, Curve
+from tilewright.ops.approximations import exp_less_one, number
+from tilewright.ops.fields import FLOATS, AnyCase, Dimensions, Real
+from tilewright.ops.pointwise import Pointwise, applied, negated
+from tilewright.ops.stages import Tensors
+
+IntegerFunction = Literal["relu", "relu6", "clamp", "negative", "abs", "sign"]
+FloatFunction = Literal[
+    IntegerFunction,
+    "leaky_relu",
+    "sigmoid",
+    "hard_sigmoid",
+    "tanh",
+    "hard_swish",
+    "silu",
+    "gelu",
+    "gelu_tanh",
+    "elu",
+    "selu",
+    "softplus",
+    "mish",
+    "exp",
+    "log",
+    "sqrt",
+    "rsqrt",
+    "reciprocal",
+    "erf",
+    "floor",
+    "ceil",
+    "round",
+]
+
+# Each function's alpha and beta, where it has them, as in ONNX.
+_DEFAULTS = {
+    "hard_sigmoid": {"alpha": 0.2, "beta": 0.5},
+    "elu": {"alpha": 1.0},
+    "selu": {"alpha": 1.6732632423543772, "beta": 1.0507009873554805},
+}
+
+
+class Unary(Pointwise):
+    """Applies a function to each element.
+
+    Argument: `input`. Without `quant`, integers are plain ones, which wrap around.
+    """
+
+    op: ClassVar[str] = "unary"
+
+    input: Dimensions
+    """The input's shape."""
+    function: Annotated[Literal[FloatFunction, "not"], AnyCase]
+    """`not` is for `bool`, and plain integers take the first six. `round` gives ties to the even
+    integer."""
+    clamp: tuple[Bound, Bound] | None = None
+    """`[low, high]`, for `function = "clamp"`. Either end may be infinite."""
+    negative_slope: Real = 0.01
+    """For `function = "leaky_relu"`."""
+    alpha: Real | None = None
+    """`hard_sigmoid` clamps `alpha·x + beta` to [0, 1]. Below 0, `elu` and `selu` give
+    `alpha·(exp(x) - 1)`. The defaults are ONNX's."""
+    beta: Real | None = None
+    """For `hard_sigmoid`; and `selu` is `beta` times `elu`."""
+    requantize: steps.PointwiseRule = "double"
+    """With `quant`: `"double"` is LiteRT's arithmetic, and `"float"` is ONNX's DequantizeLinear,
+    function and QuantizeLinear."""
+
+    @property
+    def curve(self) -> Curve:
+        return Curve(self.function, self.clamp, self.negative_slope)
+
+    def check(self) -> None:
+        super().check()
+        self.curve.check(self, "function")
+        for key in "alpha", "beta":
+            if key not in _DEFAULTS.get(self.function, {}):
+                self.require_default(key, f"{self.function} has none")
+        if self.dtype == "bool":
+            self.require_function(self.function, ["not"])
+        else:
+            is_real = self.quant or self.dtype in FLOATS
+            self.require_function(
+                self.function, get_args(FloatFunction if is_real else IntegerFunction)
+            )
+        if self.quant is None:
+            self.require_default("requantize", "there is no quant")
+        elif self.requantize == "double" and litert.is_rescaled(self.function):
+            slope = max(abs(self.negative_slope), 1)
+            steps.check_factor(self._ratio() * slope, self.encoding("output"))
+
+    def inputs(self) -> tuple[TensorType, ...]:
+        return (TensorType("input", self.input, self.dtype),)
+
+    def _parameter(self, key: str) -> float:
+        given = getattr(self, key)
+        return _DEFAULTS[self.function].get(key, 1.0) if given is None else given
+
+    @np.errstate(over="ignore")
+    def _ratio(self) -> float:
+        return (self.encoding("input").scales / self.encoding("output").scales).item()
+
+    def _is_tabulated(self) -> bool:
+        """Only a clamp is cheaper to compute than to look up."""
+        return self.quant is not None and not self.curve.bounds()
+
+    def tables(self) -> dict[str, np.ndarray]:
+        if not self._is_tabulated():
+            return {}
+        return {"results": self.reference(steps.every_byte(self.dtype))}
+
+    def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
+        (x,) = elements
+        if self.dtype in FLOATS:
+            return self._of_float(x.astype("float32")).astype(self.dtype)
+        if self.quant is None:
+            return self._of_integer(x)
+        if self._is_tabulated():
+            return tables["results"](x.astype("int32") - np.iinfo(self.dtype).min)
+        source, target = self.encoding("input"), self.encoding("output")
+        if self.requantize == "float" and source != target:
+            clamped = self.curve.of_float(steps.dequantize(x, source))
+            return steps.quantize(clamped, target, self.dtype, "even")
+        low, high = self.reference(steps.every_byte(self.dtype)[[0, -1]]).tolist()
+        if source == target:
+            return te.min(te.max(x, tirx.const(low, self.dtype)), tirx.const(high, self.dtype))
+        result = steps.scaled(steps.steps_of(x, source), self._ratio())
+        return steps.encode(result, target, self.dtype, (low, high))
+
+    def _of_float(self, x: ir.Expr) -> ir.Expr:
+        match self.function:
+            case "negative":
+                return -x
+            case "abs":
+                return tirx.abs(x)
+            case "sign":
+                return tirx.Select(x > 0.0, number(1), tirx.Select(x < 0.0, number(-1), x))
+            case "hard_sigmoid":
+                line = tirx.Mul(x, number(self._parameter("alpha"))) + self._parameter("beta")
+                return te.min(te.max(line, 0.0), 1.0)
+            case "elu" | "selu":
+                below = tirx.Mul(exp_less_one(x), number(self._parameter("alpha")))
+                return tirx.Select(x < 0.0, below, x) * self._parameter("beta")
+        return self.curve.of_float(x)
+
+    def _of_integer(self, x: ir.Expr) -> ir.Expr:
+        match self.function:
+            case "not":
+                return tirx.Not(x)
+            case "negative":
+                return negated(x)
+            case "abs":
+                return tirx.Select(x < tirx.const(0, self.dtype), negated(x), x)
+            case "sign":
+                return Curve("clamp", (-1, 1), 0).of_integer(x)
+        return self.curve.of_integer(x)
+
+    @np.errstate(all="ignore")
+    def _real(self, x: np.ndarray) -> np.ndarray:
+        if self.function not in _DEFAULTS:
+            return numeric.follow(self.curve, x)
+        alpha, beta = np.float32(self._parameter("alpha")), np.float32(self._parameter("beta"))
+        if self.function == "hard_sigmoid":
+            return np.clip(alpha * x + beta, 0, 1)
+        return beta * np.where(x < 0, alpha * np.expm1(x), x)
+
+    def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        (x,) = arrays
+        if self.dtype in FLOATS:
+            return self._real(x.astype(np.float64))
+        if self.quant is None:
+            return numeric.follow_integers(self.curve, x)
+        source, target = self.encoding("input"), self.encoding("output")
+        if self.requantize == "double":
+            return litert.unary(self.curve, self._real, x, source, target)
+        real = self._real(numeric.dequantized(x, source).astype(np.float64))
+        return numeric.quantized(real, target, self.dtype, "even")
+
+    def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        """Floats reach ±8, past where activations bend, and are positive where they must be."""
+        (x,) = super().sample_inputs(rng, sizes)
+        if self.dtype not in FLOATS:
+            return [x]
+        is_positive = self.function in ("log", "sqrt", "rsqrt", "reciprocal")
+        return [abs(8 * x) + 0.125 if is_positive else 8 * x]
+
+
+def unary(function: str, value: Value, **keys: object) -> Value:
+    return applied(
+        Unary(input=value.shape or (1,), dtype=value.dtype, function=function, **keys), value
+    )
