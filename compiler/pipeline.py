@@ -11,6 +11,10 @@ from tilewright.frontends import Shapes, Source, read_source
 from tilewright.graph import Config, Graph, Network, Node
 from tilewright.lowering.lower import lower
 from tilewright.lowering.parallel import Progress, lower_all
+from tilewright.passes import optimise
+from tilewright.planning.kernels import tunable_nodes
+from tilewright.planning.planner import plan_network
+from tilewright.planning.storage import arrange
 from tilewright.targets import Target, resolve_target
 from tilewright.tuning.choose import choose_config, find_records
 
@@ -36,9 +40,6 @@ def read_kernels(source: Source, inputs: Shapes | None = None) -> Graph:
     graph = read_source(source, inputs)
     if isinstance(graph, Graph):
         return graph
-    from tilewright.passes import optimise  # LAZY
-    from tilewright.planning.kernels import tunable_nodes  # LAZY
-    from tilewright.planning.storage import arrange  # LAZY
 
     return Graph(graph.name, tunable_nodes(arrange(optimise(graph))))
 
@@ -55,8 +56,6 @@ def build_graph(
     toolchain = Toolchain(target.cpu, cc)
     if isinstance(graph, Network):
         from tilewright.emit.network import network_files  # LAZY
-        from tilewright.passes import optimise  # LAZY
-        from tilewright.planning.planner import plan_network  # LAZY
 
         plan = plan_network(optimise(graph), target, records, progress)
         publish(network_files(plan, target, toolchain), folder)

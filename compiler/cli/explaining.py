@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from tilewright.cli.display import inline_table
+from tilewright.cli.explaining_models import explain_model
 from tilewright.cli.options import read_shapes, select_kernels
 from tilewright.emit.entry import Entry
 from tilewright.emit.names import name_sizes
@@ -27,8 +28,6 @@ def run(
 ) -> None:
     target, graph = resolve_target(target_name), read_source(source, read_shapes(inputs))
     if isinstance(graph, Network):
-        from tilewright.cli.explaining_models import explain_model  # LAZY
-
         explain_model(graph, target, find_records(source, records), kernels, brief)
         return
     chosen = Graph(graph.name, tuple(select_kernels(graph.nodes, kernels)))

@@ -81,7 +81,7 @@ class Fused(Operator):
         for key in "dtype", "quant":
             self.require_default(key, "each step has its own")
         head, (_, reads) = self.head, self.steps[0]
-        if isinstance(head, Fused) or head.size_names() or head.settings():
+        if isinstance(head, Fused) or head.size_names() or any(t.on_host for t in head.inputs()):
             refuse("steps", head.op, "the first step is fused or sized at run time", "any other")
         if list(reads) != [tensor.name for tensor in head.inputs()]:
             refuse("reads", reads, "the first step's arguments keep their names", "no reads")

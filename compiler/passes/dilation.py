@@ -19,7 +19,11 @@ def _dilated(value: Value) -> Value | None:
         return None
     batch, *weights = value.inputs[0].inputs
     spread = batch.operator
-    if not isinstance(spread, SpaceToBatch) or spread.settings() or spread.block != weave.block:
+    if (
+        not isinstance(spread, SpaceToBatch)
+        or "runtime" in (spread.padding, spread.block)
+        or spread.block != weave.block
+    ):
         return None
     same_layout = spread.layout == convolution.layout == weave.layout
     if (

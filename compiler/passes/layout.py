@@ -18,7 +18,6 @@ from tilewright.ops import (
     Transpose,
     TransposedConv2d,
 )
-from tilewright.ops.im2col import Im2Col
 from tilewright.ops.image import ImageOperator
 from tilewright.ops.pointwise import Pointwise
 from tilewright.ops.reshape import reshaped
@@ -38,8 +37,6 @@ def _converted(value: Value) -> Value | None:
     operator = value.operator
     if not isinstance(operator, ImageOperator) or operator.layout == "NHWC":
         return None
-    if isinstance(operator, Im2Col) or operator.settings() or "output" in operator.model_fields_set:
-        return None  # the layout shapes more than its images
     image, *others = value.inputs
     if isinstance(operator, TransposedConv2d):
         grouped = reshaped(

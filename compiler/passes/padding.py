@@ -39,6 +39,6 @@ def _folded(value: Value) -> Value | None:
             return None
         else:
             keys["count_padding"] = True
-    if pad.fill() != outside:
+    if pad.fill != outside:
         return None
     return apply(window.changed(**keys), padded.inputs[0], *others)

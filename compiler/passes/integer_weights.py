@@ -1,0 +1,132 @@
+"""Makes a convolution or a GEMM of dequantized operands an int8 one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.graph import Value, apply, constant
+from tilewright.ops import Binary, Cast, Dequantize, Gemm, Reshape, Slice, Transpose
+from tilewright.ops.fields import BYTES, MAX_SIZE
+from tilewright.ops.quantization import Encoding
+from tilewright.ops.weighted import WeightedOperator
+
+# A bias is rounded to the unit of the sums only if that moves no result by this much of a step.
+_MOST_BIAS_ERROR = 1 / 64
+
+
+class _Stored(NamedTuple):
+    """A constant as `(steps - zero_point) * scale`. The three arrays have its shape."""
+
+    steps: np.ndarray
+    zero_point: np.ndarray
+    scale: np.ndarray
+
+
+def weighted_in_integers(
+    value: Value, output: Encoding, activation: dict[str, object]
+) -> Value | None:
+    operator, (source, weights, *bias) = value.operator, value.inputs
+    assert isinstance(operator, WeightedOperator)
+    if not isinstance(decoder := source.operator, Dequantize):
+        return None
+    if not (found := _weights(weights, _channel_axis(operator))):
+        return None
+    weights, encoding = found
+    quant = {"input": decoder.encoding("input"), "weights": encoding, "output": output}
+    operator = operator.changed(dtype="int8", quant=quant, requantize="float", **activation)
+    if bias:
+        if not (summand := _bias(bias[0], operator, weights)):
+            return None
+        bias = [summand]
+    return apply(operator, source.inputs[0], weights, *bias, folds=False)
+
+
+def _channel_axis(operator: WeightedOperator) -> int:
+    """The weights' axis that runs along the output's channels."""
+    if isinstance(operator, Gemm):
+        return -2 if operator.transpose_b else -1
+    layout = getattr(operator, "layout", None)
+    return {("depthwise_conv2d", "NHWC"): -1, ("transposed_conv2d", "NCHW"): 1}.get(
+        (operator.op, str(layout)), 0
+    )
+
+
+def _by_channel(array: np.ndarray, axis: int) -> np.ndarray:
+    return np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+
+
+def _weights(value: Value, axis: int) -> tuple[Value, Encoding] | None:
+    """In int8, if they have one zero point and at most a scale for each channel."""
+    if (stored := _stored(value)) is None:
+        if isinstance(value.operator, Dequantize):
+            return value.inputs[0], value.operator.encoding("input")
+        return None
+    scales = _by_channel(stored.scale, axis)
+    if stored.steps.dtype.name not in BYTES or np.ptp(stored.zero_point):
+        return None
+    if (scales != scales[:, :1]).any():
+        return None
+    shift = 128 * (stored.steps.dtype == np.uint8)
+    scale = scales[:, 0].tolist() if np.ptp(scales) else scales.item(0)
+    try:
+        encoding = Encoding(scale=scale, zero_point=stored.zero_point.item(0) - shift)
+    except ValueError:
+        return None
+    return constant((stored.steps.astype(np.int16) - shift).astype(np.int8)), encoding
+
+
+@np.errstate(all="ignore")
+def _bias(value: Value, operator: WeightedOperator, weights: Value) -> Value | None:
+    """In the unit of the sums, if they still cannot overflow."""
+    unit = operator.encoding("input").scales * operator.encoding("weights").scales
+    if stored := _stored(value):
+        exact = (stored.steps.astype(np.float64) - stored.zero_point) * stored.scale / unit
+    elif value.data is not None:
+        exact = value.data.astype(np.float64) / unit
+    else:
+        return None
+    steps, largest = np.rint(exact), operator.terms() * operator.reach("weights")
+    if weights.data is not None:
+        spans = abs(weights.data.astype(np.int16) - operator.encoding("weights").zero_point)
+        largest = _by_channel(spans, _channel_axis(operator)).sum(axis=1)
+    is_near = abs(steps - exact) * unit <= operator.encoding("output").scales * _MOST_BIAS_ERROR
+    fits = abs(steps) + largest * operator.reach("input") <= MAX_SIZE
+    return constant(steps.astype(np.int32)) if (is_near & fits).all() else None
+
+
+def _stored(value: Value) -> _Stored | None:
+    """Reads a dequantize, or `(cast(steps) - zero_point) * scale`, through any views."""
+    views = []
+    while isinstance(value.operator, Reshape | Transpose | Slice):
+        views.append(value.operator)
+        (value,) = value.inputs
+    zero_point: np.ndarray | int
+    if isinstance(value.operator, Dequantize):
+        encoding = value.operator.encoding("input")
+        scale, zero_point, steps = encoding.scales, encoding.zero_point, value.inputs[0].data
+    else:
+        shape = value.shape
+        value, scale = _without(value, "multiply", 1)
+        value, zero_point = _without(value, "subtract", 0)
+        if not isinstance(value.operator, Cast) or value.shape != shape or (zero_point % 1).any():
+            return None
+        steps, zero_point = value.inputs[0].data, zero_point.astype(np.int64)
+    if steps is None or steps.dtype.kind not in "iu":
+        return None
+    parts = list(np.broadcast_arrays(np.atleast_1d(steps), zero_point, scale))
+    for view in reversed(views):
+        parts = [view.reference(part) for part in parts]
+    return _Stored(*parts)
+
+
+def _without(value: Value, function: str, identity: int) -> tuple[Value, np.ndarray]:
+    """Takes apart a value and the constant that `function` combines it with."""
+    operator = value.operator
+    if isinstance(operator, Binary) and (operator.function, operator.activation) == (
+        function,
+        "none",
+    ):
+        first, second = value.inputs
+        if second.data is not None:
+            return first, second.data
+    return value, np.array(identity)

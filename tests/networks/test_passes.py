@@ -1,0 +1,185 @@
+"""Each pass alone: what it changes, what it must leave, and that the outputs stay the same."""
+
+import numpy as np
+import pytest
+from support.networks import Maker, assert_close, kinds, outputs, sample
+
+from tilewright.graph import apply, constant
+from tilewright.ops import Unary
+from tilewright.ops.reshape import reshaped
+from tilewright.ops.transpose import transposed
+from tilewright.passes.activations import merge_activations
+from tilewright.passes.affine import fold_affine
+from tilewright.passes.constants import fold_constants
+from tilewright.passes.dilation import restore_dilation
+from tilewright.passes.fusion import fuse
+from tilewright.passes.idioms import recognise_idioms
+from tilewright.passes.layout import to_channels_last
+from tilewright.passes.padding import fold_padding
+from tilewright.passes.reshapes import sink_reshapes
+
+
+@pytest.fixture
+def m():
+    return Maker()
+
+
+def after(rewrite, network):
+    result, arrays = rewrite(network), sample(network)
+    assert_close(outputs(result, arrays), outputs(network, arrays))
+    return kinds(result)
+
+
+def test_constants_fold(m):
+    weights = apply(Unary(input=[4], function="exp"), m.weights(4), folds=False)
+    assert after(fold_constants, m.network(m.binary("add", m.input(4), weights))) == ["add"]
+
+
+def test_a_small_constant_is_not_expanded_into_a_huge_one(m):
+    assert m.op("broadcast", m.weights(1), shape=[40_000, 40_000]).data is None
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "keys"),
+    [
+        ("conv2d", (1, 5, 5, 4), {"filters": 6, "kernel": 3, "groups": 2}),
+        ("depthwise_conv2d", (1, 5, 5, 3), {"kernel": 3, "multiplier": 2, "bias": True}),
+        ("gemm", (5, 6), {"m": 5, "n": 6, "k": 6, "alpha": 0.5, "beta": 3.0, "bias": True}),
+        ("gemm", (5, 6), {"m": 5, "n": 6, "k": 6, "transpose_b": True, "beta": 0.0, "bias": True}),
+    ],
+)
+def test_batch_norm_folds_into_weights_and_bias(m, op, shape, keys):
+    y = m.op(op, m.input(*shape), **keys)
+    for function in "subtract", "divide", "multiply", "add":
+        y = m.binary(function, y, m.weights(6, low=0.5))
+    assert after(fold_affine, m.network(y)) == [op]
+
+
+def test_what_is_not_affine_in_a_private_sum_stays(m):
+    def conv(**keys):
+        return m.op("conv2d", m.input(1, 6, 6, 2), filters=6, kernel=1, **keys)
+
+    shared = conv()
+    network = m.network(
+        m.binary("multiply", conv(activation="relu"), m.weights(6)),
+        m.binary("multiply", conv(), m.weights(6, 1)),
+        m.binary("multiply", conv(layout="NCHW"), m.weights(2)),
+        m.binary("divide", m.weights(6), conv()),
+        m.binary("add", shared, m.weights(6)),
+        shared,
+    )
+    assert after(fold_affine, network) == kinds(network)
+
+
+def test_an_activation_becomes_a_key_unless_its_input_is_shared(m):
+    a, b = (m.op("conv2d", m.input(1, 3, 3, 2), filters=2, kernel=1) for _ in "ab")
+    clamped = m.op("unary", a, function="clamp", clamp=[-0.1, 0.2])
+    network = m.network(clamped, m.unary("relu", b), b)
+    assert after(merge_activations, network) == ["conv2d", "conv2d", "relu"]
+
+
+@pytest.mark.parametrize(
+    ("pad", "window", "folds"),
+    [
+        ({}, {"op": "conv2d", "filters": 2, "padding": "same", "stride": 2}, True),
+        ({}, {"op": "depthwise_conv2d", "padding": 1}, True),
+        ({}, {"op": "pool2d", "kind": "average"}, True),
+        ({"value": -np.inf}, {"op": "pool2d", "kind": "max"}, True),
+        ({}, {"op": "pool2d", "kind": "max"}, False),
+        ({}, {"op": "pool2d", "kind": "average", "padding": 1}, False),
+        ({"value": 1.0}, {"op": "depthwise_conv2d"}, False),
+        ({"mode": "reflect"}, {"op": "depthwise_conv2d"}, False),
+        ({"padding": [[0, 0], [1, 1], [1, 1], [0, 1]]}, {"op": "depthwise_conv2d"}, False),
+    ],
+)
+def test_a_pad_folds_into_a_window_that_would_read_the_same(m, pad, window, folds):
+    pad = {"padding": [[0, 0], [1, 2], [0, 1], [0, 0]]} | pad
+    keys = {key: value for key, value in window.items() if key != "op"}
+    y = m.op(window["op"], m.op("pad", m.input(1, 6, 7, 3), **pad), kernel=3, **keys)
+    assert after(fold_padding, m.network(y)) == ["pad"] * (not folds) + [window["op"]]
+
+
+@pytest.mark.parametrize(("crop", "merges"), [([0, 1, 0, 2], True), ([3, 0, 0, 0], False)])
+@pytest.mark.parametrize("padding", ["valid", [0, 1, 1, 0]])
+def test_space_to_batch_around_a_convolution_is_dilation(m, crop, merges, padding):
+    x = m.op("space_to_batch", m.input(2, 9, 10, 3), block=[2, 3], padding=[2, 3, 3, 5])
+    y = m.op("depthwise_conv2d", x, kernel=3, bias=True, padding=padding)
+    y = m.op("batch_to_space", y, block=[2, 3], crop=crop)
+    assert len(after(restore_dilation, m.network(y))) == (1 if merges else 3)
+
+
+def test_only_the_edges_of_an_nchw_network_are_transposed(m):
+    nchw = {"layout": "NCHW", "kernel": 3, "padding": 1}
+    a = m.unary("relu", m.op("conv2d", m.input(1, 3, 8, 6), filters=4, **nchw))
+    b = m.binary("multiply", m.op("depthwise_conv2d", a, **nchw), m.weights(4, 1, 1))
+    y = m.op("concat", m.binary("add", a, b), a, axis=1)
+    y = m.op("pad", y, padding=[[0, 0], [0, 2], [1, 0], [0, 3]])
+    y = m.op("slice", y, start=[0, 1, 0, 1], stop=[1, 9, 8, 9], step=[1, 1, 2, 1])
+    y = m.binary("multiply", y, m.op("reduce", y, axes=[2, -1], function="mean"))
+    y = m.op("transposed_conv2d", m.op("softmax", y, axis=1), filters=6, groups=2, stride=2, **nchw)
+    y = m.op("resize", m.op("pool2d", y, **nchw), size=[5, 9], layout="NCHW")
+    names = after(to_channels_last, m.network(m.op("arg_max", y, axis=1)))
+    assert names[0] == names[-1] == "transpose"
+    assert "transpose" not in names[1:-1]
+
+
+def test_a_label_follows_its_tensor_into_the_other_layout(m):
+    y = m.op("conv2d", m.input(1, 3, 4, 5), filters=2, kernel=1, layout="NCHW").named("y")
+    network = m.network(m.unary("relu", y))
+    result, arrays = to_channels_last(network), sample(network)
+    (value,) = (v for v in result.values if v.label and v.label.name == "y")
+    held = result.evaluate(*arrays)[value].transpose(value.label.axes)
+    assert_close([held], [network.evaluate(*arrays)[y]])
+
+
+def test_a_reshape_moves_past_what_can_be_regrouped(m):
+    y = reshaped(m.op("gemm", m.input(6, 4), m=6, n=10, k=4), (2, 3, 10))
+    y = m.binary("add", m.binary("add", y, m.weights(10)), m.input(2, 3, 10))
+    y = m.binary("multiply", y, m.weights(3, 1))
+    expected = ["gemm", "add", "reshape", "add", "reshape", "multiply"]
+    assert after(sink_reshapes, m.network(y)) == expected
+
+
+@pytest.mark.parametrize(("half", "expected"), [(0.5, 1), (0.51, 5)])
+def test_gelu_is_recognised(m, half, expected):
+    x = m.input(3, 8)
+    gate = m.binary("add", 1.0, m.unary("erf", m.binary("divide", x, 2**0.5)))
+    y = m.binary("multiply", m.binary("multiply", x, gate), half)
+    assert len(after(recognise_idioms, m.network(y))) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_norm"), [([-1], [-1], True), ([1], [1], False), ([2], [1, 2], False)]
+)
+def test_layer_norm_is_recognised(m, first, second, is_norm):
+    x = m.input(2, 3, 8)
+    centred = m.binary("subtract", x, m.op("reduce", x, axes=first, function="mean"))
+    variance = m.op("reduce", m.binary("power", centred, 2.0), axes=second, function="mean")
+    y = m.binary("divide", centred, m.unary("sqrt", m.binary("add", variance, 1e-3)))
+    y = m.binary("add", m.weights(8), m.binary("multiply", y, m.weights(8)))
+    assert (after(recognise_idioms, m.network(y)) == ["layer_norm"]) == is_norm
+
+
+def test_a_residual_fuses_into_the_convolution_but_not_what_that_reads(m):
+    x = m.unary("tanh", m.input(1, 4, 4, 3))
+    y = m.op("conv2d", x, filters=3, kernel=1)
+    y = m.binary("add", x, m.binary("multiply", y, m.unary("sigmoid", y)))
+    assert after(fuse, m.network(y)) == ["tanh", "conv2d+sigmoid+multiply+add"]
+
+
+def test_a_shared_or_smaller_result_is_not_fused(m):
+    shared, small = m.unary("exp", m.input(4, 5)), m.unary("tanh", m.input(5))
+    network = m.network(m.unary("relu", m.binary("add", shared, small)), transposed(shared, (1, 0)))
+    assert after(fuse, network) == ["exp", "tanh", "add+relu", "transpose"]
+
+
+def test_rounded_floats_are_not_fused_into_an_integer_result(m):
+    y = m.binary("add", m.binary("multiply", m.input(9), 50.0), constant(np.float32([0.3])))
+    assert after(fuse, m.network(m.op("cast", y, to="int32"))) == ["multiply+add", "cast"]
+
+
+def test_a_long_chain_is_cut_into_several_kernels(m):
+    y = m.input(5)
+    for _ in range(40):
+        y = m.binary("add", y, m.weights(5))
+    assert len(after(fuse, m.network(y))) == 3
