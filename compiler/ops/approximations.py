@@ -2,7 +2,7 @@
 
 Most rest on e^x for x <= 0, which cannot overflow. No float is converted to an integer, so NaN
 runs through as NaN. The coefficients written out are minimax fits of the relative error, found by
-Lawson's reweighted least squares on 2000 Chebyshev points. All are listed from the constant term up.
+Lawson's reweighted least squares on 2000 Chebyshev points. All go from the constant term up.
 """
 
 import math

@@ -1,0 +1,134 @@
+"""What the readers of model files share: limits, input shapes, and the list of what is missing."""
+
+import json
+import operator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+
+from tilewright.errors import Error
+from tilewright.graph import Shape
+from tilewright.ops.fields import MAX_RANK, MAX_SIZE
+
+MAX_MODEL_BYTES = 2 << 30
+"""What a flatbuffer or a protocol buffer can address."""
+MAX_NODES = 20_000
+"""Over ten times as many as a BERT-base encoder has before any is fused."""
+MAX_NAME = 200
+"""The characters of a name that a message shows."""
+
+DeclaredShape = Sequence[int | None]
+"""None is a size that the model leaves open."""
+
+
+def quoted(name: str) -> str:
+    """A name from a file, on one line and with no control characters."""
+    text = json.dumps(name[:MAX_NAME], ensure_ascii=not name.isprintable())
+    return text + "..." * (len(name) > MAX_NAME)
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Goes around the import of the package that the extra has the name of."""
+    try:
+        yield
+    except ImportError as error:
+        raise Error(
+            f"reading .{extra} files needs the {extra} package ({error}); "
+            f"run: pip install 'tilewright[{extra}]'"
+        ) from None
+
+
+def read_model_bytes(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device may never end
+            raise Error("cannot read the model: it is not a regular file")
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise Error(f"the file is too large; accepted: at most {MAX_MODEL_BYTES >> 30} GiB")
+        content = path.read_bytes()
+    except OSError as error:
+        raise Error(f"cannot read the model: {error.strerror}") from None
+    if content.startswith(b"version https://git-lfs"):
+        raise Error("the file is a Git LFS pointer, not the model; run: git lfs pull")
+    return content
+
+
+def check_node_count(count: int) -> None:
+    if count > MAX_NODES:
+        raise Error(f"the model has {count} operators; accepted: at most {MAX_NODES}")
+
+
+def check_shape(name: str, shape: Sequence[int]) -> None:
+    """Refuses a tensor that no kernel could take."""
+    if len(shape) > MAX_RANK:
+        raise Error(f"{quoted(name)} has {len(shape)} axes; accepted: at most {MAX_RANK}")
+    if min(shape, default=1) < 1 or prod(shape) > MAX_SIZE:
+        accepted = f"sizes of at least 1, and at most {MAX_SIZE} elements"
+        raise Error(f"{quoted(name)} has shape {list(shape)}; accepted: {accepted}")
+
+
+def input_shapes(
+    declared: Mapping[str, DeclaredShape | None], given: Mapping[str, Sequence[int]]
+) -> dict[str, Shape]:
+    """Each input's shape, from the model's (None if even its rank is open) and the user's.
+
+    A batch, the first of several axes, is 1 if it is the only open size and no shape is given.
+    """
+    if unknown := [name for name in given if name not in declared]:
+        known = ", ".join(map(quoted, declared))
+        raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
+    shapes, needed = {}, []
+    for name, own in declared.items():
+        if name in given:
+            shapes[name] = _fitted(name, own, given[name])
+        elif own is None or None in (own[1:] or own):
+            needed.append(f"{quoted(name)} has shape {_shown(own)}")
+        else:
+            shapes[name] = tuple(1 if size is None else size for size in own)
+    if needed:
+        advice = "give each open input's shape, as in --input NAME=1,128"
+        raise Error(f"{', '.join(needed)}; {advice}")
+    for name, shape in shapes.items():
+        check_shape(name, shape)
+    return shapes
+
+
+def _fitted(name: str, own: DeclaredShape | None, given: Sequence[int]) -> Shape:
+    try:
+        shape = tuple(map(operator.index, given))
+    except TypeError:
+        raise Error(f"the shape of {quoted(name)} is {given!r}; accepted: integers") from None
+    if own is not None and (
+        len(own) != len(shape) or any(a not in (None, b) for a, b in zip(own, shape, strict=True))
+    ):
+        raise Error(f"{quoted(name)} is given shape {list(shape)}; accepted: {_shown(own)}")
+    return shape
+
+
+def _shown(shape: DeclaredShape | None) -> str:
+    sizes = ["..."] if shape is None else ("?" if size is None else str(size) for size in shape)
+    return f"[{', '.join(sizes)}]"
+
+
+class Missing:
+    """Collects all that a model needs and a reader lacks, so that one message lists it."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, list[str]] = defaultdict(list)
+
+    def __bool__(self) -> bool:
+        return bool(self._places)
+
+    def add(self, what: str, where: str) -> None:
+        """`where` is the name of a node or tensor that needs it."""
+        self._places[what].append(where)
+
+    def check(self) -> None:
+        lines = [
+            f"\n  {what} (at {quoted(first)}{f' and {len(others)} more' if others else ''})"
+            for what, (first, *others) in self._places.items()
+        ]
+        if lines:
+            raise Error(f"the model needs what is not supported:{''.join(lines)}")
