@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
 
-from tilewright.emit.library import write_files
+from tilewright.emit.package import write_files
 from tilewright.errors import Error
 from tilewright.runtime.manifest import MANIFEST, read_document
 

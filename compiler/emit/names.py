@@ -1,11 +1,22 @@
 """Turns users' names into C identifiers."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from tilewright.errors import Error
 
 MAX_LENGTH = 200  # "lib" + name + "-config.cmake" and the like must fit a file name's 255 bytes
+
+C_TYPES = {
+    "float32": "float",
+    "float16": "{library}_half",
+    "int8": "int8_t",
+    "uint8": "uint8_t",
+    "int32": "int32_t",
+    "int64": "int64_t",
+    "bool": "uint8_t",
+}
 
 # A library with one of these names would shadow a system header, or repeat OpenCL's types.
 _SYSTEM_NAMES = """
@@ -27,11 +38,21 @@ _KEYWORDS = """
     void volatile wchar_t while xor xor_eq BUFSIZ EOF I INFINITY INLINE INT_MAX LINE MAXELEMENTS
     NAN NULL SIZE_MAX
 """
+# The rest of the macros in lower case that would replace a port's name.
+_MACROS = r"""
+    imaginary|noreturn|math_errhandling|h_errno|h_addr|d_fileno|sched_priority
+    |(st|sa|si|sigev|s6|ifr|ifc)_.*
+"""
+_MAX_FIELD = 48  # C99 tells names apart by their first 63 characters
+
+
+def _words(name: str) -> str:
+    """Never holds two underscores together: C++ reserves those, and `symbol_prefix` uses them."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
 
 
 def _identifier(role: str, name: str) -> str:
-    """Never holds two underscores together: C++ reserves those, and `symbol_prefix` uses them."""
-    identifier = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+    identifier = _words(name)
     if not 0 < len(identifier) <= MAX_LENGTH:
         raise Error(
             f"the {role} name {name!r} cannot be written in C; "
@@ -79,5 +100,28 @@ def size_fields(names: Collection[str], taken: Collection[str]) -> list[str]:
         field = name
         while field in unusable or field in fields or (field != name and field in names):
             field += "_"
+        fields.append(field)
+    return fields
+
+
+def port_fields(library: str, inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
+    """A struct member for each of a model's inputs and outputs. Users cannot rename those, so none
+    is refused. They are in lower case, which few macros are, so their capitals differ too."""
+    reserved = {*_KEYWORDS.split(), "arena", "arena_bytes", f"{library}_half"}
+    wanted = []
+    for role, names in (("input", inputs), ("output", outputs)):
+        for name in names:
+            field = _words(_words(name)[:_MAX_FIELD]).lower()
+            is_taken = field in reserved or re.fullmatch(_MACROS, field, re.VERBOSE)
+            wanted.append(
+                field if field[:1].isalpha() and not is_taken else _words(f"{role} {field}")
+            )
+    used, counts, fields = set(wanted), Counter[str](), []
+    for stem in wanted:
+        counts[stem] += 1
+        field = stem
+        while counts[stem] > 1 and (field := f"{stem}_{counts[stem]}") in used:
+            counts[stem] += 1
+        used.add(field)
         fields.append(field)
     return fields

@@ -51,13 +51,34 @@ OPENCL_ERRORS = {
     -1001: "PLATFORM_NOT_FOUND_KHR",
 }
 
+# A model has no run-time sizes, layouts, windows or weights to get wrong.
+_ONLY_FOR_KERNELS = {
+    Status.ERROR_SIZE,
+    Status.ERROR_TOO_LARGE,
+    Status.ERROR_LAYOUT,
+    Status.ERROR_WINDOW,
+    Status.ERROR_PACKED,
+    Status.ERROR_NO_WEIGHTS,
+}
 
-def messages(target: Target) -> dict[Status, str]:
+
+def messages(target: Target, is_model: bool) -> dict[Status, str]:
+    every = _messages(target)
+    if not is_model:
+        return every
+    return {status: text for status, text in every.items() if status not in _ONLY_FOR_KERNELS} | {
+        Status.ERROR_OVERLAP: "an output or the arena overlaps another argument",
+        Status.ERROR_WORKSPACE: "the arena is missing or too small",
+        Status.ERROR_RANGE: "a layer's index or a count of threads is out of range",
+    }
+
+
+def _messages(target: Target) -> dict[Status, str]:
     features = ", ".join(sorted(target.cpu.features)) or target.cpu.arch
     return {
         Status.OK: "success",
         Status.ERROR_UNSUPPORTED: (
-            "the device's work-groups or local memory are too small for this kernel"
+            "the device's work-groups or local memory are too small for a kernel"
             if target.gpu
             else f"this CPU lacks one of the features that the kernels need: {features}"
         ),

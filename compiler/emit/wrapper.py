@@ -13,17 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.emit.entry import Entry
-from tilewright.emit.names import name_sizes, size_fields
+from tilewright.emit.names import C_TYPES, name_sizes, size_fields
 from tilewright.graph import TensorType
 from tilewright.lowering.compiled import Call
-
-C_TYPES = {
-    "float32": "float",
-    "float16": "{library}_half",
-    "int8": "int8_t",
-    "uint8": "uint8_t",
-    "int32": "int32_t",
-}
 
 _MAX_LITERAL = 4095  # the longest string that a C99 compiler must accept
 _SUMMARY_ITEMS = 8  # a longer list, such as per-channel scales, is left to the manifest
@@ -186,6 +178,12 @@ class Wrapper:
     def stack_bytes(self) -> int:
         """The wrappers' deepest frames take under 2 KB, besides their copies of the arguments."""
         return self.compiled.stack_bytes + 2048 + 32 * len(self.tensors)
+
+    @property
+    def depth(self) -> int:
+        """The multiply-adds for each element of the output."""
+        sizes = self._sample_sizes
+        return self._operator.multiply_adds(sizes) // prod(self._types[-1].resolve(sizes))
 
     @property
     def packing_id(self) -> str:

@@ -11,35 +11,52 @@ from tilewright.errors import Error
 from tilewright.runtime.abi import MAX_RANK
 from tilewright.runtime.manifest import Manifest
 
-_COMMON = f"""
+_COMMON = """
+const char *P_fingerprint(void);
+const char *P_status_message(int status);
+int P_supported(void);
+"""
+_CPU = """
+const char *P_variant(void);
+int P_threads_create(int count, void **threads);
+void P_threads_destroy(void *threads);
+"""
+_OPENCL = """
+typedef struct { const char *folder; int outcome; } cache;
+void P_release(void *program);
+"""
+_KERNELS = f"""
 typedef struct {{ int64_t offset, strides[{MAX_RANK}]; }} layout;
 typedef struct {{ void *data; layout *layout; }} operand;
 /* An OpenCL library's call ends before workspace_bytes. */
 typedef struct {{
   operand *operands; int64_t *sizes; void *packed, *workspace; size_t workspace_bytes;
 }} call;
-const char *P_fingerprint(void);
-const char *P_status_message(int status);
-int P_supported(void);
 void *P_kernel_at(int index);
 int P_packed_bytes(void *kernel, call *, size_t *bytes);
 """
-_CPU = """
+_CPU_KERNELS = """
 int P_workspace_bytes(void *kernel, call *, int threads, size_t *bytes);
 int P_pack(void *kernel, call *, void *packed, size_t bytes);
 int P_run(void *kernel, call *, void *window);
 int P_run_parallel(void *kernel, call *, void *window, void *threads);
-int P_threads_create(int count, void **threads);
-void P_threads_destroy(void *threads);
 """
-_OPENCL = """
+_OPENCL_KERNELS = """
 int P_workspace_bytes(void *kernel, call *, size_t *bytes);
 int P_create(void *kernel, void *context, void *device, void **program, char *log, size_t bytes);
-void P_release(void *program);
 int P_pack(void *program, call *, void *packed, void *queue, uint32_t, void *wait, void *event);
 int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait, void *event);
 """
-
+_CPU_MODEL = """
+size_t P_arena_bytes(int threads);
+int P_run_layers(void **ports, void *arena, size_t bytes, int first, int end, void *threads);
+"""
+_OPENCL_MODEL = """
+size_t P_arena_bytes(void);
+int P_create_cached(void *context, void *device, cache *, void **program, char *log, size_t bytes);
+int P_run_layers(void *program, void **ports, void *arena, int first, int end,
+                 void *queue, uint32_t, void *wait, void *event);
+"""
 
 _loads = count()
 
@@ -56,8 +73,11 @@ class Binding:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._prefix = f"{manifest.name}_"
         self.ffi: Any = cffi.FFI()  # the members of C structs have no static types
-        declarations = _COMMON + (_OPENCL if manifest.target.gpu else _CPU)
-        self.ffi.cdef(declarations.replace("P_", self._prefix))
+        if manifest.target.gpu:
+            own = _OPENCL + (_OPENCL_MODEL if manifest.model else _KERNELS + _OPENCL_KERNELS)
+        else:
+            own = _CPU + (_CPU_MODEL if manifest.model else _KERNELS + _CPU_KERNELS)
+        self.ffi.cdef((_COMMON + own).replace("P_", self._prefix))
         path = folder / "lib" / f"lib{manifest.name}.so"
         spelling = _new_spelling(path)
         try:

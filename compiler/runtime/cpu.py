@@ -15,11 +15,17 @@ from tilewright.runtime.kernel import Packed, Sizes
 from tilewright.runtime.manifest import KernelRecord
 
 # cffi's compiled FFI does this in half the time of the one that parses declarations.
-_address: Callable[[Any], Any] = _cffi_backend.FFI().from_buffer
+address: Callable[[Any], Any] = _cffi_backend.FFI().from_buffer
 
-_LINE = 64  # packed weights are fastest on a cache line
+_LINE = 64
 # What the library says of arrays that need copying first.
-_NEEDS_COPIES = (Status.ERROR_ALIGNMENT, Status.ERROR_OVERLAP, Status.ERROR_LAYOUT)
+NEEDS_COPIES = (Status.ERROR_ALIGNMENT, Status.ERROR_OVERLAP, Status.ERROR_LAYOUT)
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(size + _LINE - 1, np.uint8)
+    return memory[-memory.ctypes.data % _LINE :][:size]
 
 
 class Pool:
@@ -71,10 +77,9 @@ class CpuRunner:
     def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
         binding, names = self._binding, [tensor.name for tensor in self._record.tensors]
         call, dense = Call(binding, len(names), sizes), np.require(weights, requirements=["C", "A"])
-        call.operands[names.index(str(self._record.weights))].data = _address(dense)
+        call.operands[names.index(str(self._record.weights))].data = address(dense)
         size = binding.query_bytes("packed_bytes", self._subject, self._kernel, call.struct)
-        memory = np.zeros(size + _LINE - 1, np.uint8)
-        packed = _address(memory[-memory.ctypes.data % _LINE :])
+        packed = address(aligned_bytes(size))
         status = binding.function("pack")(self._kernel, call.struct, packed, size)
         binding.check(status, self._subject)
         return packed
@@ -94,14 +99,14 @@ class CpuRunner:
                 if type(value) is Packed:
                     packed = value.data
                 else:
-                    operand.data = _address(value)
-            frame.operands[-1].data = _address(out)
+                    operand.data = address(value)
+            frame.operands[-1].data = address(out)
         except ValueError:
             status: int = Status.ERROR_LAYOUT
         else:
             frame.struct.packed = packed
             status = self._launch(frame)
-        if status and status in _NEEDS_COPIES:
+        if status and status in NEEDS_COPIES:
             status = self._run_views(frame, inputs, out)
         self._idle.append(frame)
         if status:
@@ -117,7 +122,7 @@ class CpuRunner:
         arguments = self._kernel, frame.struct, self._pool.count if self._pool else 1
         size = self._binding.query_bytes("workspace_bytes", self._subject, *arguments)
         frame.workspace = np.empty(size, np.uint8)
-        frame.struct.workspace, frame.struct.workspace_bytes = _address(frame.workspace), size
+        frame.struct.workspace, frame.struct.workspace_bytes = address(frame.workspace), size
         return self._launch(frame)
 
     def _run_views(self, frame: _Frame, inputs: Sequence[Any], out: np.ndarray) -> int:

@@ -1,8 +1,9 @@
-"""Runs kernels for another CPU, through the measuring program under QEMU."""
+"""Runs kernels and models for another CPU, under QEMU."""
 
 import shutil
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import Lock
@@ -12,14 +13,15 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.runtime.kernel import Packed, Sizes
-from tilewright.runtime.manifest import KernelRecord, Manifest, copy_linkables
+from tilewright.runtime.manifest import KernelRecord, Manifest, ModelRecord, copy_linkables
+from tilewright.runtime.model import Probe
 
 if TYPE_CHECKING:
     from tilewright.measure.emulate import Emulator
 
 
 class EmulatedLibrary:
-    """Needs no emulator until a kernel is called."""
+    """Needs no emulator until it is called."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._target = folder, manifest.target
@@ -30,13 +32,13 @@ class EmulatedLibrary:
         weakref.finalize(self, shutil.rmtree, self._copy, ignore_errors=True)
         copy_linkables(folder, manifest.name, self._copy)
 
-    def run(
-        self, name: str, sizes: dict[str, int], inputs: list[np.ndarray], packed: bool
-    ) -> np.ndarray:
+    @contextmanager
+    def emulator(self) -> Iterator["Emulator"]:
+        """For one call at a time."""
         with self._lock:
             if self._emulator is None:
                 self._emulator = self._start()
-            return self._emulator.run(name, sizes, inputs, packed)
+            yield self._emulator
 
     def _start(self) -> "Emulator":
         from tilewright.measure.emulate import Emulator
@@ -62,4 +64,20 @@ class EmulatedRunner:
         arrays = [x.data if type(x) is Packed else np.ascontiguousarray(x) for x in inputs]
         named = dict(zip(self._record.sizes, sizes, strict=True))
         is_packed = Packed in map(type, inputs)
-        out[...] = self._library.run(self._record.name, named, arrays, is_packed)
+        with self._library.emulator() as emulator:
+            out[...] = emulator.run(self._record.name, named, arrays, is_packed)
+
+
+class EmulatedModelRunner:
+    def __init__(self, library: EmulatedLibrary, record: ModelRecord) -> None:
+        self._library, self._layers = library, len(record.layers)
+
+    def run(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> None:
+        ports = enumerate(outputs, len(inputs))
+        probes = [Probe(self._layers, port, 0, out.nbytes) for port, out in ports]
+        for out, copy in zip(outputs, self.probe(inputs, probes), strict=True):
+            out[...] = copy.view(out.dtype).reshape(out.shape)
+
+    def probe(self, inputs: Sequence[np.ndarray], probes: Sequence[Probe]) -> list[np.ndarray]:
+        with self._library.emulator() as emulator:
+            return emulator.probe(inputs, probes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.graph import RuntimeSize, TensorType
+from tilewright.runtime.arrays import as_array, check_out, shape_text
 from tilewright.runtime.manifest import KernelRecord
 
 Sizes = tuple[int, ...]
@@ -36,7 +37,7 @@ class Packed:
 class Kernel:
     def __init__(self, record: KernelRecord, runner: Runner) -> None:
         self.record = record
-        self._runner = runner
+        self._runner, self._subject = runner, f"kernel {record.name!r}"
         *self._inputs, self._output = record.tensors
         self._dtype = np.dtype(self._output.dtype)
         self._accepted: tuple[object, Sizes, tuple[int, ...]] = None, (), ()
@@ -55,7 +56,7 @@ class Kernel:
         if out is None:
             out = np.empty(shape, self._dtype)
         else:
-            self._check_out(out, shape)
+            check_out(self._subject, out, shape, self._dtype)
         if out.size:
             self._runner.run(sizes, inputs, out)
         return out
@@ -85,20 +86,7 @@ class Kernel:
             if value.runner is not self._runner or tensor.name != self.record.weights:
                 raise self._error(f"{tensor.name} was not packed as such by this kernel")
             return value
-        try:
-            array = np.asarray(value)
-        except (TypeError, ValueError) as error:
-            raise self._error(f"{tensor.name} is not an array: {error}") from None
-        # A list has no dtype of its own, so it takes the tensor's, if that holds its values.
-        is_list = isinstance(value, list | tuple)
-        if is_list and array.dtype.kind in "iuf" and np.dtype(tensor.dtype).kind == "f":
-            array = array.astype(tensor.dtype)
-        elif (is_list or tensor.on_host) and array.dtype.kind in "iu":
-            narrowed = array.astype(tensor.dtype)
-            array = narrowed if np.array_equal(narrowed, array) else array
-        if array.dtype != tensor.dtype:
-            raise self._error(f"{tensor.name} has dtype {array.dtype}; accepted: {tensor.dtype}")
-        return array
+        return as_array(self._subject, tensor, value)
 
     def _infer_sizes(
         self, tensors: Sequence[TensorType], arrays: Sequence[np.ndarray | Packed]
@@ -117,32 +105,19 @@ class Kernel:
             if len(array.shape) != len(tensor.shape) or array.shape != tensor.resolve(named):
                 used = {s.name for s in tensor.shape if isinstance(s, RuntimeSize)} & named.keys()
                 raise self._error(
-                    f"{tensor.name} has shape {list(array.shape)}; accepted: {_shape(tensor)}"
+                    f"{tensor.name} has shape {list(array.shape)}; accepted: {shape_text(tensor)}"
                     + "".join(f", with {name} = {named[name]}" for name in sorted(used))
                 )
         return named
 
-    def _check_out(self, out: object, shape: tuple[int, ...]) -> None:
-        if not isinstance(out, np.ndarray):
-            raise self._error(f"out is a {type(out).__name__}; accepted: a NumPy array")
-        if out.shape != shape or out.dtype != self._dtype:
-            raise self._error(
-                f"out is {out.dtype} {list(out.shape)}; accepted: {self._dtype} {list(shape)}"
-            )
-        if not out.flags.writeable:
-            raise self._error("out is read-only")
-
     def _error(self, message: str) -> Error:
-        return Error(f"kernel {self.record.name!r}: {message}")
+        return Error(f"{self._subject}: {message}")
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{t.name}: {t.dtype}{_shape(t)}" for t in self._inputs)
-        return f"<Kernel {self.record.name}({inputs}) -> {self._dtype}{_shape(self._output)}>"
+        inputs = ", ".join(f"{t.name}: {t.dtype}{shape_text(t)}" for t in self._inputs)
+        output = f"{self._dtype}{shape_text(self._output)}"
+        return f"<Kernel {self.record.name}({inputs}) -> {output}>"
 
 
 def _signature(inputs: Sequence[Any]) -> list[object]:
     return [(x.runner if type(x) is Packed else type(x), x.shape, x.dtype) for x in inputs]
-
-
-def _shape(tensor: TensorType) -> str:
-    return f"[{', '.join(map(str, tensor.shape))}]"

@@ -11,6 +11,7 @@ from typing import Any
 from tilewright.errors import Error
 from tilewright.graph import Config, RuntimeSize, TensorType
 from tilewright.lowering.compiled import WindowAxis
+from tilewright.planning.plan import Place, Result
 from tilewright.targets import Cpu, Gpu, Target
 
 MANIFEST = "manifest.json"
@@ -38,6 +39,43 @@ class KernelRecord:
 
 
 @dataclass(frozen=True)
+class LayerRecord:
+    name: str
+    summary: str
+    multiply_adds: int
+    bytes_moved: int
+    result: Result | None
+
+
+@dataclass(frozen=True)
+class ModelKernelRecord:
+    table: dict[str, Any]
+    """The operator, as a spec would give it."""
+    config: Config
+    origin: str
+    note: str
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """The fields mean what those of `tilewright.planning.plan.Plan` do."""
+
+    inputs: tuple[TensorType, ...]
+    outputs: tuple[TensorType, ...]
+    layers: tuple[LayerRecord, ...]
+    kernels: tuple[ModelKernelRecord, ...]
+    constant_bytes: int
+    arena_bytes: int
+    live_bytes: int
+    scratch_bytes: int
+
+
+def port_of(place: Place) -> int:
+    """Where a layer's result lies, as the C interface says it: a port, or -1 for the arena."""
+    return {"port": place.port, "arena": -1}[place.region]
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
     """The stem of the library's files, and the prefix of its symbols."""
@@ -45,6 +83,14 @@ class Manifest:
     """Of the kernels' code and the version of Tilewright that wrapped it."""
     target: Target
     kernels: tuple[KernelRecord, ...]
+    """Empty in a model's library."""
+    model: ModelRecord | None = None
+    richer: tuple["Manifest", ...] = ()
+    """The library's code for CPUs with ever more features than the target's."""
+
+    @property
+    def variants(self) -> tuple["Manifest", ...]:
+        return self, *self.richer
 
     @property
     def fingerprint(self) -> str:
@@ -81,12 +127,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"accepted: {VERSION}. Build the library again"
         )
     try:
-        cpu, gpu = document["target"]["cpu"], document["target"]["gpu"]
-        target = Target(Cpu(**cpu | {"features": frozenset(cpu["features"])}), gpu and Gpu(**gpu))
-        kernels = tuple(map(_kernel, document["kernels"]))
-        if not (document["name"].isidentifier() and document["name"].isascii()):
-            raise ValueError("the name is not a C identifier")
-        return Manifest(document["name"], document["code_hash"], target, kernels)
+        return _manifest(document)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise Error(f"{folder / MANIFEST} is damaged: {error!r}") from None
 
@@ -101,6 +142,34 @@ def copy_linkables(folder: Path, name: str, destination: Path) -> list[Path]:
     except OSError as error:
         raise Error(f"cannot load {error.filename}: {error.strerror}") from None
     return [destination / path for path in paths[1:]]
+
+
+def _manifest(document: dict[str, Any]) -> Manifest:
+    cpu, gpu = document["target"]["cpu"], document["target"]["gpu"]
+    target = Target(Cpu(**cpu | {"features": frozenset(cpu["features"])}), gpu and Gpu(**gpu))
+    kernels = tuple(map(_kernel, document["kernels"]))
+    if not (document["name"].isidentifier() and document["name"].isascii()):
+        raise ValueError("the name is not a C identifier")
+    model = _model(document["model"]) if document["model"] else None
+    richer = tuple(map(_manifest, document["richer"]))
+    return Manifest(document["name"], document["code_hash"], target, kernels, model, richer)
+
+
+def _model(fields: dict[str, Any]) -> ModelRecord:
+    converted: dict[str, Any] = {
+        "inputs": tuple(map(_tensor, fields["inputs"])),
+        "outputs": tuple(map(_tensor, fields["outputs"])),
+        "layers": tuple(map(_layer, fields["layers"])),
+        "kernels": tuple(ModelKernelRecord(**kernel) for kernel in fields["kernels"]),
+    }
+    return ModelRecord(**fields | converted)
+
+
+def _layer(fields: dict[str, Any]) -> LayerRecord:
+    if (result := fields["result"]) is not None:
+        shape, strides = tuple(result["shape"]), tuple(result["strides"])
+        result = Result(result["name"], result["dtype"], shape, strides, Place(**result["place"]))
+    return LayerRecord(**fields | {"result": result})
 
 
 def _kernel(fields: dict[str, Any]) -> KernelRecord:

@@ -1,5 +1,5 @@
 import pytest
-from support import handmade
+from support import handmade, handmade_model
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +10,13 @@ def cpu_library(tmp_path_factory):
 @pytest.fixture(scope="session")
 def opencl_library(tmp_path_factory):
     return handmade.build(tmp_path_factory.mktemp("opencl") / "hand", "opencl")
+
+
+@pytest.fixture(scope="session")
+def cpu_model(tmp_path_factory):
+    return handmade_model.build(tmp_path_factory.mktemp("cpu") / "net")
+
+
+@pytest.fixture(scope="session")
+def opencl_model(tmp_path_factory):
+    return handmade_model.build(tmp_path_factory.mktemp("opencl") / "net", "opencl")

@@ -64,6 +64,13 @@ kernel void @store(global const float *scratch, int start, global float *output,
 )
 
 
+class _Heavy(Gemm):
+    """Claims enough work for any number of threads."""
+
+    def multiply_adds(self, sizes):
+        return 10**12
+
+
 def entry(library, target, name="mm", index=0, size="rows", group_size=4):
     prefix = symbol_prefix(library, index)
     pointers = {"a", "b", "output", "packed", "scratch"}
@@ -74,6 +81,7 @@ def entry(library, target, name="mm", index=0, size="rows", group_size=4):
         return Call(prefix + symbol, arguments, f"({items} + 3) / 4", group_size)
 
     window, items = "begin0 end0 begin1 end1", "(end0 - begin0) * 10"
+    source = (OPENCL if target.gpu else CPU).replace("@", prefix)
     compiled = CompiledKernel(
         window=(WindowAxis("m", "size0", 3), WindowAxis("n", str(N), 4)),
         borders={"a": ((0, 0), (1, 2))},
@@ -90,16 +98,16 @@ def entry(library, target, name="mm", index=0, size="rows", group_size=4):
         run_unpacked=(),
         packed_bytes=str(N * K * 4),
         scratch_bytes=f"size0 * {N * 4}",
-        code=OPENCL.replace("@", prefix).encode() if target.gpu else _object(prefix, target),
+        code=source.encode() if target.gpu else compile_object(source, target),
     )
-    node = Node(name, Gemm(m=size, n=N, k=K), frozenset({"a", "output"}))
+    node = Node(name, _Heavy(m=size, n=N, k=K), frozenset({"a", "output"}))
     return Entry(node, {}, "default", compiled)
 
 
-def _object(prefix, target):
+def compile_object(text, target):
     with TemporaryDirectory() as folder:
         source = Path(folder, "kernel.c")
-        source.write_text(CPU.replace("@", prefix))
+        source.write_text(text)
         Toolchain(target.cpu).compile(source, source.with_suffix(".o"))
         return source.with_suffix(".o").read_bytes()
 

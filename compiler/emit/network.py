@@ -1,0 +1,108 @@
+"""Makes a library's files from a model's plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from tilewright.emit.names import C_TYPES, library_identifier, port_fields
+from tilewright.emit.package import Files, Package, code_hash
+from tilewright.emit.tables import BASES, Tables, TensorRow
+from tilewright.emit.toolchain import Toolchain
+from tilewright.planning.plan import ALIGNMENT, Plan
+from tilewright.runtime.manifest import LayerRecord, Manifest, ModelKernelRecord, ModelRecord
+from tilewright.targets import Target
+
+# A character is at most 6 bytes of a string, of which a C99 compiler must accept 4095.
+_MAX_TEXT = 512
+
+
+@dataclass(frozen=True)
+class _Port:
+    field: str
+    c_type: str
+    pointer_type: str
+    summary: str
+    tensor: TensorRow
+
+
+def network_files(
+    plan: Plan, target: Target, toolchain: Toolchain, richer: Sequence[tuple[Plan, Target]] = ()
+) -> Files:
+    """The whole library, as users get it. `richer` is for CPUs with ever more features."""
+    p, opencl = library_identifier(plan.name), target.gpu is not None
+    plans = [plan, *(other for other, _ in richer)]
+    kernels = [kernel for each in plans for kernel in each.kernels]
+    codes = [kernel.code for kernel in kernels]
+    tables, ports = Tables(plans), _ports(p, plan, opencl)
+
+    constants_symbol, source_symbol = f"{p}__constants", f"{p}__source"
+    data = {constants_symbol: bytes(tables.constants).ljust(ALIGNMENT, b"\0")}  # never empty
+    source = b"\n".join(codes) if opencl else b""
+    if opencl:
+        data[source_symbol] = source + b"\0"
+    # The wrapper's frames take under 2 KB, besides three copies of the ports and one of arguments.
+    frames = 2048 + 24 * len(ports) + 16 * max(tables.functions.values())
+    values = {
+        "tables": tables,
+        "bases": BASES,
+        "ports": ports,
+        "input_count": len(plan.inputs),
+        "alignment": ALIGNMENT,
+        "arena_bytes": _aligned(max(1, *(each.arena_bytes for each in plans))),
+        "scratch_bytes": _aligned(max(each.scratch_bytes for each in plans)),
+        "stack_bytes": frames + max(kernel.stack_bytes for kernel in kernels),
+        "constants_symbol": constants_symbol,
+        "constant_bytes": len(data[constants_symbol]),
+        "source_symbol": source_symbol,
+        "source_hash": code_hash([source]),
+        "max_text": _MAX_TEXT,
+    }
+    digest = code_hash([*codes, data[constants_symbol], repr(tables.launches).encode()])
+    others = tuple(Manifest(p, digest, its, (), _record(other)) for other, its in richer)
+    return Package(
+        Manifest(p, digest, target, (), _record(plan), others),
+        values,
+        objects=[] if opencl else codes,
+        listings={f"src/{p}.cl": source} if opencl else {},
+        data=data,
+    ).files(toolchain)
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def _ports(library: str, plan: Plan, opencl: bool) -> list[_Port]:
+    fields = port_fields(library, [t.name for t in plan.inputs], [t.name for t in plan.outputs])
+    ports = []
+    for index, tensor in enumerate((*plan.inputs, *plan.outputs)):
+        is_input, shape = index < len(plan.inputs), tensor.resolve({})
+        c_type = C_TYPES[tensor.dtype].format(library=library)
+        strides = tuple(prod(shape[d + 1 :]) for d in range(len(shape)))
+        role = "input" if is_input else "output"
+        ports.append(
+            _Port(
+                fields[index],
+                c_type,
+                "struct _cl_mem *" if opencl else f"{'const ' * is_input}{c_type} *",
+                f"{role} {tensor.name[:_MAX_TEXT]!a}: {tensor.dtype} {list(shape)}",
+                TensorRow(tensor.name, tensor.dtype, shape, strides, index),
+            )
+        )
+    return ports
+
+
+def _record(plan: Plan) -> ModelRecord:
+    return ModelRecord(
+        inputs=plan.inputs,
+        outputs=plan.outputs,
+        layers=tuple(
+            LayerRecord(x.name, x.summary, x.multiply_adds, x.bytes_moved, x.result)
+            for x in plan.layers
+        ),
+        kernels=tuple(ModelKernelRecord(k.table, k.config, k.origin, k.note) for k in plan.kernels),
+        constant_bytes=len(plan.constants),
+        arena_bytes=plan.arena_bytes,
+        live_bytes=plan.live_bytes,
+        scratch_bytes=plan.scratch_bytes,
+    )

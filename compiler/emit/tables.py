@@ -1,0 +1,128 @@
+"""Flattens a model's plans into the tables that its wrapper walks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.planning.plan import Bound, Launch, Layer, Place, Plan, Range
+from tilewright.runtime.abi import MAX_WINDOW_RANK
+from tilewright.runtime.manifest import port_of
+
+BASES = {
+    "Zero": 0,
+    "Constants": 1,
+    "Arena": 2,
+    "Scratch": 3,
+    "Bounds": 4,
+    "Ports": 4 + 2 * MAX_WINDOW_RANK,
+}
+"""The places in the wrapper's array of what arguments are counted from."""
+
+
+class Argument(NamedTuple):
+    base: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class LaunchRow:
+    symbol: str
+    groups: int
+    group_size: int
+    first_argument: int
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
+class TensorRow:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    port: int
+    """-1 for the arena."""
+    offset: int = 0
+
+    @property
+    def element_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    name: str
+    summary: str
+    multiply_adds: int
+    bytes_moved: int
+    first_task: int
+    window: int
+    result: TensorRow | None
+
+
+class Tables:
+    """One plan's rows follow another's."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        self.launches: list[LaunchRow] = []
+        self.layers: list[LayerRow] = []
+        self.windows: dict[tuple[Range, ...], int] = {}
+        self.tasks = [0]
+        self.variants = [0]
+        self.constants = bytearray()
+        self._argument_count = 0
+        for plan in plans:
+            self._constants_start = len(self.constants)
+            self.constants += plan.constants
+            for layer in plan.layers:
+                self._add_layer(layer)
+            self.variants.append(len(self.layers))
+
+        self.functions = {launch.symbol: len(launch.arguments) for launch in self.launches}
+        self.group_size = max(launch.group_size for launch in self.launches)
+        self.local_bytes = max(kernel.local_bytes for plan in plans for kernel in plan.kernels)
+        offsets = (argument.offset for launch in self.launches for argument in launch.arguments)
+        self.offset_type = "int32_t" if max(map(abs, offsets)) < 2**31 else "int64_t"
+
+    def _add_layer(self, layer: Layer) -> None:
+        r = layer.result
+        self.layers.append(
+            LayerRow(
+                layer.name,
+                layer.summary,
+                layer.multiply_adds,
+                layer.bytes_moved,
+                first_task=len(self.tasks) - 1,
+                window=self.windows.setdefault(layer.window, len(self.windows)),
+                result=r
+                and TensorRow(
+                    r.name, r.dtype, r.shape, r.strides, port_of(r.place), r.place.offset
+                ),
+            )
+        )
+        for task in layer.tasks:
+            self.launches += map(self._launch, task)
+            self.tasks.append(len(self.launches))
+
+    def _launch(self, launch: Launch) -> LaunchRow:
+        first = self._argument_count
+        self._argument_count += len(launch.arguments)
+        arguments = tuple(map(self._argument, launch.arguments))
+        return LaunchRow(launch.symbol, launch.groups, launch.group_size, first, arguments)
+
+    def _argument(self, value: Place | Bound | int) -> Argument:
+        if isinstance(value, Bound):
+            return Argument(BASES["Bounds"] + 2 * value.axis + value.is_end, 0)
+        if not isinstance(value, Place):
+            return Argument(BASES["Zero"], int(value))
+        if value.region == "port":
+            return Argument(BASES["Ports"] + value.port, value.offset)
+        if value.region == "constants":
+            return Argument(BASES["Constants"], self._constants_start + value.offset)
+        return Argument(BASES[value.region.title()], value.offset)

@@ -1,0 +1,39 @@
+"""Checks the arrays that a kernel or a model is called with."""
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.graph import TensorType
+
+
+def as_array(subject: str, tensor: TensorType, value: object) -> np.ndarray:
+    """`value` as an array of the tensor's dtype."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise Error(f"{subject}: {tensor.name} is not an array: {error}") from None
+    # Python's numbers have no dtype of their own, so they take the tensor's, if that holds them.
+    is_plain = isinstance(value, list | tuple) or type(value) in (int, float)
+    if is_plain and array.dtype.kind in "iuf" and np.dtype(tensor.dtype).kind == "f":
+        array = array.astype(tensor.dtype)
+    elif (is_plain or tensor.on_host) and array.dtype.kind in "iu":
+        narrowed = array.astype(tensor.dtype)
+        array = narrowed if np.array_equal(narrowed, array) else array
+    if array.dtype != tensor.dtype:
+        raise Error(f"{subject}: {tensor.name} has dtype {array.dtype}; accepted: {tensor.dtype}")
+    return array
+
+
+def check_out(subject: str, out: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if not isinstance(out, np.ndarray):
+        raise Error(f"{subject}: out is a {type(out).__name__}; accepted: a NumPy array")
+    if out.shape != shape or out.dtype != dtype:
+        raise Error(
+            f"{subject}: out is {out.dtype} {list(out.shape)}; accepted: {dtype} {list(shape)}"
+        )
+    if not out.flags.writeable:
+        raise Error(f"{subject}: out is read-only")
+
+
+def shape_text(tensor: TensorType) -> str:
+    return f"[{', '.join(map(str, tensor.shape))}]"
