@@ -70,7 +70,7 @@ def _stretches(taps: Taps) -> list[Stretch]:
 
 
 class Resize(ResamplingOperator):
-    """Resizes an image, as ONNX's Resize and TFLite's two resize operators do, without antialiasing.
+    """Resizes an image, as ONNX and TFLite do, without antialiasing.
 
     8-bit results equal those of LiteRT's reference kernels.
 

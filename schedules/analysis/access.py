@@ -40,12 +40,21 @@ class Memory:
     """Its values, if they are constants to embed in the code."""
 
 
+@dataclass(frozen=True)
+class Table:
+    """A dense vector that is read at computed indices, all of which are within it."""
+
+    memory: Memory
+    size: int
+
+
 @dataclass(frozen=True, eq=False)
 class Term:
     """A node of a scalar formula. Nodes are shared, so a formula is a DAG.
 
     The leaves are "const" (a number), "variable" (a run-time scalar), "axis", "read" (an access)
-    and "total" (the reduction's result), with that in `value`.
+    and "total" (the reduction's result), with that in `value`. A "look_up" has a `Table` there, and
+    an index as its argument.
     """
 
     op: str
@@ -119,10 +128,25 @@ class Index:
     def __getitem__(self, axis: Axis) -> int:
         return self.coefficients.get(axis, 0)
 
+    def reads(self) -> Iterator[Access]:
+        """The elements whose values this index depends on, as a gather's does."""
+        for _, part in self.parts:
+            yield from part.index.reads() if isinstance(part, Product) else part.leaves("read")
+
+    def computed_axes(self) -> Iterator[Axis]:
+        """The axes whose positions are in the parts that are not affine."""
+        for _, part in self.parts:
+            if isinstance(part, Product):
+                yield from (axis for axis, c in part.index.coefficients.items() if c)
+            yield from (
+                part.index.computed_axes() if isinstance(part, Product) else part.leaves("axis")
+            )
+
     def irregular_axes(self) -> Iterator[Axis]:
         """The axes that move this index by something other than a known constant."""
-        for _, part in self.parts:
-            yield from part.index.axes() if isinstance(part, Product) else part.leaves("axis")
+        yield from self.computed_axes()
+        for read in self.reads():
+            yield from read.axes()
 
     def axes(self) -> set[Axis]:
         return {*(axis for axis, c in self.coefficients.items() if c), *self.irregular_axes()}
@@ -166,8 +190,10 @@ class Access:
 
     def is_flat(self, outer: Axis, inner: Axis) -> bool:
         """Whether the access sees two axes as a single longer one."""
-        step, outer_step = self.step(inner), self.step(outer)
-        if step is None or outer_step is None or {outer, inner} & self.guarded_axes():
+        step, outer_step = self.offset[inner], self.offset[outer]
+        if {outer, inner} & {*self.offset.computed_axes(), *self.guarded_axes()}:
+            return False
+        if not all(read.is_flat(outer, inner) for read in self.offset.reads()):
             return False
         if isinstance(inner.extent, int):
             return outer_step == step * inner.extent

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tvm import ir, te, tirx
 
-from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Term
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Table, Term
 from tilewright.schedules.analysis.computation import Factor, Reduction
 from tilewright.schedules.analysis.tensors import BoundTensor
 
@@ -126,8 +126,11 @@ class Inliner:
             if condition is None:
                 return self.term(source.body[0], inner)
             return self._load(source.body[0], inner, condition, fill)
-        access, dtype = self.access(source.name, indices, condition, fill), str(load.ty.dtype)
-        if self.tensors[source.name].on_host:
+        tensor, dtype = self.tensors[source.name], str(load.ty.dtype)
+        if tensor.strides == (1,) and isinstance(tensor.shape[0], int) and _is_data(indices[0]):
+            return Term("look_up", dtype, tuple(indices), Table(tensor.memory, tensor.shape[0]))
+        access = self.access(source.name, indices, condition, fill)
+        if tensor.on_host:
             name = f"{source.name}_{access.offset.constant}"
             setting = self._settings.setdefault(name, ir.Var(name, self.index_dtype))
             return Term("variable", self.index_dtype, value=setting)
@@ -153,6 +156,10 @@ def _factor(term: Term) -> Factor:
     if term.op != "read":
         raise NotImplementedError(f"a reduction's factors must be reads, not {term.op!r}")
     return Factor(term.value, zero_point)
+
+
+def _is_data(index: Term) -> bool:
+    return any(term.op in ("read", "total") for term in index.nodes())
 
 
 def _guards(condition: Term) -> Iterator[Index]:

@@ -7,6 +7,8 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Memory
+from tilewright.schedules.analysis.access import Table
+from tilewright.schedules.cpu import shuffles
 from tilewright.schedules.tiles.dialect import (
     Dialect,
     Lane,
@@ -29,14 +31,8 @@ def _constant(value: ir.Expr) -> float | None:
     return scalar.value if isinstance(scalar, tirx.FloatImm | tirx.IntImm) else None
 
 
-def _interleave(sources: Sequence[ir.Expr], part: int) -> ir.Expr:
-    """One vector of those that interleave the sources, as zips that LLVM shares between them."""
-    if len(sources) == 1:
-        return sources[0]
-    halves = [_interleave(sources[first::2], part // 2) for first in (0, 1)]
-    width = lane_count(sources[0])
-    start = part % 2 * width // 2
-    return tirx.Shuffle(halves, [i % 2 * width + start + i // 2 for i in range(width)])
+def _like(value: ir.Expr, number: int) -> ir.Expr:
+    return broadcast(tirx.const(number, element_type(value)), lane_count(value))
 
 
 class CpuDialect(Dialect):
@@ -63,53 +59,45 @@ class CpuDialect(Dialect):
         self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
     ) -> ir.Expr:
         """Halving the width with saturation is one instruction, and halves the work after it."""
-        lanes, limits = lane_count(x), np.iinfo(dtype)
-        half = self.cast(self._clamp(nest, x, -(2**15), 2**15 - 1), "int16")
-        shift = broadcast(tirx.const(offset, "int16"), lanes)
-        moved = nest.bind(intrinsic("int16", lanes, "sadd.sat", half, shift))
-        byte = self.cast(self._clamp(nest, moved, int(limits.min), int(limits.max)), dtype)
-        return self._clamp(nest, nest.bind(byte), low, high)
+        return self._narrow_halves(
+            nest, self._saturated(nest, x, "int16"), offset, low, high, dtype
+        )
 
-    def _by_register(self, nest: Nest, apply: Callable[..., ir.Expr], *args: ir.Expr) -> ir.Expr:
-        """Applies what gives one register of int32 to vectors of any length."""
-        count, width = lane_count(args[0]), self.max_lanes("int32")
-        values, lanes = [nest.bind(arg) for arg in args], []
+    def _narrow_halves(
+        self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        if offset:
+            x = nest.bind(intrinsic("int16", lane_count(x), "sadd.sat", x, _like(x, offset)))
+        return self._clamp(nest, self._saturated(nest, x, dtype), low, high)
+
+    def _saturated(self, nest: Nest, x: ir.Expr, dtype: str) -> ir.Expr:
+        limits = np.iinfo(dtype)
+        return nest.bind(self.cast(self._clamp(nest, x, int(limits.min), int(limits.max)), dtype))
+
+    def _by_register(
+        self, nest: Nest, apply: Callable[..., ir.Expr], *args: ir.Expr, dtype: str = "int32"
+    ) -> ir.Expr:
+        """Applies what gives one register of `dtype` to vectors of any length, or to scalars."""
+        count, width = max(map(lane_count, args)), self.max_lanes(dtype)
+        values, lanes = [nest.bind(broadcast(arg, count)) for arg in args], []
         for start in range(0, count, width):
-            places = [min(start + i, count - 1) for i in range(width)]
+            places = [(start + i) % count for i in range(width)]
             result = nest.bind(apply(*(nest.pick([(v, i) for i in places]) for v in values)))
             lanes += [(result, i) for i in range(width)]
         return nest.pick(lanes[:count])
 
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
-        starts: dict[ir.Expr, int] = {}
-        for value, _ in lanes:
-            if value not in starts:
-                starts[value] = sum(map(lane_count, starts))
-        indices = [starts[value] + lane for value, lane in lanes]
-        sources, dtype = list(starts), element_type(lanes[0][0])
-        available = sum(map(lane_count, sources))
-        # Dot products by lane, and broadcasts from memory, are matched only on 32-bit lanes.
-        group = max(4 // itemsize(dtype), 1)
-        word = list(range(indices[0], indices[0] + group))
-        is_aligned = len(sources) == 1 and indices[0] % group == available % group == 0
-        if (
-            is_aligned
-            and group > 1
-            and len(lanes) > group
-            and indices == word * (len(lanes) // group)
-        ):
-            words = tirx.reinterpret(vector_type("int32", available // group), sources[0])
-            one = words if available == group else tirx.Shuffle([words], [indices[0] // group])
-            splat = tirx.Broadcast(one, len(lanes) // group)
-            return tirx.reinterpret(vector_type(dtype, len(lanes)), splat)
-        width, count = len(lanes), len(sources)
-        if count in (4, 8, 16) and {lane_count(source) for source in sources} == {width}:
-            part = lanes[0][1] * count // width
-            woven = range(part * width, (part + 1) * width)
-            if indices == [i % count * width + i // count for i in woven]:
-                return _interleave(sources, part)
-        # TVM wants at least as many lanes to choose from as are chosen.
-        return tirx.Shuffle(sources * -(-len(lanes) // available), indices)
+        return shuffles.shuffle(lanes)
+
+    def look_up(self, nest: Nest, table: Table, index: ir.Expr) -> ir.Expr:
+        dtype = self.storage_type(table.memory.dtype)
+        is_bytes = table.size == 256 and itemsize(dtype) == 1 and shuffles.shuffles_bytes(self.cpu)
+        # The shuffles cost as much as about a quarter of a register's lanes do one by one.
+        if not is_bytes or 4 * lane_count(index) <= self.max_lanes(dtype):
+            return super().look_up(nest, table, index)
+        look_up = partial(shuffles.look_up_bytes, nest, self.cpu, table)
+        found = self._by_register(nest, look_up, self.cast(index, "uint8"), dtype="uint8")
+        return self.cast(found, dtype)
 
 
 class Neon(CpuDialect):
@@ -132,6 +120,22 @@ class Neon(CpuDialect):
         if op == "rounding_shift":
             return self._in_fours(nest, "srshl", args[0], -args[1])
         return super().operate(nest, op, dtype, args)
+
+    def narrow_shifted(
+        self, nest: Nest, x: ir.Expr, n: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """Shifts and saturations share one pipe, so this has as few as it can.
+
+        A saturating shift leaves twice the result in the upper halves, and a halving addition
+        rounds it and adds the offset.
+        """
+        lifted = self._in_fours(nest, "sqshl", x, _like(n, 17) - n)
+        count = lane_count(lifted)
+        halves = nest.bind(tirx.reinterpret(vector_type("int16", 2 * count), lifted))
+        twice = nest.pick([(halves, 2 * lane + 1) for lane in range(count)])
+        halve = partial(intrinsic, "int16", 8, "aarch64.neon.srhadd")
+        moved = self._by_register(nest, halve, twice, _like(twice, 2 * offset), dtype="int16")
+        return self._narrow_halves(nest, moved, 0, low, high, dtype)
 
     def _in_fours(self, nest: Nest, name: str, *args: ir.Expr) -> ir.Expr:
         return self._by_register(
@@ -157,15 +161,33 @@ class X86(CpuDialect):
 
         return self._by_register(nest, product, a, b)
 
+    def narrow_shifted(
+        self, nest: Nest, x: ir.Expr, n: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """The shift's last bit, which rounds, is left to pmulhrsw on half as many registers."""
+        if "ssse3" not in self.cpu.features:
+            return super().narrow_shifted(nest, x, n, offset, low, high, dtype)
+        lanes, last = max(lane_count(x), lane_count(n)), nest.bind(tirx.min(n, _like(n, 1)))
+        twice = nest.bind(broadcast(x, lanes) >> broadcast(n - last, lanes))
+        # A half or, with no shift, so nearly 1 that only what saturates is changed.
+        factor = _like(n, 2**15 - 1) - last * (2**14 - 1)
+        halves = self._saturated(nest, twice, "int16"), self.cast(factor, "int16")
+        result = self._by_register(nest, self._rounded_high_halves, *halves, dtype="int16")
+        return self._narrow_halves(nest, result, offset, low, high, dtype)
+
+    def _rounded_high_halves(self, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        name = {16: "ssse3.pmul.hr.sw.128", 32: "avx2.pmul.hr.sw", 64: "avx512.pmul.hr.sw.512"}
+        return intrinsic("int16", lane_count(a), f"x86.{name[self.cpu.vector_bytes]}", a, b)
+
     def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr) -> ir.Expr:
         """pmuldq multiplies the even lanes, so the odd ones are shifted down to take their turn."""
         count = lane_count(a)
         pairs = [tirx.reinterpret(vector_type("int64", count // 2), value) for value in (a, q)]
         half = tirx.const(2**30 if _constant(rounded) else 0, "int64")
-        even = (((pairs[0] << 32) >> 32) * ((pairs[1] << 32) >> 32) + half) << 1
+        even = (((pairs[0] << 32) >> 32) * ((pairs[1] << 32) >> 32) + half) >> 31
         odd = ((pairs[0] >> 32) * (pairs[1] >> 32) + half) << 1
         words = [tirx.reinterpret(vector_type("int32", count), value) for value in (even, odd)]
-        return tirx.Shuffle(words, [i % 2 * count + (i | 1) for i in range(count)])
+        return tirx.Shuffle(words, [i % 2 * count + i for i in range(count)])
 
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         if op == "high_product":

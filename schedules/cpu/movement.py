@@ -1,16 +1,31 @@
 """Data movement on a CPU: vectors in, shuffled if the layouts differ, and vectors out."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
 from tilewright.schedules.cpu.dialect import CpuDialect, dialect_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
-from tilewright.schedules.tiles.loops import Origin, Tile, interior, nested, tiles
-from tilewright.schedules.tiles.movement import move_tile, shared_steps, stage_groups, tile_steps
+from tilewright.schedules.tiles.epilogue import MAX_UNROLLED_OPERATIONS
+from tilewright.schedules.tiles.integers import itemsize, power_of_two
+from tilewright.schedules.tiles.loops import Origin, Tile, blocks, interior, nested, tiles
+from tilewright.schedules.tiles.movement import (
+    Tiling,
+    in_output_order,
+    is_movement,
+    move_tile,
+    moved_types,
+    shared_steps,
+    stage_groups,
+    tiling,
+)
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.site import Site
+
+_SHUFFLED_BYTES = 16
+"""x86's zips work within each 16 bytes of a register, so wider transposes cost more shuffles."""
 
 
 class CpuMovement(Schedule):
@@ -18,37 +33,46 @@ class CpuMovement(Schedule):
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        return computation.stages[0].reduction is None
+        return is_movement(computation)
 
     def knobs(self) -> Knobs:
         return {"vectors": (1, 2, 4, 8), "vector_bytes": (8, 16, 32, 64)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        """About eight vectors a tile hide the loop's overhead without running out of registers."""
-        streams = len(stage_groups(self.computation.stages)[0])
-        vectors = 8 if streams == 1 else 2 if streams <= 4 else 1
-        return {"vectors": vectors, "vector_bytes": self.target.cpu.vector_bytes}
+        """About eight registers a tile hide the loop's overhead without running out of them."""
+        group, width = stage_groups(self.computation.stages)[0], self.target.cpu.vector_bytes
+        stage, narrowest = group[0], itemsize(moved_types(group[0])[0])
+        if tiling(stage, width // narrowest).across:
+            return {"vectors": 8, "vector_bytes": _SHUFFLED_BYTES}
+        terms = [term for term in stage.value.nodes() if term.args]
+        widest = max([itemsize(term.dtype) for term in terms], default=narrowest)
+        registers = 2 if len(terms) > MAX_UNROLLED_OPERATIONS else 8
+        vectors = registers * narrowest // max(widest, narrowest) // power_of_two(len(group))
+        return {"vectors": max(vectors, 1), "vector_bytes": width}
 
     def canonical(self, config: Settings) -> Settings:
         return config | {"vector_bytes": min(config["vector_bytes"], self.target.cpu.vector_bytes)}
 
     def build(self, config: Settings) -> Program:
         config, dialect = self.canonical(config), dialect_of(self.target.cpu)
-        groups = stage_groups(self.computation.stages)
-        lanes = dialect.max_lanes(groups[0][0].output.memory.dtype)
-        lanes = lanes * config["vector_bytes"] // self.target.cpu.vector_bytes
-        plans = [tile_steps(group[0], lanes, config["vectors"]) for group in groups]
+        groups, vectors = stage_groups(self.computation.stages), config["vectors"]
+        plans = [_tiling(group[0], config["vector_bytes"], vectors) for group in groups]
         window, nest = Window.over(shared_steps(groups, plans), dialect.index_dtype), Nest(dialect)
-        for group, steps in zip(groups, plans, strict=True):
-            _move(nest, group, steps, lanes, window)
+        for group, plan in zip(groups, plans, strict=True):
+            _move(nest, group, plan, vectors, window)
         return Program(window, run=(nest.function("run"),))
 
 
 def copy_function(stage: Stage, dialect: CpuDialect) -> Function:
     """The function that packs weights by a plain copy."""
-    nest, lanes = Nest(dialect), dialect.max_lanes(stage.output.memory.dtype)
-    _move(nest, [stage], tile_steps(stage, lanes, 4), lanes, Window(dialect.index_dtype))
+    nest, stage = Nest(dialect), in_output_order(stage)
+    _move(nest, [stage], _tiling(stage, _SHUFFLED_BYTES, 4), 4, Window(dialect.index_dtype))
     return nest.function("pack")
+
+
+def _tiling(stage: Stage, vector_bytes: int, vectors: int) -> Tiling:
+    """The narrowest type fills a register, so wider ones take several."""
+    return tiling(stage, vector_bytes // itemsize(moved_types(stage)[0]), vectors)
 
 
 def loops_over(
@@ -64,8 +88,17 @@ def loops_over(
     return nested(order, loop)
 
 
-def _move(
-    nest: Nest, group: Sequence[Stage], steps: dict[Axis, int], lanes: int, window: Window
-) -> None:
-    for origin in loops_over(nest, group[0], group[0].axes, steps, window):
-        move_tile(Site(nest, origin), group, steps, lanes)
+def _move(nest: Nest, group: Sequence[Stage], plan: Tiling, vectors: int, window: Window) -> None:
+    """A transpose goes down its input in strips of `vectors` tiles, so that the cache lines of a
+    strip's rows are used up while they are still held."""
+    stage, axes = group[0], group[0].axes
+    if plan.across is None or plan.across in plan.line:
+        for origin in loops_over(nest, stage, axes, plan.steps, window):
+            move_tile(Site(nest, origin), group, plan)
+        return
+    along, place = plan.line[0], axes.index(plan.across)
+    for outer in loops_over(nest, stage, axes[:place], plan.steps, window):
+        for strip in blocks(nest, along, plan.steps[along] * vectors, window.span(along)):
+            narrowed = replace(window, spans=window.spans | {along: strip})
+            for inner in loops_over(nest, stage, axes[place:], plan.steps, narrowed):
+                move_tile(Site(nest, {**outer, **inner}), group, plan)

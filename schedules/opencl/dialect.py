@@ -36,6 +36,8 @@ C_TYPES = {
     "uint8": "uchar",
 }
 
+_BITWISE = {"and": tirx.BitwiseAnd, "or": tirx.BitwiseOr, "not": tirx.BitwiseNot}
+
 
 def call(dtype: str, lanes: int, name: str, *args: ir.Expr | int) -> ir.Expr:
     """In `name`, `{n}` is the suffix for so many lanes, and `{type}` the result's type."""
@@ -46,6 +48,17 @@ def call(dtype: str, lanes: int, name: str, *args: ir.Expr | int) -> ir.Expr:
 
 def _lane(value: ir.Expr, lane: int) -> ir.Expr:
     return value if lane_count(value) == 1 else tirx.Shuffle([value], [lane])
+
+
+def _mask(condition: ir.Expr, size: int) -> ir.Expr:
+    """A vector of conditions as integers of `size` bytes, with every bit set for true.
+
+    Comparisons give these, as wide as their operands. TVM's own conversions lose the sign.
+    """
+    dtype, lanes = f"int{8 * size}", lane_count(condition)
+    if isinstance(condition, tirx.Broadcast):
+        return tirx.Broadcast(tirx.Cast(dtype, -tirx.Cast("int32", condition.value)), lanes)
+    return call(dtype, lanes, "convert_{type}", condition)
 
 
 def stored_table(table: np.ndarray) -> np.ndarray:
@@ -70,7 +83,7 @@ class OpenCL(Dialect):
         return "float32" if dtype == "float16" else dtype
 
     def storage_type(self, dtype: str) -> str:
-        return HALF_BITS if dtype == "float16" else dtype
+        return HALF_BITS if dtype == "float16" else super().storage_type(dtype)
 
     def constant(self, value: float, dtype: str) -> ir.Expr:
         if self.storage_type(dtype) == HALF_BITS:
@@ -118,7 +131,7 @@ class OpenCL(Dialect):
         """
         dtype, aligned = self.storage_type(memory.dtype), min(self.alignment.of(index), lanes)
         aligned = min(aligned, self.max_lanes(dtype))
-        per_unit = WORD // itemsize(dtype) if aligned * itemsize(dtype) >= WORD else 1
+        per_unit = max(WORD // itemsize(dtype), 1) if aligned * itemsize(dtype) >= WORD else 1
         dtype, whole = "int32" if per_unit > 1 else dtype, lanes if aligned == lanes else per_unit
         view = nest.buffer(memory, vector_type(dtype, whole // per_unit))
         place = self.alignment.divided(index, whole) if whole > 1 else index
@@ -145,6 +158,13 @@ class OpenCL(Dialect):
         lanes = lane_count(args[0])
         if op in ("min", "max") and dtype == "float32":
             return self._extreme(nest, op, *args)
+        if op == "select" and lanes == 1:
+            return self.choose(*args)
+        if op == "select":
+            kind = element_type(args[1])
+            return call(kind, lanes, "select", args[2], args[1], _mask(args[0], itemsize(kind)))
+        if op in _BITWISE and lanes > 1:
+            return _BITWISE[op](*(_mask(arg, WORD) for arg in args))
         if op == "reinterpret":
             return self.reinterpret(args[0], dtype)
         if op in ("fabs", "sqrt", "nearbyint"):

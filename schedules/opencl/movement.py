@@ -1,22 +1,31 @@
 """Data movement on a GPU: a work-item moves one small tile, and neighbours write side by side."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from math import inf, prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
-from tilewright.schedules.opencl.dialect import VECTOR_BYTES
+from tilewright.schedules.opencl.base import CONSTANT_BYTES, GROUP_SIZES, GpuSchedule
+from tilewright.schedules.opencl.dialect import VECTOR_BYTES, call, stored_table
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.tiling import shapes
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import itemsize, power_of_two
 from tilewright.schedules.tiles.loops import nested
-from tilewright.schedules.tiles.movement import move_tile, shared_steps, stage_groups, tile_steps
+from tilewright.schedules.tiles.movement import (
+    Tiling,
+    is_movement,
+    move_tile,
+    moved_types,
+    shared_steps,
+    stage_groups,
+    tiling,
+)
 from tilewright.schedules.tiles.site import Site
-from tilewright.schedules.tiles.vectors import lane_steps
 
 # OpenCL promises 1024 bytes of arguments, and a strided input of rank 5 takes 28.
 _MAX_STREAMS = 32
@@ -33,11 +42,15 @@ class GpuMovement(GpuSchedule):
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        return computation.stages[0].reduction is None
+        return is_movement(computation)
+
+    @cached_property
+    def _groups(self) -> list[list[Stage]]:
+        return stage_groups(self.computation.stages, _MAX_STREAMS)
 
     @property
     def _most_lanes(self) -> int:
-        return VECTOR_BYTES // itemsize(self.computation.stages[0].output.memory.dtype)
+        return VECTOR_BYTES // itemsize(moved_types(self._groups[0][0])[-1])
 
     def knobs(self) -> Knobs:
         lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= self._most_lanes)
@@ -45,30 +58,62 @@ class GpuMovement(GpuSchedule):
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """A work-item writes one vector or, where it must be narrower, a few rows of it."""
-        stages, most = self.computation.stages, self._most_lanes
-        interleaved = stages[0].output.step(stages[0].axes[-1]) if stages[0].axes else 1
-        lanes = self.store_lanes(stages[0], max(most // power_of_two(interleaved or 1), 1))
+        stage, most = self._groups[0][0], self._most_lanes
+        interleaved = abs(stage.output.step(stage.axes[-1]) or 1) if stage.axes else 1
+        lanes = max(most // power_of_two(interleaved), 1)
+        lanes = min(self.store_lanes(group[0], lanes) for group in self._groups)
         rows = min(most // lanes, 4) if interleaved == 1 else 1
         return {"lanes": lanes, "rows": rows, "group": self.gpu.usual_group}
 
     def group_size(self, config: Settings) -> int:
         return config["group"]
 
+    def refusal(self, config: Settings) -> str | None:
+        reads = [read for stage in self.computation.stages for read in stage.reads]
+        memories = {a.memory for read in reads for a in (read, *read.offset.reads())}
+        size = sum(stored_table(m.table).nbytes for m in memories if m.table is not None)
+        if size > CONSTANT_BYTES:
+            return (
+                f"its tables of positions need {size} bytes of constant memory; accepted: at most "
+                f"{CONSTANT_BYTES}, so use a smaller size, or build it as a layer of a model"
+            )
+        return super().refusal(config)
+
     def waste(self, config: Settings) -> str | None:
-        group = stage_groups(self.computation.stages, _MAX_STREAMS)[0]
-        steps = _steps(group[0], config["lanes"], config["rows"])
+        group = self._groups[0]
+        steps = _tiling(group[0], config["lanes"], config["rows"]).steps
         is_long = prod(steps.values()) * len(group) > _MOST_ELEMENTS
         return "the tile's code is too long" if is_long else None
 
     def build(self, config: Settings) -> Program:
-        groups, lanes = stage_groups(self.computation.stages, _MAX_STREAMS), config["lanes"]
-        plans = [_steps(group[0], lanes, config["rows"]) for group in groups]
-        window = Window.over(shared_steps(groups, plans), "int32")
-        run = (
-            _move(Kernel(config["group"]), group, steps, lanes, window).launch(f"run{i}")
-            for i, (group, steps) in enumerate(zip(groups, plans, strict=True))
-        )
-        return Program(window, run=tuple(run))
+        plans = [_tiling(group[0], config["lanes"], config["rows"]) for group in self._groups]
+        window = Window.over(shared_steps(self._groups, plans), "int32")
+        kernels, streams = [_Mover(config["group"])], 0
+        for group, plan in zip(self._groups, plans, strict=True):
+            streams += len(group)
+            if streams > _MAX_STREAMS:
+                kernels, streams = [*kernels, _Mover(config["group"])], len(group)
+            kernels[-1].move(group, plan, window)
+        return Program(window, run=tuple(k.launch(f"run{i}") for i, k in enumerate(kernels)))
+
+
+class _Mover(Kernel):
+    """A launch costs more than most copies, so loop nests share one, each with some work-groups."""
+
+    def __init__(self, group_size: int) -> None:
+        super().__init__(group_size)
+        self._groups = 0
+
+    def move(self, group: Sequence[Stage], plan: Tiling, window: Window) -> None:
+        first, grid = self._groups, {axis: plan.steps.get(axis, 1) for axis in group[0].axes}
+        is_first = isinstance(first, int) and first == 0
+        with self.when(is_first or call("int32", 1, "(int)get_group_id", 0) >= first):
+            place = self.item() - first * self.group_size
+            starts, is_wanted = self.spread(grid, window, self.group_size, place)
+            with self.when(is_wanted):
+                for origin in nested(list(grid), lambda a: shapes(self, a, starts[a], grid[a])):
+                    move_tile(Site(self, origin), group, plan)
+        self._groups += first
 
 
 def copying_program(
@@ -89,28 +134,20 @@ def copying_program(
 
 
 def copy_function(stage: Stage) -> Function:
-    kernel = Kernel(PACKING_GROUP)
+    kernel = _Mover(PACKING_GROUP)
     lanes = kernel.dialect.max_lanes(stage.output.memory.dtype)
-    steps = tile_steps(stage, lanes, 1)
-    return _move(kernel, [stage], steps, lanes, Window("int32")).launch("pack")
+    kernel.move([stage], tiling(stage, lanes), Window("int32"))
+    return kernel.launch("pack")
 
 
-def _steps(stage: Stage, lanes: int, rows: int) -> dict[Axis, int]:
+def _tiling(stage: Stage, lanes: int, rows: int) -> Tiling:
     """Rows share the work of finding a tile. They lie along the axis that reads move least on."""
-    steps = tile_steps(stage, lanes, 1)
-    free = [axis for axis in stage.axes if axis not in steps and isinstance(axis.extent, int)]
-    if rows == 1 or not free or len(steps) > len(lane_steps(stage, lanes)):
-        return steps
-    across = min(free[::-1], key=lambda a: sum(read.step(a) or inf for read in stage.reads))
-    return {across: rows} | steps
+    plan = tiling(stage, lanes)
+    free = [axis for axis in stage.axes if axis not in plan.steps and isinstance(axis.extent, int)]
+    if rows == 1 or not free or plan.across:
+        return plan
 
+    def distance(axis: Axis) -> float:
+        return sum(abs(read.step(axis) or inf) for read in stage.reads)
 
-def _move(
-    kernel: Kernel, group: Sequence[Stage], steps: dict[Axis, int], lanes: int, window: Window
-) -> Kernel:
-    grid = {axis: steps.get(axis, 1) for axis in group[0].axes}
-    starts, is_wanted = kernel.spread(grid, window, kernel.group_size, kernel.item())
-    with kernel.when(is_wanted):
-        for origin in nested(list(grid), lambda a: shapes(kernel, a, starts[a], grid[a])):
-            move_tile(Site(kernel, origin), group, steps, lanes)
-    return kernel
+    return replace(plan, steps={min(free[::-1], key=distance): rows} | plan.steps)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Memory
+from tilewright.schedules.analysis.access import Memory, Table
 from tilewright.schedules.analysis.inline import BINARY, UNARY
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Dialect(ABC):
 
     def storage_type(self, dtype: str) -> str:
         """The type that holds the bits of `dtype` in memory."""
-        return dtype
+        return "uint8" if dtype == "bool" else dtype
 
     def constant(self, value: float, dtype: str) -> ir.Expr:
         return tirx.const(value, dtype)
@@ -70,7 +70,16 @@ class Dialect(ABC):
 
     def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
         run = self._run(index, lane_count(value))
-        return tirx.BufferStore(nest.buffer(memory), self.cast(value, memory.dtype), [run])
+        stored = self.cast(value, self.storage_type(memory.dtype))
+        return tirx.BufferStore(nest.buffer(memory), stored, [run])
+
+    def look_up(self, nest: Nest, table: Table, index: ir.Expr) -> ir.Expr:
+        """A table's element for each lane of `index`."""
+        memory, elements = table.memory, []
+        for lane in range(lane_count(index)):
+            place = self.cast(nest.pick([(index, lane)]), self.index_dtype) + memory.offset
+            elements.append((nest.bind(self.load(nest, memory, place, 1)), 0))
+        return nest.pick(elements)
 
     def table_address(self, table: Memory, kind: ir.PointerType) -> ir.Expr:
         """TIR has no constant arrays: this calls `table_NAME()`, which lowering replaces."""
@@ -100,6 +109,15 @@ class Dialect(ABC):
         """`x + offset`, clamped to a range within an 8-bit type, in that type."""
         return self.cast(self._clamp(nest, nest.bind(x + offset), low, high), dtype)
 
+    def narrow_shifted(
+        self, nest: Nest, x: ir.Expr, n: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """`narrow` of `rounding_shift(x, n)`. Either may be a scalar."""
+        lanes = max(lane_count(x), lane_count(n))
+        operands = [broadcast(x, lanes), broadcast(n, lanes)]
+        shifted = nest.bind(self.operate(nest, "rounding_shift", "int32", operands))
+        return self.narrow(nest, shifted, offset, low, high, dtype)
+
     def _clamp(self, nest: Nest, x: ir.Expr, low: int, high: int) -> ir.Expr:
         dtype = element_type(x)
         for op, bound in ("max", low), ("min", high):
@@ -109,6 +127,8 @@ class Dialect(ABC):
 
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         """A formula's operation, giving elements of `dtype`. `min` and `max` pass NaN on."""
+        if op == "ne":  # TVM's own is false for NaN
+            return self.operate(nest, "not", dtype, [tirx.EQ(*args)])
         if op in BINARY or op in UNARY:
             return (BINARY | UNARY)[op](*args)
         if op == "select":

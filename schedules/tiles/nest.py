@@ -119,7 +119,7 @@ class Nest:
 
     def buffer(self, memory: Memory, dtype: str | None = None) -> ir.Var:
         """A flat view of some memory, whose elements may be vectors of its own."""
-        key = memory, dtype or memory.dtype
+        key = memory, dtype or self.dialect.storage_type(memory.dtype)
         if key not in self._buffers:
             if memory not in self._pointers:
                 kind = ir.PointerType(

@@ -1,14 +1,14 @@
 """Locates the elements that an access touches around a tile's origin."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
 from tvm import ir
 
-from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Product
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Product, Term
 from tilewright.schedules.tiles.formula import scalar
 from tilewright.schedules.tiles.integers import Condition, all_of
 from tilewright.schedules.tiles.loops import Origin
@@ -43,7 +43,15 @@ def points(origin: Origin, axes: Sequence[Axis]) -> list[Point]:
 class Patch:
     """An access at one origin. Guards are decided now wherever the origin's range allows."""
 
-    def __init__(self, access: Access, origin: Origin, index_dtype: str) -> None:
+    def __init__(
+        self,
+        access: Access,
+        origin: Origin,
+        index_dtype: str,
+        load: Callable[[Access, Point], ir.Expr] | None = None,
+    ) -> None:
+        """`load` gives the elements that the access's offset depends on, if there are any."""
+        self._load = load
         self.access, self._origin, self._index_dtype = access, origin, index_dtype
         ranges = {axis: tile.range for axis, tile in origin.items()}
         self._guards = [(guard, *guard.range(ranges)) for guard in access.guards]
@@ -94,13 +102,21 @@ class Patch:
         return self._start(index) + self._parts(index, point) + known
 
     def _parts(self, index: Index, point: Point) -> Int:
-        def position(axis: Axis) -> Int:
-            return self._value(Index({axis: 1}), point)
+        def leaf(term: Term) -> Int:
+            if term.op == "axis":
+                return self._value(Index({term.value: 1}), point)
+            assert self._load is not None
+            return self._load(term.value, point)
+
+        def formula(part: Term) -> ir.Expr:
+            is_wide = any(read.memory.dtype == "int64" for read in part.leaves("read"))
+            value = scalar(part, "int64" if is_wide else self._index_dtype, leaf)
+            return value.astype(self._index_dtype)
 
         values: list[ir.Expr] = [
             coefficient * part.stride * self._value(part.index, point)
             if isinstance(part, Product)
-            else coefficient * scalar(part, self._index_dtype, position)
+            else coefficient * formula(part)
             for coefficient, part in index.parts
         ]
         return sum(values)
@@ -118,3 +134,4 @@ def _forms(index: Index) -> Iterator[Index]:
             yield from _forms(part.index)
         else:
             yield from (Index({axis: 1}) for axis in part.leaves("axis"))
+            yield from (form for read in part.leaves("read") for form in _forms(read.offset))

@@ -39,7 +39,8 @@ class Site:
             row, point = point.get(inner, 0), {**point, inner: 0}
         if (access, row) not in self._patches:
             origin = origin if row is None else {**origin, **self._unwrap(row)}
-            self._patches[access, row] = Patch(access, origin, self.nest.dialect.index_dtype)
+            index_dtype = self.nest.dialect.index_dtype
+            self._patches[access, row] = Patch(access, origin, index_dtype, self._load)
         return self._patches[access, row].element(point)
 
     def elements(self, access: Access, lanes: Lanes) -> list[Element | None]:
@@ -69,6 +70,13 @@ class Site:
 
     def position(self, axis: Axis, point: Point) -> Int:
         return (self.origin[axis].start if axis in self.origin else 0) + point.get(axis, 0)
+
+    def _load(self, access: Access, point: Point) -> ir.Expr:
+        """An element of an access without guards, as an expression that is valid in any scope."""
+        nest, element = self.nest, self.element(access, point)
+        assert element is not None
+        index = nest.index(element.row.base + access.memory.offset + element.column)
+        return nest.dialect.load(nest, access.memory, index, 1)
 
     def _unwrap(self, distance: int) -> Origin:
         outer, inner = self._wrapped

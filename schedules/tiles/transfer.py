@@ -27,18 +27,20 @@ def runs(elements: Iterable[Element], width: int, max_stride: int = 1) -> Iterat
         first = columns[0]
         for column, following in zip(columns, [*columns[1:], None], strict=True):
             if following is None or following - column > max_stride:
-                yield from _split(row, first, column + 1, width, overlap=max_stride > 1)
+                yield from (
+                    (row, *piece) for piece in pieces(first, column + 1, width, max_stride > 1)
+                )
                 first = following or 0
 
 
-def _split(row: Row, first: int, stop: int, width: int, overlap: bool) -> Iterator[Run]:
-    """Runs have lengths that are powers of two. Loads may overlap, to need fewer of them."""
+def pieces(first: int, stop: int, width: int, overlap: bool) -> Iterator[tuple[int, int]]:
+    """Starts, and lengths that are powers of two. If they may overlap, fewer are needed."""
     start = first
     while start < stop:
         length = min(width, 1 << (stop - start).bit_length() - 1)
         if overlap and length < min(width, stop - start) and stop - 2 * length >= first:
             start, length = stop - 2 * length, 2 * length
-        yield row, start, length
+        yield start, length
         start += length
 
 
@@ -56,7 +58,8 @@ class Reader:
         fill: float = 0,
         convert: Callable[[ir.Expr], ir.Expr] = lambda value: value,
     ) -> None:
-        self._nest, self._dtype, self._fill, self._convert = nest, dtype, fill, convert
+        self._nest, self._fill, self._convert = nest, fill, convert
+        self._dtype = nest.dialect.storage_type(dtype)
         self._width = nest.dialect.max_lanes(dtype)
         self._runs: dict[Run, ir.Expr] = {}
         self._bases: dict[Row, ir.Expr] = {}
