@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import footprint, fresh, host, neon, opencl, suite
+from benchmarks import footprint, fresh, host, neon, opencl, opencl_suite, suite
 from benchmarks.case import Case
 from benchmarks.table import Report
 from benchmarks.tuning import commands as tuning
@@ -70,6 +70,8 @@ def opencl_table(
     records: Records = None,
     write: Write = False,
     notes: Notes = False,
+    seed: Fresh = None,
+    count: Count = FRESH_COUNT,
     target: str = "opencl:nvidia",
     device: Annotated[str, typer.Option(help="A local device's type, or a part of its name.")] = "",
     carry: Annotated[
@@ -80,12 +82,12 @@ def opencl_table(
         typer.Option(exists=True, dir_okay=False, help="Read what the --carry folder printed."),
     ] = None,
 ) -> None:
-    """An OpenCL device, beside CLBlast, a copy and, if PyTorch has them, cuBLAS and cuDNN."""
-    cases = _select(suite.OPENCL, only, write)
+    """An OpenCL device, beside CLBlast, its floor and, if PyTorch has them, cuBLAS and cuDNN."""
+    cases = _select(opencl_suite.with_fresh(seed, count), only, write)
     if results:
         if not carry:
             raise Error("--results needs the --carry folder that they came from")
-        report = opencl.report(carry, results.read_text(encoding="utf-8-sig"))
+        report = opencl.report(carry, results.read_text(encoding="utf-8-sig"), write)
     elif carry:
         opencl.export(cases, target, carry, records)
         print(f"On the device's machine: python3 {carry / 'run.py'} [DEVICE] > results.json")
@@ -93,7 +95,7 @@ def opencl_table(
     else:
         with TemporaryDirectory() as scratch:
             opencl.export(cases, target, Path(scratch), records)
-            report = opencl.report(Path(scratch), opencl.run(Path(scratch), device))
+            report = opencl.report(Path(scratch), opencl.run(Path(scratch), device), write)
     _finish([report], write, notes)
 
 

@@ -4,28 +4,51 @@ import json
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
+
 from benchmarks.case import Case
+from benchmarks.opencl_suite import is_large
 from benchmarks.ours import HERE, describe_origins
 from benchmarks.peers import Declined
 from benchmarks.peers.packages import cached, output_of, unpack_debs
-from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, best, compare, microseconds
+from benchmarks.table import (
+    WRONG,
+    Failed,
+    Outcome,
+    Report,
+    Row,
+    Table,
+    Timed,
+    best,
+    compare,
+    microseconds,
+)
 from tilewright import Error
 from tilewright.emit.toolchain import Toolchain
 from tilewright.graph import Node
 from tilewright.measure import candidates
+from tilewright.measure import plan as plan_format
 from tilewright.measure.job import Job
-from tilewright.measure.plan import Settings, Timing
+from tilewright.measure.plan import Settings, Task, Timing
 from tilewright.measure.result import Result
+from tilewright.ops.sliding import SlidingOperator
 from tilewright.targets import resolve_target
 from tilewright.tuning.choose import choose_config
 
 _PLAN = "cases.json"
-_SUITES = ("trixie", "bookworm")  # which CLBlast is faster depends on the device
+_TUNINGS = HERE / "carried" / "clblast_tunings.json"
 _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+# Debian 14 has the newest CLBlast. Debian 12's ships faster parameters for some devices.
+_PACKAGES = {
+    "forky": ("libclblast1", "clblast-utils"),
+    "bookworm": ("libclblast1", "ocl-icd-libopencl1"),
+}
 
 
 def export(cases: Sequence[Case], target_name: str, folder: Path, records: Path | None) -> None:
@@ -35,19 +58,26 @@ def export(cases: Sequence[Case], target_name: str, folder: Path, records: Path 
     if folder.exists() and any(folder.iterdir()) and not (folder / "ours").exists():
         raise Error(f"{folder} holds other files: name an empty folder")
     nodes = [Node(case.name, case.operator) for case in cases]
-    choices = [choose_config(node, target, records) for node in nodes]
+    choices = [
+        choose_config(node, target, None if case.is_fresh else records)
+        for case, node in zip(cases, nodes, strict=True)
+    ]
     ours = [candidates.Case(n, choice.config) for n, choice in zip(nodes, choices, strict=True)]
-    timing = Timing(samples=15, sample_seconds=0.01, case_seconds=3)  # as in carried/cl.py
-    candidates.Workbench(target).export(folder / "ours", ours, Settings(timing))
+    timing = Timing(samples=10, sample_seconds=0.003, case_seconds=1)  # as in carried/cl.py
+    batch = candidates.Workbench(target).prepare(ours, Settings(timing), is_portable=True)
+    Job.write(folder / "ours", batch)
 
-    for script in (HERE / "carried").glob("*.py"):
-        shutil.copy(script, folder)
+    for file in *(HERE / "carried").glob("*.py"), _TUNINGS, plan_format.__file__:
+        shutil.copy(file, folder)
     Toolchain(target.cpu).link_shared([HERE / "carried" / "repeat.c"], folder / "repeat.so")
     plan = {
         "target": target.name,
         "origins": [choice.origin for choice in choices],
         "clblast": _copy_libraries(_DEBIAN_ARCHITECTURES[target.cpu.arch], folder),
-        "cases": [_describe(case) for case in cases],
+        "cases": [
+            _describe(case, task, folder / f"case{index}.npz")
+            for index, (case, task) in enumerate(zip(cases, batch.cases, strict=True))
+        ],
     }
     (folder / _PLAN).write_text(json.dumps(plan))
 
@@ -56,51 +86,84 @@ def run(folder: Path, device: str) -> str:
     return output_of(sys.executable, folder / "run.py", device)
 
 
-def report(folder: Path, text: str) -> Report:
-    """Reads what the folder's run.py printed."""
+def report(folder: Path, text: str, keeps_tuning: bool) -> Report:
+    """Reads what the folder's run.py printed. CLBlast is not tuned again once that is kept."""
     try:
         plan, found = json.loads((folder / _PLAN).read_text()), json.loads(text)
         results = Job(folder / "ours").read(found["ours"])
     except (OSError, ValueError, KeyError) as error:
         raise Error(f"these are not the results of an export in {folder}: {error}") from None
-    rows = []
-    for case, result, peers in zip(plan["cases"], results, found["peers"], strict=True):
-        copy = _best(peers.pop("copy"))
-        outcomes = {name: _best(methods) for name, methods in peers.items()}
-        floor = copy.time if isinstance(copy, Timed) and case["op"] != "gemm" else None
-        rows.append(Row(case["name"], _ours(result), outcomes, floor))
-    versions = "; ".join(f"{name} {version}".strip() for name, version in found["versions"].items())
+    if keeps_tuning and found["tuning"]:
+        tunings = json.loads(_TUNINGS.read_text()) | {found["device"]: found["tuning"]}
+        _TUNINGS.write_text(f"{json.dumps(tunings, indent=2)}\n")
+    rows, sizes = [], {"small": [], "large": []}
+    for i, (case, result) in enumerate(zip(plan["cases"], results, strict=True)):
+        outcomes = {name: _best(methods[i]) for name, methods in found["peers"].items()}
+        floor, is_fresh = found["floors"][i], case["is_fresh"]
+        rows.append(Row(case["name"], _ours(result), outcomes, floor, is_fresh=is_fresh))
+        sizes["large" if case["is_large"] else "small"].append(rows[-1])
     caption = (
         f"Microseconds on {found['device']}, driver {found['driver']}, for the target "
-        f"`{plan['target']}`. {versions}. {describe_origins(plan['origins'])}"
+        f"`{plan['target']}`. {''.join(f'{note}. ' for note in found['notes'])}"
+        f"{describe_origins(plan['origins'])}"
     )
-    return compare("opencl", f"OpenCL on {found['device']}", caption, rows, microseconds)
+    whole = compare("opencl", f"OpenCL on {found['device']}", caption, rows, microseconds)
+    summaries = (_summary(size, members) for size, members in sizes.items() if members)
+    lines = [line for summary in summaries for line in summary]
+    return replace(whole, summary=[dict.fromkeys(lines[0], "-") | line for line in lines])
 
 
-def _describe(case: Case) -> dict[str, object]:
+def _summary(size: str, rows: Sequence[Row]) -> Table:
+    """Small cases mostly time a launch, so they are summed up apart."""
+
+    def line(cells: dict[str, str]) -> dict[str, str]:
+        shares = [
+            row.floor / row.ours.time
+            for row in rows
+            if cells["Family"] in (row.family, "all")
+            and isinstance(row.ours, Timed)
+            and not row.is_fresh
+        ]
+        share = f"{geometric_mean(shares):.0%}" if shares else "-"
+        return cells | {"Family": f"{size}: {cells['Family']}", "Of floor": share}
+
+    return [line(dict(cells)) for cells in compare("", "", "", rows, microseconds).summary]
+
+
+def _describe(case: Case, task: Task | str, data: Path) -> dict[str, object]:
+    """Peers run float32 alone, on the same inputs as Tilewright and against the same reference."""
     operator = case.operator
+    has_peers = isinstance(task, Task) and operator.dtype == "float32"
+    if has_peers:
+        np.savez(data, *(tensor.values for tensor in task.workload.tensors))
     return {
         "name": case.name,
+        "is_fresh": case.is_fresh,
+        "is_large": is_large(case),
         "op": operator.op,
-        "keys": operator.model_dump(mode="json", exclude_defaults=True),
-        "shapes": [tensor.resolve({}) for tensor in operator.inputs()],
+        "keys": operator.model_dump(mode="json"),
+        "shapes": [tensor.resolve({}) for tensor in operator.tensors()],
+        "margins": isinstance(operator, SlidingOperator) and [*map(operator.margins, (0, 1))],
+        "data": has_peers and data.name,
         "bytes": case.bytes,
+        "multiply_adds": case.multiply_adds,
+        "is_quantized": operator.quantized,
         "tolerance": operator.tolerance,
     }
 
 
 def _copy_libraries(architecture: str, folder: Path) -> list[str]:
-    """Copies each CLBlast, and the oldest ICD loader. Returns CLBlast's versions, newest first."""
+    """Copies each CLBlast, its tuners and an ICD loader. Returns the versions, newest first."""
     versions = []
-    for suite in _SUITES:
-        packages = ["libclblast1", "ocl-icd-libopencl1"]
+    for suite, packages in _PACKAGES.items():
         root = cached(
             f"opencl-{suite}-{architecture}", partial(unpack_debs, suite, architecture, packages)
         )
         library = next(root.glob("usr/lib/*/libclblast.so.1")).resolve()
         versions.append(library.name.partition(".so.")[2])
         shutil.copy(library, folder / f"clblast-{versions[-1]}.so")
-        shutil.copy(library.with_name("libOpenCL.so.1"), folder)
+        for file in *root.glob("usr/lib/*/libOpenCL.so.1"), *root.glob("usr/bin/*_tuner_x*gemm*"):
+            shutil.copy(file, folder)
     return versions
 
 
@@ -119,4 +182,4 @@ def _best(methods: list[dict[str, Any]]) -> Outcome:
         else WRONG
         for m in methods
     ]
-    return best(outcomes or [Declined("no adapter")])
+    return best(outcomes or [Declined("no such kernel")])

@@ -1,7 +1,8 @@
 """As much of OpenCL as the peers need, through ctypes."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from math import ceil
 from pathlib import Path
@@ -10,10 +11,14 @@ from time import perf_counter
 import numpy as np
 
 HERE = Path(__file__).absolute().parent
-SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 15, 0.01, 3.0
+SAMPLES, SAMPLE_SECONDS, CASE_SECONDS = 10, 0.003, 1.0
 
 _ALL_TYPES, _DEVICE_NAME, _DRIVER_VERSION = 0xFFFFFFFF, 0x102B, 0x102D
 _READ_WRITE, _COPY_HOST_PTR = 1, 32
+_CALL_WORDS = 23  # of repeat.c's struct
+
+Call = Sequence[object]
+"""A C function and its arguments, less any alpha and beta, which are 1 and 0."""
 
 
 def call(function: Callable[..., int], *arguments: object) -> None:
@@ -45,20 +50,29 @@ def fastest(run: Callable[[int], object]) -> float:
 class Queue:
     def __init__(self, name: str) -> None:
         self.api = ctypes.CDLL("libOpenCL.so.1")
-        self.loops = ctypes.CDLL(str(HERE / "repeat.so"))
-        self._device = next(
-            device
-            for platform in self._list(self.api.clGetPlatformIDs)
-            for device in self._list(self.api.clGetDeviceIDs, platform, _ALL_TYPES)
+        self._repeat = ctypes.CDLL(str(HERE / "repeat.so")).repeat
+        self.place, self.device = next(
+            ((i, j), device)
+            for i, platform in enumerate(self._list(self.api.clGetPlatformIDs))
+            for j, device in enumerate(self._list(self.api.clGetDeviceIDs, platform, _ALL_TYPES))
             if self._text(device, _DEVICE_NAME) == name
         )
-        self.driver = self._text(self._device, _DRIVER_VERSION)
-        self._context = self._create("clCreateContext", None, 1, byref(self._device), None, None)
-        self.handle = self._create("clCreateCommandQueue", self._context, self._device, 0)
+        self.driver = self._text(self.device, _DRIVER_VERSION)
+        self._context = self._create("clCreateContext", None, 1, byref(self.device), None, None)
+        self.handle = self._create("clCreateCommandQueue", self._context, self.device, 0)
 
-    def buffer(self, array: np.ndarray) -> c_void_p:
-        flags, array = _READ_WRITE | _COPY_HOST_PTR, np.ascontiguousarray(array)
-        return self._create("clCreateBuffer", self._context, flags, array.nbytes, array.ctypes)
+    @contextmanager
+    def buffers(self, *arrays: np.ndarray) -> Iterator[list[c_void_p]]:
+        flags, made = _READ_WRITE | _COPY_HOST_PTR, []
+        try:
+            for x in map(np.ascontiguousarray, arrays):
+                made.append(
+                    self._create("clCreateBuffer", self._context, flags, x.nbytes, x.ctypes)
+                )
+            yield made
+        finally:
+            for buffer in made:
+                call(self.api.clReleaseMemObject, buffer)
 
     def read(self, buffer: c_void_p, like: np.ndarray) -> np.ndarray:
         array = np.empty(like.shape, like.dtype)
@@ -66,24 +80,26 @@ class Queue:
         call(self.api.clEnqueueReadBuffer, self.handle, *place, 0, None, None)
         return array
 
-    def release(self, *buffers: c_void_p) -> None:
-        for buffer in buffers:
-            call(self.api.clReleaseMemObject, buffer)
-
-    def kernel(self, source: str, name: str, *buffers: c_void_p) -> c_void_p:
+    def kernel(self, source: str, name: str) -> c_void_p:
         text = byref(c_char_p(source.encode()))
         program = self._create("clCreateProgramWithSource", self._context, 1, text, None)
-        call(self.api.clBuildProgram, program, 1, byref(self._device), b"", None, None)
-        kernel = self._create("clCreateKernel", program, name.encode())
+        call(self.api.clBuildProgram, program, 1, byref(self.device), b"", None, None)
+        return self._create("clCreateKernel", program, name.encode())
+
+    def time_kernel(self, kernel: c_void_p, items: int, group: int, *buffers: c_void_p) -> float:
         for index, buffer in enumerate(buffers):
             call(self.api.clSetKernelArg, kernel, index, ctypes.sizeof(buffer), byref(buffer))
-        return kernel
+        sizes = byref(c_size_t(items)), byref(c_size_t(group))
+        return self.time((self.api.clEnqueueNDRangeKernel, self.handle, kernel, 1, 0, *sizes))
 
-    def time(self, loop: str, function: object, *arguments: object) -> float:
-        """Times one of repeat.c's loops."""
+    def time(self, *calls: Call) -> float:
+        """Of the calls together. Arguments that are left off are 0."""
+        words = np.zeros((len(calls), _CALL_WORDS), np.uint64)
+        for row, parts in zip(words, calls, strict=True):
+            row[: len(parts)] = [ctypes.cast(part, c_void_p).value or 0 for part in parts]
 
         def run(count: int) -> None:
-            call(self.loops[loop], count, function, self.handle, *arguments)
+            call(self._repeat, count, words.ctypes, len(words))
             call(self.api.clFinish, self.handle)
 
         return fastest(run)

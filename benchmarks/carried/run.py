@@ -8,14 +8,21 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import rivals
 from cl import HERE, Queue
+from clblast import CLBlast
+from clblast_tuner import tune
+from floor import floors
+from problem import Problem
+from pytorch import Cuda
 
 
 def find_drivers(scratch: Path) -> None:
@@ -33,22 +40,25 @@ def find_drivers(scratch: Path) -> None:
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(paths)
 
 
-def run_peer(device: str, clblast: str | None, cases: list[dict]) -> tuple[str, str, list] | None:
-    """A version of CLBlast, or else cuBLAS and cuDNN. None if it does not run here."""
-    if clblast is None and "NVIDIA" not in device:
-        return None
+def run_peer(make: Callable[[], Any], cases: list[dict]) -> tuple[str, str, list] | None:
+    """The peer's name, its version and each case's results. None if it does not run here."""
     try:
-        peer = rivals.CLBlast(Queue(device), clblast) if clblast else rivals.Cuda()
+        peer = make()
     except (ImportError, OSError):
         return None
+    print(peer.name, file=sys.stderr)
     outcomes = []
     for case in cases:
-        print(peer.name, case["name"], file=sys.stderr)
         try:
-            outcomes.append(list(peer.results(case)))
+            methods = getattr(peer, case["op"], None) if case["data"] else None
+            outcomes.append(Problem(case).judge(methods) if methods else [])
         except Exception as error:  # one fault should not lose the rest
             outcomes.append([{"failure": str(error)}])
-    return peer.name, peer.version, outcomes
+    return peer.name, peer.note, outcomes
+
+
+def place_of(device: str) -> tuple[int, int]:
+    return Queue(device).place
 
 
 def measure(device: str) -> dict[str, object]:
@@ -61,23 +71,29 @@ def measure(device: str) -> dict[str, object]:
     ours = done.stdout.decode(errors="replace").splitlines()
     name = next(json.loads(line)["device"] for line in ours if line.startswith('{"job"')).strip()
 
-    # Two versions of CLBlast in one process would share their caches. They go first, because an
-    # ICD loader that this process had started could leave its children no driver.
+    # Two CLBlasts in one process would share their caches. Children go first, because an ICD
+    # loader that this process had started could leave them no driver.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        runs = [pool.submit(run_peer, name, v, plan["cases"]) for v in (*plan["clblast"], None)]
-        peers = [peer for run in runs if (peer := run.result())]
+        tuning = json.loads((HERE / "clblast_tunings.json").read_text()).get(name)
+        tuning = tuning or tune(pool.submit(place_of, name).result())
+        makers = [partial(CLBlast, name, version, {}) for version in plan["clblast"]]
+        makers += [partial(CLBlast, name, plan["clblast"][0], tuning)] * bool(tuning)
+        makers += [Cuda] * ("NVIDIA" in name)
+        runs = list(pool.map(partial(run_peer, cases=plan["cases"]), makers))
+    peers, notes = {}, []
+    for peer, note, outcomes in filter(None, runs):
+        earlier = peers.get(peer, [[]] * len(outcomes))
+        peers[peer] = [a + b for a, b in zip(earlier, outcomes, strict=True)]
+        notes += [note] * bool(note)
     queue = Queue(name)
-    results = [
-        {"copy": list(rivals.copy(queue, case))} | {peer: found[i] for peer, _, found in peers}
-        for i, case in enumerate(plan["cases"])
-    ]
-    versions = {peer: version for peer, version, _ in peers}
     return {
         "device": name,
         "driver": queue.driver,
-        "versions": versions,
+        "notes": notes,
+        "tuning": tuning,
         "ours": ours,
-        "peers": results,
+        "peers": peers,
+        "floors": floors(queue, plan["cases"]),
     }
 
 
