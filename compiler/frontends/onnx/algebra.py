@@ -1,0 +1,213 @@
+"""NumPy's operations, on values.
+
+Shape arithmetic uses constants that no operator takes: empty ones, and those of any type. These
+functions fold them, and apply an operator to anything else.
+"""
+
+from collections.abc import Callable, Sequence
+from math import prod
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.graph import Shape, Value, apply, constant
+from tilewright.graph.network import MAX_FOLDED_GROWTH
+from tilewright.ops import Binary, Broadcast, Cast, Gather, Operator, Reduce, Select, Slice, Unary
+from tilewright.ops import concat as joining
+from tilewright.ops import transpose as permuting
+from tilewright.ops.fields import ALL_TYPES
+from tilewright.ops.litert import COMPARISONS
+from tilewright.ops.reshape import reshaped
+
+Operand = Value | float
+"""A number takes the other operand's type."""
+
+
+def position(axis: int, rank: int) -> int:
+    """An axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise Error(f"there is no axis {axis} among {rank}")
+    return axis % rank
+
+
+def positions(axes: Sequence[int], rank: int) -> list[int]:
+    found = [position(axis, rank) for axis in axes]
+    if len(set(found)) < len(found):
+        raise Error("an axis is given twice")
+    return found
+
+
+def is_float(value: Value) -> bool:
+    return "float" in value.dtype
+
+
+def scalar(number: float, dtype: str) -> Value:
+    return constant(np.array(number).astype(dtype))
+
+
+def check_growth(count: int) -> None:
+    """Refuses a constant that has to be made from nothing, if it is large."""
+    if count > MAX_FOLDED_GROWTH:
+        raise Error(f"it needs a table of {count} numbers; accepted: at most {MAX_FOLDED_GROWTH}")
+
+
+def counting(shape: Shape, axis: int) -> Value:
+    """The int64 indices along an axis, shaped to broadcast with `shape`."""
+    check_growth(shape[axis])
+    return along(constant(np.arange(shape[axis])), axis, len(shape))
+
+
+def along(vector: Value, axis: int, rank: int) -> Value:
+    """Shaped to broadcast along one of `rank` axes."""
+    return reshaped(vector, (vector.size, *[1] * (rank - 1 - position(axis, rank))))
+
+
+def _made(
+    shape: Shape,
+    dtype: str,
+    values: Sequence[Value],
+    fold: Callable[..., np.ndarray],
+    build: Callable[[], Value],
+) -> Value:
+    """`fold(*arrays)` where the values are constants that grow little, or else `build()`."""
+    if 0 in shape:
+        return constant(np.empty(shape, dtype))
+    arrays = [value.data for value in values if value.data is not None]
+    given = sum(value.size for value in set(values))
+    if len(arrays) == len(values) and prod(shape) <= max(MAX_FOLDED_GROWTH, given):
+        return constant(np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape(shape))
+    return build()
+
+
+def _pointwise(make: Callable[..., Operator], main: str, result: str, *values: Value) -> Value:
+    """`make(dtype, *shapes)` gives the operator, for `main` inputs and a `result` output."""
+    shape = np.broadcast_shapes(*(value.shape for value in values))
+
+    def fold(*arrays: np.ndarray) -> np.ndarray:
+        # The references work in float64 or exact integers, whatever type they are told.
+        nearest = main if main in ALL_TYPES else "float32" if "float" in main else "int64"
+        flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
+        return make(nearest, *(array.shape for array in flat)).reference(*flat)
+
+    def build() -> Value:
+        operator = make(main, *(value.shape or (1,) for value in values))
+        return apply(operator, *values, is_scalar=not shape, folds=False)
+
+    return _made(shape, result, values, fold, build)
+
+
+def unary(function: str, x: Value, **keys: object) -> Value:
+    def make(dtype: str, shape: Shape) -> Operator:
+        return Unary(input=shape, function=function, dtype=dtype, **keys)
+
+    return _pointwise(make, x.dtype, x.dtype, x)
+
+
+def binary(function: str, a: Value, b: Operand) -> Value:
+    b = b if isinstance(b, Value) else scalar(b, a.dtype)
+    result = "bool" if function in COMPARISONS else a.dtype
+
+    def make(dtype: str, first: Shape, second: Shape) -> Operator:
+        return Binary(a=first, b=second, function=function, dtype=dtype)
+
+    return _pointwise(make, a.dtype, result, a, b)
+
+
+def select(condition: Value, a: Value, b: Operand) -> Value:
+    def make(dtype: str, *shapes: Shape) -> Operator:
+        return Select(condition=shapes[0], a=shapes[1], b=shapes[2], dtype=dtype)
+
+    b = b if isinstance(b, Value) else scalar(b, a.dtype)
+    return _pointwise(make, a.dtype, a.dtype, condition, a, b)
+
+
+def cast(x: Value, dtype: str, folds: bool = True) -> Value:
+    if x.dtype == dtype:
+        return x
+    if x.data is not None and folds:
+        return constant(x.data.astype(dtype))
+    if dtype not in ALL_TYPES:
+        raise Error(f"only constants may be {dtype}")
+    operator = Cast(input=x.shape or (1,), dtype=x.dtype, to=dtype)
+    return apply(operator, x, is_scalar=not x.shape, folds=False)
+
+
+def reduced(function: str, x: Value, axes: Sequence[int]) -> Value:
+    """The axes stay, with size 1."""
+    operator = Reduce(input=x.shape or (1,), axes=axes or [0], function=function, dtype=x.dtype)
+    return apply(operator, x, is_scalar=not x.shape)
+
+
+def broadcast(x: Value, shape: Sequence[int]) -> Value:
+    if (shape := tuple(shape)) == x.shape:
+        return x
+    if np.broadcast_shapes(x.shape, shape) != shape:
+        raise Error(f"cannot broadcast {list(x.shape)} to {list(shape)}")
+
+    def build() -> Value:
+        return apply(Broadcast(input=x.shape or (1,), shape=shape, dtype=x.dtype), x, folds=False)
+
+    return _made(shape, x.dtype, [x], lambda array: np.broadcast_to(array, shape).copy(), build)
+
+
+def transposed(x: Value, axes: Sequence[int]) -> Value:
+    if sorted(axes) != list(range(len(x.shape))):
+        raise Error(f"the order of axes must name each of {len(x.shape)} once")
+    if x.data is not None:
+        return constant(x.data.transpose(axes).copy())
+    return permuting.transposed(x, axes)
+
+
+def sliced(x: Value, parts: dict[int, slice]) -> Value:
+    """`parts` are by axis."""
+    slices = tuple(parts.get(axis, slice(None)) for axis in range(len(x.shape)))
+    ranges = [range(size)[part] for size, part in zip(x.shape, slices, strict=True)]
+    if ranges == list(map(range, x.shape)):
+        return x
+
+    def build() -> Value:
+        steps = [taken.step if len(taken) > 1 else 1 for taken in ranges]
+        stops = [taken[-1] + step for taken, step in zip(ranges, steps, strict=True)]
+        stop = [end if end >= 0 else -size - 1 for end, size in zip(stops, x.shape, strict=True)]
+        start = [taken.start for taken in ranges]
+        return apply(Slice(input=x.shape, start=start, stop=stop, step=steps, dtype=x.dtype), x)
+
+    return _made(tuple(map(len, ranges)), x.dtype, [x], lambda array: array[slices].copy(), build)
+
+
+def concatenated(values: Sequence[Value], axis: int) -> Value:
+    first = values[0].shape
+    axis = position(axis, len(first))
+    if len({(len(v.shape), *v.shape[:axis], *v.shape[axis + 1 :]) for v in values}) > 1:
+        raise Error(f"the inputs' shapes differ other than along axis {axis}")
+    shape = *first[:axis], sum(value.shape[axis] for value in values), *first[axis + 1 :]
+
+    def build() -> Value:
+        parts = [value for value in values if value.size]
+        if all(part.data is not None for part in parts):
+            check_growth(prod(shape))
+        return joining.concatenated(parts, axis)
+
+    return _made(shape, values[0].dtype, values, lambda *a: np.concatenate(a, axis), build)
+
+
+def gathered(x: Value, indices: Value, axis: int) -> Value:
+    axis = position(axis, len(x.shape))
+    shape = *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]
+    check_indices(indices, x.shape[axis])
+    if indices.data is not None and indices.size == 1:
+        index = indices.data.item() % x.shape[axis]
+        return reshaped(sliced(x, {axis: slice(index, index + 1)}), shape)
+
+    def build() -> Value:
+        keys = {"indices": indices.shape or (1,), "index_dtype": indices.dtype, "axis": axis}
+        operator = Gather(input=x.shape, dtype=x.dtype, **keys)
+        return reshaped(apply(operator, x, indices, folds=False), shape)
+
+    return _made(shape, x.dtype, [x, indices], lambda array, at: array.take(at, axis), build)
+
+
+def check_indices(indices: Value, sizes: int | Sequence[int]) -> None:
+    limits = np.array(sizes)
+    if indices.data is not None and ((indices.data < -limits) | (indices.data >= limits)).any():
+        raise Error("an index is out of range")

@@ -1,0 +1,153 @@
+"""The operators that are read, and a check of each node against ONNX's schema."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    NodeProto,
+    OperatorSetIdProto,
+    TensorProto,
+    TypeProto,
+    defs,
+    helper,
+)
+
+from tilewright.errors import Error
+from tilewright.frontends.models import quoted
+from tilewright.frontends.onnx import (
+    constants,
+    matrices,
+    movement,
+    pointwise,
+    quantized,
+    reductions,
+    resizing,
+    windows,
+)
+from tilewright.frontends.onnx.tensors import type_code
+from tilewright.graph import Value
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+"""A later opset is read too, for the operators that the onnx package says have not changed."""
+DOMAINS = ("", "ai.onnx")
+
+_MODULES = constants, matrices, movement, pointwise, quantized, reductions, resizing, windows
+CONVERTERS = {name: item for module in _MODULES for name, item in module.CONVERTERS.items()}
+EXPANDED = (
+    "Attention",
+    "Celu",
+    "CenterCropPad",
+    "GeGLU",
+    "MeanVarianceNormalization",
+    "RMSNormalization",
+    "RotaryEmbedding",
+    "Shrink",
+    "Softsign",
+    "SwiGLU",
+    "Swish",
+    "ThresholdedRelu",
+)
+"""These are read through ONNX's own definitions of them in simpler operators."""
+SUPPORTED = frozenset([*CONVERTERS, *EXPANDED, "If"])
+
+
+class Schema(NamedTuple):
+    """An operator at one opset, copied out of C++ once."""
+
+    definition: defs.OpSchema
+    attribute_types: dict[str, int]
+    required: list[str]
+    defaults: dict[str, AttributeProto]
+    input_types: list[tuple[str, set[str]]]
+    """Each input's type variable and the types that it may have."""
+
+    def faults(self, node: NodeProto, attributes: Mapping[str, AttributeProto]) -> Iterator[str]:
+        for name, attribute in attributes.items():
+            if name not in self.attribute_types:
+                yield f"attribute {quoted(str(name))}"
+            elif attribute.type != self.attribute_types[name]:
+                yield f"attribute {name} has the wrong type"
+        yield from (
+            f"attribute {name} is missing" for name in self.required if name not in attributes
+        )
+        if not self.definition.min_input <= len(node.input) <= self.definition.max_input:
+            yield f"{len(node.input)} inputs"
+        elif not all(node.input[: self.definition.min_input]):
+            yield "an input is missing"
+        if not self.definition.min_output <= len(node.output) <= self.definition.max_output:
+            yield f"{len(node.output)} outputs"
+
+    def check_types(self, inputs: Sequence[Value | None]) -> None:
+        bound: dict[str, str] = {}
+        for place, value in enumerate(inputs):
+            if value is None:
+                continue
+            variable, allowed = self.input_types[min(place, len(self.input_types) - 1)]
+            if _type_text(value.dtype) not in allowed:
+                raise Error(f"ONNX does not allow input {place + 1} to be {value.dtype}")
+            if bound.setdefault(variable, value.dtype) != value.dtype:
+                raise Error(f"its inputs are both {bound[variable]} and {value.dtype}")
+
+    def function(
+        self,
+        node: NodeProto,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, AttributeProto],
+    ) -> FunctionProto:
+        """ONNX's definition of a node in simpler operators."""
+        definition = self.definition
+        if not definition.has_context_dependent_function:
+            version = max(definition.function_opset_versions)
+            return FunctionProto.FromString(definition.get_function_with_opset_version(version))
+        call = NodeProto(op_type=node.op_type, attribute=attributes.values())
+        for attribute, name in zip(call.attribute, attributes, strict=True):
+            attribute.name = name
+        call.input.extend("input" if value else "" for value in inputs)
+        call.output.extend("output" if name else "" for name in node.output)
+        types = [
+            helper.make_tensor_type_proto(type_code(v.dtype), v.shape) if v else TypeProto()
+            for v in inputs
+        ]
+        text = definition.get_context_dependent_function_with_opset_version(
+            max(definition.context_dependent_function_opset_versions),
+            call.SerializeToString(),
+            [kind.SerializeToString() for kind in types],
+        )
+        if not text:
+            raise Error("ONNX does not define it for these inputs and attributes")
+        return FunctionProto.FromString(text)
+
+
+def opset_of(imports: Iterable[OperatorSetIdProto], default: int | None = None) -> int:
+    opset = next((item.version for item in imports if item.domain in DOMAINS), default)
+    if opset is None:
+        raise Error("the model names no opset, so it may be truncated")
+    if not OLDEST_OPSET <= opset <= (newest := defs.onnx_opset_version()):
+        raise Error(f"the model has opset {opset}; accepted: {OLDEST_OPSET} to {newest}")
+    return opset
+
+
+@cache
+def _type_text(dtype: str) -> str:
+    return f"tensor({TensorProto.DataType.Name(type_code(dtype)).lower()})"
+
+
+@cache
+def schema(name: str, opset: int) -> Schema:
+    if not defs.has(name, opset):
+        raise Error(f"it is not in opset {opset}")
+    definition = defs.get_schema(name, opset)
+    if definition.since_version > NEWEST_OPSET:
+        raise Error(f"its form of opset {definition.since_version}")
+    attributes = definition.attributes
+    return Schema(
+        definition,
+        {key: int(attribute.type) for key, attribute in attributes.items()},
+        [key for key, attribute in attributes.items() if attribute.required],
+        {key: default for key, item in attributes.items() if (default := item.default_value).type},
+        [(formal.type_str, set(formal.types)) for formal in definition.inputs],
+    )

@@ -1,0 +1,124 @@
+"""Converters of matrix products."""
+
+from collections import Counter
+from functools import reduce
+from math import prod
+from string import ascii_letters
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.frontends.onnx.algebra import binary, broadcast, reduced, transposed
+from tilewright.frontends.onnx.converter import Converters
+from tilewright.graph import Value, apply
+from tilewright.ops import Gemm
+from tilewright.ops.reshape import reshaped
+
+_MOST_FOLDED_PRODUCTS = 1 << 26  # a few milliseconds
+
+
+def _applied(operator: Gemm, *inputs: Value) -> Value:
+    return apply(operator, *inputs, folds=operator.multiply_adds({}) <= _MOST_FOLDED_PRODUCTS)
+
+
+def matmul(a: Value, b: Value) -> Value:
+    """As `numpy.matmul`."""
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
+        raise Error(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    rows, k, columns = a.shape[-2:-1], a.shape[-1], b.shape[1:][-1:]
+    batch, m, n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), prod(rows), prod(columns)
+    if prod(b.shape[:-2]) == 1:
+        operator = Gemm(m=prod(batch) * m, n=n, k=k, dtype=a.dtype)
+    else:
+        operator = Gemm(batch=prod(batch), m=m, n=n, k=k, dtype=a.dtype)
+        a, b = broadcast(a, (*batch, m, k)), broadcast(b, (*batch, k, n))
+    operands = map(reshaped, (a, b), (tensor.resolve({}) for tensor in operator.inputs()))
+    return reshaped(_applied(operator, *operands), (*batch, *rows, *columns))
+
+
+def _gemm(
+    a: Value,
+    b: Value,
+    c: Value | None = None,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+) -> Value:
+    rank, keys, bias = len(a.shape), {}, []
+    if transA and rank > 2:
+        a = transposed(a, [*range(rank - 2), rank - 1, rank - 2])
+    is_flipped = bool(transA) and rank == 2
+    *rows, k = a.shape[::-1] if is_flipped else a.shape
+    m, n = prod(rows), b.shape[0 if transB else 1]
+    if c is not None and beta:
+        whole = broadcast(c, (*rows, n))
+        is_row = prod(c.shape[:-1]) == 1
+        bias = [broadcast(reshaped(c, [c.size]), [n]) if is_row else reshaped(whole, (m, n))]
+        keys = {"bias": is_row or "matrix", "beta": beta}
+    flips = {"transpose_a": is_flipped, "transpose_b": bool(transB)}
+    operator = Gemm(m=m, n=n, k=k, alpha=alpha, dtype=a.dtype, **flips, **keys)
+    return reshaped(
+        _applied(operator, a if rank == 2 else reshaped(a, (m, k)), b, *bias), (*rows, n)
+    )
+
+
+class _Term(NamedTuple):
+    """An operand of Einsum, with a letter for each axis."""
+
+    value: Value
+    letters: str
+
+    def size(self, letters: str) -> list[int]:
+        return [self.value.shape[self.letters.index(letter)] for letter in letters]
+
+    def ordered(self, letters: str) -> Value:
+        """With these axes, in this order, and summed along the others."""
+        value, others = self.value, "".join(c for c in self.letters if c not in letters)
+        if others:
+            value = reduced("sum", value, [self.letters.index(letter) for letter in others])
+        value = transposed(value, [self.letters.index(letter) for letter in letters + others])
+        return reshaped(value, self.size(letters))
+
+
+def _einsum(*inputs: Value, equation: str) -> Value:
+    left, arrow, result = equation.replace(" ", "").partition("->")
+    if len(inputs) > 2:
+        raise Error(f"it has {len(inputs)} operands; accepted: 1 or 2")
+    if set(left + result) - {*ascii_letters, ",", "."}:
+        raise Error("its equation is not valid")
+    terms, spare = [], "0123456789"  # for the axes that dots stand for
+    for value, text in zip(inputs, left.split(","), strict=True):
+        dotted = spare[len(spare) - max(len(value.shape) - len(text) + 3, 0) :]
+        terms.append(_Term(value, letters := text.replace("...", dotted, 1)))
+        if len(letters) != len(value.shape) or "." in letters:
+            raise Error(f"its equation does not fit an operand of shape {list(value.shape)}")
+        if len(set(letters)) < len(letters):
+            raise Error("its equation takes a diagonal")
+    counts = Counter(sorted("".join(term.letters for term in terms)))
+    if not arrow:
+        result = "..." + "".join(c for c in counts if counts[c] == 1 and c not in spare)
+    result = result.replace("...", "".join(c for c in counts if c in spare), 1)
+    return reduce(lambda a, b: _contracted(a, b, result), terms).ordered(result)
+
+
+def _contracted(a: _Term, b: _Term, result: str) -> _Term:
+    batch = "".join(c for c in result if c in a.letters and c in b.letters)
+    rows, columns = (
+        "".join(c for c in result if c in t.letters and c not in batch) for t in (a, b)
+    )
+    summed = "".join(c for c in a.letters if c in b.letters and c not in result)
+    first, second = (
+        reshaped(
+            term.ordered(batch + x + y), [*term.size(batch), *map(prod, map(term.size, (x, y)))]
+        )
+        for term, x, y in ((a, rows, summed), (b, summed, columns))
+    )
+    product = matmul(first, second) if summed else binary("multiply", first, second)
+    shape = *product.shape[:-2], *a.size(rows), *b.size(columns)
+    return _Term(reshaped(product, shape), batch + rows + columns)
+
+
+CONVERTERS: Converters = {"Einsum": _einsum, "Gemm": _gemm, "MatMul": matmul}

@@ -1,0 +1,95 @@
+"""An ONNX file, and its inputs and outputs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, ValueInfoProto
+
+from tilewright.errors import Error
+from tilewright.frontends.models import (
+    DeclaredShape,
+    Missing,
+    check_node_count,
+    check_shape,
+    input_shapes,
+    quoted,
+    read_model_bytes,
+)
+from tilewright.frontends.onnx.budget import Budget
+from tilewright.frontends.onnx.catalog import opset_of
+from tilewright.frontends.onnx.tensors import Storage, dtype_name
+from tilewright.frontends.onnx.walk import Scope, Walk
+from tilewright.graph import Label, Network, Value
+from tilewright.ops.fields import ALL_TYPES
+
+
+@np.errstate(all="ignore")
+def read_model(path: Path, shapes: Mapping[str, Sequence[int]]) -> Network:
+    model, size = _parsed(path)
+    graph, missing = model.graph, Missing()
+    check_node_count(len(graph.node))
+    stored = {tensor.name for tensor in graph.initializer}
+    declared = _by_name([info for info in graph.input if info.name not in stored])
+    fixed = input_shapes({name: _shape(info) for name, info in declared.items()}, shapes)
+    inputs = {}
+    for name, info in declared.items():
+        if (dtype := _dtype(info)) in ALL_TYPES:
+            inputs[name] = Value(fixed[name], dtype, label=Label(name))
+        else:
+            missing.add(f"an input of type {dtype}", name)
+    budget = Budget(size)
+    walk = Walk(model.functions, Storage(path.parent, budget), budget, missing)
+    scope = Scope.outermost(declared, inputs, opset_of(model.opset_import))
+    walk.graph(graph, scope)
+    results = {name: walk.look_up(name, scope) for name in _by_name(graph.output)}
+    outputs = {name: value for name, value in results.items() if isinstance(value, Value)}
+    for name, value in outputs.items():
+        if value.dtype not in ALL_TYPES:
+            missing.add(f"an output of type {value.dtype}", name)
+    missing.check()
+    for info in graph.output:
+        value = outputs[info.name]
+        check_shape(info.name, value.shape)
+        if info.HasField("type") and (dtype := _dtype(info)) != value.dtype:
+            raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")
+    return Network(path.stem, inputs, outputs)
+
+
+def _parsed(path: Path) -> tuple[ModelProto, int]:
+    content = read_model_bytes(path)
+    try:
+        model = ModelProto.FromString(content)
+    except DecodeError:
+        raise Error("not an ONNX model, or a damaged or truncated one") from None
+    if not model.graph.output:
+        raise Error("not an ONNX model, or one that has no outputs")
+    return model, len(content)
+
+
+def _by_name(infos: Sequence[ValueInfoProto]) -> dict[str, ValueInfoProto]:
+    named = {}
+    for info in infos:
+        if not isinstance(info.name, str) or not info.name:  # bytes, if it is not UTF-8
+            raise Error("an input or output has no name, or one that is not UTF-8")
+        if info.name in named:
+            raise Error(f"{quoted(info.name)} is listed twice")
+        named[info.name] = info
+    return named
+
+
+def _dtype(info: ValueInfoProto) -> str:
+    if (kind := info.type.WhichOneof("value")) != "tensor_type":
+        return str(kind or "unknown").removesuffix("_type")
+    return dtype_name(info.type.tensor_type.elem_type)
+
+
+def _shape(info: ValueInfoProto) -> DeclaredShape | None:
+    """Exporters write an open size as a name, as nothing, or as -1."""
+    if not info.type.HasField("tensor_type"):
+        return ()
+    if not info.type.tensor_type.HasField("shape"):
+        return None
+    sizes = info.type.tensor_type.shape.dim
+    return [s.dim_value if s.HasField("dim_value") and s.dim_value >= 0 else None for s in sizes]

@@ -1,0 +1,206 @@
+"""Converters of the operators that only move elements."""
+
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Literal
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.frontends.onnx import algebra
+from tilewright.frontends.onnx.algebra import binary, counting, position, positions, sliced
+from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.frontends.onnx.tensors import MAX_CONSTANT_RANK
+from tilewright.graph import Value, apply, constant
+from tilewright.ops import DepthToSpace, GatherNd, Pad, SpaceToDepth
+from tilewright.ops.reshape import reshaped
+
+
+def _identity(x: Value) -> Value:
+    return x
+
+
+def _dropout(
+    data: Value, ratio: Value | float | None = None, training_mode: int = 0, *, seed: int = 0
+) -> Value:
+    if training_mode:
+        raise Error("training_mode is true")
+    return data
+
+
+def _reshape(data: Value, shape: Ints, *, allowzero: int = 0) -> Value:
+    if len(shape) > MAX_CONSTANT_RANK:
+        raise Error(f"the shape has {len(shape)} axes")
+    sizes = [size if size or allowzero else data.shape[axis] for axis, size in enumerate(shape)]
+    if sizes.count(-1) == 1 and (known := -prod(sizes)) > 0:
+        sizes[sizes.index(-1)] = data.size // known
+    return reshaped(data, sizes)
+
+
+def _flatten(x: Value, *, axis: int) -> Value:
+    axis = axis if axis == len(x.shape) else position(axis, len(x.shape))
+    return reshaped(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
+
+
+def _squeeze(data: Value, axes: Ints | None = None) -> Value:
+    if not axes:
+        return reshaped(data, [size for size in data.shape if size != 1])
+    dropped = positions(axes, len(data.shape))
+    if any(data.shape[axis] != 1 for axis in dropped):
+        raise Error(f"axes {axes} of {list(data.shape)} do not all have size 1")
+    return reshaped(data, [size for axis, size in enumerate(data.shape) if axis not in dropped])
+
+
+def _unsqueeze(data: Value, axes: Ints) -> Value:
+    shape = list(data.shape)
+    for axis in sorted(positions(axes, len(shape) + len(axes))):
+        shape.insert(axis, 1)
+    return reshaped(data, shape)
+
+
+def _transpose(data: Value, *, perm: Ints | None = None) -> Value:
+    return algebra.transposed(data, range(len(data.shape))[::-1] if perm is None else perm)
+
+
+def _concat(*inputs: Value, axis: int) -> Value:
+    return algebra.concatenated(inputs, axis)
+
+
+def _split(
+    x: Value, split: Ints | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
+) -> list[Value]:
+    axis = position(axis, len(x.shape))
+    size = x.shape[axis]
+    if not split:
+        each = -(-size // outputs)
+        split = [each] * (outputs - 1) + [size - each * (outputs - 1) if num_outputs else each]
+    if (len(split), num_outputs or outputs, sum(split)) != (outputs, outputs, size) or min(
+        split
+    ) < 0:
+        raise Error(f"an axis of size {size} does not split into its {outputs} outputs")
+    ends = accumulate(split, initial=0)
+    return [sliced(x, {axis: slice(start, stop)}) for start, stop in pairwise(ends)]
+
+
+def _slice(
+    data: Value, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Value:
+    axes = positions(range(len(starts)) if axes is None else axes, len(data.shape))
+    parts = {}
+    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
+        # Unlike Python, ONNX steps back from the first element if the start lies before it.
+        parts[axis] = slice(max(start, -data.shape[axis]), end, step)
+    return sliced(data, parts)
+
+
+def _expand(x: Value, shape: Ints) -> Value:
+    return algebra.broadcast(x, np.broadcast_shapes(x.shape, tuple(shape)))
+
+
+def _tile(x: Value, repeats: Ints) -> Value:
+    for axis, times in zip(range(len(x.shape)), repeats, strict=True):
+        before, (size, *after) = x.shape[:axis], x.shape[axis:]
+        rows = reshaped(x, (prod(before), 1, size * prod(after)))
+        copies = algebra.broadcast(rows, (prod(before), times, size * prod(after)))
+        x = reshaped(copies, (*before, times * size, *after))
+    return x
+
+
+def _pad(
+    data: Value,
+    pads: Ints,
+    value: float = 0,
+    axes: Ints | None = None,
+    *,
+    mode: Literal["constant", "reflect", "edge", "wrap"],
+) -> Value:
+    """Negative pads crop, which comes first."""
+    rank = len(data.shape)
+    axes = positions(range(rank) if axes is None else axes, rank)
+    padding, kept = [(0, 0)] * rank, {}
+    for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        padding[axis] = max(before, 0), max(after, 0)
+        kept[axis] = slice(max(-before, 0), after if after < 0 else None)
+    data = sliced(data, kept)
+    if max(pads, default=0) <= 0:
+        return data
+    keys = {"value": value} if mode == "constant" else {}
+    return apply(Pad(input=data.shape, padding=padding, mode=mode, dtype=data.dtype, **keys), data)
+
+
+def _gather(data: Value, indices: Value, *, axis: int) -> Value:
+    return algebra.gathered(data, indices, axis)
+
+
+def _gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
+    """A gather from the flattened data."""
+    axis = position(axis, len(data.shape))
+    size, offsets = data.shape[axis], algebra.cast(indices, "int64")
+    algebra.check_indices(indices, size)
+    is_negative = binary("less", offsets, 0)
+    offsets = algebra.select(is_negative, binary("add", offsets, size), offsets)
+    offsets = binary("multiply", offsets, prod(data.shape[axis + 1 :]))
+    for other, (whole, taken) in enumerate(zip(data.shape, indices.shape, strict=True)):
+        if other != axis and taken > whole:
+            raise Error(f"indices {list(indices.shape)} exceeds the data, {list(data.shape)}")
+        if other != axis and taken > 1:
+            stride = prod(data.shape[other + 1 :])
+            starts = binary("multiply", counting(indices.shape, other), stride)
+            offsets = binary("add", offsets, starts)
+    return algebra.gathered(reshaped(data, [data.size]), offsets, 0)
+
+
+def _gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    keys = {"indices": indices.shape, "index_dtype": indices.dtype, "batch_axes": batch_dims}
+    operator = GatherNd(input=data.shape, dtype=data.dtype, **keys)
+    algebra.check_indices(indices, operator.indexed_sizes())
+    return apply(operator, data, indices, is_scalar=not operator.output_shape())
+
+
+def _triangle(x: Value, k: int = 0, *, upper: int) -> Value:
+    diagonal = binary("subtract", counting(x.shape, -1), counting(x.shape, -2))
+    return algebra.select(binary("greater_equal" if upper else "less_equal", diagonal, k), x, 0)
+
+
+def _one_hot(indices: Value, depth: float, values: np.ndarray, *, axis: int, opset: int) -> Value:
+    count, (off, on) = int(depth), (constant(np.asarray(value)) for value in values)
+    indices = algebra.cast(_unsqueeze(indices, [axis]), "int64")
+    classes = algebra.along(counting((count,), 0), axis, len(indices.shape))
+    is_on = binary("equal", indices, classes)
+    if opset >= 11:
+        is_on = binary("or", is_on, binary("equal", indices, binary("subtract", classes, count)))
+    return algebra.select(is_on, on, off)
+
+
+def _depth_to_space(x: Value, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Value:
+    keys = {"layout": "NCHW", "block": blocksize, "order": mode}
+    return apply(DepthToSpace(input=x.shape, dtype=x.dtype, **keys), x)
+
+
+def _space_to_depth(x: Value, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Value:
+    keys = {"layout": "NCHW", "block": blocksize, "order": mode}
+    return apply(SpaceToDepth(input=x.shape, dtype=x.dtype, **keys), x)
+
+
+CONVERTERS: Converters = {
+    "Concat": _concat,
+    "DepthToSpace": _depth_to_space,
+    "Dropout": _dropout,
+    "Expand": _expand,
+    "Flatten": _flatten,
+    "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
+    "Identity": _identity,
+    "OneHot": _one_hot,
+    "Pad": _pad,
+    "Reshape": _reshape,
+    "Slice": _slice,
+    "SpaceToDepth": _space_to_depth,
+    "Split": _split,
+    "Squeeze": _squeeze,
+    "Tile": _tile,
+    "Transpose": _transpose,
+    "Trilu": _triangle,
+    "Unsqueeze": _unsqueeze,
+}

@@ -1,0 +1,196 @@
+"""Converters of arithmetic, comparisons, activations and casts."""
+
+from functools import partial, reduce
+from math import inf
+from typing import Literal
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.frontends.onnx import algebra
+from tilewright.frontends.onnx.algebra import binary, cast, is_float, select, unary
+from tilewright.frontends.onnx.converter import Converters
+from tilewright.frontends.onnx.tensors import dtype_name
+from tilewright.graph import Value, constant
+from tilewright.ops.fields import ALL_TYPES
+from tilewright.ops.reshape import reshaped
+
+_CAST_TYPES = (*ALL_TYPES, "float64", "int16", "uint16", "uint32", "uint64")
+_ROOTS = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+
+
+def _unary(function: str, x: Value) -> Value:
+    return unary(function, x)
+
+
+def _binary(function: str, a: Value, b: Value) -> Value:
+    return binary(function, a, b)
+
+
+def _combined(function: str, *inputs: Value) -> Value:
+    return reduce(partial(binary, function), inputs)
+
+
+def _mean(*inputs: Value) -> Value:
+    return binary("divide", _combined("add", *inputs), len(inputs))
+
+
+def _clip(x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
+    """Where the ends cross, the upper one wins."""
+    ends = {"maximum": _number(min, -inf), "minimum": _number(max, inf)}
+    low, high = ends.values()
+    if is_float(x) and isinstance(low, float) and isinstance(high, float) and low <= high:
+        return unary("clamp", x, clamp=(low, high))
+    for function, end in zip(ends, (min, max), strict=True):
+        x = x if end is None else binary(function, x, _shaped_as_number(end))
+    return x
+
+
+def _number(end: Value | float | None, default: float) -> Value | float:
+    if isinstance(end, Value) and end.data is not None:
+        return float(end.data.item())
+    return default if end is None else end
+
+
+def _shaped_as_number(end: Value | float) -> Value | float:
+    return reshaped(end, ()) if isinstance(end, Value) else end
+
+
+def _leaky_relu(x: Value, *, alpha: float) -> Value:
+    return unary("leaky_relu", x, negative_slope=alpha)
+
+
+def _prelu(x: Value, slope: Value) -> Value:
+    if np.broadcast_shapes(x.shape, slope.shape) != x.shape:
+        raise Error(f"slope {list(slope.shape)} does not broadcast to the input, {list(x.shape)}")
+    return binary("prelu", x, slope)
+
+
+def _elu(x: Value, *, alpha: float) -> Value:
+    return unary("elu", x, alpha=alpha)
+
+
+def _selu(x: Value, *, alpha: float, gamma: float) -> Value:
+    return unary("selu", x, alpha=alpha, beta=gamma)
+
+
+def _hard_sigmoid(x: Value, *, alpha: float, beta: float) -> Value:
+    return unary("hard_sigmoid", x, alpha=alpha, beta=beta)
+
+
+def _gelu(x: Value, *, approximate: Literal["none", "tanh"]) -> Value:
+    return unary("gelu" if approximate == "none" else "gelu_tanh", x)
+
+
+def _power(x: Value, y: Value) -> Value:
+    """The usual exponents are exact, and far cheaper than a logarithm and an exponential."""
+    if y.data is not None and y.size == 1 and len(y.shape) <= len(x.shape):
+        if (exponent := y.data.item()) in (1, 2, 3, 4):
+            return _combined("multiply", *[x] * int(exponent))
+        if is_float(x) and exponent in _ROOTS:
+            return unary(_ROOTS[exponent], x)
+    if is_float(x):
+        return binary("power", x, cast(y, x.dtype))
+    if x.data is None or y.data is None:
+        raise Error("only constant integers can be raised to a power")
+    algebra.check_growth(np.broadcast(x.data, y.data).size)
+    return constant(np.asarray(x.data**y.data).astype(x.dtype))
+
+
+def _modulo(a: Value, b: Value, *, fmod: Literal[0, 1]) -> Value:
+    if a.data is not None and b.data is not None:
+        algebra.check_growth(np.broadcast(a.data, b.data).size)
+        return constant(np.asarray((np.fmod if fmod else np.mod)(a.data, b.data)))
+    if is_float(a):
+        raise Error("floats must be constants")
+    if not fmod:
+        return binary("floor_modulo", a, b)
+    return binary("subtract", a, binary("multiply", binary("divide", a, b), b))
+
+
+def _is_nan(x: Value) -> Value:
+    return binary("not_equal", x, x)
+
+
+def _is_infinite(x: Value, *, detect_negative: int, detect_positive: int) -> Value:
+    found = algebra.broadcast(algebra.scalar(False, "bool"), x.shape)
+    for end, is_sought in (-inf, detect_negative), (inf, detect_positive):
+        found = binary("or", binary("equal", x, end), found) if is_sought else found
+    return found
+
+
+def _where(condition: Value, x: Value, y: Value) -> Value:
+    return select(condition, x, y)
+
+
+def _cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up") -> Value:
+    """The last two are for 8-bit floats, which are refused."""
+    return _converted(x, dtype_name(to))
+
+
+def _cast_like(x: Value, target: Value, *, saturate: int = 1, round_mode: str = "up") -> Value:
+    return _converted(x, target.dtype)
+
+
+def _converted(x: Value, dtype: str) -> Value:
+    if dtype not in _CAST_TYPES:
+        raise Error(f"cannot convert to {dtype}")
+    return cast(x, dtype)
+
+
+_UNARY = {
+    "Abs": "abs",
+    "Ceil": "ceil",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Floor": "floor",
+    "HardSwish": "hard_swish",
+    "Log": "log",
+    "Mish": "mish",
+    "Neg": "negative",
+    "Not": "not",
+    "Reciprocal": "reciprocal",
+    "Relu": "relu",
+    "Round": "round",
+    "Sigmoid": "sigmoid",
+    "Sign": "sign",
+    "Softplus": "softplus",
+    "Sqrt": "sqrt",
+    "Tanh": "tanh",
+}
+_BINARY = {
+    "Add": "add",
+    "And": "and",
+    "Div": "divide",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Mul": "multiply",
+    "Or": "or",
+    "Sub": "subtract",
+    "Xor": "xor",
+}
+CONVERTERS: Converters = {
+    **{name: partial(_unary, function) for name, function in _UNARY.items()},
+    **{name: partial(_binary, function) for name, function in _BINARY.items()},
+    "Cast": _cast,
+    "CastLike": _cast_like,
+    "Clip": _clip,
+    "Elu": _elu,
+    "Gelu": _gelu,
+    "HardSigmoid": _hard_sigmoid,
+    "IsInf": _is_infinite,
+    "IsNaN": _is_nan,
+    "LeakyRelu": _leaky_relu,
+    "Max": partial(_combined, "maximum"),
+    "Mean": _mean,
+    "Min": partial(_combined, "minimum"),
+    "Mod": _modulo,
+    "Pow": _power,
+    "PRelu": _prelu,
+    "Selu": _selu,
+    "Sum": partial(_combined, "add"),
+    "Where": _where,
+}

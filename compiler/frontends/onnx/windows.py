@@ -1,0 +1,198 @@
+"""Converters of convolutions and pools. Those along one axis work on an image of one row."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Literal, NamedTuple
+
+from tilewright.errors import Error
+from tilewright.frontends.onnx import algebra
+from tilewright.frontends.onnx.algebra import binary
+from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.graph import Shape, Value, apply
+from tilewright.ops import Conv2d, DepthwiseConv2d, Operator, Pool2d, TransposedConv2d
+from tilewright.ops.reshape import reshaped
+
+AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+
+
+class _Window(NamedTuple):
+    """Along one axis of the input."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def padded(self, total: int, auto_pad: AutoPad) -> "_Window":
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        return self._replace(before=before, after=total - before)
+
+
+def _windows(
+    x: Value,
+    kernel: Sequence[int],
+    auto_pad: AutoPad,
+    strides: Ints | None,
+    dilations: Ints | None,
+    pads: Ints | None,
+) -> list[_Window]:
+    if (count := len(x.shape) - 2) not in (1, 2):
+        raise Error(f"the input has {len(x.shape)} axes; accepted: 3 or 4")
+    if auto_pad != "NOTSET" and any(pads or ()):
+        raise Error("it has both pads and auto_pad")
+    pads, ones = pads or [0] * 2 * count, [1] * count
+    lists = x.shape[2:], kernel, strides or ones, dilations or ones, pads[:count], pads[count:]
+    if any(len(numbers) != count for numbers in lists):
+        raise Error(f"its kernel, strides, dilations or pads are not for {count} axes")
+    return list(map(_Window, *lists))
+
+
+def _same(windows: list[_Window], auto_pad: AutoPad) -> list[_Window]:
+    if not auto_pad.startswith("SAME"):
+        return windows
+    totals = [(w.size - 1) // w.stride * w.stride + w.span - w.size for w in windows]
+    return [w.padded(max(total, 0), auto_pad) for w, total in zip(windows, totals, strict=True)]
+
+
+def _image(shape: Shape) -> Shape:
+    return shape if len(shape) == 4 else (*shape[:2], 1, *shape[2:])
+
+
+def _keys(x: Value, windows: list[_Window], has_dilation: bool = True) -> dict[str, object]:
+    rows, columns = [_Window(1, 1, 1, 1, 0, 0), *windows][-2:]
+    return {
+        "input": _image(x.shape),
+        "layout": "NCHW",
+        "dtype": x.dtype,
+        "kernel": (rows.kernel, columns.kernel),
+        "stride": (rows.stride, columns.stride),
+        "padding": (rows.before, rows.after, columns.before, columns.after),
+        **({"dilation": (rows.dilation, columns.dilation)} if has_dilation else {}),
+    }
+
+
+def _applied(operator: Operator, x: Value, *others: Value) -> Value:
+    """Never folded, since that can take far longer than its operands are large."""
+    result = apply(operator, reshaped(x, _image(x.shape)), *others, folds=False)
+    return result if len(x.shape) == 4 else reshaped(result, result.shape[:2] + result.shape[3:])
+
+
+def _kernel(w: Value, kernel_shape: Ints | None) -> Shape:
+    if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
+        raise Error(f"kernel_shape is {kernel_shape}, but the weights are {list(w.shape)}")
+    return w.shape[2:]
+
+
+def convolution(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints | None = None,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+) -> Value:
+    windows = _windows(x, _kernel(w, kernel_shape), auto_pad, strides, dilations, pads)
+    keys, bias = _keys(x, _same(windows, auto_pad)), [b] if b else []
+    filters, depth, *kernel = _image(w.shape)
+    if depth == 1 < group == x.shape[1] and filters % group == 0:
+        depthwise = DepthwiseConv2d(multiplier=filters // group, bias=bool(b), **keys)
+        return _applied(depthwise, x, reshaped(w, (filters, *kernel)), *bias)
+    operator = Conv2d(filters=filters, groups=group, bias=bool(b), **keys)
+    return _applied(operator, x, reshaped(w, _image(w.shape)), *bias)
+
+
+def _transposed_convolution(
+    x: Value,
+    w: Value,
+    b: Value | None = None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    kernel_shape: Ints | None = None,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    output_padding: Ints | None = None,
+    output_shape: Ints | None = None,
+) -> Value:
+    windows = _windows(x, _kernel(w, kernel_shape), auto_pad, strides, dilations, pads)
+    extra = list(output_padding or [0] * len(windows))
+    if output_shape or auto_pad.startswith("SAME"):
+        sizes = output_shape or [window.size * window.stride for window in windows]
+        sizes = sizes[2:] if len(sizes) == len(x.shape) else sizes
+        for axis, (window, size) in enumerate(zip(windows, sizes, strict=True)):
+            total = (window.size - 1) * window.stride + window.span + extra[axis] - size
+            if total < 0 and not output_shape:
+                raise Error("runtimes disagree on auto_pad with a kernel shorter than the stride")
+            windows[axis] = window.padded(max(total, 0), auto_pad)
+            extra[axis] -= min(total, 0)
+    if len(extra) != len(windows):
+        raise Error(f"output_padding is not for {len(windows)} axes")
+    keys = {"filters": w.shape[1] * group, "groups": group, "output_padding": [0, *extra][-2:]}
+    operator = TransposedConv2d(bias=bool(b), **keys, **_keys(x, windows))
+    return _applied(operator, x, reshaped(w, _image(w.shape)), *([b] if b else []))
+
+
+def _pool(
+    kind: str,
+    x: Value,
+    *,
+    auto_pad: AutoPad,
+    kernel_shape: Ints,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    ceil_mode: Literal[0, 1] = 0,
+    count_include_pad: Literal[0, 1] = 0,
+    storage_order: int = 0,
+) -> Value:
+    """`storage_order` is for MaxPool's second output, which is refused."""
+    windows = _same(_windows(x, kernel_shape, auto_pad, strides, dilations, pads), auto_pad)
+    if any(window.span != window.kernel for window in windows):
+        raise Error(f"dilations = {dilations}")
+    if any(max(window.before, window.after) >= window.kernel for window in windows):
+        raise Error("a window holds only padding")
+    if ceil_mode and auto_pad == "VALID" and any((w.size - w.span) % w.stride for w in windows):
+        raise Error('runtimes disagree on ceil_mode with auto_pad = "VALID"')
+    keys = {"rounding": "ceil" if ceil_mode else "floor", "count_padding": bool(count_include_pad)}
+    return _applied(Pool2d(kind=kind, **keys, **_keys(x, windows, has_dilation=False)), x)
+
+
+def _global_pool(kind: str, x: Value) -> Value:
+    batch, channels, *plane, width = x.shape
+    image = reshaped(x, (batch, channels, prod(plane), width))
+    pool = Pool2d(input=image.shape, layout="NCHW", kernel="global", kind=kind, dtype=x.dtype)
+    return reshaped(apply(pool, image), (batch, channels, *[1] * len(plane), 1))
+
+
+def _response_norm(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value:
+    """Its window slides along the channels, which serve as an image's rows."""
+    wide = algebra.cast(x, "float32")
+    squares = reshaped(binary("multiply", wide, wide), (*x.shape[:2], 1, prod(x.shape[2:])))
+    keys = {"kernel": (size, 1), "padding": ((size - 1) // 2, size // 2, 0, 0)}
+    pool = Pool2d(input=squares.shape, kind="average", count_padding=True, **keys)
+    mean = reshaped(apply(pool, squares, folds=False), x.shape)
+    factor = binary("power", binary("add", binary("multiply", mean, alpha), bias), -beta)
+    return algebra.cast(binary("multiply", wide, factor), x.dtype)
+
+
+CONVERTERS: Converters = {
+    "AveragePool": partial(_pool, "average"),
+    "Conv": convolution,
+    "ConvTranspose": _transposed_convolution,
+    "GlobalAveragePool": partial(_global_pool, "average"),
+    "GlobalMaxPool": partial(_global_pool, "max"),
+    "LRN": _response_norm,
+    "MaxPool": partial(_pool, "max"),
+}
