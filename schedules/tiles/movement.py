@@ -19,6 +19,8 @@ MAX_STREAMS = 8
 # Short axes share vectors if their pattern repeats within this many, each a shuffle of its own.
 _LONGEST_PATTERN = 7
 
+_SHARED_LINES = 4
+
 Steps = dict[Axis, int]
 
 
@@ -84,7 +86,18 @@ def tiling(stage: Stage, lanes: int, vectors: int = 1) -> Tiling:
             return Tiling(lanes, steps, tuple(line), moving[-1])
     is_scattered = any(read.step(stage.axes[-1]) is None for read in stage.reads)
     steps = _grown(stage.axes, line, lanes * (1 if is_scattered else vectors), lanes)
-    return Tiling(lanes, steps, tuple(line))
+    steps = _sharing(stage, line) | steps
+    return Tiling(lanes, {axis: steps[axis] for axis in stage.axes if axis in steps}, tuple(line))
+
+
+def _sharing(stage: Stage, line: Steps) -> Steps:
+    """A step along the axis outside a line, if its lines are all computed from the same elements,
+    as an interpolation's are. Each of those is then loaded and converted once."""
+    outer = stage.axes[: -len(line)][-1:]
+    moving = [read for read in stage.reads if stage.axes[-1] in read.axes()]
+    if not outer or len(moving) < 2 or any(read.step(outer[0]) != 0 for read in moving):
+        return {}
+    return {outer[0]: _SHARED_LINES}
 
 
 def _whole_vectors(access: Access, axes: Sequence[Axis], lanes: int) -> Steps:
@@ -105,12 +118,13 @@ def _whole_vectors(access: Access, axes: Sequence[Axis], lanes: int) -> Steps:
 
 
 def _grown(axes: Sequence[Axis], line: Steps, elements: int, lanes: int) -> Steps:
-    """Lengthens a tile outwards, to at most so many elements in whole vectors."""
+    """Lengthens a tile outwards, to about so many elements. It takes in a tail that it would leave
+    after a single step."""
     steps = dict(line)
     for axis in reversed(axes[: len(axes) - len(line) + 1]):
         size = prod(steps.values())
         step = steps.get(axis, 1) * max(elements // (-(-size // lanes) * lanes), 1)
-        if not isinstance(axis.extent, int) or step < axis.extent:
+        if not isinstance(axis.extent, int) or 2 * step <= axis.extent:
             steps[axis] = step
             break
         steps[axis] = axis.extent
