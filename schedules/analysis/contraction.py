@@ -1,6 +1,6 @@
 """Sees a sum of products as a matrix multiplication, whichever operator it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from tilewright.schedules.analysis.access import Axis
@@ -54,6 +54,19 @@ class Contraction:
             stage, lhs, rhs, reduction.dtype, outer, tuple(row_axes), rows, columns, (*taps,), depth
         )
 
+    def transposed(self) -> "Contraction":
+        """The same sum with the factors exchanged: its columns are this one's last row axis."""
+        *outer, last = self.row_axes
+        return replace(
+            self,
+            lhs=self.rhs,
+            rhs=self.lhs,
+            outer=(*self.outer, *outer),
+            row_axes=(self.columns,),
+            rows=self.columns,
+            columns=last,
+        )
+
     @property
     def m(self) -> int | None:
         """The number of rows, if it is known now."""
@@ -72,9 +85,14 @@ class Contraction:
         return prod(axis.extent for axis in self.taps)
 
     @property
+    def weight_groups(self) -> tuple[Axis, ...]:
+        """The outer axes along which the weights change."""
+        return tuple(axis for axis in self.outer if axis in self.rhs.access.axes())
+
+    @property
     def weight_axes(self) -> tuple[Axis, ...]:
         """The axes along which there is another matrix of weights."""
-        return (*(axis for axis in self.outer if axis in self.rhs.access.axes()), *self.taps)
+        return (*self.weight_groups, *self.taps)
 
     @property
     def has_depth_minor_weights(self) -> bool:

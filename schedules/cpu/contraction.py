@@ -1,17 +1,20 @@
 """GEMM and convolution on a CPU: the search space, the default rule and the program."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from math import gcd
 from typing import Any
 
+from tilewright.ops.packing import Packing
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Matmul, Tiling
 from tilewright.schedules.cpu.movement import copy_function
-from tilewright.schedules.cpu.operands import PackedWeights
-from tilewright.schedules.cpu.tile_cost import cycles, registers
+from tilewright.schedules.cpu.operands import PackedWeights, PassingWeights
+from tilewright.schedules.cpu.prefetch import Prefetcher
+from tilewright.schedules.cpu.tile_cost import cycles, fitting, tile_waste
 from tilewright.schedules.cpu.units import Unit, choose_unit
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
@@ -23,13 +26,27 @@ from tilewright.schedules.gemm_variants import (
     rhs_packing,
 )
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Schedule, Settings
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, power_of_two, round_up
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.targets import Target
 
 # Up to about this many rows, B is read too few times for packing it on each call to pay.
 FEW_ROWS = 24
+
+# Up to this many rows, weights that arrive from memory take a noticeable share of the time: at 6
+# bytes a cycle, 2% for float32 on NEON and 4% on AVX2.
+STREAMING_ROWS = 256
+
+# Up to this many rows, halving the weights' bytes gains more than widening them in every tile
+# costs. That is 3% on a Zen 3, and on NEON 8% for integers and 25% for float16.
+NARROW_ROWS = {"x86_64": 64, "aarch64": 8}
+
+# Enough rows to share evenly between eight threads.
+MANY_ROWS = 192
+
+# A shorter block of the depth spends too long on setting up each tap and on its partial sums.
+MIN_DEPTH = 128
 
 # The rule takes a run-time M to be large. Its tails have tiles of their own anyway.
 TYPICAL_ROWS = 840
@@ -69,29 +86,24 @@ class CpuContraction(Schedule):
             "n0": tuple(sorted({1, 2, 3, 4, 8, 12, 16, *vectors})),
             "k0": (1, 2, 3, 4, 8, 16, 32),
             **LAYOUT_KNOBS,
+            "narrow_rhs": SWITCH,
             "mc": (0, 32, 64, 128, 256),
             "nc": (0, 32, 64, 128, 256, 512, 1024, 2048),
             "kc": (0, 32, 64, 128, 256, 512, 1024),
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        problem, cpu, knobs = self._problem, self.target.cpu, self.knobs()
+        problem, knobs = self._problem, self.knobs()
         unit = choose_unit(problem, self._dialect)
         config = {"variant": self._default_variant(unit), **LHS_LAYOUT, **RHS_LAYOUT}
         config |= {"transpose_rhs": not self._is_float or problem.n == 1} | dict(pinned)
-        config = {"k0": self._default_k0(config), "mc": 0} | config
+        config = {"k0": self._default_k0(config)} | config
         options = [[pinned[key]] if key in pinned else knobs[key] for key in ("m0", "n0")]
         tiles = (config | {"m0": m0, "n0": n0} for m0, n0 in product(*options))
         config = min(tiles, key=lambda tile: (bool(self.waste(tile)), self._cycles(tile)))
-
-        # A tile of A, m0 by kc, stays in half of L1 while a block of B, kc by nc, streams past it
-        # from half of L2.
-        a_bytes, b_bytes = (itemsize(o.dtype) * problem.tap_count for o in (unit.a, unit.b))
-        is_reused = (problem.m or TYPICAL_ROWS) > config["m0"]
-        kc = _fitting(knobs["kc"], cpu.l1_bytes // 2 // (config["m0"] * a_bytes), problem.k)
-        kc = pinned.get("kc", kc if is_reused and self._can_split_depth(config) else 0)
-        nc = _fitting(knobs["nc"], cpu.l2_bytes // 2 // ((kc or problem.k) * b_bytes), problem.n)
-        config |= {"kc": kc, "nc": nc if is_reused else 0}
+        is_narrow = (problem.m or TYPICAL_ROWS) <= NARROW_ROWS[self.target.cpu.arch]
+        config |= {"narrow_rhs": is_narrow and self._can_narrow(config)} | dict(pinned)
+        config |= self._default_blocks(config, pinned)
         return {key: config[key] for key in knobs} | dict(pinned)
 
     def refusal(self, config: Settings) -> str | None:
@@ -103,17 +115,8 @@ class CpuContraction(Schedule):
         return None
 
     def waste(self, config: Settings) -> str | None:
-        problem, unit = self._problem, self._unit(config)
-        m0, n0 = config["m0"], config["n0"]
-        if registers(unit, self._dialect, m0, n0, config["k0"]) > self.target.cpu.registers:
-            return "the tile does not fit the registers"
-        if (
-            n0 % unit.columns
-            or m0 > (problem.m or m0)
-            or n0 >= 2 * round_up(problem.n, unit.columns)
-        ):
-            return "the tile does not fill its vectors"
-        return None
+        sizes, tile = (self._problem.m, self._problem.n), (config["m0"], config["n0"], config["k0"])
+        return tile_waste(self._unit(config), self._dialect, sizes, tile)
 
     def canonical(self, config: Settings) -> Settings:
         problem = self._problem
@@ -122,6 +125,7 @@ class CpuContraction(Schedule):
         return layout | {
             "mc": 0 if has_row_terms or config["m0"] >= (problem.m or 17) else config["mc"],
             "transpose_rhs": layout["transpose_rhs"] or not self._is_float,
+            "narrow_rhs": config["narrow_rhs"] and self._can_narrow(config),
             "nc": config["nc"] * (config["nc"] < problem.n),
             "kc": config["kc"] * (config["kc"] < problem.k and self._can_split_depth(config)),
         }
@@ -129,10 +133,13 @@ class CpuContraction(Schedule):
     def build(self, config: Settings) -> Program:
         config, problem, dialect = self.canonical(config), self._problem, self._dialect
         unit, tiling = self._unit(config), self._tiling(config)
-        steps = {**dict.fromkeys(problem.outer, 1), problem.rows: tiling.m0}
-        window = Window.over(steps | {problem.columns: tiling.n0}, dialect.index_dtype)
         packing = rhs_packing(config, problem.k)
         lhs = lhs_packing(config, tiling.kc or problem.k)
+        steps = {**dict.fromkeys(problem.outer, 1), problem.rows: tiling.m0}
+        # Threads that share out the columns would each pack all of A, or sum its rows.
+        if not (lhs or unit.b.zero_point) or (problem.m or 0) < max(problem.n, MANY_ROWS):
+            steps[problem.columns] = tiling.n0
+        window = Window.over(steps, dialect.index_dtype)
         if packing is None:
             weights = self.computation.weights
             assert weights is not None
@@ -144,20 +151,42 @@ class CpuContraction(Schedule):
                 run_unpacked=(run,),
                 packed_bytes=weights.size * itemsize(problem.rhs.access.memory.dtype),
             )
-        packed = PackedWeights(problem, unit, packing)
-        matmul = Matmul(Nest(dialect), problem, unit, tiling, packed, lhs)
-        has_few_rows = problem.rows.extent <= FEW_ROWS
-        is_wanted = self._can_be_native and has_few_rows is not False
-        in_place = self._in_place(unit, tiling) if is_wanted else None
+        packed = PackedWeights(problem, unit, packing, config["narrow_rhs"])
+        prefetcher = self._prefetcher(packed, tiling)
+        matmul = Matmul(Nest(dialect), problem, unit, tiling, packed, lhs, prefetcher)
+        is_wanted, unpacked = problem.rows.extent <= FEW_ROWS, None
+        if self._can_be_native and is_wanted is not False:
+            unpacked = self._in_place(unit, tiling)
+        elif self._can_be_native and problem.weight_groups:
+            is_wanted, unpacked = True, self._in_passing(unit, tiling, packing, lhs)
         return Program(
             window,
             run=(matmul.function("run", window),),
             pack=(packed.pack(Nest(dialect)),),
-            run_unpacked=(in_place.function("unpacked", window),) if in_place else (),
-            unpacked_when=has_few_rows,
+            run_unpacked=(unpacked.function("unpacked", window),) if unpacked else (),
+            unpacked_when=is_wanted,
             packed_bytes=packed.size_bytes,
-            scratch_bytes=matmul.scratch_bytes,
+            scratch_bytes=max(matmul.scratch_bytes, unpacked.scratch_bytes if unpacked else 0),
         )
+
+    def _in_passing(
+        self, unit: Unit, tiling: Tiling, packing: Packing, lhs: Packing | None
+    ) -> Matmul:
+        """Each thread packs the matrices of a batch that it uses, while they are in its cache."""
+        problem = self._problem
+        column_bytes = problem.k * problem.tap_count * itemsize(unit.b.dtype)
+        room = max(self.target.cpu.l2_bytes // 4 // column_bytes, 1)
+        tiling = replace(tiling, nc=round_up(min(room, problem.n), tiling.n0))
+        weights = PassingWeights(problem, unit, packing, tiling.nc)
+        return Matmul(Nest(self._dialect), problem, unit, tiling, weights, lhs)
+
+    def _prefetcher(self, weights: PackedWeights, tiling: Tiling) -> Prefetcher | None:
+        problem = self._problem
+        rows = problem.m or TYPICAL_ROWS
+        has_blocks = tiling.nc or tiling.kc or tiling.mc > tiling.m0
+        if not (has_blocks and tiling.m0 < rows <= STREAMING_ROWS and weights.packing.group == 1):
+            return None
+        return Prefetcher(problem, weights, (tiling.m0, tiling.k0), ceil_divide(rows, tiling.m0))
 
     def _in_place(self, unit: Unit, tiling: Tiling) -> Matmul | None:
         """Reads plain weights, within the window of a kernel that has this unit and tiling."""
@@ -177,6 +206,9 @@ class CpuContraction(Schedule):
         is_dot = self._problem.has_depth_minor_weights if is_native else config["transpose_rhs"]
         lanes = power_of_two(config["k0"]) if is_dot and config["k0"] > 1 else None
         return choose_unit(self._problem, self._dialect, lanes)
+
+    def _can_narrow(self, config: Settings) -> bool:
+        return config["variant"] != "native" and self._unit(config).b.is_widened
 
     def _can_split_depth(self, config: Settings) -> bool:
         """Partial sums need an output of their own type to wait in."""
@@ -218,12 +250,38 @@ class CpuContraction(Schedule):
         # A short depth is better as a loop of half steps than as one step and a tail.
         return k0 // 2 if k0 == 16 and k < 64 and k % 16 == 8 else k0
 
+    def _default_blocks(self, config: Settings, pinned: Mapping[str, Any]) -> Settings:
+        problem, cpu, unit = self._problem, self.target.cpu, self._unit(config)
+        rows, knobs, half = problem.m or TYPICAL_ROWS, self.knobs(), self.target.cpu.l2_bytes // 2
+        a_bytes, b_bytes = (itemsize(o.dtype) * problem.tap_count for o in (unit.a, unit.b))
+        if rows <= config["m0"]:
+            return {"mc": 0, "nc": 0, "kc": 0}
+
+        def block(key: str, room: int, extent: int) -> int:
+            return pinned.get(key, 0 if extent <= room else fitting(knobs[key], room))
+
+        def depth(room: int) -> int:
+            return block("kc", room, problem.k) if self._can_split_depth(config) else 0
+
+        is_large = problem.k * problem.n * b_bytes > half
+        is_packed = config["variant"] == "reshaped"
+        if is_large and (rows <= STREAMING_ROWS or is_packed) and not unit.b.zero_point:
+            # A stays in half of L2, where it is packed only once, and B passes it a tile at a time.
+            # In place, its taps overlap. Only x86 is known to keep up if B's tile outgrows L1.
+            a_bytes = a_bytes if is_packed else itemsize(unit.a.dtype) * min(problem.tap_count, 2)
+            room = half // (min(rows, STREAMING_ROWS) * a_bytes)
+            if cpu.arch == "aarch64":
+                room = min(room, cpu.l1_bytes // 2 // (config["n0"] * b_bytes))
+            kc = depth(max(room, MIN_DEPTH))
+            most = min(half // ((kc or problem.k) * a_bytes), power_of_two(rows))
+            return {"mc": fitting(knobs["mc"], most), "nc": 0, "kc": kc}
+        # A tile of A, m0 by kc, stays in half of L1 while a block of B, kc by nc, streams past it
+        # from half of L2.
+        kc = depth(max(cpu.l1_bytes // 2 // (config["m0"] * a_bytes), MIN_DEPTH))
+        nc = block("nc", half // ((kc or problem.k) * b_bytes), problem.n)
+        return {"mc": 0, "nc": nc, "kc": kc}
+
     def _cycles(self, config: Settings) -> float:
         problem = self._problem
         sizes = problem.m or TYPICAL_ROWS, problem.n, problem.k * problem.tap_count
         return cycles(self._unit(config), self._dialect, sizes, config["m0"], config["n0"])
-
-
-def _fitting(choices: tuple[Any, ...], room: int, extent: int) -> int:
-    """0 if the whole extent fits the room, else the largest block that does."""
-    return 0 if extent <= room else max([choices[1], *(c for c in choices if c <= room)])

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
+from itertools import product
+from math import gcd
 
-from tvm import ir, tirx
+from tvm import ir
 
 from tilewright.ops.packing import Packing
 from tilewright.schedules.analysis import Memory
@@ -15,23 +17,24 @@ from tilewright.schedules.cpu.microkernel import Cell, Panel, Sums, Vectors, one
 from tilewright.schedules.cpu.operands import (
     PackedWeights,
     Panels,
+    PassingWeights,
+    Span,
     offset_at,
     plain_rows,
     plain_weights,
 )
+from tilewright.schedules.cpu.prefetch import Prefetcher
+from tilewright.schedules.cpu.seeds import RowTerms, Seeds, cell_lanes
 from tilewright.schedules.cpu.units import Unit
 from tilewright.schedules.program import Function, Window
-from tilewright.schedules.tiles.dialect import Lane
-from tilewright.schedules.tiles.epilogue import finish
-from tilewright.schedules.tiles.integers import Condition, all_of, itemsize
+from tilewright.schedules.tiles.epilogue import finish, is_long
+from tilewright.schedules.tiles.integers import Condition, all_of, itemsize, round_up
 from tilewright.schedules.tiles.loops import Origin, Tile, blocks, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import PackedMatrix
-from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.site import Site
 from tilewright.schedules.tiles.transfer import Writer
 from tilewright.schedules.tiles.vectors import in_vectors
-
-Span = tuple[Int, Int]
 
 
 @dataclass(frozen=True)
@@ -57,18 +60,23 @@ class Matmul:
         tiling: Tiling,
         weights: PackedWeights | None,
         lhs: Packing | None,
+        prefetcher: Prefetcher | None = None,
     ) -> None:
         self._nest, self._problem, self._unit, self._tiling = nest, problem, unit, tiling
         self._weights, self._lhs = weights, lhs
         self._row = problem.row_axes[-1]
-        self._scratch = Memory("scratch", unit.a.dtype)
+        # Weights that are packed in passing come first in the scratch.
+        is_passing = isinstance(weights, PassingWeights)
+        start = round_up(weights.size_bytes, 64) if weights and is_passing else 0
+        self._scratch = Memory("scratch", unit.a.dtype, start // itemsize(unit.a.dtype))
         self._corner: Span = 0, 0  # the first row and depth of the block of A that is packed
-        self._is_seeded = problem.stage.seed is not None and not unit.is_dot
+        self._seeds = Seeds(problem, unit, weights.column_terms if weights else None)
+        self._prefetcher = prefetcher
 
     @property
     def scratch_bytes(self) -> int:
         size = self._lhs.size(self._tiling.mc) * self._problem.tap_count if self._lhs else 0
-        return size * itemsize(self._scratch.dtype)
+        return (self._scratch.offset + size) * itemsize(self._scratch.dtype)
 
     def function(self, name: str, window: Window) -> Function:
         nest, problem = self._nest, self._problem
@@ -81,7 +89,11 @@ class Matmul:
         nest, problem, tiling = self._nest, self._problem, self._tiling
         site = Site(nest, origin, problem.row_axes)
         build = self._rows_outside if tiling.mc == tiling.m0 else self._rows_inside
+        if problem.m is None or problem.m > tiling.m0:
+            self._seeds.stage(site, columns)
         for block in blocks(nest, problem.columns, tiling.nc, columns):
+            if self._weights:
+                self._weights.prepare(site, block)
             for depth in blocks(nest, problem.depth, tiling.kc, (0, problem.k)):
                 build(site, rows, block, depth)
 
@@ -90,6 +102,7 @@ class Matmul:
             self._corner = here.origin[self._row].start, depth[0]
             self._pack_rows(here, depth)
             row_terms = self._sum_rows(here, depth) if self._unit.b.zero_point else {}
+            self._aim(here, columns, depth)
             for tile in self._column_tiles(here, columns):
                 self._tile(tile, depth, row_terms)
 
@@ -99,8 +112,14 @@ class Matmul:
             for here in self._row_tiles(site, block) if self._lhs else ():
                 self._pack_rows(here, depth)
             for here in self._column_tiles(site, columns):
+                own = here.origin[self._problem.columns]
                 for tile in self._row_tiles(here, block):
+                    self._aim(tile, (own.start, own.start + own.size), None)
                     self._tile(tile, depth, {})
+
+    def _aim(self, site: Site, columns: Span, depth: Span | None) -> None:
+        if self._prefetcher:
+            self._prefetcher.aim(self._nest, site.origin[self._row], columns, depth)
 
     def _row_tiles(self, site: Site, span: Span) -> Iterator[Site]:
         for tile in tiles(self._nest, self._problem.rows, self._tiling.m0, span):
@@ -146,8 +165,7 @@ class Matmul:
         self, site: Site, sums: Sums, depth: Span, b: Callable[[Site], Callable[[Tile], Vectors]]
     ) -> None:
         nest, operand = self._nest, self._unit.a
-        is_converted = operand.shift or operand.dtype != operand.factor.access.memory.dtype
-        preload = nest.dialect.picks_lanes_freely or bool(is_converted and not self._lhs)
+        preload = nest.dialect.picks_lanes_freely or (operand.is_converted and not self._lhs)
         for here in self._taps(site):
             a = self._packed_rows(here, self._lhs) if self._lhs else self._plain_rows(here)
             weights = b(here)
@@ -157,72 +175,67 @@ class Matmul:
 
     def _weight_vectors(self, site: Site) -> Callable[[Tile], Vectors]:
         if self._weights:
-            panels = self._weights.panels(site)
+            panels, preload = self._weights.panels(site), self._weights.is_narrow
         else:
-            panels = plain_weights(site, self._problem, self._unit)
-        is_transposed = self._problem.has_depth_minor_weights and not self._weights
-        return lambda step: panels(step).vectors(
-            self._nest, is_transposed and not self._unit.is_dot
-        )
+            panels = plain_weights(site, self._problem, self._unit.b)
+            preload = self._problem.has_depth_minor_weights
 
-    def _sum_rows(self, site: Site, depth: Span) -> dict[int, Lane]:
+        def vectors(step: Tile) -> Vectors:
+            panel = panels(step)
+            if self._prefetcher and step.size == self._tiling.k0:
+                self._prefetcher.fetch(self._nest, panel)
+            return panel.vectors(self._nest, preload and not self._unit.is_dot)
+
+        return vectors
+
+    def _sum_rows(self, site: Site, depth: Span) -> RowTerms:
         """`-b_zero_point * sum(a)` for each row."""
         nest, unit = self._nest, self._unit
-        sums = Sums(nest, unit, site.origin[self._row].size, 1)
+        sums = Sums(nest, unit.for_one_column(), site.origin[self._row].size, 1)
         sums.start()
         self._accumulate(site, sums, depth, lambda _site: lambda _step: ones(unit.b))
-        return {
-            i: (nest.bind(nest.pick([lane]) * -unit.b.zero_point), 0)
-            for (i, _), lane in sums.lanes().items()
-        }
+        lanes = sums.lanes()
+        registers = dict.fromkeys(value for value, _ in lanes.values())
+        scaled = {value: nest.bind(value * -unit.b.zero_point) for value in registers}
+        return {i: (scaled[value], lane) for (i, _), (value, lane) in lanes.items()}
 
-    def _tile(self, site: Site, depth: Span, row_terms: dict[int, Lane]) -> None:
+    def _tile(self, site: Site, depth: Span, row_terms: RowTerms) -> None:
         nest, problem, stage = self._nest, self._problem, self._problem.stage
         rows, columns = site.origin[self._row].size, site.origin[problem.columns].size
         sums = Sums(nest, self._unit, rows, columns)
         for is_first in nest.either(_is_at(depth[0], 0)):
-            first = partial(self._first, row_terms) if is_first else self._partial_sums
+            first = partial(self._seeds.first, row_terms) if is_first else self._partial_sums
             sums.start(partial(first, site.at({})))
         self._accumulate(site, sums, depth, self._weight_vectors)
 
-        where, width = sums.lanes(), nest.dialect.max_lanes(stage.output.memory.dtype)
-        totals = []
-        for i in range(rows):
-            line = [{self._row: i, problem.columns: j} for j in range(columns)]
-            for lanes in in_vectors(line, width):
-                picked = [where[i, (point or line[-1])[problem.columns]] for point in lanes]
-                totals.append((lanes, nest.pick(picked)))
+        where, totals = sums.lanes(), []
+        for cells in self._output_vectors(rows, columns):
+            last = [cell for cell in cells if cell][-1]
+            total = nest.pick([where[cell or last] for cell in cells])
+            totals.append((cell_lanes(problem, cells), total))
         for is_last in nest.either(_is_at(depth[1], problem.k)):
             if is_last:
-                finish(site.at({}), stage, totals, self._is_seeded, [self._row])
+                finish(site.at({}), stage, totals, self._seeds.has_bias, [self._row])
                 continue
             writer = Writer(nest)
             for lanes, total in totals:
                 writer.write(site.elements(stage.output, lanes), total)
             writer.flush()
 
-    def _lanes(self, cells: Sequence[Cell | None]) -> Lanes:
-        return [cell and {self._row: cell[0], self._problem.columns: cell[1]} for cell in cells]
+    def _output_vectors(self, rows: int, columns: int) -> Iterator[Sequence[Cell | None]]:
+        """Narrowing works on whole registers of results, so short rows of those share one."""
+        stage, unit = self._problem.stage, self._unit
+        width = self._nest.dialect.max_lanes(stage.output.memory.dtype)
+        is_narrowed = width > self._nest.dialect.max_lanes(unit.dtype)
+        together = width // columns if is_narrowed and width % columns == 0 else 1
+        if is_long(stage.value):  # every turn of its loop is alike
+            together = gcd(together, rows)
+        for top in range(0, rows, together):
+            lines = range(top, min(top + together, rows))
+            yield from in_vectors([*product(lines, range(columns))], width)
 
     def _partial_sums(self, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
-        return site.read(self._problem.stage.output, self._lanes(cells))
-
-    def _first(
-        self, row_terms: dict[int, Lane], site: Site, cells: Sequence[Cell | None]
-    ) -> ir.Expr:
-        """What a register's sums start from: the bias, and the terms for the zero points."""
-        nest, seed, lanes = self._nest, self._problem.stage.seed, self._lanes(cells)
-        terms = []
-        if self._weights and self._weights.column_terms:
-            terms.append(site.read(self._weights.column_terms, lanes))
-        if row_terms:
-            terms.append(nest.pick([row_terms[cell[0] if cell else 0] for cell in cells]))
-        if self._is_seeded and seed:
-            bias = seed.args[1].value
-            terms.insert(
-                0, site.read(bias, lanes) if terms else site.seed(bias, lanes, self._unit.dtype)
-            )
-        return reduce(tirx.Add, terms) if terms else tirx.const(0, self._unit.dtype)
+        return site.read(self._problem.stage.output, cell_lanes(self._problem, cells))
 
 
 def _is_at(position: Int, edge: int) -> Condition:

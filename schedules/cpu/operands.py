@@ -13,7 +13,7 @@ from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.cpu.microkernel import Panel
-from tilewright.schedules.cpu.units import Unit
+from tilewright.schedules.cpu.units import Operand, Unit
 from tilewright.schedules.program import Function
 from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
@@ -24,6 +24,8 @@ from tilewright.schedules.tiles.patch import Element, Patch, Row
 from tilewright.schedules.tiles.site import Site
 from tilewright.schedules.tiles.transfer import Writer
 
+Span = tuple[Int, Int]
+
 Panels = Callable[[Tile], Panel]
 """An operand's panel at each step of the depth."""
 
@@ -32,7 +34,7 @@ def offset_at(site: Site, memory: Memory, index: Index) -> Int:
     return Patch(Access(memory, index), site.origin, site.nest.dialect.index_dtype).offset()
 
 
-def plain_weights(site: Site, problem: Contraction, unit: Unit) -> Panels:
+def plain_weights(site: Site, problem: Contraction, operand: Operand) -> Panels:
     columns, depth = problem.columns, problem.depth
 
     def panel(step: Tile) -> Panel:
@@ -41,7 +43,7 @@ def plain_weights(site: Site, problem: Contraction, unit: Unit) -> Panels:
             lambda j, k: here.element(access, {columns: j, depth: k}),
             site.origin[columns].size,
             step.size,
-            unit.b,
+            operand,
         )
 
     return panel
@@ -85,65 +87,83 @@ def _redirect(site: Site, problem: Contraction, i: int, padding: Memory) -> Acce
 
 
 class PackedWeights:
-    """The matrices of B, after the terms that correct for A's zero point and a row of padding."""
+    """The matrices of B, after the terms that correct for A's zero point and a row of padding.
 
-    def __init__(self, problem: Contraction, unit: Unit, packing: Packing) -> None:
+    With `is_narrow` they keep their own type, and are widened as they are loaded.
+    """
+
+    def __init__(
+        self, problem: Contraction, unit: Unit, packing: Packing, is_narrow: bool = False
+    ) -> None:
         self._problem, self._unit, self._step = problem, unit, packing.k0
         if unit.dtype == "int32":  # each lane takes a few steps of the depth at once
             packing = replace(packing, k0=unit.depth, depth_minor=True)
-        self._packing = packing
-        self._groups = problem.weight_axes[: len(problem.weight_axes) - len(problem.taps)]
+        self.packing, self.is_narrow = packing, is_narrow
+        rhs = problem.rhs
+        self._stored = Operand(rhs, rhs.access.memory.dtype) if is_narrow else unit.b
+        self.dtype = self._stored.dtype
         self.size_bytes: Int = 0
-        self.padding = self.column_terms = None
-        lhs, group_count = problem.lhs.access, prod(axis.extent for axis in self._groups)
-        if lhs.guards:
-            self._padding_length = problem.k if lhs.step(problem.depth) == 1 else 1
-            self.padding = self._region(lhs.memory.dtype, self._padding_length)
-        if unit.a.zero_point:
-            memory = self._region("int32", group_count * problem.n)
-            self.column_terms = Access(memory, ordinal([*self._groups, problem.columns]))
-        self._matrix_size = packing.size(problem.n)
-        self._memory = self._region(
-            unit.b.dtype, group_count * problem.tap_count * self._matrix_size
-        )
+        self.padding: Memory | None = None
+        self.column_terms: Access | None = None
+        self._lay_out()
 
     def panels(self, site: Site, is_whole_tile: bool = True) -> Panels:
         """Whole blocks: the zeros that fill them are as good as any, and make whole vectors."""
-        matrix, columns = self._matrix(site), site.origin[self._problem.columns]
-        p0, k0 = self._packing.p0, self._packing.k0
+        matrix, line = self._matrix(site)
+        p0, k0 = self.packing.p0, self.packing.k0
 
         def panel(step: Tile) -> Panel:
             count = ceil_divide(step.size, k0)
-            block = matrix.block(columns.start, step.start, is_whole_tile, count)
-            return Panel(block, p0, count * k0, self._unit.b, is_packed=True)
+            block = matrix.block(line, step.start, is_whole_tile, count)
+            return Panel(block, p0, count * k0, self._unit.b, is_packed=not self.is_narrow)
 
         return panel
 
     def pack(self, nest: Nest) -> Function:
-        problem, packing = self._problem, self._packing
+        problem = self._problem
         if self.padding:
             self._fill_padding(nest, self.padding)
-        steps = {problem.columns: packing.p0}
-        axes = [*self._groups, problem.columns]
-        for origin in nested(axes, lambda axis: tiles(nest, axis, steps.get(axis, 1))):
-            site = Site(nest, origin)
-            for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
-                source = plain_weights(site.at(tap), problem, self._unit)
-                destination = self.panels(site.at(tap))
-                for step in tiles(nest, problem.depth, self._step):
-                    source(step).copy_to(nest, destination(step))
-            if self.column_terms:
-                self._sum_columns(site, self.column_terms)
+        for origin in nested(problem.weight_groups, lambda axis: tiles(nest, axis, 1)):
+            self._pack_columns(Site(nest, origin), (0, problem.n))
         return nest.function("pack")
+
+    def prepare(self, site: Site, columns: Span) -> None:
+        """Called before a block of columns is used."""
+
+    def _lay_out(self) -> None:
+        problem, lhs = self._problem, self._problem.lhs.access
+        group_count = prod(axis.extent for axis in problem.weight_groups)
+        if lhs.guards:
+            self._padding_length = problem.k if lhs.step(problem.depth) == 1 else 1
+            self.padding = self._region(lhs.memory.dtype, self._padding_length)
+        if self._unit.a.zero_point:
+            memory = self._region("int32", group_count * problem.n)
+            self.column_terms = Access(memory, ordinal([*problem.weight_groups, problem.columns]))
+        size = group_count * problem.tap_count * self.packing.size(problem.n)
+        self._memory = self._region(self.dtype, size)
 
     def _region(self, dtype: str, size: Int) -> Memory:
         start = round_up(self.size_bytes, 64)
         self.size_bytes = start + size * itemsize(dtype)
         return Memory("packed", dtype, start // itemsize(dtype))
 
-    def _matrix(self, site: Site) -> PackedMatrix:
-        index = ordinal(self._problem.weight_axes) * self._matrix_size
-        return PackedMatrix(self._memory, self._packing, offset_at(site, self._memory, index))
+    def _matrix(self, site: Site) -> tuple[PackedMatrix, Int]:
+        """The site's matrix, and its line in that."""
+        index = ordinal(self._problem.weight_axes) * self.packing.size(self._problem.n)
+        matrix = PackedMatrix(self._memory, self.packing, offset_at(site, self._memory, index))
+        return matrix, site.origin[self._problem.columns].start
+
+    def _pack_columns(self, site: Site, columns: Span) -> None:
+        nest, problem = site.nest, self._problem
+        for tile in tiles(nest, problem.columns, self.packing.p0, columns):
+            here = site.at({problem.columns: tile})
+            for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
+                source = plain_weights(here.at(tap), problem, self._stored)
+                destination = self.panels(here.at(tap))
+                for step in tiles(nest, problem.depth, self._step):
+                    source(step).copy_to(nest, destination(step))
+            if self.column_terms:
+                self._sum_columns(here, self.column_terms)
 
     def _fill_padding(self, nest: Nest, padding: Memory) -> None:
         value = tirx.const(self._problem.lhs.access.fill, padding.dtype)
@@ -177,3 +197,25 @@ class PackedWeights:
         elements = site.elements(terms, [{problem.columns: j} for j in range(count)])
         writer.write(elements, nest.bind(total * -unit.a.zero_point))
         writer.flush()
+
+
+class PassingWeights(PackedWeights):
+    """B's plain floats, packed into the scratch `width` columns at a time, just before their use."""
+
+    def __init__(self, problem: Contraction, unit: Unit, packing: Packing, width: int) -> None:
+        self._width, self._left = width, 0
+        super().__init__(problem, unit, packing)
+
+    def prepare(self, site: Site, columns: Span) -> None:
+        self._left = columns[0]
+        self._pack_columns(site, columns)
+
+    def _lay_out(self) -> None:
+        self._memory = Memory("scratch", self.dtype)
+        size = self._problem.tap_count * self.packing.size(self._width)
+        self.size_bytes = size * itemsize(self.dtype)
+
+    def _matrix(self, site: Site) -> tuple[PackedMatrix, Int]:
+        index = ordinal(self._problem.taps) * self.packing.size(self._width)
+        matrix = PackedMatrix(self._memory, self.packing, offset_at(site, self._memory, index))
+        return matrix, site.origin[self._problem.columns].start - self._left

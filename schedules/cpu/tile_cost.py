@@ -1,8 +1,11 @@
 """Ranks register tiles by counting instructions, for the default rule."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.units import Unit
-from tilewright.schedules.tiles.integers import ceil_divide, itemsize
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import segments
 
 # Most cores start two multiply-adds and two loads a cycle, and a sum is ready four cycles later.
@@ -23,12 +26,30 @@ NARROWING_CYCLES = 6
 LOAD_SHARE = 0.1
 
 
-def registers(unit: Unit, dialect: CpuDialect, m0: int, n0: int, k0: int) -> int:
+def fitting(blocks: Sequence[Any], room: int) -> int:
+    """The largest of these block sizes that fits the room, or else the smallest."""
+    sizes = [size for size in blocks if size]
+    return max(size for size in sizes if size <= max(room, min(sizes)))
+
+
+def tile_waste(
+    unit: Unit, dialect: CpuDialect, sizes: tuple[int | None, int], tile: tuple[int, int, int]
+) -> str | None:
+    """Why an m0, n0 and k0 are not worth timing on M by N."""
+    (m, n), (m0, n0, k0) = sizes, tile
+    if _registers(unit, dialect, m0, n0, k0) > dialect.cpu.registers:
+        return "the tile does not fit the registers"
+    if n0 % unit.columns or m0 > (m or m0) or n0 >= 2 * round_up(n, unit.columns):
+        return "the tile does not fill its vectors"
+    return None
+
+
+def _registers(unit: Unit, dialect: CpuDialect, m0: int, n0: int, k0: int) -> int:
     """The vector registers that a tile's inner loop needs."""
     rows, columns = ceil_divide(m0, unit.rows), ceil_divide(n0, unit.columns)
     if dialect.picks_lanes_freely and not unit.is_dot:
         a = ceil_divide(m0 * k0 * itemsize(unit.a.dtype), dialect.cpu.vector_bytes)
-        return rows * columns + max(a, rows) + 2
+        return rows * columns * ceil_divide(unit.sum_bytes, 16) + max(a, rows) + 2
     needs_product = unit.a.dtype == "int16" or "fma" not in dialect.cpu.features
     return rows * columns + (columns if rows > 1 else 0) + 1 + needs_product
 
@@ -39,6 +60,8 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
     by_lane = dialect.picks_lanes_freely and not unit.is_dot
     a_share = unit.rows * unit.depth * itemsize(unit.a.dtype) / 16 if by_lane else 1
     overlapped, stall = OVERLAP[dialect.cpu.vector_bytes]
+    # pmaddwd's sum waits only for an addition.
+    latency = 2 if unit.a.dtype == "int16" and not dialect.picks_lanes_freely else LATENCY
     total = 0.0
     for down in segments(m, m0):
         for across in segments(n, n0):
@@ -46,8 +69,9 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
                 ceil_divide(down.size, unit.rows),
                 ceil_divide(across.size, unit.columns),
             )
-            sums, loads = rows * columns, rows * a_share + columns
-            step = max(sums / PIPES, loads / PIPES, LATENCY) + loads * LOAD_SHARE
+            sums = rows * columns * ceil_divide(unit.sum_bytes, dialect.cpu.vector_bytes)
+            loads = rows * a_share + columns
+            step = max(sums / PIPES, loads / PIPES, latency) + loads * LOAD_SHARE
             edges = TILE_CYCLES + sums / PIPES + stall * max(sums - overlapped, 0)
             if unit.dtype == "int32":  # narrowing to 8 bits takes 16 columns at a time
                 edges += NARROWING_CYCLES * down.size * ceil_divide(across.size, 16)

@@ -1,7 +1,7 @@
 """The multiply-add instructions that a matrix multiplication is built from, described as data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from tvm import ir, tirx
@@ -10,6 +10,7 @@ from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import X86, CpuDialect, intrinsic
 from tilewright.schedules.tiles.dialect import lane_count, vector_type
+from tilewright.schedules.tiles.integers import itemsize
 
 Pairs = tuple[tuple[int, int], ...]
 
@@ -26,6 +27,14 @@ class Operand:
     def zero_point(self) -> int:
         """What the shift leaves of the zero point, for the sums to be corrected by."""
         return self.factor.zero_point - self.shift
+
+    @property
+    def is_widened(self) -> bool:
+        return itemsize(self.dtype) > itemsize(self.factor.access.memory.dtype)
+
+    @property
+    def is_converted(self) -> bool:
+        return bool(self.shift) or self.dtype != self.factor.access.memory.dtype
 
     def convert(self, value: ir.Expr) -> ir.Expr:
         dtype = vector_type(self.dtype, lane_count(value))
@@ -63,9 +72,20 @@ class Unit:
         return self.a_lanes[-1][1] + 1
 
     @property
+    def sum_bytes(self) -> int:
+        return len(self.sum_lanes) * itemsize(self.dtype)
+
+    @property
     def is_dot(self) -> bool:
         """Whether the vector's lanes run along the depth."""
         return len(self.sum_lanes) > self.rows * self.columns
+
+    def for_one_column(self) -> "Unit":
+        """The same instruction with its lanes along the depth, where it has a single row."""
+        if self.rows > 1:
+            return self
+        steps = _grid(1, len(self.a_lanes))
+        return replace(self, a_lanes=steps, b_lanes=steps, sum_lanes=((0, 0),) * self.columns)
 
 
 def _grid(lines: int, depth: int) -> Pairs:
@@ -82,15 +102,29 @@ def _outer(
 def choose_unit(problem: Contraction, dialect: CpuDialect, dot_lanes: int | None = None) -> Unit:
     """With `dot_lanes`, floats are multiplied up to so many steps of the depth at a time."""
     if problem.dtype == "int32":
+        if problem.lhs.access.memory.dtype == "int16":
+            return halfword_unit(problem, dialect)
         if isinstance(dialect, X86):
             return _x86_integers(problem, dialect)
         return _neon_integers(problem, dialect)
     dtype = dialect.arithmetic_type(problem.dtype)
     a, b, lanes = Operand(problem.lhs, dtype), Operand(problem.rhs, dtype), dialect.max_lanes(dtype)
     if dot_lanes is None:
+        if "fp16fml" in dialect.cpu.features and a.is_widened and b.is_widened:
+            a, b = (replace(operand, dtype="float16") for operand in (a, b))
+            return _outer(a, b, dtype, 8, 1, _fmlal)
         return _outer(a, b, dtype, lanes, 1, dialect.multiply_add)
     steps = _grid(1, min(lanes, dot_lanes))
     return Unit(a, b, dtype, steps, steps, ((0, 0),) * len(steps), dialect.multiply_add)
+
+
+def _fmlal(a: ir.Expr, b: ir.Expr, sums: ir.Expr) -> ir.Expr:
+    """Eight exact products of float16, added to two registers of float32."""
+    halves = [
+        intrinsic("float32", 4, f"aarch64.neon.{name}", tirx.Shuffle([sums], [*lanes]), b, a)
+        for name, lanes in (("fmlal", range(4)), ("fmlal2", range(4, 8)))
+    ]
+    return tirx.Shuffle(halves, [*range(8)])
 
 
 def _bytes(factor: Factor, dtype: str) -> Operand:
@@ -99,26 +133,30 @@ def _bytes(factor: Factor, dtype: str) -> Operand:
     return Operand(factor, dtype, 0 if is_same else 128 if dtype == "int8" else -128)
 
 
-def _halfwords(problem: Contraction) -> list[Operand]:
-    return [Operand(factor, "int16", factor.zero_point) for factor in (problem.lhs, problem.rhs)]
+def halfword_unit(problem: Contraction, dialect: CpuDialect) -> Unit:
+    """pmaddwd or smlal, on values that have lost their zero points."""
+    a, b = (Operand(factor, "int16", factor.zero_point) for factor in (problem.lhs, problem.rhs))
+    lanes = dialect.max_lanes("int32")
+    if isinstance(dialect, X86):
+        return _outer(a, b, "int32", lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))
+    return _outer(a, b, "int32", lanes, 1, lambda x, y, s: s + _neon("smull", y, x))
+
+
+def _neon(name: str, *args: ir.Expr) -> ir.Expr:
+    return intrinsic("int32", 4, f"aarch64.neon.{name}", *args)
 
 
 def _neon_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
     dtype, features = problem.lhs.access.memory.dtype, dialect.cpu.features
     a, b, sign = _bytes(problem.lhs, dtype), _bytes(problem.rhs, dtype), "su"[dtype == "uint8"]
-
-    def neon(name: str, *args: ir.Expr) -> ir.Expr:
-        return intrinsic("int32", 4, f"aarch64.neon.{name}", *args)
-
     if "i8mm" in features and problem.m != 1:
         block = _grid(2, 8)
         return Unit(
-            a, b, "int32", block, block, _grid(2, 2), lambda x, y, s: neon(f"{sign}mmla", s, x, y)
+            a, b, "int32", block, block, _grid(2, 2), lambda x, y, s: _neon(f"{sign}mmla", s, x, y)
         )
     if "dotprod" in features:
-        return _outer(a, b, "int32", 4, 4, lambda x, y, s: neon(f"{sign}dot", s, y, x))
-    a, b = _halfwords(problem)
-    return _outer(a, b, "int32", 4, 1, lambda x, y, s: s + neon("smull", y, x))
+        return _outer(a, b, "int32", 4, 4, lambda x, y, s: _neon(f"{sign}dot", s, y, x))
+    return halfword_unit(problem, dialect)
 
 
 def _x86_integers(problem: Contraction, dialect: X86) -> Unit:
@@ -130,5 +168,4 @@ def _x86_integers(problem: Contraction, dialect: X86) -> Unit:
         return _outer(
             a, b, "int32", lanes, 4, lambda x, y, s: intrinsic("int32", lanes, name, s, x, y)
         )
-    a, b = _halfwords(problem)
-    return _outer(a, b, "int32", lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))
+    return halfword_unit(problem, dialect)

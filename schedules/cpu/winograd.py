@@ -9,7 +9,7 @@ from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
-from tilewright.schedules.cpu.tile_cost import PIPES, cycles, registers
+from tilewright.schedules.cpu.tile_cost import PIPES, cycles, tile_waste
 from tilewright.schedules.cpu.units import choose_unit
 from tilewright.schedules.cpu.winograd_nest import WinogradNest
 from tilewright.schedules.program import Program
@@ -75,12 +75,8 @@ class CpuWinograd(Schedule):
         return min(configs, key=lambda config: (bool(self.waste(config)), self._cycles(config)))
 
     def waste(self, config: Settings) -> str | None:
-        m0, n0 = config["m0"], config["n0"]
-        if registers(self._unit, self._dialect, m0, n0, K0) > self.target.cpu.registers:
-            return "the tile does not fit the registers"
-        if m0 > self._squares(config) or n0 >= 2 * round_up(self._problem.n, self._unit.columns):
-            return "the tile does not fill its vectors"
-        return None
+        sizes, tile = (self._squares(config), self._problem.n), (config["m0"], config["n0"], K0)
+        return tile_waste(self._unit, self._dialect, sizes, tile)
 
     def build(self, config: Settings) -> Program:
         return WinogradNest(

@@ -14,8 +14,8 @@ from tilewright.ops.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import CpuDialect
-from tilewright.schedules.cpu.matmul import Matmul, Span, Tiling
-from tilewright.schedules.cpu.operands import PackedWeights
+from tilewright.schedules.cpu.matmul import Matmul, Tiling
+from tilewright.schedules.cpu.operands import PackedWeights, Span
 from tilewright.schedules.cpu.units import choose_unit
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.tiles.epilogue import finish

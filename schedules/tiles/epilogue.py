@@ -42,7 +42,7 @@ def finish(
     """Stores a tile's results.
 
     `is_seeded` says that the totals were started from the read in `Stage.seed`. A long formula is
-    built once, in loops over the axes `across`, along which the vectors must repeat.
+    built once, in loops over the axes `across`, along which the vectors must repeat evenly.
     """
     if stage.value.leaves("axis"):
         ranges = {axis: tile.reach for axis, tile in site.origin.items()}
@@ -78,12 +78,15 @@ def _finish_in_loops(
     parked = nest.allocate(element_type(first[0][1]), len(groups) * len(first) * width)
     for i, (lanes, total) in enumerate(pair for key in sorted(groups) for pair in groups[key]):
         nest.emit(dialect.store(nest, parked, nest.index(i * width), broadcast(total, len(lanes))))
-    steps = [Axis(axis.name, site.origin[axis].size) for axis in across]
+    corners = [sorted({key[i] for key in groups}) for i in range(len(across))]
+    steps = [Axis(axis.name, len(places)) for axis, places in zip(across, corners, strict=True)]
     for step in nested(steps, lambda axis: tiles(nest, axis, 1)):
         moved = {}
-        for axis, distance in zip(across, step.values(), strict=True):
-            tile = site.origin[axis]
-            moved[axis] = Tile(tile.start + distance.start, range=tile.reach)
+        for axis, places, turn in zip(across, corners, step.values(), strict=True):
+            tile, spacing = site.origin[axis], places[:2][-1]
+            low, high = tile.range[0], tile.range[1] + places[-1]
+            size = tile.size - places[-1]
+            moved[axis] = Tile(tile.start + turn.start * spacing, size, (low, high))
         number = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
         vectors = []
         for i, (lanes, _) in enumerate(first):

@@ -1,0 +1,75 @@
+"""What the sums of a matrix multiplication start from: the bias, and terms for the zero points."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Access, Index, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.cpu.microkernel import Cell
+from tilewright.schedules.cpu.units import Unit
+from tilewright.schedules.tiles.dialect import Lane
+from tilewright.schedules.tiles.loops import tiles
+from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.transfer import Writer
+
+# 4 KB of the stack. A product that is wider is usually deep too, and then its seeds hardly matter.
+MAX_STAGED_COLUMNS = 1024
+
+RowTerms = Mapping[int, Lane]
+
+
+def cell_lanes(problem: Contraction, cells: Sequence[Cell | None]) -> Lanes:
+    row, column = problem.row_axes[-1], problem.columns
+    return [cell and {row: cell[0], column: cell[1]} for cell in cells]
+
+
+class Seeds:
+    def __init__(self, problem: Contraction, unit: Unit, column_terms: Access | None) -> None:
+        self._problem, self._unit, seed = problem, unit, problem.stage.seed
+        self.has_bias = seed is not None and not unit.is_dot
+        bias = [seed.args[1].value] if seed and self.has_bias else []
+        self._terms: list[Access] = bias + ([column_terms] if column_terms else [])
+        self._zeros: Memory | None = None
+
+    def stage(self, site: Site, columns: tuple[Int, Int]) -> None:
+        """Adds the terms up on the stack, where each sum can then be set by one load.
+
+        On NEON, adding, copying or clearing a register takes a turn in the pipes that multiply.
+        """
+        nest, problem, unit = site.nest, self._problem, self._unit
+        if not nest.dialect.picks_lanes_freely or unit.rows > 1 or unit.is_dot or unit.b.zero_point:
+            return
+        if not self._terms:
+            memory = nest.allocate(unit.dtype, unit.columns)
+            zeros = tirx.Broadcast(tirx.const(0, unit.dtype), unit.columns)
+            nest.emit(nest.dialect.store(nest, memory, nest.index(0), zeros))
+            self._zeros = memory
+            return
+        is_by_column = not any(term.axes() & {*problem.row_axes} for term in self._terms)
+        if len(self._terms) > 1 and is_by_column and problem.n <= MAX_STAGED_COLUMNS:
+            staged = Access(nest.allocate(unit.dtype, problem.n), Index({problem.columns: 1}))
+            for tile in tiles(nest, problem.columns, unit.columns, columns):
+                here, writer = site.at({problem.columns: tile}), Writer(nest)
+                lanes = points(here.origin, [problem.columns])
+                total = reduce(tirx.Add, (here.read(term, lanes) for term in self._terms))
+                writer.write(here.elements(staged, lanes), nest.bind(total))
+                writer.flush()
+            self._terms = [staged]
+
+    def first(self, row_terms: RowTerms, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
+        """One register's sums, before any product."""
+        nest, unit, lanes = site.nest, self._unit, cell_lanes(self._problem, cells)
+        if len(self._terms) == 1 and not row_terms:
+            return site.seed(self._terms[0], lanes, unit.dtype)
+        terms = [site.read(term, lanes) for term in self._terms]
+        if row_terms:
+            terms.append(nest.pick([row_terms[cell[0] if cell else 0] for cell in cells]))
+        if terms:
+            return reduce(tirx.Add, terms)
+        if self._zeros:
+            return nest.bind(nest.dialect.reload(nest, self._zeros, nest.index(0), len(cells)))
+        return tirx.const(0, unit.dtype)
