@@ -6,6 +6,7 @@ from tilewright.emit.entry import Entry
 from tilewright.emit.folder import publish
 from tilewright.emit.library import library_files
 from tilewright.emit.names import kernel_identifiers, library_identifier, symbol_prefix
+from tilewright.emit.network import network_files
 from tilewright.emit.toolchain import Toolchain
 from tilewright.frontends import Shapes, Source, read_source
 from tilewright.graph import Config, Graph, Network, Node
@@ -55,8 +56,6 @@ def build_graph(
     folder = Path("generated", library_identifier(graph.name)) if out is None else Path(out)
     toolchain = Toolchain(target.cpu, cc)
     if isinstance(graph, Network):
-        from tilewright.emit.network import network_files  # LAZY
-
         plan = plan_network(optimise(graph), target, records, progress)
         publish(network_files(plan, target, toolchain), folder)
         return folder

@@ -21,6 +21,7 @@ Shape = tuple[int, ...]
 # Folding may make a constant of this many elements from smaller ones. Beyond it, a kernel does the
 # work, so that a small file cannot ask for gigabytes.
 MAX_FOLDED_GROWTH = 1 << 20
+MAX_FOLDED_STEPS = 1 << 28  # about a second
 
 
 class Label(NamedTuple):
@@ -73,7 +74,8 @@ def folded(value: Value) -> Value:
     arrays = [source.data for source in value.inputs if source.data is not None]
     if value.operator is None or len(arrays) < len(value.inputs):
         return value
-    if value.size > max(MAX_FOLDED_GROWTH, sum(array.size for array in arrays)):
+    is_large = value.size > max(MAX_FOLDED_GROWTH, sum(array.size for array in arrays))
+    if is_large or value.operator.reference_steps() > MAX_FOLDED_STEPS:
         return value
     return replace(constant(compute(value, arrays)), label=value.label)
 

@@ -26,9 +26,9 @@ _OPTIONS = [
     "-force-vector-interleave:uint=1",
 ]
 
-# It has also ordered a tile's instructions to fit the registers. On aarch64, these two heuristics
-# reorder them so that they spill.
-_NEON_OPTIONS = ["-misched-regpressure:bool=false", "-misched-cluster:bool=false"]
+# It has also ordered a tile's instructions to fit the registers. On aarch64, this heuristic
+# reorders them so that they spill.
+_NEON_OPTIONS = ["-misched-cluster:bool=false"]
 
 # This pass regroups chains of integer additions, which makes 8-bit tiles spill.
 _X86_OPTIONS = ["-x86-machine-combiner:bool=false"]

@@ -84,6 +84,10 @@ class Operator(BaseModel, ABC):
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return 0
 
+    def reference_steps(self) -> int:
+        """About how much work the reference is, where that is more than a pass over its tensors."""
+        return self.multiply_adds(self.sample_sizes(1))
+
     def check(self) -> None:
         """Refuses keys that make no sense together. An override calls this one first."""
         if self.dtype not in self.dtypes:

@@ -37,6 +37,11 @@ class SlidingOperator(ImageOperator):
         for axis in (0, 1):
             self.check_reach(padded[axis] + self.stride[axis] - 1)
 
+    def reference_steps(self) -> int:
+        """It takes one tap at a time, and each turn of Python costs a few thousand elements."""
+        outputs = prod(self.output().resolve(self.sample_sizes(1)))
+        return max(super().reference_steps(), prod(self.taps()) * (outputs + 4096))
+
     def span(self, axis: int) -> int:
         return (self.taps()[axis] - 1) * self.gaps()[axis] + 1
 

@@ -37,6 +37,7 @@ def compile_steps(
     target: Target,
     records: Path | None = None,
     progress: Progress | None = None,
+    first_kernel: int = 0,
 ) -> list[BoundStep]:
     nodes = [_node(*named, target) for named in _named(steps)]
     known: dict[object, int] = {}
@@ -46,7 +47,9 @@ def compile_steps(
         places.append(known.setdefault((node_key(node), repr(node.views), is_constant), len(jobs)))
         if places[-1] == len(jobs):
             usable = records if _is_tunable(step) else None
-            jobs.append((node, target, usable, symbol_prefix(name, len(jobs)), is_constant))
+            jobs.append(
+                (node, target, usable, symbol_prefix(name, first_kernel + len(jobs)), is_constant)
+            )
     results = lower_all(_compile, jobs, progress)
     kernels = [_kernel(job[0], *result) for job, result in zip(jobs, results, strict=True)]
     packer = Packer([compiled for _, compiled in results])

@@ -107,6 +107,8 @@ class Plan:
     layers: tuple[Layer, ...]
     constants: bytes
     """Packed weights, other constants and tables, in the target's byte order."""
+    constant_starts: tuple[int, ...]
+    """Where each block of those starts. A `Place` reads only the block that it points into."""
     arena_bytes: int
     live_bytes: int
     """The most that is live at once, which no arena could be smaller than."""

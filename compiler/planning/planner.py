@@ -28,8 +28,10 @@ def plan_network(
     target: Target,
     records: Path | None = None,
     progress: Progress | None = None,
+    first_kernel: int = 0,
 ) -> Plan:
-    steps = compile_steps(network.name, arrange(network), target, records, progress)
+    """Kernels' symbols are numbered from `first_kernel`."""
+    steps = compile_steps(network.name, arrange(network), target, records, progress, first_kernel)
     return plan_steps(network, steps, target)
 
 
@@ -45,6 +47,7 @@ def plan_steps(network: Network, steps: Sequence[BoundStep], target: Target) -> 
         kernels=tuple({id(step.kernel): step.kernel for step in steps}.values()),
         layers=layers,
         constants=bytes(memory.constants),
+        constant_starts=tuple(memory.stored.values()),
         arena_bytes=memory.arena.size,
         live_bytes=memory.arena.live,
         scratch_bytes=0 if target.gpu else aligned(max(s.compiled.scratch_bytes for s in steps)),
@@ -57,7 +60,7 @@ class _Memory:
     def __init__(self, steps: Sequence[BoundStep], is_opencl: bool) -> None:
         self._is_opencl = is_opencl
         self.constants = bytearray()
-        self._stored: dict[bytes, int] = {}
+        self.stored: dict[bytes, int] = {}
         self._scratch = {
             id(step): Block(step.compiled.scratch_bytes + _SCRATCH_ALIGNMENT - ALIGNMENT)
             for step in steps
@@ -78,7 +81,7 @@ class _Memory:
         if block.data is None:
             return Place("arena", self.arena.offsets[block] + offset)
         data = block.data.tobytes()
-        start = self._stored.setdefault(sha256(data).digest(), len(self.constants))
+        start = self.stored.setdefault(sha256(data).digest(), len(self.constants))
         if start == len(self.constants):
             self.constants += data.ljust(aligned(len(data)), b"\0")
         return Place("constants", start + offset)
@@ -144,7 +147,8 @@ def _summary(step: BoundStep) -> str:
         words.append(getattr(part, "function", part.op))
         words += {getattr(part, "activation", "none")} - {"none"}
     output = operator.output()
-    return f"{step.node.name}: {' + '.join(words)} -> {output.dtype} {'x'.join(map(str, output.shape))}"
+    shape = "x".join(map(str, output.shape))
+    return f"{step.node.name}: {' + '.join(words)} -> {output.dtype} {shape}"
 
 
 def _result(step: BoundStep, memory: _Memory) -> Result | None:
