@@ -95,7 +95,8 @@ def to_31_bits(scale: float) -> tuple[int, int]:
 
 def round_away(x: np.ndarray) -> np.ndarray:
     """To the nearest integer, with ties away from zero, in float64."""
-    return np.sign(x) * np.floor(abs(x).astype(np.float64) + 0.5)
+    fraction, whole = np.modf(x.astype(np.float64))
+    return whole + np.trunc(2 * fraction)
 
 
 def times(total: np.ndarray, *factors: float, rule: str = "double") -> np.ndarray:
@@ -113,7 +114,9 @@ def _scale_integers(op: WeightedOperator, total: np.ndarray) -> np.ndarray:
     source, weights, target = (op.encoding(name).scales for name in ("input", "weights", "output"))
     if op.requantize == "float":
         return np.rint(total.astype(np.float32) * (source * weights / target))
-    factors = (source.item() * weight / target.item() for weight in weights.tolist())
+    factors = [source.item() * weight / target.item() for weight in weights.tolist()]
+    if op.requantize == "nearest":
+        return round_away(total * factors)
     return times(total, *factors, rule=op.requantize)
 
 

@@ -9,7 +9,7 @@ from tvm import ir, te, tirx
 
 from tilewright.ops.fields import AnyCase
 
-Rule = Annotated[Literal["double", "single", "float"], AnyCase]
+Rule = Annotated[Literal["double", "single", "nearest", "float"], AnyCase]
 
 MAX_SCALE = 2**16
 """The largest factor from a sum to the output. From 256 on, any sum but 0 saturates already."""
@@ -33,6 +33,21 @@ def fixed_point(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return q >> carry, -(exponent + carry)
 
 
+def _nudged(q: np.ndarray, n: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The q with which one rounding gives what a float64 product does, with ties away from zero.
+
+    The least sum that gives k steps must land above k - 1/2, and the one before it below.
+    """
+    halves, factors = np.arange(1, 256) - 0.5, factors[:, None]
+    sums = np.ceil(halves / factors)
+    sums += 1.0 * (sums * factors < halves) - ((sums - 1) * factors >= halves)
+    is_reached = sums < 2**31
+    marks = np.ldexp(halves * is_reached, 31 + n[:, None]).astype(np.int64)
+    sums = np.minimum(sums, 2**31).astype(np.int64)
+    most = np.where(is_reached & (sums > 1), (marks - 1) // np.maximum(sums - 1, 1), 2**31 - 1)
+    return np.minimum(np.clip(q, (marks // sums + 1).max(1), most.min(1)), 2**31 - 1)
+
+
 def saturate(x: ir.Expr, bounds: tuple[int, int], dtype: str) -> ir.Expr:
     return te.min(te.max(x, bounds[0]), bounds[1]).astype(dtype)
 
@@ -54,10 +69,12 @@ class Requantizer:
         if self.rule == "float":
             return {"scales": self.input * self.weights / self.output}
         q, n = fixed_point(self.factors())
+        if self.rule == "nearest":
+            q = _nudged(q, n, self.factors())
         # Below 2^-32, every int32 rounds to 0.
         constants = {"multipliers": np.where(n > 31, 0, q)}
-        # The single rule rounds in its shift, so it needs one of at least a bit.
-        shifts = np.clip(n, int(self.rule == "single"), 31)
+        # The rules that round once do so in the shift, so they need one of at least a bit.
+        shifts = np.clip(n, int(self.rule != "double"), 31)
         constants["shifts"] = shifts
         if (n < 1).any():
             # A factor of a half or more. Sums that are sure to saturate are cut off first, so that

@@ -158,7 +158,7 @@ class Unary(Pointwise):
             case "negative":
                 return negated(x)
             case "abs":
-                return tirx.Select(x < tirx.const(0, self.dtype), negated(x), x)
+                return x if self.dtype == "uint8" else te.max(x, negated(x))
             case "sign":
                 return Curve("clamp", (-1, 1), 0).of_integer(x)
         return self.curve.of_integer(x)

@@ -73,4 +73,4 @@ def weighted_keys(rng, dtype, channels, terms):
         scales = factor * target["scale"] / source["scale"] * rng.uniform(0.3, 1.5, channels)
         weights["scale"] = scales.tolist() if flip(rng) else scales.item(0)
     quant = {"input": source, "weights": weights, "output": target}
-    return {**keys, "quant": quant, "requantize": pick(rng, "double", "single", "float")}
+    return {**keys, "quant": quant, "requantize": pick(rng, "double", "single", "nearest", "float")}
