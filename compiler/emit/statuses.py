@@ -69,6 +69,7 @@ def messages(target: Target, is_model: bool) -> dict[Status, str]:
     return {status: text for status, text in every.items() if status not in _ONLY_FOR_KERNELS} | {
         Status.ERROR_OVERLAP: "an output or the arena overlaps another argument",
         Status.ERROR_WORKSPACE: "the arena is missing or too small",
+        Status.ERROR_BUFFER: "a buffer is too small, or its flags forbid a read or write of it",
         Status.ERROR_RANGE: "a layer's index or a count of threads is out of range",
     }
 

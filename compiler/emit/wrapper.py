@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from itertools import chain
 from math import prod
 from typing import NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 
 from tilewright.emit.entry import Entry
 from tilewright.emit.names import C_TYPES, name_sizes, size_fields
+from tilewright.emit.package import code_hash
 from tilewright.graph import TensorType
 from tilewright.lowering.compiled import Call
 
@@ -186,8 +186,8 @@ class Wrapper:
         return self._operator.multiply_adds(sizes) // prod(self._types[-1].resolve(sizes))
 
     @property
-    def packing_id(self) -> str:
-        return sha256(self.compiled.code).hexdigest()[:16]
+    def code_hash(self) -> str:
+        return code_hash([self.compiled.code])
 
     @cached_property
     def functions(self) -> list[tuple[str, int]]:

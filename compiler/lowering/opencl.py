@@ -51,12 +51,17 @@ def _kernel(name: str, function: Function) -> str:
     return f"{size}\n{text[text.rindex('__kernel ') :]}"
 
 
+def _once(name: str, definition: str) -> str:
+    """A model's kernels are joined into one program, in which only the first definition counts."""
+    return f"#ifndef HAS_{name}\n#define HAS_{name}\n{definition}\n#endif"
+
+
 def _definitions(kernels: str, tables: Mapping[str, np.ndarray]) -> Iterator[str]:
     """What the dialect calls, since TIR cannot express it."""
     for name, n in sorted(set(re.findall(r"\b(from_half|to_half)(\d*)\(", kernels))):
-        yield _CONVERSIONS[name].format(n=n)
+        yield _once(name + n, _CONVERSIONS[name].format(n=n))
     if "dot_bytes(" in kernels:
-        yield _DOT
+        yield _once("dot_bytes", _DOT)
     for name, values in tables.items():
         is_float = values.dtype.kind == "f"
         words = ", ".join(f"{v.hex()}f" if is_float else str(v) for v in values.tolist())

@@ -7,6 +7,7 @@ MAX_WINDOW_RANK = 4
 MAX_THREADS = 1024
 FIRST_REQUIREMENT = 100
 """The status of a library's first run-time requirement. The others follow it."""
+CACHE_OUTCOMES = ("unused", "hit", "miss", "unsaved")
 
 
 class Status(IntEnum):

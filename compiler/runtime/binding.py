@@ -43,7 +43,8 @@ int P_run_parallel(void *kernel, call *, void *window, void *threads);
 """
 _OPENCL_KERNELS = """
 int P_workspace_bytes(void *kernel, call *, size_t *bytes);
-int P_create(void *kernel, void *context, void *device, void **program, char *log, size_t bytes);
+int P_create_cached(void *kernel, void *context, void *device, cache *, void **program,
+                    char *log, size_t bytes);
 int P_pack(void *program, call *, void *packed, void *queue, uint32_t, void *wait, void *event);
 int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait, void *event);
 """

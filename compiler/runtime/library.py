@@ -16,6 +16,8 @@ from tilewright.runtime.kernel import Kernel
 from tilewright.runtime.manifest import Manifest, read_manifest
 from tilewright.runtime.model import Model
 from tilewright.runtime.opencl import OpenClRunner
+from tilewright.runtime.opencl_model import OpenClModelRunner
+from tilewright.runtime.opencl_program import Program
 
 
 class UnknownKernel(Error, KeyError):
@@ -23,7 +25,9 @@ class UnknownKernel(Error, KeyError):
 
 
 class Library(Mapping[str, Any]):
-    def __init__(self, folder: str | Path, threads: int = 1) -> None:
+    def __init__(
+        self, folder: str | Path, threads: int = 1, cache: str | Path | None = None
+    ) -> None:
         if not isinstance(threads, int) or not 1 <= threads <= MAX_THREADS:
             raise Error(f"threads = {threads!r}; accepted: an integer from 1 to {MAX_THREADS}")
         self.folder = Path(os.path.realpath(folder))
@@ -35,8 +39,9 @@ class Library(Mapping[str, Any]):
         self.variant: Manifest = self.manifest.variants[-1]
         """The part of the manifest that describes the code that calls run."""
         self._kernels: dict[str, Any]
+        self._programs: dict[str, Program] = {}
         if binding and target.gpu:
-            self._kernels = self._on_opencl(binding)
+            self._kernels = self._on_opencl(binding, Path(cache).absolute() if cache else None)
         elif binding and (chosen := binding.function("variant")()):
             name = binding.ffi.string(chosen).decode()
             self.variant = next(v for v in self.manifest.variants if v.target.name == name)
@@ -51,14 +56,26 @@ class Library(Mapping[str, Any]):
         records = enumerate(self.variant.kernels)
         return {r.name: Kernel(r, CpuRunner(binding, index, r, pool)) for index, r in records}
 
-    def _on_opencl(self, binding: Binding) -> dict[str, Any]:
-        records = enumerate(self.variant.kernels)
-        return {r.name: Kernel(r, OpenClRunner(binding, index, r)) for index, r in records}
+    def _on_opencl(self, binding: Binding, cache: Path | None) -> dict[str, Any]:
+        name, model, records = self.variant.name, self.variant.model, self.variant.kernels
+        if model:
+            runner = OpenClModelRunner(binding, name, model, cache)
+            self._programs = {"run": runner.program}
+            return {"run": Model(name, model, runner)}
+        runners = {r.name: OpenClRunner(binding, i, r, cache) for i, r in enumerate(records)}
+        self._programs = {key: runner.program for key, runner in runners.items()}
+        return {r.name: Kernel(r, runners[r.name]) for r in records}
 
     def _emulated(self, library: EmulatedLibrary) -> dict[str, Any]:
         if model := self.variant.model:
             return {"run": Model(self.variant.name, model, EmulatedModelRunner(library, model))}
         return {r.name: Kernel(r, EmulatedRunner(library, r)) for r in self.variant.kernels}
+
+    def prepare(self) -> dict[str, str]:
+        """Builds any OpenCL code now, rather than on first use, and says what the cache did."""
+        for program in self._programs.values():
+            program.start()
+        return {name: program.outcome for name, program in self._programs.items()}
 
     def __getitem__(self, name: str) -> Any:  # noqa: ANN401
         """A `Kernel`, or a `Model`."""

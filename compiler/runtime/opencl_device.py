@@ -18,6 +18,8 @@ void *clCreateBuffer(void *context, uint64_t flags, size_t bytes, void *host, in
 int clReleaseMemObject(void *buffer);
 int clEnqueueReadBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t bytes,
                         void *host, uint32_t wait_count, void *wait_list, void *event);
+int clEnqueueWriteBuffer(void *queue, void *buffer, uint32_t blocking, size_t offset, size_t bytes,
+                         void *host, uint32_t wait_count, void *wait_list, void *event);
 """
 _GPU, _ACCELERATOR, _CPU = 4, 8, 2
 _READ_WRITE, _COPY_HOST_PTR = 1, 32
@@ -62,16 +64,19 @@ class Device:
     def upload(self, array: np.ndarray) -> cffi.FFI.CData:
         return self.allocate(array.nbytes, np.ascontiguousarray(array))
 
-    def download(self, buffer: cffi.FFI.CData, out: np.ndarray) -> None:
-        """Waits for all that has been enqueued."""
+    def write(self, buffer: cffi.FFI.CData, array: np.ndarray) -> None:
+        self._copy("clEnqueueWriteBuffer", buffer, 0, np.ascontiguousarray(array))
+
+    def download(self, buffer: cffi.FFI.CData, out: np.ndarray, offset: int = 0) -> None:
         dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
-        host, null = _ffi.from_buffer(dense.data), _ffi.NULL
-        read = self._cl.clEnqueueReadBuffer
-        _check(
-            "clEnqueueReadBuffer", read(self.queue, buffer, 1, 0, out.nbytes, host, 0, null, null)
-        )
+        self._copy("clEnqueueReadBuffer", buffer, offset, dense)
         if dense is not out:
             out[...] = dense
+
+    def _copy(self, function: str, buffer: cffi.FFI.CData, offset: int, dense: np.ndarray) -> None:
+        """Waits for it, and so for all that was enqueued before."""
+        host, null, copy = _ffi.from_buffer(dense.data), _ffi.NULL, getattr(self._cl, function)
+        _check(function, copy(self.queue, buffer, 1, offset, dense.nbytes, host, 0, null, null))
 
 
 @cache
