@@ -180,12 +180,19 @@ class X86(CpuDialect):
         return intrinsic("int16", lane_count(a), f"x86.{name[self.cpu.vector_bytes]}", a, b)
 
     def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr) -> ir.Expr:
-        """pmuldq multiplies the even lanes, so the odd ones are shifted down to take their turn."""
+        """pmuldq multiplies the even lanes, so the odd ones are moved down to take their turn.
+
+        LLVM finds it only from this pair of shifts, once `q` has been hoisted out of a loop.
+        """
         count = lane_count(a)
-        pairs = [tirx.reinterpret(vector_type("int64", count // 2), value) for value in (a, q)]
+
+        def wide(value: ir.Expr, odd: int) -> ir.Expr:
+            moved = tirx.Shuffle([value], [i | 1 for i in range(count)]) if odd else value
+            return (tirx.reinterpret(vector_type("int64", count // 2), moved) << 32) >> 32
+
         half = tirx.const(2**30 if _constant(rounded) else 0, "int64")
-        even = (((pairs[0] << 32) >> 32) * ((pairs[1] << 32) >> 32) + half) >> 31
-        odd = ((pairs[0] >> 32) * (pairs[1] >> 32) + half) << 1
+        even = (wide(a, 0) * wide(q, 0) + half) >> 31
+        odd = (wide(a, 1) * wide(q, 1) + half) << 1
         words = [tirx.reinterpret(vector_type("int32", count), value) for value in (even, odd)]
         return tirx.Shuffle(words, [i % 2 * count + i for i in range(count)])
 

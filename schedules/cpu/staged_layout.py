@@ -1,0 +1,134 @@
+"""Where the `staged` schedule keeps its copy of some input rows, and its packed weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import gcd, prod
+
+from tilewright.schedules.analysis import Access, Axis, Index, Memory
+from tilewright.schedules.analysis.sliding import Image
+from tilewright.schedules.analysis.stencil import Stencil
+from tilewright.schedules.analysis.tensors import flatten, ordinal
+from tilewright.schedules.cpu.words import Word
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
+
+# The most words that are staged by one store, which may run on past the last column.
+MAX_STORE = 32
+
+
+@dataclass(frozen=True)
+class StagedLayout:
+    """A band is `height` rows of the output. Its input rows are staged in groups of a word's depth.
+
+    A window that starts part of the way through a group has weights of 0 before and after it, so
+    there is one set of weights for each place, or phase, that it can start at.
+    """
+
+    stencil: Stencil
+    image: Image
+    word: Word
+    height: int
+    lane_steps: dict[Axis, int]
+    """A tile, along the output's axes that have weights of their own."""
+
+    @cached_property
+    def place(self) -> Axis:
+        """Runs through a word."""
+        return Axis("place", self.word.depth)
+
+    @cached_property
+    def phase(self) -> Axis:
+        """A row's phase is its place in the band, modulo this extent."""
+        depth = self.word.depth
+        return Axis("phase", min(self.height, depth // gcd(depth, self.image.rows.stride)))
+
+    @cached_property
+    def group(self) -> Axis:
+        """Runs through the groups that one window reads."""
+        rows, depth = self.image.rows, self.word.depth
+        latest = max(phase * rows.stride % depth for phase in range(self.phase.extent))
+        return Axis("group", ceil_divide(latest + rows.tap.extent, depth))
+
+    @cached_property
+    def part(self) -> Axis:
+        weights = self.stencil.reduction.factors[1]
+        return Axis("part", self.word.parts(weights.access.memory.dtype, weights.zero_point))
+
+    @property
+    def staged_rows(self) -> int:
+        rows = self.image.rows
+        return (self.height - 1) * rows.stride + rows.tap.extent
+
+    @property
+    def staged_groups(self) -> int:
+        return (self.height - 1) * self.image.rows.stride // self.word.depth + self.group.extent
+
+    @cached_property
+    def column_axes(self) -> dict[Axis, int]:
+        """The words of one staged column: a tile's channels, outermost first."""
+        source = self.image.source.axes()
+        own = {axis: step for axis, step in self.lane_steps.items() if axis in source}
+        return {axis: axis.extent for axis in self.image.depth} | own
+
+    @property
+    def column_words(self) -> int:
+        return prod(self.column_axes.values())
+
+    @property
+    def group_size(self) -> int:
+        words = self.image.columns.input.extent * self.column_words
+        return round_up(words + MAX_STORE, MAX_STORE) * self.word.depth
+
+    @cached_property
+    def scratch(self) -> Memory:
+        return Memory("scratch", self.word.input_dtype)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.staged_groups * self.group_size * itemsize(self.scratch.dtype)
+
+    @cached_property
+    def inputs(self) -> Access:
+        """What a window reads. `group` counts from the band's start, and channels from a tile's."""
+        columns, sizes = self.image.columns, list(self.column_axes.values())
+        column = Index({columns.output: columns.stride, columns.tap: columns.dilation})
+        indices = [column, *(Index({axis: 1}) for axis in self.column_axes)]
+        words = flatten(indices, [prod(sizes[i:]) for i in range(len(indices))])
+        offset = words * self.word.depth + Index({self.group: self.group_size, self.place: 1})
+        return Access(self.scratch, offset)
+
+    @property
+    def taps(self) -> tuple[Axis, ...]:
+        """The axes of a window within one group."""
+        return self.image.columns.tap, *self.image.depth, self.part
+
+    @cached_property
+    def weighted(self) -> list[Axis]:
+        weights = self.stencil.reduction.factors[1].access
+        return [axis for axis in self.stencil.stage.axes if axis in weights.axes()]
+
+    @property
+    def zero_point(self) -> int:
+        """Of a staged input."""
+        source = self.stencil.reduction.factors[0]
+        return source.zero_point - self.word.shift(source.access.memory.dtype)
+
+    @cached_property
+    def corrections(self) -> Access | None:
+        """Each sum of weights times minus that zero point. They come first in `packed`."""
+        memory = Memory("packed", "int32")
+        return Access(memory, ordinal(self.weighted)) if self.zero_point else None
+
+    @property
+    def _weight_axes(self) -> list[Axis]:
+        return [self.phase, self.group, *self.taps, *self.weighted, self.place]
+
+    @cached_property
+    def weights(self) -> Access:
+        dtype, count = self.word.weight_dtype, prod(axis.extent for axis in self.weighted)
+        start = round_up(4 * count, 64) // itemsize(dtype) if self.corrections else 0
+        return Access(Memory("packed", dtype, start), ordinal(self._weight_axes))
+
+    @property
+    def packed_bytes(self) -> int:
+        memory, count = self.weights.memory, prod(axis.extent for axis in self._weight_axes)
+        return (memory.offset + count) * itemsize(memory.dtype)

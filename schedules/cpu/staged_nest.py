@@ -1,0 +1,162 @@
+"""The loops of the `staged` schedule: copy a band's input rows, then sum windows of the copy."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from math import gcd, prod
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Access, Axis, Index
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.cpu.dialect import CpuDialect
+from tilewright.schedules.cpu.staged_layout import MAX_STORE, StagedLayout
+from tilewright.schedules.cpu.staged_sums import WindowSums
+from tilewright.schedules.program import Function, Window
+from tilewright.schedules.schedule import Settings
+from tilewright.schedules.tiles.dialect import broadcast
+from tilewright.schedules.tiles.integers import (
+    all_of,
+    divide,
+    power_of_two,
+    remainder,
+    round_up,
+    smaller,
+)
+from tilewright.schedules.tiles.loops import Origin, Tile, nested, segments, tiles
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.vectors import shifted
+
+
+class StagedNest:
+    def __init__(self, layout: StagedLayout, dialect: CpuDialect, config: Settings) -> None:
+        self._layout, self._tile_x, self._is_unrolled = layout, config["tile_x"], config["unroll"]
+        self._lanes = config["vectors"] * dialect.max_lanes(layout.word.sum_dtype)
+        self._nest, self._stage = Nest(dialect), layout.stencil.stage
+        rows, columns, source = layout.image.rows, layout.image.columns, layout.image.source
+        self._convert = partial(layout.word.convert, dtype=source.memory.dtype)
+        sliding = rows.output, columns.output
+        outer = [a for a in self._stage.axes if a not in (*sliding, *layout.weighted)]
+        self._filters = [axis for axis in layout.weighted if axis not in source.axes()]
+        channels = [axis for axis in layout.weighted if axis not in self._filters]
+        steps = layout.lane_steps | {rows.output: layout.height}
+        self._steps = {a: steps.get(a, 1) for a in (*outer, rows.output, *layout.weighted)}
+        self._bands, self._channels = [*outer, rows.output], channels
+        self.window = Window.over(self._steps, dialect.index_dtype)
+
+    def function(self) -> Function:
+        nest, y = self._nest, self._layout.image.rows.output
+        self._fill_padding()
+        for band in nested(self._bands, self._loop):
+            for channels in nested(self._channels, self._loop):
+                self._stage_band({**band, **channels})
+                for filters in nested(self._filters, self._loop):
+                    self._sum_band({**band, **channels, **filters}, band[y].start)
+        return nest.function("run")
+
+    def _loop(self, axis: Axis) -> Iterator[Tile]:
+        """A last band that is short has the same code as the others."""
+        step, (begin, end) = self._steps[axis], self.window.span(axis)
+        if axis is self._layout.image.rows.output:
+            axis = Axis(axis.name, round_up(axis.extent, step))
+        return tiles(self._nest, axis, step, (begin, end))
+
+    def _store(self, index: Int, value: ir.Expr) -> None:
+        nest = self._nest
+        nest.emit(nest.dialect.store(nest, self._layout.scratch, nest.index(index), value))
+
+    def _fill_padding(self) -> None:
+        """Columns of padding are the same in every band, so they are written once."""
+        nest, layout, image = self._nest, self._layout, self._layout.image
+        inside, size = image.inside(image.columns), layout.column_words * layout.word.depth
+        fill = nest.dialect.constant(image.source.fill, image.source.memory.dtype)
+        width = nest.dialect.max_lanes(layout.scratch.dtype)
+        value = nest.bind(self._convert(broadcast(fill, width)))
+        extent = image.columns.input.extent
+        spans = [(0, inside.start), (inside.stop, extent)] if inside else [(0, extent)]
+        with nest.loop("group", 0, layout.staged_groups) as group:
+            for first, stop in spans:
+                length = Axis("padding", round_up((stop - first) * size, width))
+                for step in tiles(nest, length, width):
+                    self._store(group * layout.group_size + first * size + step.start, value)
+
+    def _stage_band(self, origin: Origin) -> None:
+        nest, layout, image = self._nest, self._layout, self._layout.image
+        rows, depth, inside = image.rows, layout.word.depth, image.inside(image.rows)
+        # A group's last rows may lie past those of every window.
+        guards = Index({rows.input: 1}, -inside.start), Index({rows.input: -1}, inside.stop - 1)
+        reach = (min(depth, layout.staged_rows) - 1) * rows.dilation
+        last_band = round_up(rows.output.extent, layout.height) - layout.height
+        last = last_band * rows.stride + (layout.staged_groups - 1) * depth * rows.dilation
+        can_leave = inside.start > 0 or last + reach >= inside.stop
+        with nest.loop("group", 0, layout.staged_groups) as group:
+            row = origin[rows.output].start * rows.stride + group * depth * rows.dilation
+            row = nest.bind(row)
+            is_inside = all_of([row >= inside.start, row + reach < inside.stop])
+            tile = Tile.at(row) if isinstance(row, int) else Tile(row, range=(0, last))
+            for is_clear in nest.either(is_inside if can_leave else True):
+                source = replace(image.source, guards=() if is_clear else guards)
+                self._stage_group({**origin, rows.input: tile}, source, group)
+
+    def _stage_group(self, origin: Origin, source: Access, group: Int) -> None:
+        nest, layout, image = self._nest, self._layout, self._layout.image
+        column, inside = image.columns.input, image.inside(image.columns)
+        width = min(nest.dialect.max_lanes(layout.scratch.dtype), MAX_STORE)
+        if layout.word.depth == 2:  # x86 interleaves bytes quickly only within 16 of them
+            width //= 2
+        sizes = {a: origin[a].size if a in origin else a.extent for a in layout.column_axes}
+        step = width // gcd(width, layout.column_words)
+        for tile in tiles(nest, Axis(column.name, len(inside)), step):
+            start = tile.start + inside.start
+            site = Site(nest, {**origin, column: Tile(start)})
+            block = {a: Tile.at(0, n) for a, n in {column: tile.size, **layout.column_axes}.items()}
+            words = [
+                point if all(point[axis] < size for axis, size in sizes.items()) else None
+                for point in points(block, list(block))
+            ]
+            for first in range(0, len(words), width):
+                if lanes := _trimmed(words[first : first + width]):
+                    index = (start * layout.column_words + first) * layout.word.depth
+                    self._store(group * layout.group_size + index, self._words(site, source, lanes))
+
+    def _words(self, site: Site, source: Access, lanes: Lanes) -> ir.Expr:
+        """A group's rows, interleaved. Lanes to spare hold padding."""
+        nest, layout, rows = self._nest, self._layout, self._layout.image.rows
+        needed = [
+            shifted(lanes, {rows.input: i * rows.dilation})
+            if i < layout.staged_rows
+            else [None] * len(lanes)
+            for i in range(layout.word.depth)
+        ]
+        vectors = [site.read(source, row) for row in needed]
+        # Bytes are interleaved before they are widened, and after they are flipped, so that the
+        # shuffle is the narrowest and can be part of the store.
+        is_flipped = bool(layout.word.shift(source.memory.dtype))
+        vectors = [nest.bind(self._convert(v)) if is_flipped else v for v in vectors]
+        woven = nest.pick([(vector, lane) for lane in range(len(lanes)) for vector in vectors])
+        return woven if is_flipped else self._convert(woven)
+
+    def _sum_band(self, origin: Origin, top: Int) -> None:
+        nest, layout, image = self._nest, self._layout, self._layout.image
+        y, x = image.rows.output, image.columns.output
+        # A tile with fewer channels has more pixels, and so as many sums in flight.
+        channels = prod(origin[axis].size for axis in layout.lane_steps)
+        pixels = self._tile_x * max(self._lanes // power_of_two(channels), 1)
+        sizes = [part.size for part in segments(x.extent, pixels)]
+        sums = WindowSums(Site(nest, origin), layout, sizes, self._is_unrolled)
+        with nest.loop("row", 0, smaller(y.extent - top, layout.height)) as row:
+            place = {
+                y: Tile(nest.bind(top + row), range=y.range),
+                layout.phase: Tile(nest.bind(remainder(row, layout.phase.extent))),
+            }
+            first = nest.bind(divide(row * image.rows.stride, layout.word.depth))
+            for tile in tiles(nest, x, pixels):
+                sums.run({**place, x: tile}, first)
+
+
+def _trimmed(lanes: Lanes) -> Lanes:
+    """The shortest vector that has all the points, if there are any."""
+    count = max((i + 1 for i, point in enumerate(lanes) if point is not None), default=0)
+    return [*lanes[:count], *[None] * (power_of_two(count) - count)] if count else []

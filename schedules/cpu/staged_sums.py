@@ -1,0 +1,175 @@
+"""Sums a tile's windows from the copy that the `staged` schedule has made of their rows."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis.access import Access, Int
+from tilewright.schedules.analysis.sliding import moving
+from tilewright.schedules.cpu.staged_layout import StagedLayout
+from tilewright.schedules.tiles.dialect import broadcast, vector_type
+from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.integers import power_of_two, round_up
+from tilewright.schedules.tiles.loops import Origin, Tile, tiles
+from tilewright.schedules.tiles.patch import Element, Point, Row, points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.transfer import Reader
+from tilewright.schedules.tiles.vectors import shifted
+
+
+def _pixel_lanes(channels: int, width: int) -> int:
+    """The lanes that a pixel takes: whole vectors or, if it needs less, an even share of one."""
+    return min(power_of_two(channels), round_up(channels, width))
+
+
+class _TileSite(Site):
+    """Takes what is the same for every pixel from a site outside the loops over pixels."""
+
+    def __init__(self, outer: Site, origin: Origin, shared: Sequence[Access]) -> None:
+        super().__init__(outer.nest, {**outer.origin, **origin})
+        self._outer, self._shared = outer, shared
+
+    def read(self, access: Access, lanes: Lanes) -> ir.Expr:
+        return (self._outer if access in self._shared else super()).read(access, lanes)
+
+
+class WindowSums:
+    """For the tiles that have one site's channels, and one of these numbers of pixels."""
+
+    def __init__(
+        self, site: Site, layout: StagedLayout, sizes: Sequence[int], is_unrolled: bool
+    ) -> None:
+        self._site, self._nest, self._layout = site, site.nest, layout
+        self._width = site.nest.dialect.max_lanes(layout.word.sum_dtype)
+        self._is_unrolled, stage = is_unrolled, layout.stencil.stage
+        channels = points(site.origin, list(layout.lane_steps))
+        spare = _pixel_lanes(len(channels), self._width) - len(channels)
+        self._pixel: Lanes = [*channels, *[None] * spare]
+        self._shared = [a for a in stage.reads if moving(a.axes()) <= set(layout.weighted)]
+        bias = stage.seed and stage.seed.args[1].value
+        self._has_bias = bias in self._shared
+        self._seeds = self._park([a for a in (self._has_bias and bias, layout.corrections) if a])
+        for access, size in product(self._shared, sizes):
+            for lanes, _ in self._results(self._lanes(size)):
+                site.read(access, lanes)
+
+    def run(self, origin: Origin, first_group: Int) -> None:
+        """Computes and stores a tile, whose windows start in that group of the staged rows."""
+        nest, width = self._nest, self._width
+        site = _TileSite(self._site, origin, self._shared)
+        lanes = self._lanes(origin[self._layout.image.columns.output].size)
+        vectors = [lanes[start : start + width] for start in range(0, len(lanes), width)]
+        sums = self._sum(site, first_group, vectors)
+        totals = (
+            (result, nest.pick([(sums[i // width], i % width) for i in places]))
+            for result, places in self._results(lanes)
+        )
+        finish(site, self._layout.stencil.stage, totals, self._has_bias)
+
+    def _lanes(self, pixels: int) -> Lanes:
+        x = self._layout.image.columns.output
+        lanes = [lane for i in range(pixels) for lane in shifted(self._pixel, {x: i})]
+        return lanes + [None] * (-len(lanes) % self._width)
+
+    def _results(self, lanes: Lanes) -> Iterator[tuple[Lanes, list[int]]]:
+        """Vectors that fill a register of the output's type, and where their lanes are in `lanes`.
+
+        Several pixels share one only if each is an even share of it.
+        """
+        dtype = self._layout.stencil.stage.output.memory.dtype
+        longest = max(self._nest.dialect.max_lanes(dtype), self._width)
+        used = [i for i, point in enumerate(lanes) if point is not None]
+        count = sum(point is not None for point in self._pixel)
+        span = len(used) if count == power_of_two(count) else count
+        for first, start in product(range(0, len(used), span), range(0, span, longest)):
+            places = used[first : first + span][start : start + longest]
+            spare = power_of_two(len(places)) - len(places)
+            yield [*(lanes[i] for i in places), *[None] * spare], places + places[-1:] * spare
+
+    def _park(self, terms: Sequence[Access]) -> Row | None:
+        """Sums start from loads, which unlike moves leave the vector pipes free."""
+        nest, dtype, width = self._nest, self._layout.word.sum_dtype, self._width
+        if not terms:
+            return None
+        lanes = [*self._pixel] * max(width // len(self._pixel), 1)
+        memory = nest.allocate(dtype, len(lanes))
+        for start in range(0, len(lanes), width):
+            values = (self._site.read(access, lanes[start : start + width]) for access in terms)
+            first, *others = (nest.dialect.cast(value, dtype) for value in values)
+            nest.emit(nest.dialect.store(nest, memory, nest.index(start), sum(others, first)))
+        return Row(memory, 0)
+
+    def _sum(self, site: Site, first_group: Int, vectors: Sequence[Lanes]) -> list[ir.Expr]:
+        nest, layout, width = self._nest, self._layout, self._width
+        sums = [self._seed(i) for i in range(len(vectors))]
+        if self._is_unrolled or layout.group.extent == 1:
+            for group in range(layout.group.extent):
+                sums = self._add_group(site, first_group, group, vectors, sums)
+        else:
+            registers = [nest.register(vector_type(layout.word.sum_dtype, width)) for _ in sums]
+            for register, total in zip(registers, sums, strict=True):
+                register.set(total)
+            for tile in tiles(nest, layout.group, 1):
+                sums = [register.get() for register in registers]
+                sums = self._add_group(site, first_group, tile.start, vectors, sums)
+                for register, total in zip(registers, sums, strict=True):
+                    register.set(total)
+            sums = [register.get() for register in registers]
+        return sums
+
+    def _seed(self, vector: int) -> ir.Expr:
+        nest, dtype, width = self._nest, self._layout.word.sum_dtype, self._width
+        if self._seeds is None:
+            return broadcast(tirx.const(0, dtype), width)
+        start = vector * width % max(len(self._pixel), width)
+        return Reader(nest, dtype).own_copy([Element(self._seeds, start + i) for i in range(width)])
+
+    def _add_group(
+        self, site: Site, first: Int, group: Int, vectors: Sequence[Lanes], sums: Sequence[ir.Expr]
+    ) -> list[ir.Expr]:
+        nest, layout, x = self._nest, self._layout, self._layout.image.columns.output
+        staged = Site(nest, {x: site.origin[x], layout.group: Tile(first + group)})
+        packed = site.at({layout.group: Tile(group)})
+        inputs, weights = staged.reader(layout.inputs), packed.reader(layout.weights)
+        taps = points({axis: Tile.at(0, axis.extent) for axis in layout.taps}, layout.taps)
+        uses = []
+        for i, t in self._order(len(vectors), len(taps)):
+            lanes = self._places(vectors[i], taps[t])
+            factors = staged.elements(layout.inputs, lanes), packed.elements(layout.weights, lanes)
+            uses.append((i, *factors))
+        if self._is_direct and nest.dialect.picks_lanes_freely:
+            inputs.preload(element for _, elements, _ in uses for element in elements)
+        sums, loaded = list(sums), {}
+        for i, elements, own in uses:
+            # Loaded again for each tile: there are too many to keep, and a spill costs a store too.
+            if (key := tuple(own)) not in loaded:
+                loaded[key] = weights.own_copy(own)
+            sums[i] = nest.bind(layout.word.add(inputs.vector(elements), loaded[key], sums[i]))
+        return sums
+
+    def _places(self, lanes: Lanes, tap: Point) -> Lanes:
+        """The elements of each lane's word. Lanes to spare repeat the first."""
+        place = self._layout.place
+        return [
+            {**(point or lanes[0] or {}), **tap, place: i}
+            for point in lanes
+            for i in range(place.extent)
+        ]
+
+    @property
+    def _is_direct(self) -> bool:
+        """Whether all lanes share each input, as the filters of a convolution do."""
+        return not self._layout.lane_steps.keys() & self._layout.column_axes.keys()
+
+    def _order(self, vectors: int, taps: int) -> list[tuple[int, int]]:
+        """Pairs of a vector and a tap, so that few operands are in registers at a time."""
+        across = max(len(self._pixel) // self._width, 1)
+
+        def key(pair: tuple[int, int]) -> tuple[int, ...]:
+            (pixel, column), tap = divmod(pair[0], across), pair[1]
+            if not self._is_direct:
+                return column, tap, pixel
+            return (tap, column, pixel) if self._nest.dialect.picks_lanes_freely else (tap, pixel)
+
+        return sorted(product(range(vectors), range(taps)), key=key)

@@ -1,0 +1,79 @@
+"""Packs the weights of the `staged` schedule, in portable TIR."""
+
+from dataclasses import replace
+
+import numpy as np
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Access, Index
+from tilewright.schedules.cpu.dialect import CpuDialect
+from tilewright.schedules.cpu.staged_layout import StagedLayout
+from tilewright.schedules.program import Function
+from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.integers import remainder
+from tilewright.schedules.tiles.loops import Tile, nested, tiles
+from tilewright.schedules.tiles.nest import Nest
+from tilewright.schedules.tiles.patch import points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.transfer import Writer
+from tilewright.schedules.tiles.vectors import in_vectors, shifted
+
+
+def pack_function(layout: StagedLayout, dialect: CpuDialect) -> Function:
+    nest, weights, last = Nest(dialect), layout.stencil.reduction.factors[1], layout.weighted[-1]
+    width = dialect.max_lanes("int32") if weights.access.step(last) == 1 else 1
+    for origin in nested(layout.weighted, lambda a: tiles(nest, a, width if a is last else 1)):
+        site, (lanes,) = Site(nest, origin), in_vectors(points(origin, [last]), width)
+        _interleave(site, layout, lanes)
+        if layout.corrections:
+            _correct(site, layout, lanes, layout.corrections)
+    return nest.function("pack")
+
+
+def _read(site: Site, layout: StagedLayout, access: Access, lanes: Lanes) -> ir.Expr:
+    """Weights less their zero point, in the sum's type."""
+    zero_point = layout.stencil.reduction.factors[1].zero_point
+    value = site.nest.dialect.cast(site.read(access, lanes), layout.word.sum_dtype)
+    return site.nest.bind(value - zero_point if zero_point else value)
+
+
+def _interleave(site: Site, layout: StagedLayout, lanes: Lanes) -> None:
+    nest, rows, word = site.nest, layout.image.rows, layout.word
+    factor = layout.stencil.reduction.factors[1]
+    guards = Index({rows.tap: 1}), Index({rows.tap: -1}, rows.tap.extent - 1)
+    padded = replace(factor.access, guards=guards, fill=factor.zero_point)
+    for turn in nested([layout.phase, layout.group, *layout.taps], lambda a: tiles(nest, a, 1)):
+        start = turn[layout.phase].start * rows.stride
+        first = turn[layout.group].start * word.depth - remainder(start, word.depth)
+        reach = 1 - word.depth, (layout.group.extent - 1) * word.depth
+        tile = Tile.at(first) if isinstance(first, int) else Tile(nest.bind(first), range=reach)
+        here, writer = site.at({**turn, rows.tap: tile}), Writer(nest)
+        for place in range(word.depth):
+            value = _read(here, layout, padded, shifted(lanes, {rows.tap: place}))
+            if layout.part.extent > 1:
+                value = _part(nest, value, nest.index(turn[layout.part].start), word.weight_dtype)
+            elements = here.elements(layout.weights, shifted(lanes, {layout.place: place}))
+            writer.write(elements, nest.bind(nest.dialect.cast(value, word.weight_dtype)))
+        writer.flush()
+
+
+def _part(nest: Nest, value: ir.Expr, number: ir.Expr, dtype: str) -> ir.Expr:
+    """Each part takes as much of what the earlier ones left as its type holds."""
+    limits = np.iinfo(dtype)
+
+    def taken(count: ir.Expr) -> ir.Expr:
+        scale = broadcast(nest.bind(count.astype("int32")), lane_count(value))
+        return tirx.min(tirx.max(value, scale * int(limits.min)), scale * int(limits.max))
+
+    return nest.bind(taken(number + 1) - taken(number))
+
+
+def _correct(site: Site, layout: StagedLayout, lanes: Lanes, corrections: Access) -> None:
+    nest, reduction = site.nest, layout.stencil.reduction
+    total = nest.register(vector_type("int32", len(lanes)))
+    total.set(tirx.const(0, "int32"))
+    for tap in nested(reduction.axes, lambda axis: tiles(nest, axis, 1)):
+        total.set(total.get() + _read(site.at(tap), layout, reduction.factors[1].access, lanes))
+    writer = Writer(nest)
+    writer.write(site.elements(corrections, lanes), nest.bind(total.get() * -layout.zero_point))
+    writer.flush()
