@@ -11,8 +11,9 @@ from tilewright.graph import TensorType
 from tilewright.ops import approximations, numeric
 from tilewright.ops.fields import ALL_TYPES, FLOATS, MAX_FLOAT, MAX_RANK, AnyCase, axis_of, refuse
 from tilewright.ops.folding import FoldingOperator, Formula, Place
-from tilewright.ops.requantize import fixed_point, high_product, rounding_shift, saturate
+from tilewright.ops.requantize import fixed_point, high_product, rounding_shift
 from tilewright.ops.stages import Store, Tensors
+from tilewright.ops.steps import encode, steps_of
 
 Function = Literal[
     "sum", "mean", "max", "min", "product", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"
@@ -81,20 +82,18 @@ class Reduce(FoldingOperator):
         if self.function in _EXTREMES:
             return self.stores(self.fold(self.function, element))
         if self.quantized:
-            zero_point = self.encoding("input").zero_point
-            total = self.fold("add", lambda place: element(place).astype("int32") - zero_point)
+            total = self.fold("add", lambda place: steps_of(element(place), self.encoding("input")))
             return self.stores(lambda place: self._requantize(total(place)))
         wide = "float32" if self.dtype in FLOATS else self.dtype
         result = self._arithmetic(lambda place: element(place).astype(wide))
         return self.stores(lambda place: result(place).astype(self.dtype))
 
     def _requantize(self, total: ir.Expr) -> ir.Expr:
-        (q, n), limits = self._scaling(), np.iinfo(self.dtype)
+        q, n = self._scaling()
         steps = high_product(total << max(-n, 0), q, rounded=True)
         if n > 0:  # one less for a negative product makes ties go away from zero
             steps = rounding_shift(steps + (steps >> 31), n)
-        zero_point = self.encoding("output").zero_point
-        return saturate(steps + zero_point, (limits.min, limits.max), self.dtype)
+        return encode(steps, self.encoding("output"), self.dtype)
 
     def _arithmetic(self, element: Formula) -> Formula:
         if self.function == "log_sum_exp":
@@ -153,7 +152,7 @@ class Reduce(FoldingOperator):
 
     def _litert_quotient(self, total: np.ndarray, count: int) -> np.ndarray:
         """LiteRT divides its multiplier by the count, and then rounds twice."""
-        output, limits = self.encoding("output"), np.iinfo(self.dtype)
+        output = self.encoding("output")
         q, bits = numeric.to_31_bits(self.encoding("input").scales.item() / output.scales.item())
         q, bits = (q, bits) if bits <= 62 else (0, 31)
         if self.function == "mean":
@@ -162,7 +161,7 @@ class Reduce(FoldingOperator):
         first = min(bits, 31)
         rounded, divisor = (total * q + 2 ** (first - 1)) >> first, 2 ** (bits - first)
         steps = np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
-        return np.clip(steps + output.zero_point, limits.min, limits.max).astype(self.dtype)
+        return numeric.encoded(steps, output, self.dtype)
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Sums that do not cancel, products near ±1, and rows of truth values that can agree."""

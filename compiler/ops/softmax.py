@@ -6,14 +6,15 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
-from tvm import ir, te, tirx
+from tvm import ir, te
 
 from tilewright.graph import TensorType
 from tilewright.ops import approximations, fixed_softmax
 from tilewright.ops.fields import MAX_FLOAT, axis_of, refuse
 from tilewright.ops.folding import FoldingOperator, Formula, Place
-from tilewright.ops.requantize import high_product, rounding_shift, saturate
+from tilewright.ops.requantize import high_product, rounding_shift
 from tilewright.ops.stages import Store, Tensors
+from tilewright.ops.steps import encode
 
 
 class Softmax(FoldingOperator):
@@ -79,7 +80,7 @@ class Softmax(FoldingOperator):
         return lambda at: (power(at) * (1.0 / total(at))).astype(self.dtype)
 
     def _of_bytes(self, tensors: Tensors) -> Formula:
-        source, limits = tensors["input"], np.iinfo(self.dtype)
+        source = tensors["input"]
         highest = self.fold("max", lambda place: source(*place))
 
         @self.shared
@@ -94,8 +95,7 @@ class Softmax(FoldingOperator):
         def result(place: Place) -> ir.Expr:
             scale, bits = fixed_softmax.reciprocal(total(place))
             steps = rounding_shift(high_product(power(place), scale, rounded=True), bits + 23)
-            lowest = tirx.const(limits.min, "int32")
-            return saturate(steps + lowest, (limits.min, limits.max), self.dtype)
+            return encode(steps, self.encoding("output"), self.dtype)
 
         return result
 

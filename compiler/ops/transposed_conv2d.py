@@ -86,8 +86,8 @@ class TransposedConv2d(WeightedOperator, ImageOperator):
     """Spreads each input pixel over a window of the output: the transpose of `conv2d`.
 
     Arguments: `input`, `weights` (NHWC: `[filters, KH, KW, C/groups]`, as in TFLite; NCHW:
-    `[C, filters/groups, KH, KW]`, as in ONNX) and, if asked for, `bias` (`[filters]`). A side of the
-    output is (input - 1)·stride + (kernel - 1)·dilation + 1 + output_padding, less the padding.
+    `[C, filters/groups, KH, KW]`, as in ONNX) and, if asked for, `bias` (`[filters]`). The output's
+    side is (input - 1)·stride + (kernel - 1)·dilation + 1 + output_padding, less the padding.
     """
 
     op: ClassVar[str] = "transposed_conv2d"

@@ -70,10 +70,15 @@ class Stage:
 
     def accesses(self) -> list[Access]:
         factors = self.reduction.factors if self.reduction else ()
-        return [self.output, *self.reads, *(factor.access for factor in factors)]
+        folded = () if factors else (a for fold in self.folds for a in fold.source.leaves("read"))
+        return [self.output, *self.reads, *folded, *(factor.access for factor in factors)]
 
     def all_axes(self) -> tuple[Axis, ...]:
-        return self.axes + (self.reduction.axes if self.reduction else ())
+        reduced = self.reduction.axes if self.reduction else self.row
+        return self.axes + tuple(axis for axis in reduced if axis not in self.axes)
+
+    def formulas(self) -> list[Term]:
+        return [*(fold.source for fold in self.folds), self.value]
 
     @cached_property
     def seed(self) -> Term | None:

@@ -6,12 +6,23 @@ from itertools import pairwise
 from math import prod
 
 from tilewright.graph import Node
+from tilewright.ops.fields import BYTES, FLOATS
 from tilewright.ops.operator import Store
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Term
-from tilewright.schedules.analysis.computation import Computation, Stage, Weights
+from tilewright.schedules.analysis.computation import (
+    Computation,
+    Factor,
+    Fold,
+    Reduction,
+    Stage,
+    Weights,
+)
 from tilewright.schedules.analysis.inline import Inliner
 from tilewright.schedules.analysis.tensors import BoundTensor, bind_tensors, dense_strides, ordinal
 from tilewright.targets import Target
+
+MAX_WINDOW_AXES = 3
+"""Height, width and channels."""
 
 
 def analyse(node: Node, target: Target) -> Computation:
@@ -47,7 +58,7 @@ def merge_axes(stages: Sequence[Stage]) -> tuple[Stage, ...]:
     """Leaves out axes of extent 1, and merges neighbours that every stage sees as one."""
     gone = {axis for stage in stages for axis in stage.all_axes() if _is_unit(axis)}
     for stage in stages:
-        for loops in stage.axes, stage.reduction.axes if stage.reduction else ():
+        for loops in stage.axes, stage.reduction.axes if stage.reduction else stage.row:
             for outer, inner in pairwise([axis for axis in loops if axis not in gone]):
                 if all(_is_flat(other, outer, inner) for other in stages):
                     inner.name = f"{outer.name}_{inner.name}"
@@ -61,7 +72,7 @@ def _without(stage: Stage, gone: set[Axis]) -> Stage:
         return tuple(axis for axis in axes if axis not in gone)
 
     reduction = stage.reduction and replace(stage.reduction, axes=kept(stage.reduction.axes))
-    return replace(stage, axes=kept(stage.axes), reduction=reduction)
+    return replace(stage, axes=kept(stage.axes), reduction=reduction, row=kept(stage.row))
 
 
 def _is_unit(axis: Axis) -> bool:
@@ -72,7 +83,9 @@ def _is_flat(stage: Stage, outer: Axis, inner: Axis) -> bool:
     present = {outer, inner} & set(stage.all_axes())
     if len(present) < 2:
         return not present
-    is_value = present & set(stage.value.leaves("axis"))
+    if (outer in stage.row) != (inner in stage.row):
+        return False
+    is_value = any(present & set(formula.leaves("axis")) for formula in stage.formulas())
     return not is_value and all(access.is_flat(outer, inner) for access in stage.accesses())
 
 
@@ -83,7 +96,34 @@ def _stage(store: Store, inliner: Inliner) -> Stage:
     value = inliner.term(compute.body[0], known)
     place = [inliner.term(index, known) for index in store.place(*variables)]
     where = inliner.term(store.where(*variables), known) if store.where else None
-    return Stage(tuple(axes), inliner.access("output", place, where), value, inliner.reduction)
+    output, folds = inliner.access("output", place, where), tuple(inliner.folds.values())
+    stage = Stage(tuple(axes), output, value, _plain_reduction(folds, inliner.row))
+    is_window = not inliner.sliding.isdisjoint(inliner.row)
+    is_product = any(len({*fold.source.leaves("read")}) > 1 for fold in folds)
+    if stage.reduction and (is_window or is_product):
+        return stage
+    return replace(stage, folds=folds, row=inliner.row)
+
+
+def _plain_reduction(folds: Sequence[Fold], axes: tuple[Axis, ...]) -> Reduction | None:
+    """The only fold, if it is a sum or a maximum of floats or bytes over a window's few axes."""
+    if len(folds) != 1 or folds[0].op not in ("add", "max"):
+        return None
+    source, kind = folds[0].source, "sum" if folds[0].op == "add" else "max"
+    factors = tuple(map(_factor, source.args if source.op == "mul" else [source]))
+    if None in factors or sum(not _is_unit(axis) for axis in axes) > MAX_WINDOW_AXES:
+        return None
+    return Reduction(kind, source.dtype, axes, tuple(filter(None, factors)))
+
+
+def _factor(term: Term) -> Factor | None:
+    zero_point = 0
+    if term.op == "sub" and term.args[1].op == "const":
+        term, zero_point = term.args[0], term.args[1].value
+    while term.op == "cast":
+        term = term.args[0]
+    is_plain = term.op == "read" and term.dtype in (*FLOATS, *BYTES)
+    return Factor(term.value, zero_point) if is_plain else None
 
 
 def _weights(tensor: BoundTensor) -> Weights:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tvm import ir, te, tirx
 
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Table, Term
-from tilewright.schedules.analysis.computation import Factor, Reduction
+from tilewright.schedules.analysis.computation import Fold
 from tilewright.schedules.analysis.tensors import BoundTensor
 
 BINARY = {
@@ -47,11 +47,15 @@ class Inliner:
 
     tensors: Mapping[str, BoundTensor]
     index_dtype: str
-    reduction: Reduction | None = None
+    folds: dict[ir.Expr, Fold] = field(default_factory=dict)
+    """Each after those whose totals it uses."""
+    row: tuple[Axis, ...] = ()
+    sliding: set[Axis] = field(default_factory=set)
+    """The axes that share an index of some tensor with another, as a window's do."""
     borders: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     _axes: dict[tuple[str, str], Axis] = field(default_factory=dict)
     _settings: dict[str, ir.Var] = field(default_factory=dict)
-    _total: Term | None = None
+    _stages: dict[tuple[object, ...], Term] = field(default_factory=dict)
 
     def scope(self, loops: Sequence[tirx.IterVar]) -> tuple[list[Axis], dict[ir.Expr, Term]]:
         """The axes of some TE loops, and what their variables mean."""
@@ -80,6 +84,8 @@ class Inliner:
         guards = _guards(condition) if condition else ()
         borders = self.borders.setdefault(name, [(0, 0)] * len(place))
         for axis, (index, extent) in enumerate(zip(place, tensor.shape, strict=True)):
+            if len(index.coefficients) > 1:
+                self.sliding.update(index.coefficients)
             if condition and isinstance(extent, int) and not index.parts:
                 low, high = index.range(ranges)
                 before, after = borders[axis]
@@ -122,10 +128,9 @@ class Inliner:
     ) -> Term:
         source, indices = load.args[0].op, [self.term(i, known) for i in load.args[1:]]
         if isinstance(source, te.ComputeOp):
-            inner = {loop.var: index for loop, index in zip(source.axis, indices, strict=True)}
             if condition is None:
-                return self.term(source.body[0], inner)
-            return self._load(source.body[0], inner, condition, fill)
+                return self._stage(source, indices)
+            return self._load(source.body[0], _bound(source, indices), condition, fill)
         tensor, dtype = self.tensors[source.name], str(load.ty.dtype)
         if tensor.strides == (1,) and isinstance(tensor.shape[0], int) and _is_data(indices[0]):
             return Term("look_up", dtype, tuple(indices), Table(tensor.memory, tensor.shape[0]))
@@ -136,26 +141,25 @@ class Inliner:
             return Term("variable", self.index_dtype, value=setting)
         return Term("read", dtype, value=access)
 
+    def _stage(self, source: te.ComputeOp, indices: Sequence[Term]) -> Term:
+        """An earlier stage's element. Loads of it at the same axes share one formula."""
+        key = source, *(i.value if i.op in ("axis", "const") else i for i in indices)
+        if key not in self._stages:
+            self._stages[key] = self.term(source.body[0], _bound(source, indices))
+        return self._stages[key]
+
     def _reduce(self, reduce: tirx.Reduce, known: dict[ir.Expr, Term]) -> Term:
-        if self._total is None:
+        """All of an operator's reductions are over the same axes, and at the same place."""
+        if reduce not in self.folds:
             axes, inner = self.scope(reduce.axis)
-            source = self.term(reduce.source[0], known | inner)
-            kind = "sum" if isinstance(reduce.combiner.result[0], tirx.Add) else "max"
-            factors = tuple(map(_factor, source.args if source.op == "mul" else [source]))
-            self.reduction = Reduction(kind, source.dtype, tuple(axes), factors)
-            self._total = Term("total", source.dtype)
-        return self._total
+            source, self.row = self.term(reduce.source[0], known | inner), tuple(axes)
+            op = _NAMES[type(reduce.combiner.result[0])]
+            self.folds[reduce] = Fold(op, source, Term("total", source.dtype))
+        return self.folds[reduce].total
 
 
-def _factor(term: Term) -> Factor:
-    zero_point = 0
-    if term.op == "sub" and term.args[1].op == "const":
-        term, zero_point = term.args[0], term.args[1].value
-    while term.op == "cast":
-        term = term.args[0]
-    if term.op != "read":
-        raise NotImplementedError(f"a reduction's factors must be reads, not {term.op!r}")
-    return Factor(term.value, zero_point)
+def _bound(source: te.ComputeOp, indices: Sequence[Term]) -> dict[ir.Expr, Term]:
+    return {loop.var: index for loop, index in zip(source.axis, indices, strict=True)}
 
 
 def _is_data(index: Term) -> bool:

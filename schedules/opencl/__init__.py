@@ -4,12 +4,14 @@ from tilewright.schedules.opencl.local_tiles import LocalTiles
 from tilewright.schedules.opencl.movement import GpuMovement
 from tilewright.schedules.opencl.reduction import GpuReduction
 from tilewright.schedules.opencl.register_tiles import RegisterTiles
+from tilewright.schedules.opencl.rows import GpuRows
 from tilewright.schedules.opencl.stencil import GpuStencil
 from tilewright.schedules.schedule import Schedule
 
 SCHEDULES: tuple[type[Schedule], ...] = (
     LocalTiles,
     RegisterTiles,
+    GpuRows,
     GpuReduction,
     GpuStencil,
     GpuMovement,

@@ -7,6 +7,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support.draw import assert_matches, draw_cases
 
+from tilewright.ops import Softmax
+
 DTYPES = ["float32", "int8", "uint8"]
 FUSED = {"none": 0, "relu": 1, "clamp": 2, "relu6": 3}  # its clamp is to ±1
 
@@ -192,3 +194,52 @@ def test_stack(dtype):
         keys = {"variables": op.count, "valuesCount": op.count, "axis": op.axis}
         got = run(op, "PACK", "PackOptions", arrays, [encoded(op)] * op.count, **keys)
         assert_matches(op, got, op.reference(*arrays))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_reduce(dtype):
+    codes = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
+    for op, (x,) in draw_cases("reduce", dtype, 150):
+        arrays, encodings = [x, np.int32(op.axes)], [encoded(op), None]
+        got = run(op, codes[op.function], "ReducerOptions", arrays, encodings, keepDims=True)
+        assert_matches(op, got, op.reference(x))
+
+
+def litert_softmax(op, x):
+    rows = [np.moveaxis(x, op.axis, -1)]
+    got = run(op, "SOFTMAX", "SoftmaxOptions", rows, [encoded(op)], beta=op.beta)
+    return np.moveaxis(got, -1, op.axis)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_softmax(dtype):
+    for op, (x,) in draw_cases("softmax", dtype, 60, lambda op: {"log": False}):
+        assert_matches(op, litert_softmax(op, x), op.reference(x))
+
+
+@pytest.mark.parametrize("scale", [1e-7, 0.003, 0.02, 0.0625, 0.17, 1.3, 40.0])
+def test_softmax_has_literts_bits_in_a_hundred_thousand_short_rows(scale):
+    quant = {"input": {"scale": scale}, "output": {"scale": 1 / 256}}
+    op = Softmax(input=(100_000, 3), dtype="uint8", quant=quant)
+    (x,) = op.sample_inputs(np.random.default_rng(0), {})
+    assert_matches(op, litert_softmax(op, x), op.reference(x))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_transposed_convolution(dtype):
+    def revise(op):
+        """Its "same" padding, where the output is the input times the stride."""
+        excess = np.subtract(op.kernel, op.stride)
+        cut, shape = np.maximum(excess, 0), op.unarrange(op.input)
+        keys = {"padding": np.stack([cut // 2, cut - cut // 2], 1).ravel(), "dilation": 1}
+        keys |= {"output_padding": cut - excess, "groups": 1, "layout": "NHWC", "input": shape}
+        return keys | as_litert_has_it(op)
+
+    for op, (image, weights, bias) in draw_cases("transposed_conv2d", dtype, 40, revise):
+        want, encodings = op.reference(image, weights, bias), weighted(op, 0)
+        arrays = [np.int32(want.shape), weights, image, bias]
+        keys = {"padding": 0, "strideH": op.stride[0], "strideW": op.stride[1], "variables": 3}
+        keys["fusedActivationFunction"] = FUSED[op.activation]
+        order = [None, encodings[1], encodings[0], encodings[2]]
+        got = run(op, "TRANSPOSE_CONV", "TransposeConvOptions", arrays, order, **keys)
+        assert_matches(op, got, want)

@@ -9,14 +9,15 @@ from onnx import helper, numpy_helper
 from support.draw import assert_matches, draw_cases
 
 
-def run(op_type, first, *constants, **attributes):
+def run(op_type, first, *constants, result=None, **attributes):
     names = [f"x{i}" for i in range(1 + len(constants))]
     kind = helper.np_dtype_to_tensor_dtype(first.dtype)
+    result_kind = helper.np_dtype_to_tensor_dtype(np.dtype(result or first.dtype))
     graph = helper.make_graph(
         [helper.make_node(op_type, names, ["y"], **attributes)],
         op_type,
         [helper.make_tensor_value_info("x0", kind, first.shape)],
-        [helper.make_tensor_value_info("y", kind, None)],
+        [helper.make_tensor_value_info("y", result_kind, None)],
         [
             numpy_helper.from_array(np.asarray(c), n)
             for c, n in zip(constants, names[1:], strict=True)
@@ -150,3 +151,47 @@ def test_pooling():
             counting = {} if op.kind == "max" else {"count_include_pad": op.count_padding}
             got = run(kind, x, ceil_mode=op.rounding == "ceil", **window(op), **counting)
         assert_matches(op, np.sqrt(got) if op.kind == "l2" else got, nchw(op, op.reference(image)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
+def test_reduce(dtype):
+    for op, (x,) in draw_cases("reduce", dtype, 50):
+        name = op.function.replace("product", "prod").title().replace("_", "")
+        assert_matches(op, run(f"Reduce{name}", x, np.int64(op.folded_axes())), op.reference(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8", "uint8", "int32"])
+def test_arg_max(dtype):
+    for op, (x,) in draw_cases("arg_max", dtype, 30):
+        tied = (np.round(x * 3) if dtype == "float32" else x // 32).astype(dtype)
+        keys = {"axis": op.axis, "select_last_index": op.last, "result": np.int64}
+        got = run("ArgMin" if op.minimum else "ArgMax", tied, **keys)
+        assert_matches(op, got, op.reference(tied))
+
+
+def test_softmax():
+    for op, (x,) in draw_cases("softmax", "float32", 30):
+        got = run("LogSoftmax" if op.log else "Softmax", x * op.beta, axis=op.axis)
+        assert_matches(op, got, op.reference(x))
+
+
+def test_layer_norm():
+    for op, arrays in draw_cases("layer_norm", "float32", 30):
+        got = run("LayerNormalization", *arrays, axis=op.axis, epsilon=op.epsilon)
+        assert_matches(op, got, op.reference(*arrays))
+
+
+def test_transposed_convolution():
+    def revise(op):
+        return {"output_padding": np.mod(op.output_padding, op.stride)}
+
+    for op, (image, weights, *bias) in draw_cases("transposed_conv2d", "float32", 50, revise):
+        want = nchw(op, op.reference(image, weights, *bias))
+        if op.layout == "NHWC":
+            grouped = weights.reshape(op.groups, -1, *weights.shape[1:])
+            weights = np.concatenate(np.moveaxis(grouped, -1, 1))
+        top, bottom, left, right = op.padding
+        keys = {"strides": op.stride, "dilations": op.dilation, "group": op.groups}
+        keys |= {"pads": [top, left, bottom, right], "output_padding": op.output_padding}
+        got = run("ConvTranspose", nchw(op, image), weights, *bias, **keys)
+        assert_matches(op, activated(op, got), want)

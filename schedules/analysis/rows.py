@@ -1,0 +1,79 @@
+"""Sees folds as a few passes over each row of a tensor."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from math import inf, prod
+
+from tilewright.schedules.analysis.access import Axis, Term
+from tilewright.schedules.analysis.computation import Fold, Stage
+
+# A store and a load cost about as much as this many operations.
+MAX_REPEATED_OPERATIONS = 4
+
+
+class Rows:
+    """`outer` tells rows apart and `row` runs along one. Each ends with its densest axis.
+
+    A role that the stage has no axis for gets one of extent 1.
+    """
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+        self.source = stage.folds[0].source.leaves("read")[0]
+        self.outer = self._by_density(axis for axis in stage.axes if axis not in stage.row)
+        self.row = self._by_density(stage.row)
+        self.length: int = prod(axis.extent for axis in self.row)
+        self.count: int = prod(axis.extent for axis in self.outer)
+        self.is_contiguous = self.source.step(self.row[-1]) == 1
+        self.passes = _passes(stage.folds)
+        self.kept = _worth_keeping(stage)
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether each element has a result, rather than each row."""
+        return self.row[-1] in self.stage.axes
+
+    def _by_density(self, axes: Iterable[Axis]) -> list[Axis]:
+        order = sorted(axes, key=lambda axis: -(abs(self.source.reach(axis)) or inf))
+        return order or [Axis("all", 1)]
+
+
+def per_row(formula: Term) -> list[Term]:
+    """The largest parts of a formula that follow from totals alone."""
+
+    def is_per_row(term: Term) -> bool:
+        ops = {node.op for node in term.nodes()}
+        return term.dtype != "bool" and "total" in ops and ops.isdisjoint(("read", "axis"))
+
+    return _largest(formula, is_per_row)
+
+
+def _largest(formula: Term, suits: Callable[[Term], bool]) -> list[Term]:
+    reached, found = {formula}, []
+    for term in reversed(formula.nodes()):
+        if term in reached and suits(term):
+            found.append(term)
+        elif term in reached:
+            reached.update(term.args)
+    return found
+
+
+def _passes(folds: Iterable[Fold]) -> list[list[Fold]]:
+    """Folds of one kind share a pass, unless one needs the other's total."""
+    depths: dict[Term, int] = {}
+    passes = defaultdict(list)
+    for fold in folds:
+        depths[fold.total] = 1 + max(depths.get(term, 0) for term in fold.source.nodes())
+        passes[depths[fold.total], fold.op, fold.total.dtype].append(fold)
+    return [passes[key] for key in sorted(passes)]
+
+
+def _worth_keeping(stage: Stage) -> Term | None:
+    """The part of the last fold's source that the result uses too, if it is costly."""
+
+    def cost(term: Term) -> float:
+        return sum(inf if node.op == "look_up" else bool(node.args) for node in term.nodes())
+
+    folded = set(stage.folds[-1].source.nodes())
+    shared = [t for t in _largest(stage.value, folded.__contains__) if t.leaves("read")]
+    return next((term for term in shared if cost(term) > MAX_REPEATED_OPERATIONS), None)

@@ -1,0 +1,125 @@
+"""Folds over whole rows on a CPU, with vectors along the rows or across them, as memory runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from typing import Any
+
+from tilewright.schedules.analysis import Computation, Fold, Memory
+from tilewright.schedules.analysis.rows import Rows
+from tilewright.schedules.cpu.dialect import dialect_of
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.tiles.integers import itemsize, power_of_two, round_up
+from tilewright.schedules.tiles.loops import nested, tiles
+from tilewright.schedules.tiles.nest import Nest, Register
+from tilewright.schedules.tiles.rows import Sweep, Turn, VectorShape
+from tilewright.schedules.tiles.transfer import MAX_STRIDE
+from tilewright.targets import Target
+
+MAX_STACK_BYTES = 4096
+"""More than this of kept values go in the scratch memory."""
+CACHED_BYTES = 16 * 1024
+"""Rows that are read again, and what is kept of them, should each fill no more of L1."""
+MAX_VECTORS = 32
+"""In one turn: as many as there are registers."""
+
+
+def _floor_power_of_two(at_most: int) -> int:
+    return 1 << at_most.bit_length() - 1
+
+
+class _CpuSweep(Sweep):
+    scratch_bytes = 0
+    scratch: dict[str, Memory]
+    """By type. All the sweeps of a function share it."""
+
+    def turns(self, fold: Fold | None, registers: Sequence[Register]) -> Iterator[Turn]:
+        for origin, sums in self.loops(fold, self.rows.row, registers):
+            position = 0
+            for axis, extent in zip(self.rows.row, self._padded_extents(), strict=True):
+                position = position * extent + origin[axis].start
+            yield origin, position, sums
+
+    def room(self, dtype: str, per_position: int) -> Memory:
+        size = prod(self._padded_extents()) * per_position
+        if size * itemsize(dtype) <= MAX_STACK_BYTES:
+            return self.nest.allocate(dtype, size)
+        self.scratch_bytes = size * itemsize(dtype)
+        return self.scratch.setdefault(dtype, Memory("scratch", dtype))
+
+    def _padded_extents(self) -> list[int]:
+        *others, inner = (axis.extent for axis in self.rows.row)
+        return [*others, round_up(inner, self.shape.along)]
+
+
+class CpuRows(Schedule):
+    """A tile has `rows` vectors side by side, and each turn takes `vectors` steps along them."""
+
+    name = "rows"
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        self._rows = rows = Rows(computation.stages[0])
+        self._dialect = dialect = dialect_of(target.cpu)
+        widest = max(itemsize(dialect.arithmetic_type(f.total.dtype)) for f in rows.stage.folds)
+        # Bytes are loaded half a register at a time, unless they stay bytes.
+        size = min(widest, 2 if itemsize(rows.source.memory.dtype) == 1 else 4)
+        self._lanes, self._registers = target.cpu.vector_bytes // size, widest // size
+        self._inner: int = rows.row[-1].extent
+        self._is_along = rows.is_contiguous and self._inner > MAX_STRIDE
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        return bool(computation.stages[0].folds)
+
+    def knobs(self) -> Knobs:
+        return {"rows": (1, 2, 4, 8, 16), "vectors": (1, 2, 4, 8)}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """Enough vectors a turn to hide latency. Short rows share the work of folding lanes."""
+        rows, budget = self._rows, 8 // self._registers
+        if rows.is_contiguous and not self._is_along:
+            return self.canonical({"rows": 1, "vectors": MAX_STRIDE})
+        is_long = rows.kept is not None or len(rows.passes[-1]) > 1
+        budget = budget // 2 if is_long else budget
+        count = budget
+        if self._is_along and self._inner < 4 * self._lanes and not is_long:
+            count = 8
+        elif len(rows.passes) > 1:
+            row_bytes = 4 * rows.length * (1 if self._is_along else self._lanes)
+            count = min(count, _floor_power_of_two(max(CACHED_BYTES // row_bytes, 1)))
+        count = self.canonical({"rows": pinned.get("rows", count), "vectors": 1})["rows"]
+        return self.canonical({"rows": count, "vectors": max(budget // count, 1)})
+
+    def canonical(self, config: Settings) -> Settings:
+        extent = self._rows.outer[-1].extent
+        along, across = self._shape(extent)
+        return {
+            "rows": min(config["rows"], power_of_two(-(-extent // across))),
+            "vectors": min(config["vectors"], power_of_two(-(-self._inner // along))),
+        }
+
+    def waste(self, config: Settings) -> str | None:
+        is_large = config["rows"] * config["vectors"] * self._registers > MAX_VECTORS
+        return "the running totals do not fit the registers" if is_large else None
+
+    def _shape(self, count: int) -> VectorShape:
+        """For a tile of so many rows. Rows too few to fill a vector share it, if they are dense."""
+        across = 1 if self._is_along else min(self._lanes, power_of_two(count))
+        step = self._rows.source.step(self._rows.row[-1])
+        if step is None or abs(step) > across or (self._rows.is_contiguous and not self._is_along):
+            return VectorShape(1, across)
+        return VectorShape(min(self._lanes // across, _floor_power_of_two(self._inner)), across)
+
+    def build(self, config: Settings) -> Program:
+        config, rows, nest = self.canonical(config), self._rows, Nest(self._dialect)
+        last = rows.outer[-1]
+        steps = dict.fromkeys(rows.outer, 1) | {last: config["rows"] * self._shape(last.extent)[1]}
+        window, scratch_bytes = Window.over(steps, self._dialect.index_dtype), 0
+        scratch: dict[str, Memory] = {}
+        for origin in nested(rows.outer, lambda a: tiles(nest, a, steps[a], window.span(a))):
+            sweep = _CpuSweep(nest, rows, origin, self._shape(origin[last].size), config["vectors"])
+            sweep.scratch = scratch
+            sweep.run()
+            scratch_bytes = max(scratch_bytes, sweep.scratch_bytes)
+        return Program(window, run=(nest.function("run"),), scratch_bytes=scratch_bytes)

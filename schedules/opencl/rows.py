@@ -1,0 +1,164 @@
+"""Folds over whole rows on OpenCL, where the work-items of a group share each row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Axis, Computation, Fold, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.rows import Rows
+from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
+from tilewright.schedules.opencl.flat import Flat
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.tiles.dialect import element_type, lane_count
+from tilewright.schedules.tiles.integers import Condition, all_of, itemsize, power_of_two
+from tilewright.schedules.tiles.loops import Origin, Tile
+from tilewright.schedules.tiles.nest import Register
+from tilewright.schedules.tiles.rows import Sweep, Turn, VectorShape
+from tilewright.targets import Target
+
+LANES = 4
+MAX_KEPT = 128
+"""Values that a work-item keeps. More would live in memory as slow as computing them again."""
+MAX_JOINED = 16
+"""Partial totals that one work-item joins in turn. Two rounds cover the largest group."""
+MAX_UNROLLED_TURNS = 4
+
+
+@dataclass(frozen=True)
+class _Share:
+    """A work-item is slice `own` of `count`, and its neighbour in the row is `spacing` items on."""
+
+    item: Int
+    own: Int
+    count: int
+    spacing: int
+    is_wanted: Condition
+
+
+class _GpuSweep(Sweep):
+    def __init__(
+        self, kernel: Kernel, rows: Rows, origin: Origin, shape: VectorShape, share: _Share
+    ) -> None:
+        super().__init__(kernel, rows, origin, shape)
+        self._kernel, self._share, self._row = kernel, share, _flat_row(rows)
+        self._positions_each = -(-rows.length // (share.count * shape.along)) * shape.along
+
+    def turns(self, fold: Fold | None, registers: Sequence[Register]) -> Iterator[Turn]:
+        kernel, share, along, length = self._kernel, self._share, self.shape.along, self.rows.length
+        axis = Axis("turn", self._positions_each)
+        turns = self.loops(fold, [axis], registers)
+        if axis.extent <= MAX_UNROLLED_TURNS * along:
+            turns = (({axis: Tile.at(i)}, registers) for i in range(0, axis.extent, along))
+        with kernel.when(share.is_wanted):
+            for turn, sums in turns:
+                start = kernel.bind(turn[axis].start * share.count + share.own * along)
+                is_whole = (turn[axis].range[1] + along) * share.count <= length
+                with kernel.when(is_whole or start < length):
+                    yield self._row.within(kernel, start, along), turn[axis].start, sums
+
+    def room(self, dtype: str, per_position: int) -> Memory | None:
+        size = self._positions_each * per_position
+        return self._kernel.allocate(dtype, size) if size <= MAX_KEPT else None
+
+    def stores_totals(self) -> Condition:
+        return all_of([self._share.is_wanted, self._share.own < 1])
+
+    def joined(self, fold: Fold, total: ir.Expr) -> ir.Expr:
+        """Through local memory. Every slice gets the same bits."""
+        kernel, share, lanes = self._kernel, self._share, lane_count(total)
+        if share.count == 1:
+            return total
+        memory = kernel.allocate(element_type(total), kernel.group_size * lanes, "shared")
+
+        def publish(value: ir.Expr) -> None:
+            kernel.emit(
+                kernel.dialect.store(kernel, memory, kernel.index(share.item * lanes), value)
+            )
+
+        def join(item: Int, slices: range) -> ir.Expr:
+            indices = (kernel.index(item * lanes + i * share.spacing * lanes) for i in slices)
+            values = [kernel.bind(kernel.dialect.load(kernel, memory, i, lanes)) for i in indices]
+            return reduce(lambda a, b: self.combine(fold, a, b), values)
+
+        publish(total)
+        kernel.barrier()
+        left = share.count
+        if left > MAX_JOINED:
+            left = 1 << share.count.bit_length() // 2
+            with kernel.when(share.own < left):
+                publish(join(share.item, range(0, share.count, left)))
+            kernel.barrier()
+        return join(kernel.bind(share.item - share.own * share.spacing), range(left))
+
+
+def _flat_row(rows: Rows) -> Flat:
+    return Flat(rows.row, [rows.source, *rows.stage.accesses()])
+
+
+class GpuRows(GpuSchedule):
+    """A work-group has `rows` rows, or vectors of them, and `slices` work-items for each."""
+
+    name = "rows"
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        self._rows = rows = Rows(computation.stages[0])
+        across = 1 if rows.is_contiguous else Flat(rows.outer[-1:], [rows.source]).run(LANES)
+        self._shape = VectorShape(_flat_row(rows).run(LANES), across)
+        self._turns = rows.length // self._shape.along
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        return bool(computation.stages[0].folds)
+
+    def knobs(self) -> Knobs:
+        return {"rows": COUNTS, "slices": COUNTS}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """Slices enough to keep the device busy, and to read whole cache lines of long rows."""
+        rows, vectors = self._rows, self._rows.count // self._shape.across
+        wanted = -(-2 * self.gpu.resident_items // vectors)
+        wanted = max(wanted, min(rows.length // 16, 32) * rows.is_contiguous)
+        largest = min(self.gpu.max_group_size, COUNTS[-1])
+        # Neighbouring rows are neighbours in memory: eight of them make a whole sector.
+        least = 1 if rows.is_contiguous else min(power_of_two(vectors), 8)
+        slices = power_of_two(max(min(wanted, self._turns // 2), 1))
+        slices = pinned.get("slices", min(slices, max(largest // pinned.get("rows", least), 1)))
+        count = max(2 * self.gpu.usual_group // slices, min(least, largest // slices), 1)
+        return {"rows": min(count, power_of_two(vectors)), "slices": slices}
+
+    def group_size(self, config: Settings) -> int:
+        return config["rows"] * config["slices"]
+
+    def local_bytes(self, config: Settings) -> int:
+        each = self.group_size(config) * self._shape.across * (config["slices"] > 1)
+        return sum(each * max(itemsize(fold.total.dtype), 4) for fold in self._rows.stage.folds)
+
+    def waste(self, config: Settings) -> str | None:
+        if config["slices"] >= 2 * self._turns:
+            return "most slices of a row are empty"
+        return (
+            "most rows of the group are empty" if config["rows"] >= 2 * self._rows.count else None
+        )
+
+    def build(self, config: Settings) -> Program:
+        rows, kernel = self._rows, Kernel(self.group_size(config))
+        slices, places, item = config["slices"], config["rows"], kernel.item()
+        # Neighbouring work-items go the way that memory does.
+        if rows.is_contiguous:
+            (own, place), spacing = kernel.digits(item, [slices, places]), 1
+        else:
+            (place, own), spacing = kernel.digits(item, [places, slices]), places
+        steps = dict.fromkeys(rows.outer, 1) | {rows.outer[-1]: self._shape.across}
+        window = Window.over(steps, "int32")
+        starts, is_wanted = kernel.spread(steps, window, places, place)
+        origin = {axis: Tile(starts[axis], step, axis.range) for axis, step in steps.items()}
+        share = _Share(item, own, slices, spacing, is_wanted)
+        _GpuSweep(kernel, rows, origin, self._shape, share).run()
+        return Program(window, run=(kernel.launch("run"),))
