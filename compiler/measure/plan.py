@@ -221,7 +221,7 @@ def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
         last = layout.offset + int(np.dot(np.array(tensor.shape) - 1, layout.strides))
         layouts += [last + 1, layout.offset, *layout.strides]
     return Operand(
-        kind="fiu".index(dtype.kind),
+        kind="fiu".index(dtype.kind.replace("b", "u")),
         element_bytes=dtype.itemsize,
         rank=len(tensor.shape),
         shape_at=_put_integers(file, tensor.shape),
