@@ -120,7 +120,7 @@ class Reduce(FoldingOperator):
             # An infinite maximum must not meet itself. It decides the result whatever the sum is.
             excess = element(place) - te.min(te.max(highest(place), -MAX_FLOAT), MAX_FLOAT)
             bounded = te.min(te.max(excess, -approximations.EXP_END), 0.0)
-            return approximations.bounded_exp(bounded)
+            return approximations.exp_of_negative(bounded)
 
         total = self.fold("add", power)
         return lambda place: approximations.log(total(place)) + highest(place)

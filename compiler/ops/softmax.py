@@ -72,7 +72,7 @@ class Softmax(FoldingOperator):
 
         @self.shared
         def power(place: Place) -> ir.Expr:
-            return approximations.bounded_exp(te.max(excess(place), -approximations.EXP_END))
+            return approximations.exp_of_negative(te.max(excess(place), -approximations.EXP_END))
 
         total = self.fold("add", power)
         if self.log:
