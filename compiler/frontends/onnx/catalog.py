@@ -39,7 +39,6 @@ _MODULES = constants, matrices, movement, pointwise, quantized, reductions, resi
 CONVERTERS = {name: item for module in _MODULES for name, item in module.CONVERTERS.items()}
 EXPANDED = (
     "Attention",
-    "Celu",
     "CenterCropPad",
     "GeGLU",
     "MeanVarianceNormalization",
@@ -126,7 +125,7 @@ def opset_of(imports: Iterable[OperatorSetIdProto], default: int | None = None) 
     opset = next((item.version for item in imports if item.domain in DOMAINS), default)
     if opset is None:
         raise Error("the model names no opset, so it may be truncated")
-    if not OLDEST_OPSET <= opset <= (newest := defs.onnx_opset_version()):
+    if (newest := defs.onnx_opset_version()) < opset or opset < OLDEST_OPSET:
         raise Error(f"the model has opset {opset}; accepted: {OLDEST_OPSET} to {newest}")
     return opset
 

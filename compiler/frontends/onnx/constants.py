@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx.algebra import broadcast, check_growth
+from tilewright.frontends.algebra import broadcast, check_growth
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Value, constant
 

@@ -6,35 +6,12 @@ from math import prod
 from string import ascii_letters
 from typing import NamedTuple
 
-import numpy as np
-
 from tilewright.errors import Error
-from tilewright.frontends.onnx.algebra import binary, broadcast, reduced, transposed
+from tilewright.frontends.algebra import binary, broadcast, matmul, reduced, transposed
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.graph import Value, apply
 from tilewright.ops import Gemm
 from tilewright.ops.reshape import reshaped
-
-_MOST_FOLDED_PRODUCTS = 1 << 26  # a few milliseconds
-
-
-def _applied(operator: Gemm, *inputs: Value) -> Value:
-    return apply(operator, *inputs, folds=operator.multiply_adds({}) <= _MOST_FOLDED_PRODUCTS)
-
-
-def matmul(a: Value, b: Value) -> Value:
-    """As `numpy.matmul`."""
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
-        raise Error(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    rows, k, columns = a.shape[-2:-1], a.shape[-1], b.shape[1:][-1:]
-    batch, m, n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), prod(rows), prod(columns)
-    if prod(b.shape[:-2]) == 1:
-        operator = Gemm(m=prod(batch) * m, n=n, k=k, dtype=a.dtype)
-    else:
-        operator = Gemm(batch=prod(batch), m=m, n=n, k=k, dtype=a.dtype)
-        a, b = broadcast(a, (*batch, m, k)), broadcast(b, (*batch, k, n))
-    operands = map(reshaped, (a, b), (tensor.resolve({}) for tensor in operator.inputs()))
-    return reshaped(_applied(operator, *operands), (*batch, *rows, *columns))
 
 
 def _gemm(
@@ -60,9 +37,7 @@ def _gemm(
         keys = {"bias": is_row or "matrix", "beta": beta}
     flips = {"transpose_a": is_flipped, "transpose_b": bool(transB)}
     operator = Gemm(m=m, n=n, k=k, alpha=alpha, dtype=a.dtype, **flips, **keys)
-    return reshaped(
-        _applied(operator, a if rank == 2 else reshaped(a, (m, k)), b, *bias), (*rows, n)
-    )
+    return reshaped(apply(operator, a if rank == 2 else reshaped(a, (m, k)), b, *bias), (*rows, n))
 
 
 class _Term(NamedTuple):

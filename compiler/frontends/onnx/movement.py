@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx import algebra
-from tilewright.frontends.onnx.algebra import binary, counting, position, positions, sliced
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import binary, counting, position, positions, sliced
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import MAX_CONSTANT_RANK
 from tilewright.graph import Value, apply, constant

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx import algebra
-from tilewright.frontends.onnx.algebra import binary, cast, is_float, select, unary
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import binary, cast, is_float, select, unary
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.graph import Value, constant
@@ -68,6 +68,12 @@ def _prelu(x: Value, slope: Value) -> Value:
 
 def _elu(x: Value, *, alpha: float) -> Value:
     return unary("elu", x, alpha=alpha)
+
+
+def _celu(x: Value, *, alpha: float) -> Value:
+    if alpha <= 0:
+        raise Error(f"alpha = {alpha}; accepted: a positive number")
+    return unary("selu", binary("divide", x, alpha), alpha=1.0, beta=alpha)
 
 
 def _selu(x: Value, *, alpha: float, gamma: float) -> Value:
@@ -177,6 +183,7 @@ CONVERTERS: Converters = {
     **{name: partial(_binary, function) for name, function in _BINARY.items()},
     "Cast": _cast,
     "CastLike": _cast_like,
+    "Celu": _celu,
     "Clip": _clip,
     "Elu": _elu,
     "Gelu": _gelu,

@@ -3,10 +3,9 @@
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx import algebra
-from tilewright.frontends.onnx.algebra import binary, cast
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import binary, cast, matmul
 from tilewright.frontends.onnx.converter import Converters, Ints
-from tilewright.frontends.onnx.matrices import matmul
 from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.frontends.onnx.windows import AutoPad, convolution
 from tilewright.graph import Value, apply, constant

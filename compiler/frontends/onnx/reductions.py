@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx import algebra
-from tilewright.frontends.onnx.algebra import along, binary, broadcast, cast, position, reduced
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import along, binary, broadcast, cast, position, reduced
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Shape, Value, apply, constant
 from tilewright.ops import ArgMax, BatchNorm, LayerNorm, Softmax

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx.algebra import is_float, positions
+from tilewright.frontends.algebra import is_float, positions
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Shape, Value, apply
 from tilewright.ops import Resize
@@ -97,7 +97,7 @@ def _resized(
         coordinates=coordinates,
         nearest=nearest,
     )
-    return reshaped(apply(operator, image, folds=False), shape)
+    return reshaped(apply(operator, image), shape)
 
 
 CONVERTERS: Converters = {"Resize": _resize, "Upsample": _upsample}

@@ -6,8 +6,8 @@ from math import prod
 from typing import Literal, NamedTuple
 
 from tilewright.errors import Error
-from tilewright.frontends.onnx import algebra
-from tilewright.frontends.onnx.algebra import binary
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import binary
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Shape, Value, apply
 from tilewright.ops import Conv2d, DepthwiseConv2d, Operator, Pool2d, TransposedConv2d
@@ -79,8 +79,7 @@ def _keys(x: Value, windows: list[_Window], has_dilation: bool = True) -> dict[s
 
 
 def _applied(operator: Operator, x: Value, *others: Value) -> Value:
-    """Never folded, since that can take far longer than its operands are large."""
-    result = apply(operator, reshaped(x, _image(x.shape)), *others, folds=False)
+    result = apply(operator, reshaped(x, _image(x.shape)), *others)
     return result if len(x.shape) == 4 else reshaped(result, result.shape[:2] + result.shape[3:])
 
 
@@ -182,7 +181,7 @@ def _response_norm(x: Value, *, size: int, alpha: float, beta: float, bias: floa
     squares = reshaped(binary("multiply", wide, wide), (*x.shape[:2], 1, prod(x.shape[2:])))
     keys = {"kernel": (size, 1), "padding": ((size - 1) // 2, size // 2, 0, 0)}
     pool = Pool2d(input=squares.shape, kind="average", count_padding=True, **keys)
-    mean = reshaped(apply(pool, squares, folds=False), x.shape)
+    mean = reshaped(apply(pool, squares), x.shape)
     factor = binary("power", binary("add", binary("multiply", mean, alpha), bias), -beta)
     return algebra.cast(binary("multiply", wide, factor), x.dtype)
 

@@ -12,7 +12,18 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.graph import Shape, Value, apply, constant
 from tilewright.graph.network import MAX_FOLDED_GROWTH
-from tilewright.ops import Binary, Broadcast, Cast, Gather, Operator, Reduce, Select, Slice, Unary
+from tilewright.ops import (
+    Binary,
+    Broadcast,
+    Cast,
+    Gather,
+    Gemm,
+    Operator,
+    Reduce,
+    Select,
+    Slice,
+    Unary,
+)
 from tilewright.ops import concat as joining
 from tilewright.ops import transpose as permuting
 from tilewright.ops.fields import ALL_TYPES
@@ -211,3 +222,18 @@ def check_indices(indices: Value, sizes: int | Sequence[int]) -> None:
     limits = np.array(sizes)
     if indices.data is not None and ((indices.data < -limits) | (indices.data >= limits)).any():
         raise Error("an index is out of range")
+
+
+def matmul(a: Value, b: Value, **keys: object) -> Value:
+    """As `numpy.matmul`. `keys` are for the GEMM."""
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
+        raise Error(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    rows, k, columns = a.shape[-2:-1], a.shape[-1], b.shape[1:][-1:]
+    batch, m, n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), prod(rows), prod(columns)
+    if prod(b.shape[:-2]) == 1:
+        operator = Gemm(m=prod(batch) * m, n=n, k=k, dtype=a.dtype, **keys)
+    else:
+        operator = Gemm(batch=prod(batch), m=m, n=n, k=k, dtype=a.dtype, **keys)
+        a, b = broadcast(a, (*batch, m, k)), broadcast(b, (*batch, k, n))
+    operands = map(reshaped, (a, b), (tensor.resolve({}) for tensor in operator.inputs()))
+    return reshaped(apply(operator, *operands), (*batch, *rows, *columns))

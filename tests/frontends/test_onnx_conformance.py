@@ -1,0 +1,70 @@
+"""ONNX's own cases for every operator that is read."""
+
+import onnx
+import pytest
+from docs.generators import conformance
+from onnx import compose, helper
+
+import tilewright
+from tilewright.frontends.onnx import catalog
+
+CASES_IN_A_LIBRARY = 40
+
+
+def accepted():
+    return [outcome.case for outcome in conformance.outcomes() if outcome.verdict != "refused"]
+
+
+def test_no_case_is_wrong():
+    others = {
+        o.case.name: o.verdict
+        for o in conformance.outcomes()
+        if o.verdict not in ("right", "refused")
+    }
+    # ONNX Runtime is as far from this one, whose expected values were rounded at every step.
+    assert others.items() <= {"test_attention_4d_causal_fp16": "near"}.items()
+
+
+def test_every_operator_has_an_accepted_case():
+    """All of Einsum's are float64."""
+    assert {case.operator for case in accepted()} | {"Einsum"} == catalog.SUPPORTED
+
+
+def test_the_page_is_fresh():
+    """Another release of onnx has other cases, so then only the operators are compared."""
+    pages = conformance.render(), conformance.PAGE.read_text(encoding="utf-8")
+    if f"version {onnx.__version__}," not in pages[1]:
+        pages = [[line.split()[1] for line in p.splitlines() if line[:2] == "| "] for p in pages]
+    assert pages[0] == pages[1], "run python docs/generators/conformance.py"
+
+
+def merged(cases):
+    """One model of many cases. Each is a function, since their opsets differ."""
+    model = helper.make_model(helper.make_graph([], "cases", [], []))
+    for number, case in enumerate(cases):
+        graph = compose.add_prefix_graph(case.model.graph, f"case{number}_")
+        inputs, outputs = ([info.name for info in infos] for infos in (graph.input, graph.output))
+        opsets = case.model.opset_import
+        model.functions.append(
+            helper.make_function("cases", case.name, inputs, outputs, graph.node, opsets)
+        )
+        graph.ClearField("node")
+        graph.node.append(helper.make_node(case.name, inputs, outputs, domain="cases"))
+        model.graph.MergeFrom(graph)
+    return model
+
+
+@pytest.mark.slow
+def test_no_compiled_case_is_wrong(tmp_path):
+    cases, wrong = accepted(), []
+    for start in range(0, len(cases), CASES_IN_A_LIBRARY):
+        wrong += compiled_and_wrong(cases[start : start + CASES_IN_A_LIBRARY], tmp_path)
+    assert wrong == []
+
+
+def compiled_and_wrong(cases, folder):
+    onnx.save(merged(cases), path := folder / "cases.onnx")
+    run = tilewright.build(path, out=folder / "built")["run"]
+    results = iter(run(*(array for case in cases for array in case.inputs.values())))
+    verdicts = {case.name: case.verdict([next(results) for _ in case.outputs]) for case in cases}
+    return [name for name, verdict in verdicts.items() if verdict == "wrong"]

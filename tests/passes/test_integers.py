@@ -1,0 +1,154 @@
+"""The pass that turns dequantize, operator, quantize into int8 operators."""
+
+import numpy as np
+import pytest
+from support.onnx_models import (
+    Builder,
+    by_runtime,
+    evaluated,
+    quantized,
+    quantized_cnn,
+    read,
+    stored,
+)
+
+from tilewright.passes.constants import fold_constants
+from tilewright.passes.integers import to_integers
+
+ZERO = np.int8(0)
+
+
+def converted(builder, outputs, folder, steps=0.0):
+    """The operators after the pass, whose results are within `steps` of ONNX Runtime's."""
+    model = builder.model(*outputs)
+    network = fold_constants(to_integers(read(model, folder)))
+    pairs = zip(evaluated(network, builder.feeds), by_runtime(model, builder.feeds), strict=True)
+    for result, expected in pairs:
+        assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        assert len(np.unique(expected)) > 3
+        assert abs(result.astype(float) - expected).max() <= steps
+    return [value.operator for value in network.values if value.operator]
+
+
+def kinds(operators):
+    return [f"{operator.op} {operator.dtype}" for operator in operators]
+
+
+def image(b, scale=2**-7, zero_point=5, shape=(1, 4, 6, 6)):
+    steps = b.input(b.rng.integers(-128, 128, shape).astype(np.int8))
+    return b.DequantizeLinear(steps, scale, np.int8(zero_point))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_a_model_is_int8_from_its_first_quantize_to_its_last_dequantize(dtype, tmp_path):
+    b = Builder()
+    first, *operators = converted(b, quantized_cnn(b, dtype), tmp_path)
+    assert kinds([first, operators[-1]]) == ["quantize float32", "dequantize int8"]
+    assert {operator.dtype for operator in operators} == {"int8"}
+    assert {"conv2d", "depthwise_conv2d", "gemm", "binary", "unary"} < {o.op for o in operators}
+    assert [operator.op for operator in operators].count("dequantize") == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_qlinear_operators_have_onnx_runtimes_bits(dtype, seed, tmp_path):
+    """Weights have 7 bits, since ONNX Runtime's sums saturate on some x86 processors."""
+    b, shift = Builder(seed=seed), 128 * (dtype == np.uint8)
+    scales = b.rng.uniform(0.01, 0.02, 4).astype(np.float32)
+    source, middle, last = ((scale, dtype(shift + seed - 3)) for scale in (0.013, 0.11, 0.37))
+    x = b.input((b.rng.integers(-128, 128, (2, 3, 9)) + shift).astype(dtype))
+    weights, bias = b.rng.integers(-63, 64, (4, 3, 3)), b.rng.integers(-9999, 9999, 4)
+    x = b.QLinearConv(
+        x,
+        *source,
+        np.int8(weights),
+        scales,
+        np.zeros(4, np.int8),
+        *middle,
+        np.int32(bias),
+        pads=[1, 1],
+    )
+    x = b.Transpose(b.MaxPool(x, kernel_shape=[2]), perm=[0, 2, 1])
+    weights = np.int8(b.rng.integers(-63, 64, (4, 5)))
+    operators = converted(b, [b.QLinearMatMul(x, *middle, weights, 0.02, ZERO, *last)], tmp_path)
+    assert kinds(operators).count("quantize uint8") == (dtype == np.uint8)
+    assert {operator.dtype for operator in operators[1:]} == {"int8"}
+    assert [o.requantize for o in operators if o.op in ("conv2d", "gemm")] == ["float"] * 2
+
+
+def test_uint8_weights_become_int8(tmp_path):
+    b = Builder()
+    x = b.Conv(image(b), stored(b, [3, 4, 1, 1], 2**-7, dtype=np.uint8, zero_point=120))
+    (operator,) = converted(b, [b.QuantizeLinear(x, 2**-5, ZERO)], tmp_path)
+    assert operator.quant.weights.zero_point == -8
+
+
+def test_weights_that_the_model_quantizes_and_a_float_bias(tmp_path):
+    b, scales = Builder(), np.float32([2**-7, 2**-8, 2**-7])
+    zeros = np.zeros(3, np.int8)
+    steps = b.QuantizeLinear(b.floats(3, 36), scales, zeros, axis=0)
+    weights = b.Transpose(b.DequantizeLinear(steps, scales, zeros, axis=0))
+    x = b.Gemm(b.Reshape(image(b), [4, 36]), weights, b.floats(3))
+    operators = converted(b, [b.QuantizeLinear(x, 2**-4, ZERO)], tmp_path, steps=1)
+    assert kinds(operators) == ["reshape int8", "gemm int8"]
+
+
+def test_a_clamp_and_a_pool_before_the_quantize_and_a_tie_at_the_clamp(tmp_path):
+    b = Builder()
+    x = b.Conv(b.Pad(image(b), [0, 0, 1, 1] * 2), stored(b, [3, 4, 3, 3], 2**-7))
+    x = b.MaxPool(b.Clip(x, -1.0, 12.5 / 16), kernel_shape=[2, 2])
+    operators = converted(b, [b.QuantizeLinear(x, 2**-4, np.int8(3))], tmp_path)
+    assert kinds(operators) == ["pad int8", "conv2d int8", "pool2d int8"]
+
+
+@pytest.mark.parametrize(
+    ("make", "kind", "steps"),
+    [
+        (lambda b, x: b.Relu(x), "unary", 0),
+        (lambda b, x: b.Sigmoid(x), "unary", 0),
+        (lambda b, x: b.Identity(x), "quantize", 0),
+        (lambda b, x: b.Relu(b.Sub(x, stored(b, [4, 1, 1], 2**-8))), "binary", 0),
+        (lambda b, x: b.MatMul(x, image(b, 2**-9, -7)), "gemm", 0),
+        (
+            lambda b, x: b.ConvTranspose(x, stored(b, [4, 2, 2, 2], [2**-8, 2**-9], axis=1)),
+            "transposed_conv2d",
+            0,
+        ),
+        (lambda b, x: b.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4), "pool2d", 1),
+        (lambda b, x: b.ReduceMean(x, axes=[3]), "reduce", 1),
+    ],
+)
+def test_operators_in_integers(make, kind, steps, tmp_path):
+    b = Builder()
+    result = b.QuantizeLinear(make(b, image(b)), 2**-6, np.int8(-9))
+    operators = converted(b, [result], tmp_path, steps)
+    assert [k for k in kinds(operators) if k != "reshape int8"] == [f"{kind} int8"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda b, x: b.Conv(x, stored(b, [3, 4, 1, 1], 2.0 ** -np.arange(7, 11), axis=1)),
+        lambda b, x: b.Conv(x, stored(b, [2, 4, 1, 1], [2**-7] * 2, zero_point=[1, 2])),
+        lambda b, x: b.Conv(x, stored(b, [2, 4, 1, 1], [2**-7, 2**-30]), np.float32([0, 1])),
+        lambda b, x: b.Conv(x, stored(b, [2, 4, 1, 1], [2**-7, -(2**-7)])),
+        lambda b, x: b.Conv(x, b.floats(2, 4, 1, 1)),
+        lambda b, x: b.Gemm(b.Flatten(x, axis=3), stored(b, [6, 3], 2**-7), alpha=0.5),
+        lambda b, x: b.Resize(x, None, np.float32([1, 1, 2, 2]), mode="linear"),
+        lambda b, x: b.Pad(x, [0, 0, 1, 1] * 2, 1.5),
+        lambda b, x: b.Softmax(x),
+    ],
+    ids="input_scales zero_points overflow negative floats alpha bilinear fill softmax".split(),
+)
+def test_what_has_no_integer_form_stays_in_floats(make, tmp_path):
+    b = Builder()
+    operators = converted(b, [b.QuantizeLinear(make(b, image(b)), 2**-6, ZERO)], tmp_path, steps=1)
+    assert kinds(operators)[-1] == "quantize float32"
+    assert kinds(operators).count("dequantize int8") == 1
+
+
+def test_a_result_that_is_also_needed_in_floats_is_computed_once(tmp_path):
+    b = Builder()
+    x = b.Conv(image(b), stored(b, [3, 4, 1, 1], 2**-7))
+    operators = converted(b, [x, quantized(b, x, 2**-5, ZERO)], tmp_path)
+    assert [kind for kind in kinds(operators) if "conv" in kind] == ["conv2d float32"]
