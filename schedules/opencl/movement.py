@@ -7,7 +7,6 @@ from math import inf, prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
-from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.base import CONSTANT_BYTES, GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.dialect import VECTOR_BYTES, call, stored_table
 from tilewright.schedules.opencl.kernel import Kernel
@@ -54,7 +53,7 @@ class GpuMovement(GpuSchedule):
 
     def knobs(self) -> Knobs:
         lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= self._most_lanes)
-        return {"lanes": lanes, "rows": (1, 2, 4, 8), "group": GROUP_SIZES}
+        return {"lanes": lanes, "rows": (1, 2, 4, 8, 16), "group": GROUP_SIZES}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """A work-item writes one vector or, where it must be narrower, a few rows of it."""
@@ -114,23 +113,6 @@ class _Mover(Kernel):
                 for origin in nested(list(grid), lambda a: shapes(self, a, starts[a], grid[a])):
                     move_tile(Site(self, origin), group, plan)
         self._groups += first
-
-
-def copying_program(
-    computation: Computation, window: Window, run: Sequence[Function], scratch_bytes: Int = 0
-) -> Program:
-    """For functions that read any weights as they are, so that packing is only a dense copy."""
-    weights = computation.weights
-    if weights is None:
-        return Program(window, run=tuple(run))
-    return Program(
-        window,
-        run=tuple(function.called_with(weights.as_packed) for function in run),
-        pack=(copy_function(weights.copy),),
-        run_unpacked=tuple(run),
-        packed_bytes=weights.size * itemsize(weights.copy.output.memory.dtype),
-        scratch_bytes=scratch_bytes,
-    )
 
 
 def copy_function(stage: Stage) -> Function:

@@ -73,7 +73,7 @@ def tiling(stage: Stage, lanes: int, vectors: int = 1) -> Tiling:
     if not stage.axes:
         return Tiling(lanes, {}, ())
     line = _whole_vectors(stage.output, stage.axes, lanes)
-    for read in stage.reads:
+    for read in stage.reads if lanes > 1 else ():
         moving = [axis for axis in stage.axes if read.step(axis)]
         moving.sort(key=lambda axis: -abs(read.offset[axis]))
         step = read.step(stage.axes[-1])
