@@ -88,7 +88,7 @@ def input_shapes(
         else:
             shapes[name] = tuple(1 if size is None else size for size in own)
     if needed:
-        advice = "give each open input's shape, as in --input NAME=1,128"
+        advice = "give each open input's shape, as in --input NAME=1x128"
         raise Error(f"{', '.join(needed)}; {advice}")
     for name, shape in shapes.items():
         check_shape(name, shape)

@@ -1,0 +1,214 @@
+"""The main graph of a flatbuffer as plain records. Nothing after this touches the file's offsets."""
+
+import struct
+from dataclasses import dataclass
+from math import prod
+from types import SimpleNamespace
+from typing import Any, TypeVar
+
+import numpy as np
+import tflite
+
+from tilewright.errors import Error
+from tilewright.frontends.models import check_node_count, quoted
+from tilewright.graph import Shape
+from tilewright.ops.fields import ALL_TYPES
+
+SCHEMA_VERSION = 3
+
+# Tables may share their parts, so a small file could describe a huge graph. One that a converter
+# wrote decodes to less than its own size.
+_MOST_EXPANSION = 4
+_MOST_NUMBERS_OF_A_SHAPE = 64
+
+_EMPTY_TABLE = struct.pack("<IHHi", 8, 4, 4, 4)
+
+_Sized = TypeVar("_Sized", bytes, np.ndarray)
+
+
+def enum_names(kind: type) -> dict[int, str]:
+    return {number: name for name, number in vars(kind).items() if not name.startswith("_")}
+
+
+_TYPES = {number: name.lower() for number, name in enum_names(tflite.TensorType).items()}
+_OPERATORS = enum_names(tflite.BuiltinOperator)
+_OPTIONS = enum_names(tflite.BuiltinOptions)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    """No other tensor has it."""
+    dtype: str
+    shape: Shape
+    signature: Shape
+    """The shape, with -1 for each size that is left open."""
+    scales: np.ndarray
+    zero_points: np.ndarray
+    quantized_axis: int
+    data: np.ndarray | None
+    lacks: str | None
+    """What about it is not supported."""
+
+
+@dataclass(frozen=True)
+class Operation:
+    kind: str
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    options: dict[str, SimpleNamespace]
+    """The table that it has, if any, by its name in the schema."""
+
+    def options_of(self, table: str) -> SimpleNamespace:
+        """A missing table counts as one that holds the defaults."""
+        name = f"{table}Options"
+        return self.options.get(name) or _fields(getattr(tflite, name).GetRootAs(_EMPTY_TABLE, 0))
+
+
+@dataclass(frozen=True)
+class Model:
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operations: list[Operation]
+
+
+def decode(content: bytes) -> Model:
+    if content[4:8] != b"TFL3":
+        raise Error("not a TFLite model: bytes 4 to 7 are not TFL3")
+    try:
+        return _Decoder(content).model()
+    except (struct.error, TypeError, ValueError):  # how flatbuffers meets an offset out of range
+        raise _damaged("an offset points outside it") from None
+
+
+def _damaged(reason: str) -> Error:
+    return Error(f"the file is truncated or damaged: {reason}")
+
+
+def _checked(index: int, count: int, things: str) -> int:
+    if not 0 <= index < count:
+        raise _damaged(f"it refers to number {index} of {count} {things}")
+    return index
+
+
+def _vector(table: Any, field: str) -> np.ndarray:  # noqa: ANN401
+    """A view of the file. The accessor gives 0 for a vector that is left out."""
+    numbers = getattr(table, f"{field}AsNumpy")()
+    return numbers if isinstance(numbers, np.ndarray) else np.empty(0, np.int32)
+
+
+def _shape(table: Any, field: str) -> Shape:  # noqa: ANN401
+    return tuple(_vector(table, field)[:_MOST_NUMBERS_OF_A_SHAPE].tolist())
+
+
+def _fields(table: Any) -> SimpleNamespace:  # noqa: ANN401
+    """A table of options. Its accessors are the methods that take no argument."""
+    fields = {}
+    for name, method in vars(type(table)).items():
+        if name.endswith("AsNumpy"):
+            fields[name.removesuffix("AsNumpy")] = _shape(table, name.removesuffix("AsNumpy"))
+        elif hasattr(method, "__code__") and method.__code__.co_argcount == 1:
+            fields[name] = value = method(table)
+            if isinstance(value, bytes):  # only operators that are not supported have strings
+                break
+    return SimpleNamespace(**fields)
+
+
+class _Decoder:
+    def __init__(self, content: bytes) -> None:
+        self._content, self._allowance = content, _MOST_EXPANSION * len(content)
+        self._model = tflite.Model.GetRootAs(content, 0)
+        if (version := self._model.Version()) != SCHEMA_VERSION:
+            raise Error(f"its schema is version {version}; accepted: {SCHEMA_VERSION}")
+        self._graph = self._model.Subgraphs(_checked(0, self._model.SubgraphsLength(), "graphs"))
+        self._tensors: dict[int, Tensor] = {}
+        self._names: set[str] = set()
+
+    def model(self) -> Model:
+        check_node_count(count := self._graph.OperatorsLength())
+        inputs, outputs = (
+            [self._tensor(index) for index in self._indices(self._graph, field)]
+            for field in ("Inputs", "Outputs")
+        )
+        operations = [self._operation(self._graph.Operators(i)) for i in range(count)]
+        return Model(inputs, outputs, operations)
+
+    def _counted(self, part: _Sized) -> _Sized:
+        self._allowance -= len(part)
+        if self._allowance < 0:
+            raise _damaged("its parts overlap")
+        return part
+
+    def _text(self, octets: bytes | None) -> str:
+        return self._counted(octets or b"").decode(errors="replace")
+
+    def _indices(self, table: Any, field: str) -> list[int]:  # noqa: ANN401
+        return self._counted(_vector(table, field)).tolist()
+
+    def _operation(self, table: tflite.Operator) -> Operation:
+        count = self._model.OperatorCodesLength()
+        code = self._model.OperatorCodes(_checked(table.OpcodeIndex(), count, "operator codes"))
+        kind = _OPERATORS.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}")
+        if kind == "CUSTOM":
+            kind = f"the custom operator {quoted(self._text(code.CustomCode()))}"
+        options, place = {}, table.BuiltinOptions()
+        name = _OPTIONS.get(table.BuiltinOptionsType(), "NONE")
+        if place is not None and name != "NONE":
+            accessor = getattr(tflite, name)()
+            accessor.Init(place.Bytes, place.Pos)
+            options[name] = _fields(accessor)
+        inputs = [None if i == -1 else self._tensor(i) for i in self._indices(table, "Inputs")]
+        outputs = [self._tensor(index) for index in self._indices(table, "Outputs")]
+        return Operation(kind, inputs, outputs, options)
+
+    def _tensor(self, index: int) -> Tensor:
+        if index not in self._tensors:
+            table = self._graph.Tensors(_checked(index, self._graph.TensorsLength(), "tensors"))
+            self._tensors[index] = self._decode_tensor(table, index)
+        return self._tensors[index]
+
+    def _decode_tensor(self, table: tflite.Tensor, index: int) -> Tensor:
+        name = self._text(table.Name()) or f"tensor{index}"
+        while name in self._names:
+            name += f"_{index}"
+        self._names.add(name)
+        dtype, shape = _TYPES.get(table.Type(), f"type {table.Type()}"), _shape(table, "Shape")
+        quantization = table.Quantization() or tflite.QuantizationParameters.GetRootAs(
+            _EMPTY_TABLE, 0
+        )
+        features = {
+            f"{dtype} tensors": dtype not in ALL_TYPES,
+            "sparse tensors": table.Sparsity() is not None,
+            "variables": table.IsVariable(),
+            "custom or blockwise quantization": quantization.DetailsType(),
+        }
+        lacks = next((feature for feature, is_used in features.items() if is_used), None)
+        return Tensor(
+            name,
+            dtype,
+            shape,
+            _shape(table, "ShapeSignature") or shape,
+            self._counted(_vector(quantization, "Scale")),
+            self._counted(_vector(quantization, "ZeroPoint")),
+            quantization.QuantizedDimension(),
+            None if lacks else self._data(table.Buffer(), name, dtype, shape),
+            lacks,
+        )
+
+    def _data(self, number: int, name: str, dtype: str, shape: Shape) -> np.ndarray | None:
+        """Buffer 0 stands for none. Offsets up to 1 are marks, and others point past the graph."""
+        if min(shape, default=0) < 0:
+            raise _damaged(f"{quoted(name)} has shape {list(shape)}")
+        if not number:
+            return None
+        buffer = self._model.Buffers(_checked(number, self._model.BuffersLength(), "buffers"))
+        octets = _vector(buffer, "Data")
+        if not len(octets) and buffer.Offset() > 1:
+            if buffer.Offset() + buffer.Size() > len(self._content):
+                raise _damaged(f"the data of {quoted(name)} lies past its end")
+            octets = np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        if not len(octets):
+            return None
+        if len(octets) != (size := prod(shape) * np.dtype(dtype).itemsize):
+            raise _damaged(f"{quoted(name)} needs {size} bytes and has {len(octets)}")
+        return (octets != 0 if dtype == "bool" else octets.view(dtype)).reshape(shape)

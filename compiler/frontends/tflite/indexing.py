@@ -1,0 +1,128 @@
+"""Converters that take parts of a tensor."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from tilewright.errors import Error
+from tilewright.frontends.algebra import check_indices, gathered, position, positions, sliced
+from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError
+from tilewright.graph import Value, apply
+from tilewright.ops import Gather, GatherNd
+from tilewright.ops.reshape import reshaped
+
+
+def _slice(call: Call) -> Value:
+    x, parts = call[0], {}
+    starts, sizes = (call.integers(number, len(x.shape)) for number in (1, 2))
+    for axis, (start, size, whole) in enumerate(zip(starts, sizes, x.shape, strict=True)):
+        parts[axis] = slice(start, whole if size == -1 else start + size)
+        if not 0 <= start <= parts[axis].stop <= whole:
+            raise Error(f"it takes {size} from {start} on, along an axis of {whole}")
+    return sliced(x, parts)
+
+
+def _strided_slice(call: Call) -> Value:
+    """As Python's indexing: bit i of each mask says what kind of index number i is."""
+    x, options, starts = call[0], call.options("StridedSlice"), call.integers(1)
+    stops, steps = call.integers(2, len(starts)), call.integers(3, len(starts))
+    if options.Offset:
+        raise UnsupportedError("the option offset")
+    if 0 in steps:
+        raise Error("a stride is 0")
+    entries = range(len(starts))
+    dots = [i for i in entries if options.EllipsisMask >> i & 1]
+    news = [i for i in entries if options.NewAxisMask >> i & 1 and i not in dots]
+    spare = len(x.shape) - (len(starts) - len(dots) - len(news))
+    if len(dots) > 1 or spare < 0:
+        raise Error(f"its indices do not fit an input of shape {list(x.shape)}")
+    parts, shape, axis = {}, [], 0
+    for i in entries:
+        if i in dots:
+            shape, axis = [*shape, *x.shape[axis : axis + spare]], axis + spare
+            continue
+        if i in news:
+            shape.append(1)
+            continue
+        size, start = x.shape[axis], None if options.BeginMask >> i & 1 else starts[i]
+        if options.ShrinkAxisMask >> i & 1:
+            if steps[i] < 0 or not -size <= (start or 0) < size:
+                raise Error(f"it takes index {start}, by steps of {steps[i]}, of an axis of {size}")
+            parts[axis] = slice((start or 0) % size, (start or 0) % size + 1)
+        else:
+            parts[axis] = slice(start, None if options.EndMask >> i & 1 else stops[i], steps[i])
+            shape.append(len(range(size)[parts[axis]]))
+        axis += 1
+    return reshaped(sliced(x, parts), [*shape, *x.shape[axis:]])
+
+
+def _reverse(call: Call) -> Value:
+    axes = positions(call.integers(1), len(call[0].shape))
+    return sliced(call[0], dict.fromkeys(axes, slice(None, None, -1)))
+
+
+def _parts(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    if sum(sizes) != x.shape[axis] or min(sizes, default=-1) < 0:
+        raise Error(f"its {len(sizes)} parts do not make up an axis of {x.shape[axis]}")
+    return [sliced(x, {axis: slice(*ends)}) for ends in pairwise([0, *accumulate(sizes)])]
+
+
+def _split(call: Call) -> list[Value]:
+    x, count = call[1], len(call.operation.outputs)
+    axis = position(call.integer(0), len(x.shape))
+    return _parts(x, axis, [x.shape[axis] // count] * count)
+
+
+def _split_by_sizes(call: Call) -> list[Value]:
+    x, sizes = call[0], call.integers(1)
+    axis = position(call.integer(2), len(x.shape))
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = x.shape[axis] - 1 - sum(sizes)
+    return _parts(x, axis, sizes)
+
+
+def _unpack(call: Call) -> list[Value]:
+    x = call[0]
+    axis = position(call.options("Unpack").Axis, len(x.shape))
+    parts = _parts(x, axis, [1] * len(call.operation.outputs))
+    return [reshaped(part, x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
+
+
+def _gather(call: Call) -> Value:
+    call.require_type("int32", "int64", number=1)
+    x, indices, options = call[0], call[1], call.options("Gather")
+    if not options.BatchDims:
+        return gathered(x, indices, options.Axis)
+    shared = options.BatchDims + len(indices.shape) * (options.BatchDims < 0)
+    axis = position(options.Axis, len(x.shape))
+    check_indices(indices, x.shape[axis])
+    keys = {"indices": indices.shape, "index_dtype": indices.dtype, "batch_axes": shared}
+    result = apply(Gather(input=x.shape, dtype=x.dtype, axis=axis, **keys), x, indices)
+    return reshaped(result, (*x.shape[:axis], *indices.shape[shared:], *x.shape[axis + 1 :]))
+
+
+def _gather_nd(call: Call) -> Value:
+    x, indices = call[0], call[1]
+    keys = {"indices": indices.shape, "index_dtype": indices.dtype}
+    operator, depth = GatherNd(input=x.shape, dtype=x.dtype, **keys), indices.shape[-1]
+    check_indices(indices, x.shape[:depth])
+    return reshaped(apply(operator, x, indices), (*indices.shape[:-1], *x.shape[depth:]))
+
+
+def _look_up(call: Call) -> Value:
+    call.require_type("int32")
+    if call[1].dtype != call.result.dtype:
+        raise UnsupportedError(f"a table of {call[1].dtype} and an output of {call.result.dtype}")
+    return gathered(call[1], call.of_rank(0, 1), 0)
+
+
+CONVERTERS: Converters = {
+    "EMBEDDING_LOOKUP": _look_up,
+    "GATHER": _gather,
+    "GATHER_ND": _gather_nd,
+    "REVERSE_V2": _reverse,
+    "SLICE": _slice,
+    "SPLIT": _split,
+    "SPLIT_V": _split_by_sizes,
+    "STRIDED_SLICE": _strided_slice,
+    "UNPACK": _unpack,
+}

@@ -1,0 +1,171 @@
+"""Converters of arithmetic, activations and changes of type."""
+
+from functools import partial, reduce
+
+import numpy as np
+
+from tilewright.frontends.algebra import along, broadcast
+from tilewright.frontends.tflite.call import (
+    Call,
+    Converters,
+    activation,
+    channel_encodings,
+    encoding,
+)
+from tilewright.graph import Value, constant
+from tilewright.ops import Dequantize, Quantize
+from tilewright.ops.binary import binary
+from tilewright.ops.cast import converted
+from tilewright.ops.fields import ALL_TYPES, BYTES, FLOATS
+from tilewright.ops.pointwise import applied
+from tilewright.ops.select import selected
+from tilewright.ops.unary import unary
+
+_PLAIN = tuple(dtype for dtype in ALL_TYPES if dtype not in BYTES)
+
+
+def _unary(function: str, call: Call, **keys: object) -> Value:
+    return unary(function, call[0], **call.quant(input=0), **keys)
+
+
+def _plain_unary(function: str, call: Call) -> Value:
+    """One that has no 8-bit kernel to agree with."""
+    call.require_type(*_PLAIN)
+    return unary(function, call[0])
+
+
+def _arithmetic(function: str, table: str, call: Call) -> Value:
+    return _binary(function, call, **activation(call.options(table)))
+
+
+def _binary(function: str, call: Call, **keys: object) -> Value:
+    return binary(function, call[0], call[1], **call.quant(input=0, other=1), **keys)
+
+
+def _plain_binary(function: str, call: Call) -> Value:
+    """8-bit tensors are taken as they are stored, whatever their encodings."""
+    return binary(function, call[0], call[1])
+
+
+def _divide(call: Call) -> Value:
+    call.require_type(*_PLAIN)
+    return _arithmetic("divide", "Div", call)
+
+
+def _compare(function: str, call: Call) -> Value:
+    return (_binary if len(call.tensor(0).scales) else _plain_binary)(function, call)
+
+
+def _square(call: Call) -> Value:
+    call.require_type(*_PLAIN)
+    return binary("multiply", call[0], call[0])
+
+
+def _power(call: Call) -> Value:
+    call.require_type(*FLOATS)
+    exponent = call[1].data
+    if exponent is not None and exponent.ndim <= len(call[0].shape) and exponent.size == 1:
+        return _square(call) if exponent.item() == 2 else _plain_binary("power", call)
+    return _plain_binary("power", call)
+
+
+def _add_all(call: Call) -> Value:
+    call.require_type(*_PLAIN)
+    return reduce(partial(binary, "add"), call.all_values())
+
+
+def _select(call: Call) -> Value:
+    """Its condition may be a vector that chooses along the first axis."""
+    condition, shape = call[0], call[1].shape
+    if len(condition.shape) == 1 < len(shape):
+        condition = along(condition, 0, len(shape))
+    return selected(condition, call[1], call[2])
+
+
+def _quantize(call: Call) -> Value:
+    x = call[0]
+    quant = {"output": encoding(call.result)}
+    quant |= {"input": encoding(call.tensor(0))} if x.dtype in BYTES else {}
+    operator = Quantize(input=x.shape or (1,), dtype=x.dtype, to=call.result.dtype, quant=quant)
+    return applied(operator, x)
+
+
+@np.errstate(all="ignore")
+def _dequantize(call: Call) -> Value:
+    x, tensor = call[0], call.tensor(0)
+    if x.dtype == "float16":
+        return converted(x, "float32")
+    call.require_type(*BYTES)
+    if tensor.data is not None:  # weights, which may have an encoding for each channel
+        axis, rank = tensor.quantized_axis, tensor.data.ndim
+        scales, zero_points = (
+            numbers.reshape(-1, *[1] * (rank - 1 - axis)) if len(numbers) > 1 else numbers[0]
+            for numbers in channel_encodings(tensor)
+        )
+        steps = tensor.data.astype(np.float32) - zero_points.astype(np.float32)
+        return constant(np.asarray(steps * scales))
+    return applied(Dequantize(input=x.shape or (1,), dtype=x.dtype, **call.quant(input=0)), x)
+
+
+def _zeros_like(call: Call) -> Value:
+    return broadcast(constant(np.zeros((), call[0].dtype)), call[0].shape)
+
+
+_ACTIVATIONS = {
+    "ABS": "abs",
+    "ELU": "elu",
+    "EXP": "exp",
+    "HARD_SWISH": "hard_swish",
+    "LOG": "log",
+    "LOGISTIC": "sigmoid",
+    "RELU": "relu",
+    "RELU6": "relu6",
+    "RSQRT": "rsqrt",
+    "TANH": "tanh",
+}
+_PLAIN_UNARY = {
+    "CEIL": "ceil",
+    "FLOOR": "floor",
+    "LOGICAL_NOT": "not",
+    "NEG": "negative",
+    "ROUND": "round",
+    "SIGN": "sign",
+    "SQRT": "sqrt",
+}
+_PLAIN_BINARY = {
+    "FLOOR_DIV": "floor_divide",
+    "FLOOR_MOD": "floor_modulo",
+    "LOGICAL_AND": "and",
+    "LOGICAL_OR": "or",
+    "MAXIMUM": "maximum",
+    "MINIMUM": "minimum",
+}
+_COMPARISONS = "EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"
+
+CONVERTERS: Converters = {
+    **{name: partial(_unary, function) for name, function in _ACTIVATIONS.items()},
+    **{name: partial(_plain_unary, function) for name, function in _PLAIN_UNARY.items()},
+    **{name: partial(_plain_binary, function) for name, function in _PLAIN_BINARY.items()},
+    **{name: partial(_compare, name.lower()) for name in _COMPARISONS},
+    "ADD": partial(_arithmetic, "add", "Add"),
+    "ADD_N": _add_all,
+    "CAST": lambda call: converted(call[0], call.result.dtype),
+    "DEQUANTIZE": _dequantize,
+    "DIV": _divide,
+    "GELU": lambda call: _unary("gelu_tanh" if call.options("Gelu").Approximate else "gelu", call),
+    "LEAKY_RELU": lambda call: _unary(
+        "leaky_relu", call, negative_slope=call.options("LeakyRelu").Alpha
+    ),
+    "MUL": partial(_arithmetic, "multiply", "Mul"),
+    "POW": _power,
+    "PRELU": partial(_binary, "prelu"),
+    "QUANTIZE": _quantize,
+    "RELU_0_TO_1": partial(_unary, "clamp", clamp=(0.0, 1.0)),
+    "RELU_N1_TO_1": partial(_unary, "clamp", clamp=(-1.0, 1.0)),
+    "SELECT": _select,
+    "SELECT_V2": lambda call: selected(call[0], call[1], call[2]),
+    "SQUARE": _square,
+    "SQUARED_DIFFERENCE": partial(_binary, "squared_difference"),
+    "SUB": partial(_arithmetic, "subtract", "Sub"),
+    "ZEROS_LIKE": _zeros_like,
+}

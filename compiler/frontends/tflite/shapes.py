@@ -1,0 +1,164 @@
+"""Converters that read, change or fill a shape, and those that join and pad tensors."""
+
+from math import prod
+
+import numpy as np
+import tflite
+
+from tilewright.errors import Error
+from tilewright.frontends import algebra
+from tilewright.frontends.algebra import broadcast, concatenated, position
+from tilewright.frontends.models import check_shape
+from tilewright.frontends.tflite.call import (
+    Call,
+    Converters,
+    UnsupportedError,
+    activation,
+    encoding,
+)
+from tilewright.frontends.tflite.images import kept_encoding
+from tilewright.graph import Shape, Value, apply, constant
+from tilewright.ops import Pad, numeric
+from tilewright.ops.cast import converted
+from tilewright.ops.quantization import Encoding
+from tilewright.ops.reshape import reshaped
+
+_MIRRORS = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMETRIC: "symmetric"}
+
+
+def _shape_in(call: Call, number: int) -> Shape:
+    check_shape(call.result.name, shape := tuple(call.integers(number)))
+    return shape
+
+
+def _reshape(call: Call) -> Value:
+    """Old files give the shape as an option, in which [0] stands for a scalar's."""
+    x, given = call[0], call.optional(1)
+    if given and len(given.shape) == 1 and given.dtype == "int32":
+        shape = call.integers(1)
+    else:
+        shape = list(call.options("Reshape").NewShape)
+        shape = [] if shape == [0] else shape
+    if shape.count(-1) == 1 and (others := -prod(shape)) > 0:
+        shape[shape.index(-1)] = x.size // others
+    check_shape(call.result.name, shape)
+    return reshaped(x, shape)
+
+
+def _squeeze(call: Call) -> Value:
+    shape = call[0].shape
+    axes = {position(axis, len(shape)) for axis in call.options("Squeeze").SqueezeDims}
+    kept = [n for axis, n in enumerate(shape) if (axis not in axes if axes else n != 1)]
+    return reshaped(call[0], kept)
+
+
+def _with_axis(x: Value, axis: int) -> Value:
+    axis = position(axis, len(x.shape) + 1)
+    return reshaped(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def _transpose(call: Call) -> Value:
+    rank = len(call[0].shape)
+    return algebra.transposed(call[0], algebra.positions(call.integers(1, rank), rank))
+
+
+def _tile(call: Call) -> Value:
+    x = call[0]
+    for axis, count in enumerate(call.integers(1, len(x.shape))):
+        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        check_shape(call.result.name, shape := (*before, size * count, *after))
+        rows, columns = prod(before), size * prod(after)
+        if count > 1:
+            x = reshaped(broadcast(reshaped(x, (rows, 1, columns)), (rows, count, columns)), shape)
+    return x
+
+
+def _range(call: Call) -> Value:
+    call.require_type("int32", "int64")
+    start, stop, step = map(call.integer, range(3))
+    if not step:
+        raise Error("its step is 0")
+    algebra.check_growth((stop - start) // step)
+    return constant(np.array(range(start, stop, step), np.int64).astype(call[0].dtype))
+
+
+def _numbers(call: Call, numbers: int | Shape) -> Value:
+    return constant(np.array(numbers, np.int64).astype(call.result.dtype))
+
+
+def _joined(values: list[Value], axis: int) -> Value:
+    if len({value.dtype for value in values}) > 1:
+        raise Error("its inputs' types differ")
+    return concatenated(values, axis)
+
+
+def _concatenate(call: Call) -> Value:
+    options = call.options("Concatenation")
+    if activation(options):
+        raise UnsupportedError("a fused activation")
+    values = [_as_encoded_in_result(call, number) for number in range(len(call.all_values()))]
+    return _joined(values, options.Axis)
+
+
+@np.errstate(all="ignore")
+def _as_encoded_in_result(call: Call, number: int) -> Value:
+    """LiteRT rescales uint8 inputs in float32, with a rounding that only a table reproduces."""
+    x, tensor = call[number], call.tensor(number)
+    if x.dtype not in ("int8", "uint8") or not len(tensor.scales) + len(call.result.scales):
+        return x
+    if (own := encoding(tensor)) == (wanted := encoding(call.result)):
+        return x
+    if x.dtype == "int8":
+        raise UnsupportedError("int8 inputs whose encodings differ")
+    factor = tensor.scales * (1 / call.result.scales)
+    steps = np.arange(256, dtype=np.float32) * factor - np.float32(own["zero_point"]) * factor
+    output = Encoding.model_construct(zero_point=wanted["zero_point"])
+    table = constant(numeric.encoded(numeric.round_away(steps), output, "uint8"))
+    return algebra.gathered(table, converted(x, "int32"), 0)
+
+
+def _pack(call: Call) -> Value:
+    axis = call.options("Pack").Axis
+    return _joined([_with_axis(value, axis) for value in call.all_values()], axis)
+
+
+def _padded(call: Call, **keys: object) -> Value:
+    x = call[0]
+    margins = np.reshape(call.integers(1, 2 * len(x.shape)), (-1, 2))
+    return apply(Pad(input=x.shape, dtype=x.dtype, padding=margins, **keys), x)
+
+
+def _pad(call: Call) -> Value:
+    if call.optional(2) is None:
+        return _padded(call, **kept_encoding(call))
+    if (value := call.known(2)).size != 1:
+        raise Error(f"it pads with {value.size} values; accepted: one")
+    return _padded(call, value=value.item())
+
+
+def _mirror_pad(call: Call) -> Value:
+    if (mode := call.options("MirrorPad").Mode) not in _MIRRORS:
+        raise Error(f"its mode is number {mode}; accepted: REFLECT or SYMMETRIC")
+    return _padded(call, mode=_MIRRORS[mode])
+
+
+CONVERTERS: Converters = {
+    "BROADCAST_ARGS": lambda call: _numbers(
+        call, np.broadcast_shapes(_shape_in(call, 0), _shape_in(call, 1))
+    ),
+    "BROADCAST_TO": lambda call: broadcast(call[0], _shape_in(call, 1)),
+    "CONCATENATION": _concatenate,
+    "EXPAND_DIMS": lambda call: _with_axis(call[0], call.integer(1)),
+    "FILL": lambda call: broadcast(reshaped(call[1], ()), _shape_in(call, 0)),
+    "MIRROR_PAD": _mirror_pad,
+    "PACK": _pack,
+    "PAD": _pad,
+    "PADV2": _pad,
+    "RANGE": _range,
+    "RANK": lambda call: _numbers(call, len(call[0].shape)),
+    "RESHAPE": _reshape,
+    "SHAPE": lambda call: _numbers(call, call[0].shape),
+    "SQUEEZE": _squeeze,
+    "TILE": _tile,
+    "TRANSPOSE": _transpose,
+}

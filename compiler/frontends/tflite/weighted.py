@@ -1,0 +1,152 @@
+"""Converters of convolutions and matrix products."""
+
+from math import prod
+from types import SimpleNamespace
+
+import numpy as np
+
+from tilewright.errors import Error
+from tilewright.frontends.algebra import broadcast
+from tilewright.frontends.tflite.call import (
+    Call,
+    Converters,
+    Keys,
+    UnsupportedError,
+    activation,
+    encoding,
+)
+from tilewright.frontends.tflite.images import padding
+from tilewright.graph import Value, apply
+from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, TransposedConv2d
+from tilewright.ops.fields import BYTES, FLOATS
+from tilewright.ops.reshape import reshaped
+from tilewright.ops.transpose import transposed
+
+
+def _arithmetic(call: Call, axis: int | None, image: int = 0, rounds_product: bool = False) -> Keys:
+    """`dtype` and `quant`. Input 1 is the weights, whose channels lie along `axis`."""
+    dtype, weights = call[image].dtype, call[1].dtype
+    if dtype in FLOATS and weights in BYTES:
+        raise UnsupportedError(
+            f"{dtype} inputs and {weights} weights (dynamic-range quantization; "
+            "convert the model to full integers or to float16 weights)"
+        )
+    if dtype != weights:
+        raise UnsupportedError(f"{dtype} inputs and {weights} weights")
+    if dtype not in BYTES:
+        return {"dtype": dtype}
+    source, filters = encoding(call.tensor(image)), encoding(call.tensor(1), axis)
+    if rounds_product:  # LiteRT multiplies these two scales in float32
+        with np.errstate(all="ignore"):
+            product = call.tensor(image).scales * call.tensor(1).scales
+        source, filters = source | {"scale": 1.0}, filters | {"scale": product.tolist()}
+    quant = {"input": source, "weights": filters, "output": encoding(call.result)}
+    return {"dtype": dtype, "quant": quant}
+
+
+def _filtering(call: Call, axis: int, image: int = 0) -> Keys:
+    """A convolution's `dtype` and `quant`. LiteRT's int8 kernels ignore the weights' zero point."""
+    is_unsigned = call[image].dtype == "uint8"
+    keys = _arithmetic(call, None if is_unsigned else axis, image, rounds_product=is_unsigned)
+    if call[image].dtype == "int8" and call.tensor(1).zero_points.any():
+        raise UnsupportedError("int8 weights whose zero point is not 0")
+    return keys
+
+
+def _applied(operator: Operator, *values: Value | None) -> Value:
+    """It is never folded, because a product of constants can take any amount of time."""
+    given = [value for value in values if value is not None]
+    shapes = (tensor.resolve({}) for tensor in operator.inputs())
+    return apply(operator, *map(reshaped, given, shapes), folds=False)
+
+
+def _window(options: SimpleNamespace) -> Keys:
+    return {
+        "stride": (options.StrideH, options.StrideW),
+        "dilation": (options.DilationHFactor, options.DilationWFactor),
+        "padding": padding(options),
+        **activation(options),
+    }
+
+
+def _quotient(whole: int, part: int) -> int:
+    if whole % part:
+        raise Error(f"its weights do not fit its input: {whole} is not a multiple of {part}")
+    return whole // part
+
+
+def _conv(call: Call) -> Value:
+    x, weights, bias = call.of_rank(0, 4), call.of_rank(1, 4), call.optional(2)
+    filters, *kernel, depth = weights.shape
+    keys = _window(call.options("Conv2D")) | _filtering(call, 0)
+    keys |= {"filters": filters, "groups": _quotient(x.shape[3], depth), "bias": bool(bias)}
+    return _applied(Conv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
+
+
+def _depthwise(call: Call) -> Value:
+    x, weights, bias = call.of_rank(0, 4), call.of_rank(1, 4), call.optional(2)
+    _, *kernel, channels = weights.shape
+    keys = _window(call.options("DepthwiseConv2D")) | _filtering(call, 3)
+    keys |= {"multiplier": _quotient(channels, x.shape[3]), "bias": bool(bias)}
+    return _applied(DepthwiseConv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
+
+
+def _transpose_conv(call: Call) -> Value:
+    """What is cut off the front is the padding of the convolution from its output to its input."""
+    weights, x, bias = call.of_rank(1, 4), call.of_rank(2, 4), call.optional(3)
+    options, (filters, *kernel, _) = call.options("TransposeConv"), weights.shape
+    strides, cut, added = (options.StrideH, options.StrideW), [], []
+    sides = zip(call.integers(0, 4)[1:3], x.shape[1:3], kernel, strides, strict=True)
+    for size, source, taps, stride in sides:
+        overhang = taps - 1 - (size - 1) % max(stride, 1)
+        before = max(overhang, 0) // 2 if padding(options) == "same" else 0
+        after = (source - 1) * stride + taps - before - size
+        cut += [before, max(after, 0)]
+        added.append(max(-after, 0))
+    keys = _filtering(call, 0, image=2) | activation(options)
+    keys |= {"stride": strides, "padding": cut, "output_padding": added, "bias": bool(bias)}
+    operator = TransposedConv2d(input=x.shape, filters=filters, kernel=kernel, **keys)
+    return _applied(operator, x, weights, bias)
+
+
+def _fully_connected(call: Call) -> Value:
+    x, weights, bias = call[0], call.of_rank(1, 2), call.optional(2)
+    options, (n, k) = call.options("FullyConnected"), weights.shape
+    if options.WeightsFormat:
+        raise UnsupportedError("shuffled weights")
+    m, keys = _quotient(x.size, k), _arithmetic(call, 0) | activation(options)
+    if x.dtype in BYTES:
+        keys["requantize"] = "nearest"
+        if len(call.tensor(1).scales) > 1 and call.tensor(1).zero_points.any():
+            raise UnsupportedError("a scale for each channel and a zero point that is not 0")
+    result = _applied(
+        Gemm(m=m, n=n, k=k, transpose_b=True, bias=bool(bias), **keys), x, weights, bias
+    )
+    return reshaped(result, (*x.shape[:-1], n)) if options.KeepNumDims else result
+
+
+def _batch_matmul(call: Call) -> Value:
+    a, b = (call.of_rank(number, 2, 3, 4, 5) for number in (0, 1))
+    options, batch = call.options("BatchMatMul"), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    if options.AdjX:
+        rank = len(a.shape)
+        a = transposed(a, [*range(rank - 2), rank - 1, rank - 2])
+    (m, k), (depth, n) = a.shape[-2:], b.shape[-2:][:: -1 if options.AdjY else 1]
+    if k != depth:
+        raise Error(f"it multiplies rows of {k} by columns of {depth}")
+    keys = _arithmetic(call, None, rounds_product=True) | {"transpose_b": options.AdjY}
+    if prod(b.shape[:-2]) == 1:
+        operator = Gemm(m=prod(batch) * m, n=n, k=k, **keys)
+    else:
+        operator = Gemm(batch=prod(batch), m=m, n=n, k=k, **keys)
+        a, b = (broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
+    return reshaped(_applied(operator, a, b), (*batch, m, n))
+
+
+CONVERTERS: Converters = {
+    "BATCH_MATMUL": _batch_matmul,
+    "CONV_2D": _conv,
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "FULLY_CONNECTED": _fully_connected,
+    "TRANSPOSE_CONV": _transpose_conv,
+}
