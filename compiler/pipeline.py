@@ -1,5 +1,6 @@
 """From a source to a library: read, optimise, choose configs, lower, emit."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilewright.emit.entry import Entry
@@ -16,7 +17,7 @@ from tilewright.passes import optimise
 from tilewright.planning.kernels import tunable_nodes
 from tilewright.planning.planner import plan_network
 from tilewright.planning.storage import arrange
-from tilewright.targets import Target, resolve_target
+from tilewright.targets import Target, resolve_targets
 from tilewright.tuning.choose import choose_config, find_records
 
 
@@ -31,9 +32,9 @@ def build(
     inputs: Shapes | None = None,
 ) -> Path:
     """Builds a library, and returns its folder."""
-    resolved = resolve_target(target, host)
+    poorest, *richer = resolve_targets(target, host)
     graph = read_source(source, inputs)
-    return build_graph(graph, resolved, out, find_records(source, records), cc, progress)
+    return build_graph(graph, poorest, out, find_records(source, records), cc, progress, richer)
 
 
 def read_kernels(source: Source, inputs: Shapes | None = None) -> Graph:
@@ -52,21 +53,33 @@ def build_graph(
     records: Path | None = None,
     cc: str | None = None,
     progress: Progress | None = None,
+    richer: Sequence[Target] = (),
 ) -> Path:
+    """The library also gets code for each of `richer`, which are CPUs with ever more features."""
     folder = Path("generated", library_identifier(graph.name)) if out is None else Path(out)
     toolchain = Toolchain(target.cpu, cc)
     if isinstance(graph, Network):
-        plan = plan_network(optimise(graph), target, records, progress)
-        publish(network_files(plan, target, toolchain), folder)
+        network, plans, first = optimise(graph), [], 0
+        for each in (target, *richer):
+            plans.append((plan_network(network, each, records, progress, first), each))
+            first += len(plans[-1][0].kernels)
+        publish(network_files(*plans[0], toolchain, plans[1:]), folder)
         return folder
     kernel_identifiers(node.name for node in graph.nodes)  # refuses before the slow part
-    entries = compile_graph(graph, target, records, progress)
-    publish(library_files(graph.name, target, entries, toolchain), folder)
+    (entries, _), *others = (
+        (compile_graph(graph, each, records, progress, index * len(graph.nodes)), each)
+        for index, each in enumerate((target, *richer))
+    )
+    publish(library_files(graph.name, target, entries, toolchain, others), folder)
     return folder
 
 
 def compile_graph(
-    graph: Graph, target: Target, records: Path | None = None, progress: Progress | None = None
+    graph: Graph,
+    target: Target,
+    records: Path | None = None,
+    progress: Progress | None = None,
+    first_kernel: int = 0,
 ) -> list[Entry]:
     """An entry for each node. Nodes that differ only in name share their compiled kernel."""
     choices = [choose_config(node, target, records) for node in graph.nodes]
@@ -77,7 +90,8 @@ def compile_graph(
         key = repr(node.operator), node.strided, tuple(sorted(choice.config.items()))
         places.append(known.setdefault(key, len(jobs)))
         if places[-1] == len(jobs):
-            jobs.append((node, target, choice.config, symbol_prefix(graph.name, len(jobs))))
+            prefix = symbol_prefix(graph.name, first_kernel + len(jobs))
+            jobs.append((node, target, choice.config, prefix))
 
     compiled = lower_all(lower, jobs, progress)
     return [

@@ -1,8 +1,6 @@
-"""Turns a network into a plan: arranges, compiles, then gives every block an address."""
+"""Turns a network into a plan: arranges, compiles, bands, then writes out every launch."""
 
-import re
-from collections.abc import Iterator, Sequence
-from hashlib import sha256
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
 
@@ -14,13 +12,12 @@ from tilewright.lowering.layer import LayerCall
 from tilewright.lowering.parallel import Progress
 from tilewright.ops import Fused
 from tilewright.ops.fields import MAX_SIZE
-from tilewright.planning.arena import aligned, plan_arena
+from tilewright.planning.addresses import Addresses, band_buffers
+from tilewright.planning.bands import Chain, Piece, chains, row_bytes
 from tilewright.planning.kernels import BoundStep, compile_steps
-from tilewright.planning.plan import ALIGNMENT, Bound, Launch, Layer, Place, Plan, Range, Result
-from tilewright.planning.storage import Block, arrange
+from tilewright.planning.plan import Bound, Launch, Layer, Place, Plan, Range, Result
+from tilewright.planning.storage import arrange
 from tilewright.targets import Target
-
-_SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
 
 
 def plan_network(
@@ -36,9 +33,10 @@ def plan_network(
 
 
 def plan_steps(network: Network, steps: Sequence[BoundStep], target: Target) -> Plan:
-    memory = _Memory(steps, is_opencl=target.gpu is not None)
-    layers = tuple(layer for step in steps for layer in _layers(step, memory))
-    if target.gpu and (size := max(memory.arena.size, len(memory.constants))) > MAX_SIZE:
+    grouped = [Chain((step,)) for step in steps] if target.gpu else chains(steps, target.cpu)
+    addresses = Addresses(grouped, is_opencl=target.gpu is not None)
+    layers = tuple(layer for chain in grouped for layer in _layers(chain, addresses))
+    if target.gpu and (size := max(addresses.arena.size, len(addresses.constants))) > MAX_SIZE:
         raise Error(f"the model needs a buffer of {size} bytes; accepted on OpenCL: {MAX_SIZE}")
     return Plan(
         name=network.name,
@@ -46,96 +44,81 @@ def plan_steps(network: Network, steps: Sequence[BoundStep], target: Target) -> 
         outputs=_ports(network.outputs),
         kernels=tuple({id(step.kernel): step.kernel for step in steps}.values()),
         layers=layers,
-        constants=bytes(memory.constants),
-        constant_starts=tuple(memory.stored.values()),
-        arena_bytes=memory.arena.size,
-        live_bytes=memory.arena.live,
-        scratch_bytes=0 if target.gpu else aligned(max(s.compiled.scratch_bytes for s in steps)),
+        constants=bytes(addresses.constants),
+        constant_starts=tuple(addresses.constant_starts.values()),
+        arena_bytes=addresses.arena.size,
+        live_bytes=addresses.arena.live,
+        scratch_bytes=0 if target.gpu else max(band_buffers(chain)[-1] for chain in grouped),
     )
 
 
-class _Memory:
-    """Addresses. A constant is stored when a launch first needs it, and equal ones only once."""
-
-    def __init__(self, steps: Sequence[BoundStep], is_opencl: bool) -> None:
-        self._is_opencl = is_opencl
-        self.constants = bytearray()
-        self.stored: dict[bytes, int] = {}
-        self._scratch = {
-            id(step): Block(step.compiled.scratch_bytes + _SCRATCH_ALIGNMENT - ALIGNMENT)
-            for step in steps
-            if is_opencl and step.compiled.scratch_bytes
-        }
-        self.arena = plan_arena([[*self._arena_blocks(step)] for step in steps])
-
-    def _arena_blocks(self, step: BoundStep) -> Iterator[Block]:
-        for block, _ in step.memory.values():
-            if block.port is None and block.data is None and block.nbytes:
-                yield block
-        if id(step) in self._scratch:
-            yield self._scratch[id(step)]
-
-    def place(self, block: Block, offset: int) -> Place:
-        if block.port is not None:
-            return Place("port", offset, block.port)
-        if block.data is None:
-            return Place("arena", self.arena.offsets[block] + offset)
-        data = block.data.tobytes()
-        start = self.stored.setdefault(sha256(data).digest(), len(self.constants))
-        if start == len(self.constants):
-            self.constants += data.ljust(aligned(len(data)), b"\0")
-        return Place("constants", start + offset)
-
-    def describe(self, step: BoundStep) -> str:
-        def shown(block: Block) -> str:
-            if block.port is not None:
-                return f"port {block.port}"
-            return f"{self.arena.offsets[block]}+{block.nbytes}"
-
-        *inputs, output = (place.block for place in step.step.operands)
-        return f"{', '.join(shown(b) for b in inputs if b.data is None)} -> {shown(output)}"
-
-    def argument(self, step: BoundStep, name: str) -> Place | Bound | int:
-        if bound := re.fullmatch(r"(begin|end)(\d)", name):
-            return Bound(int(bound[2]), bound[1] == "end")
-        if name == "scratch":
-            return Place("arena" if self._is_opencl else "scratch")
-        if name == "scratch_offset":
-            return aligned(self.arena.offsets[self._scratch[id(step)]], _SCRATCH_ALIGNMENT)
-        place = self.place(*step.memory[name.removesuffix("_block")])
-        if name.endswith("_block"):
-            return place.offset // ALIGNMENT
-        return Place(place.region, 0, place.port) if self._is_opencl else place
-
-
-def _layers(step: BoundStep, memory: _Memory) -> Iterator[Layer]:
-    def launches(calls: Sequence[LayerCall]) -> tuple[Launch, ...]:
-        return tuple(
-            Launch(
-                call.symbol,
-                tuple(
-                    memory.argument(step, a) if isinstance(a, str) else a for a in call.arguments
-                ),
-                call.groups,
-                call.group_size,
-            )
-            for call in calls
-        )
-
-    operator, compiled, label = step.node.operator, step.compiled, step.step.value.label
-    name = label.name if label else step.node.name
+def _layers(chain: Chain, addresses: Addresses) -> Iterator[Layer]:
+    last, compiled = chain.steps[-1], chain.steps[-1].compiled
+    label = last.step.value.label
+    name = label.name if label else last.node.name
     if compiled.code.pack:
-        yield Layer(name, "pack", 0, 2 * compiled.packed_bytes, (launches(compiled.code.pack),))
-    sizes = (prod(t.resolve({})) * np.dtype(t.dtype).itemsize for t in operator.tensors())
+        pack = _launches(last, compiled.code.pack, addresses, {})
+        yield Layer(name, f"{last.node.name}: pack", 0, 2 * compiled.packed_bytes, (pack,))
+    summary = "; ".join(map(_summary, chain.steps))
+    if chain.bands:
+        summary += f", in {len(chain.bands)} bands"
+        tasks = tuple(_band(chain, band, addresses) for band in chain.bands)
+    else:
+        bounds = [(Bound(i, False), Bound(i, True)) for i in range(len(compiled.window))]
+        tasks = (_launches(last, compiled.code.run, addresses, _window(bounds)),)
+    operators = [step.node.operator for step in chain.steps]
+    tensors = [tensor for operator in operators for tensor in operator.tensors()]
     yield Layer(
         name,
-        _summary(step),
-        operator.multiply_adds({}),
-        sum(sizes),
-        (launches(compiled.code.run),),
-        tuple(Range(axis.extent, axis.step) for axis in compiled.window),
-        _result(step, memory),
-        memory.describe(step),
+        summary,
+        sum(operator.multiply_adds({}) for operator in operators),
+        sum(prod(t.resolve({})) * np.dtype(t.dtype).itemsize for t in tensors),
+        tasks,
+        () if chain.bands else tuple(Range(axis.extent, axis.step) for axis in compiled.window),
+        _result(last, addresses),
+        addresses.describe(chain),
+    )
+
+
+def _band(chain: Chain, band: Sequence[Piece], addresses: Addresses) -> tuple[Launch, ...]:
+    """Each kernel is given the address that its whole image would have, were all of it there."""
+    images = [
+        Place("scratch", offset - piece.rows.start * row_bytes(step))
+        for step, piece, offset in zip(chain.steps[:-1], band, band_buffers(chain), strict=False)
+    ]
+    launches: tuple[Launch, ...] = ()
+    for step, piece, source, result in zip(
+        chain.steps, band, [None, *images], [*images, None], strict=True
+    ):
+        spans = [(0, axis.extent) for axis in step.compiled.window]
+        spans[piece.axis] = piece.begin, piece.end
+        places = {name: at for name, at in (("input", source), ("output", result)) if at}
+        launches += _launches(step, step.compiled.code.run, addresses, _window(spans) | places)
+    return launches
+
+
+def _window(spans: Sequence[tuple[Bound | int, Bound | int]]) -> dict[str, Place | Bound | int]:
+    return {
+        f"{name}{i}": end
+        for i, span in enumerate(spans)
+        for name, end in zip(("begin", "end"), span, strict=True)
+    }
+
+
+def _launches(
+    step: BoundStep,
+    calls: Sequence[LayerCall],
+    addresses: Addresses,
+    given: Mapping[str, Place | Bound | int],
+) -> tuple[Launch, ...]:
+    def value(argument: str | int) -> Place | Bound | int:
+        if isinstance(argument, int):
+            return argument
+        return given[argument] if argument in given else addresses.argument(step, argument)
+
+    return tuple(
+        Launch(call.symbol, tuple(map(value, call.arguments)), call.groups, call.group_size)
+        for call in calls
     )
 
 
@@ -151,7 +134,7 @@ def _summary(step: BoundStep) -> str:
     return f"{step.node.name}: {' + '.join(words)} -> {output.dtype} {shape}"
 
 
-def _result(step: BoundStep, memory: _Memory) -> Result | None:
+def _result(step: BoundStep, addresses: Addresses) -> Result | None:
     value, place = step.step.value, step.step.operands[-1]
     if value.label is None:
         return None
@@ -162,7 +145,7 @@ def _result(step: BoundStep, memory: _Memory) -> Result | None:
         value.dtype,
         tuple(shape[axis] for axis in axes),
         tuple(view.strides[axis] for axis in axes),
-        memory.place(place.block, view.offset * np.dtype(value.dtype).itemsize),
+        addresses.place(place.block, view.offset * np.dtype(value.dtype).itemsize),
     )
 
 

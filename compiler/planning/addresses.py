@@ -1,0 +1,90 @@
+"""Gives every block an address: in a port, the arena, the constants or a thread's scratch."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+
+from tilewright.planning.arena import aligned, plan_arena
+from tilewright.planning.bands import Chain, row_bytes
+from tilewright.planning.kernels import BoundStep
+from tilewright.planning.plan import ALIGNMENT, Place
+from tilewright.planning.storage import Block
+
+_SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
+
+
+class Addresses:
+    """A constant is stored when a launch first needs it, and equal ones only once."""
+
+    def __init__(self, chains: Sequence[Chain], is_opencl: bool) -> None:
+        self._is_opencl = is_opencl
+        self.constants = bytearray()
+        self.constant_starts: dict[bytes, int] = {}
+        self._known: dict[Block, int] = {}
+        self._scratch = {
+            id(step): Block(step.compiled.scratch_bytes + _SCRATCH_ALIGNMENT - ALIGNMENT)
+            for chain in chains
+            for step in chain.steps
+            if is_opencl and step.compiled.scratch_bytes
+        }
+        self.arena = plan_arena([[*self._arena_blocks(chain)] for chain in chains])
+
+    def _arena_blocks(self, chain: Chain) -> Iterator[Block]:
+        banded = {step.step.operands[-1].block for step in chain.steps[:-1]}
+        for step in chain.steps:
+            for block, _ in step.memory.values():
+                if (
+                    block.port is None
+                    and block.data is None
+                    and block.nbytes
+                    and block not in banded
+                ):
+                    yield block
+            if id(step) in self._scratch:
+                yield self._scratch[id(step)]
+
+    def place(self, block: Block, offset: int) -> Place:
+        if block.port is not None:
+            return Place("port", offset, block.port)
+        if block.data is None:
+            return Place("arena", self.arena.offsets[block] + offset)
+        if block not in self._known:
+            data, end = block.data.tobytes(), len(self.constants)
+            self._known[block] = self.constant_starts.setdefault(sha256(data).digest(), end)
+            if self._known[block] == end:
+                self.constants += data.ljust(aligned(len(data)), b"\0")
+        return Place("constants", self._known[block] + offset)
+
+    def argument(self, step: BoundStep, name: str) -> Place | int:
+        """The value of one of a kernel's variables."""
+        if name == "scratch":
+            return Place("arena" if self._is_opencl else "scratch")
+        if name == "scratch_offset":
+            return aligned(self.arena.offsets[self._scratch[id(step)]], _SCRATCH_ALIGNMENT)
+        place = self.place(*step.memory[name.removesuffix("_block")])
+        if name.endswith("_block"):
+            return place.offset // ALIGNMENT
+        return Place(place.region, 0, place.port) if self._is_opencl else place
+
+    def describe(self, chain: Chain) -> str:
+        def shown(blocks: Sequence[Block]) -> str:
+            return ", ".join(
+                f"{self.arena.offsets[b]}+{b.nbytes}" if b.port is None else f"port {b.port}"
+                for b in blocks
+                if b.port is not None or b in self.arena.offsets
+            )
+
+        inputs = [place.block for step in chain.steps for place in step.step.operands[:-1]]
+        return f"{shown(inputs)} -> {shown([chain.steps[-1].step.operands[-1].block])}"
+
+
+def band_buffers(chain: Chain) -> list[int]:
+    """Where in the scratch each inner step's first row goes, and then the scratch's size.
+
+    A kernel may load, and then ignore, elements next to those it needs, so each buffer has a row to
+    spare on both sides.
+    """
+    offsets, size = [], max(step.compiled.scratch_bytes for step in chain.steps)
+    for i, step in enumerate(chain.steps[:-1]):
+        offsets.append(aligned(size + row_bytes(step)))
+        size = offsets[-1] + (chain.buffer_rows(i) + 1) * row_bytes(step)
+    return [*offsets, aligned(size)]
