@@ -36,8 +36,11 @@ def build(
     return load(pipeline.build(source, target, host, out, records, cc, inputs=inputs))
 
 
-def load(folder: str | Path, threads: int = 1) -> Library:
-    """Loads a built library. Kernels that run on this machine's CPU use up to `threads` threads."""
+def load(folder: str | Path, threads: int = 1, cache: str | Path | None = None) -> Library:
+    """Loads a built library. Kernels that run on this machine's CPU use up to `threads` threads.
+
+    `cache` is a folder for OpenCL binaries, which makes later loads quick.
+    """
     from tilewright.runtime.library import Library
 
-    return Library(folder, threads)
+    return Library(folder, threads, cache)
