@@ -6,9 +6,11 @@ from tilewright.schedules.opencl.reduction import GpuReduction
 from tilewright.schedules.opencl.register_tiles import RegisterTiles
 from tilewright.schedules.opencl.rows import GpuRows
 from tilewright.schedules.opencl.stencil import GpuStencil
+from tilewright.schedules.opencl.winograd import GpuWinograd
 from tilewright.schedules.schedule import Schedule
 
 SCHEDULES: tuple[type[Schedule], ...] = (
+    GpuWinograd,
     LocalTiles,
     RegisterTiles,
     GpuRows,

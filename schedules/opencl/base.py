@@ -3,7 +3,10 @@
 from abc import abstractmethod
 from math import gcd, prod
 
+from tvm import tirx
+
 from tilewright.schedules.analysis import Computation, Stage
+from tilewright.schedules.opencl.alignment import Alignment
 from tilewright.schedules.opencl.dialect import stored_table
 from tilewright.schedules.schedule import Schedule, Settings
 from tilewright.schedules.tiles.vectors import lane_steps
@@ -39,8 +42,8 @@ class GpuSchedule(Schedule):
                 for axis in stage.axes
                 if axis.range[1] >= steps.get(axis, 1)
             ]
-            is_dense = isinstance(output.memory.offset, int)
-            return is_dense and prod(steps.values()) <= lanes and gcd(lanes, *moves) == lanes
+            start = Alignment().of(tirx.const(output.offset.constant) + output.memory.offset)
+            return start >= lanes and prod(steps.values()) <= lanes and gcd(lanes, *moves) == lanes
 
         while most > 1 and self.gpu.needs_alignment and not is_aligned(most):
             most //= 2

@@ -1,19 +1,21 @@
 """What both forms of a matrix product share: blocks of the output, and splitting the depth."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from copy import copy
+from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Access, Axis, Computation, Memory, Stage, Term
+from tilewright.schedules.analysis import Axis, Computation, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.dialect import OpenCL
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.results import Lines, Results
+from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
 from tilewright.schedules.opencl.sums import LANES, DotSums, Sums
 from tilewright.schedules.opencl.tiling import overlapping
@@ -22,10 +24,7 @@ from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import (
     Condition,
     ceil_divide,
-    divide,
-    itemsize,
     power_of_two,
-    round_up,
 )
 from tilewright.schedules.tiles.loops import Origin, Tile
 from tilewright.schedules.tiles.site import Site
@@ -34,22 +33,9 @@ from tilewright.targets import Target
 TYPICAL_ROWS = 512
 """What the rules take a run-time M to be. """
 
+SPLITS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128)
+
 _MOST_PARTIAL_SUMS = 1 << 24  # 64 MB of scratch
-
-
-class Scratch:
-    """Hands out regions of a call's scratch."""
-
-    def __init__(self) -> None:
-        self.size_bytes: Int = 0
-        self._offset = ir.Var("scratch_offset", "int32")
-
-    def region(self, dtype: str, size: Int) -> Memory:
-        start = round_up(self.size_bytes, 256)
-        self.size_bytes = start + size * itemsize(dtype)
-        return Memory(
-            "scratch", dtype, divide(self._offset + start, 256) * (256 // itemsize(dtype))
-        )
 
 
 @dataclass(frozen=True)
@@ -82,8 +68,16 @@ class Plan:
         self.stage = problem.stage
         if config["split_k"] > 1:
             axes = (self._split, *problem.outer, *problem.row_axes, problem.columns)
-            memory = self.scratch.region(self.dtype, prod(axis.extent for axis in axes))
-            self.stage = Stage(axes, Access(memory, ordinal(axes)), Term("total", self.dtype))
+            self.stage = Stage(
+                axes, self.scratch.array(self.dtype, axes), Term("total", self.dtype)
+            )
+
+    def reading(self, stage: Stage) -> "Plan":
+        """The same plan, for a stage that has its weights elsewhere."""
+        assert stage.reduction is not None
+        plan = copy(self)
+        plan.problem = replace(self.problem, rhs=stage.reduction.factors[-1])
+        return plan
 
     def block(self, kernel: Kernel, rows: int, columns: int) -> Block:
         problem, split = self.problem, {self._split: 1}
@@ -156,6 +150,10 @@ class GpuContraction(GpuSchedule):
         is_narrow = max(problem.n, problem.k) <= 2 * LANES
         return not (problem.taps and (problem.k == 1 or is_short or is_narrow))
 
+    @abstractmethod
+    def multiply(self, config: Settings, window: Window) -> Function:
+        """The one launch of a config that reads both operands in place and splits nothing."""
+
     def depth(self) -> int:
         """What `slices` and `split_k` divide."""
         return self.problem.k
@@ -168,7 +166,7 @@ class GpuContraction(GpuSchedule):
             "group_m": COUNTS[:-1],
             "group_n": COUNTS[:-1],
             "slices": SLICE_COUNTS,
-            "split_k": COUNTS[:-1],
+            "split_k": SPLITS,
         }
 
     def group_size(self, config: Settings) -> int:

@@ -19,13 +19,17 @@ _OTHER_REGISTERS = 30  # of a work-item, for addresses and counters
 _LOAD, _WINDOW_LOAD, _ELEMENT, _RESULT = 14, 26, 11, 13
 # What a group waits, in the same unit: at a turn, at its start, for each sum that it joins, for a
 # second launch, and for each sum that this adds.
-_TURN, _START, _JOIN, _LAUNCH, _PARTIAL_SUM = 430, 2400, 6.4, 5900, 0.6
+_TURN, _START, _JOIN, LAUNCH, _PARTIAL_SUM = 430, 2400, 6.4, 5900, 0.6
 
 
 def registers(config: Settings, stagings: Sequence[Staging]) -> int:
     """The sums, two steps of each operand, and what is on its way to local memory."""
     m0, n0 = config["m0"], config["n0"]
     return m0 * n0 + 2 * (m0 + n0) + sum(s.loads * s.width for s in stagings) + _OTHER_REGISTERS
+
+
+def streaming(gpu: Gpu, size: float) -> float:
+    return size / (12 * gpu.units)
 
 
 def cycles(
@@ -44,5 +48,5 @@ def cycles(
     at_once = max(_UNIT_REGISTERS // (registers(config, stagings) * a.items), 1)
     latency = turns * (0.9 * turn + _TURN) + _START + _JOIN * tile * slices
     waiting = ceil_divide(per_unit, at_once) * latency
-    finishing = _LAUNCH + _PARTIAL_SUM * matrices * rows * columns * split / gpu.units
+    finishing = LAUNCH + _PARTIAL_SUM * matrices * rows * columns * split / gpu.units
     return (issue**3 + waiting**3) ** (1 / 3) + finishing * (split > 1)

@@ -5,27 +5,28 @@ are one depth, which keeps the steps full however few channels there are.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
-from math import gcd, inf
+from math import gcd, inf, prod
 from typing import Any
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Factor, Memory
+from tilewright.schedules.analysis import Factor, Memory, Stage
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.contraction import Block, GpuContraction, Plan
 from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.local_cost import cycles, registers
-from tilewright.schedules.opencl.movement import copying_program
 from tilewright.schedules.opencl.register_tiles import RegisterTiles
 from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.staging import Stager, Staging
 from tilewright.schedules.opencl.sums import LANES, Sums, can_dot
-from tilewright.schedules.program import Function, Program
+from tilewright.schedules.opencl.weights import Launches, weighted_program
+from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import Lane, vector_type
 from tilewright.schedules.tiles.integers import all_of, power_of_two, remainder
@@ -76,7 +77,7 @@ class LocalTiles(GpuContraction):
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         def rank(config: Settings) -> tuple[bool, bool, float]:
-            estimate = cycles(self.gpu, config, self._stagings(config), self.rows, self.matrices)
+            estimate = self.cycles(config)
             # A large tile in a group that was cut to a narrow matrix leaves too few warps.
             is_cut = config["m0"] * config["n0"] > self.group_size(config)
             return bool(self.refusal(config)), is_cut or bool(self.waste(config)), estimate
@@ -93,6 +94,9 @@ class LocalTiles(GpuContraction):
         is_long = self.depth() >= 1024 and self.is_static
         splits = _SPLITS if is_small and is_long else (1,)
         return min((config(*choice) for choice in product(_SHAPES, splits)), key=rank)
+
+    def cycles(self, config: Settings) -> float:
+        return cycles(self.gpu, config, self._stagings(config), self.rows, self.matrices)
 
     def local_bytes(self, config: Settings) -> int:
         return 4 * _local_elements(config, self._stagings(config))
@@ -112,15 +116,27 @@ class LocalTiles(GpuContraction):
         return super().waste(config)
 
     def build(self, config: Settings) -> Program:
-        config = self.canonical(config)
-        plan = Plan(self.problem, config, (gcd(config["m0"], LANES), gcd(config["n0"], LANES)))
-        run: tuple[Function, ...] = (
-            _multiply(plan, self._stagings(config)),
-            *plan.finishing(self.gpu.usual_group),
+        plan = self._plan(config)
+        after = plan.finishing(self.gpu.usual_group)
+
+        def launches(name: str, stage: Stage) -> Launches:
+            tiles = LocalTiles(replace(self.computation, stages=(stage,)), self.target)
+            run = _multiply(name, plan, tiles._stagings(plan.config)), *after
+            if self.may_have_few_rows:
+                return RegisterTiles(self.computation, self.target).or_streaming(run, plan)
+            return run
+
+        return weighted_program(
+            self.computation, plan.window, launches, (), plan.scratch.size_bytes
         )
-        if self.may_have_few_rows:
-            run = RegisterTiles(self.computation, self.target).or_streaming(run, plan)
-        return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
+
+    def multiply(self, config: Settings, window: Window) -> Function:
+        plan = self._plan(config, window)
+        return _multiply("run", plan, self._stagings(plan.config))
+
+    def _plan(self, config: Settings, window: Window | None = None) -> Plan:
+        runs = gcd(config["m0"], LANES), gcd(config["n0"], LANES)
+        return Plan(self.problem, self.canonical(config), runs, window)
 
     @cached_property
     def _sides(self) -> list[tuple[Factor, Flat, Flat]]:
@@ -170,7 +186,7 @@ class _Fragments:
         return [(value, lane) for value in values for lane in range(self._lines.run)]
 
 
-def _multiply(plan: Plan, stagings: list[Staging]) -> Function:
+def _multiply(name: str, plan: Plan, stagings: list[Staging]) -> Function:
     config, slices = plan.config, plan.slices
     kernel = Kernel(slices.count * slices.places)
     block = plan.block(kernel, stagings[0].count, stagings[1].count)
@@ -190,15 +206,34 @@ def _multiply(plan: Plan, stagings: list[Staging]) -> Function:
     sums = plan.sums(kernel, is_dot=stagings[0].per_step > 1)
     _accumulate(kernel, plan, block, memory, stagings, fragments, sums)
     sums.settle()
+    tile = lines(0, block.row), lines(1, block.column)
+    owners = _owners(plan)
     if slices.count > 1:
-        place = kernel.item() % slices.places
-        slices.join(kernel, sums.registers, "add", memory, (own, place))
-    with kernel.when(all_of([block.is_wanted, own < 1])):
-        tile = lines(0, block.row), lines(1, block.column)
-        Results(plan.problem, plan.stage, plan.window).store(
-            Site(kernel, block.origin), sums, *tile
-        )
-    return kernel.launch("run")
+        parts, place = sums.parts(*owners), kernel.item() % slices.places
+        room = _local_elements(config, stagings)
+        slices.join(kernel, [part.registers for part in parts], "add", memory, (own, place), room)
+        sums, numbers = parts[0], kernel.digits(own, owners[::-1])[::-1]
+        tile = tuple(map(partial(_part, kernel), tile, owners, numbers))
+    with kernel.when(all_of([block.is_wanted, own < prod(owners)])):
+        results = Results(plan.problem, plan.stage, plan.window)
+        results.store(Site(kernel, block.origin), sums, *tile)
+    return kernel.launch(name)
+
+
+def _owners(plan: Plan) -> tuple[int, int]:
+    """Into how many parts the slices cut a tile's rows and columns, to finish one part each."""
+    m0, n0, most = plan.config["m0"], plan.config["n0"], plan.slices.most_owners
+    has_row_vectors = plan.stage.output.step(plan.problem.row_axes[-1]) == 1
+    rows = min(most, max(m0 // LANES, 1) if has_row_vectors else m0) if m0.bit_count() == 1 else 1
+    return rows, min(most // rows, max(n0 // LANES, 1))
+
+
+def _part(kernel: Kernel, lines: Lines, parts: int, number: Int) -> Lines:
+    if parts == 1:
+        return lines
+    count = lines.count // parts
+    start = lines.offset(number * count) if count < lines.run else number * lines.offset(count)
+    return Lines(kernel.bind(lines.first + start), count, min(lines.run, count), lines.pitch)
 
 
 def _position(kernel: Kernel, config: Settings) -> tuple[Int, Int, Int]:

@@ -1,16 +1,18 @@
 """Large windows with few outputs, as in global pooling: several work-items share each window."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from math import prod
 from typing import Any
 
-from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.analysis import Axis, Computation, Factor, Stage, Term
 from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.sums import LANES, widened
-from tilewright.schedules.program import Program, Window
+from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.epilogue import finish
@@ -24,10 +26,14 @@ from tilewright.schedules.tiles.vectors import shifted
 from tilewright.targets import Target
 
 _LARGE_WINDOW = 32  # below it, a work-item's own loop ends sooner than two barriers would
+_LONG_SHARE = 48  # taps of one work-item that take about as long as a second launch
 
 
 class GpuReduction(GpuSchedule):
-    """A work-group has `outputs` vectors of the output, and `slices` work-items for each."""
+    """A work-group has `outputs` vectors of the output, and `slices` work-items for each.
+
+    `split_k` work-groups share each window, and then a second launch joins their results.
+    """
 
     name = "reduction"
 
@@ -37,6 +43,7 @@ class GpuReduction(GpuSchedule):
         assert stage.reduction is not None
         self._reduction, self._source = stage.reduction, stage.reduction.factors[0].access
         self._op = "add" if stage.reduction.kind == "sum" else "max"
+        self._dtype = "float32" if stage.reduction.dtype.startswith("float") else "int32"
         self._taps = Flat(stage.reduction.axes, [self._source])
         self._lanes = Flat(stage.axes[-1:] or [Axis("all", 1)], [self._source])
         static = (axis.extent for axis in stage.axes if isinstance(axis.extent, int))
@@ -54,7 +61,7 @@ class GpuReduction(GpuSchedule):
         return self._taps.extent >= _LARGE_WINDOW and (is_idle or (is_scattered and is_whole))
 
     def knobs(self) -> Knobs:
-        return {"outputs": COUNTS[:-1], "slices": COUNTS[1:]}
+        return {"outputs": COUNTS[:-1], "slices": COUNTS[1:], "split_k": (*COUNTS, 512)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """As many slices as keep the device busy, or read whole cache lines, with 4 taps each."""
@@ -62,10 +69,17 @@ class GpuReduction(GpuSchedule):
         wanted = max(wanted, min(taps.extent // 16, 32) * taps.is_contiguous)
         # One work-item joins the slices in turn, so only a very long window has more than 64.
         most = min(taps.extent // 4, max(taps.extent // 256, 64))
-        slices = power_of_two(max(min(wanted, most), 2))
-        size = 2 * self.gpu.usual_group
+        slices, size = power_of_two(max(min(wanted, most), 2)), 2 * self.gpu.usual_group
+        is_split = wanted >= 4 * size and taps.extent >= _LONG_SHARE * size
+        if is_split and not taps.is_contiguous:  # 8 vectors side by side are a cache line
+            slices = size // min(power_of_two(self._vectors), 8)
         slices = pinned.get("slices", min(slices, max(size // pinned.get("outputs", 1), 2)))
-        return {"outputs": max(size // slices, 1), "slices": slices}
+        split = min(power_of_two(ceil_divide(min(wanted, taps.extent // 8), slices)), 512)
+        return {
+            "outputs": max(size // slices, 1),
+            "slices": slices,
+            "split_k": split if is_split else 1,
+        }
 
     def group_size(self, config: Settings) -> int:
         return config["outputs"] * config["slices"]
@@ -74,46 +88,71 @@ class GpuReduction(GpuSchedule):
         return 4 * Slices(config["slices"], config["outputs"]).elements(LANES)
 
     def waste(self, config: Settings) -> str | None:
-        if config["slices"] >= 2 * self._taps.extent:
+        sharers = config["slices"] * config["split_k"]
+        if sharers >= 2 * self._taps.extent:
             return "most slices of the window are empty"
+        if config["split_k"] > 1 and sharers * self._vectors > 16 * self.gpu.resident_items:
+            return "the device is busy without splitting the window"
         return (
             "the work-group is too small to fill a warp" if self.group_size(config) < 16 else None
         )
 
     def build(self, config: Settings) -> Program:
-        stage, reduction, inner = self._stage, self._reduction, self._lanes.inner
-        slices, kernel = (
-            Slices(config["slices"], config["outputs"]),
-            Kernel(self.group_size(config)),
+        stage, split = self._stage, Axis("split", config["split_k"])
+        steps = dict.fromkeys(stage.axes, 1) | {self._lanes.inner: self._lanes.run(LANES)}
+        window = Window.over(steps, "int32")
+        if split.extent == 1:
+            return Program(window, run=(self._launch("run", config, stage, split, steps, window),))
+        scratch, axes = Scratch(), (split, *stage.axes)
+        parts = Stage(axes, scratch.array(self._dtype, axes), Term("total", self._dtype))
+        factors = (Factor(parts.output),)
+        whole = replace(stage, reduction=replace(self._reduction, axes=(split,), factors=factors))
+        joiner = GpuReduction(replace(self.computation, stages=(whole,)), self.target)
+        run = (
+            self._launch("run", config, parts, split, steps, window),
+            joiner._launch("finish", joiner.default({}), whole, Axis("none", 1), steps, window),
         )
+        return Program(window, run, scratch_bytes=scratch.size_bytes)
+
+    def _launch(
+        self,
+        name: str,
+        config: Settings,
+        stage: Stage,
+        split: Axis,
+        steps: dict[Axis, int],
+        window: Window,
+    ) -> Function:
+        """Finishes each part of the window by `stage`."""
+        reduction, inner = self._reduction, self._lanes.inner
+        slices = Slices(config["slices"], config["outputs"])
+        kernel, count = Kernel(self.group_size(config)), steps.get(inner, 1)
         # Neighbouring work-items go the way that memory does.
         if self._taps.is_contiguous:
             own, place = kernel.digits(kernel.item(), [slices.count, slices.places])
         else:
             place, own = kernel.digits(kernel.item(), [slices.places, slices.count])
-        count = self._lanes.run(LANES)
-        steps = dict.fromkeys(stage.axes, 1) | {inner: count}
-        window = Window.over(steps, "int32")
+        steps = {split: 1} | steps
         starts, is_wanted = kernel.spread(steps, window, slices.places, place)
         origin = {axis: Tile(starts[axis], step, axis.range) for axis, step in steps.items()}
         lanes = [{inner: i} for i in range(count)]
 
-        dtype = "float32" if reduction.dtype.startswith("float") else "int32"
-        total = kernel.register(vector_type(dtype, count))
-        total.set(kernel.dialect.constant(reduction.neutral, dtype))
+        total = kernel.register(vector_type(self._dtype, count))
+        total.set(kernel.dialect.constant(reduction.neutral, self._dtype))
         run, taps = self._taps.run(LANES) if count == 1 else 1, self._taps.extent
-        share = Axis("turn", ceil_divide(taps, slices.count * run) * run)
+        sharers, sharer = slices.count * split.extent, starts[split] * slices.count + own
+        share = Axis("turn", ceil_divide(taps, sharers * run) * run)
         with kernel.when(is_wanted):
             for turn, (part,) in window_turns(kernel, reduction, [share], run, [total]):
-                tap = kernel.bind(turn[share].start * slices.count + own * run)
-                with kernel.when(taps % (slices.count * run) == 0 or tap < taps):
+                tap = kernel.bind(turn[share].start * sharers + sharer * run)
+                with kernel.when(taps % (sharers * run) == 0 or tap < taps):
                     site = Site(kernel, {**origin, **self._taps.within(kernel, tap, run)})
                     self._add_taps(kernel, site, lanes, part)
-        memory = kernel.allocate(dtype, slices.elements(count), "shared")
-        slices.join(kernel, [total], self._op, memory, (own, place))
+        memory = kernel.allocate(self._dtype, slices.elements(count), "shared")
+        slices.join(kernel, [[total]], self._op, memory, (own, place))
         with kernel.when(all_of([is_wanted, own < 1])):
             finish(Site(kernel, origin), stage, [(lanes, total.get())], is_seeded=False)
-        return Program(window, run=(kernel.launch("run"),))
+        return kernel.launch(name)
 
     def _add_taps(self, kernel: Kernel, site: Site, lanes: Lanes, total: Register) -> None:
         factors, taps = self._reduction.factors, points(site.origin, [self._taps.inner])

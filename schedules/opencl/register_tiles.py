@@ -12,7 +12,7 @@ from typing import Any
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Factor, Memory
+from tilewright.schedules.analysis import Factor, Stage
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.gemm_variants import (
@@ -27,11 +27,17 @@ from tilewright.schedules.gemm_variants import (
 from tilewright.schedules.opencl.contraction import GpuContraction, Plan
 from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.movement import copying_program
 from tilewright.schedules.opencl.operands import Blocks, InPlace, Operand, Packed
 from tilewright.schedules.opencl.results import Lines, Results
 from tilewright.schedules.opencl.slices import Slices
 from tilewright.schedules.opencl.sums import LANES, DotSums, Sums, as_words, can_dot, factor_reader
+from tilewright.schedules.opencl.weights import (
+    Launches,
+    packed_by,
+    packed_memory,
+    reshaping,
+    weighted_program,
+)
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import all_of, ceil_divide, itemsize, power_of_two
@@ -44,8 +50,6 @@ UNPACKED_ROWS = 256
 
 # Each row of tiles reads B again. On an H100, local memory wins from about this many on.
 _STREAMED_TILES = 16
-
-Launches = tuple[Function, ...]
 
 _MOST_OPERATIONS = 1024  # multiply-adds in the loop's body, beyond which it is only longer
 
@@ -128,10 +132,8 @@ class RegisterTiles(GpuContraction):
         return super().waste(config)
 
     def build(self, config: Settings) -> Program:
-        problem, config = self.problem, self.canonical(config)
-        m0, n0 = min(config["m0"], problem.m or 16), min(config["n0"], problem.n)
-        config |= {"m0": m0, "n0": n0}
-        plan = Plan(problem, config, (m0, n0))
+        problem, plan = self.problem, self._plan(config)
+        config, (m0, n0) = plan.config, plan.runs
         a, b = _in_place(problem, m0, n0)
         after, dtype = plan.finishing(self.gpu.usual_group), problem.rhs.access.memory.dtype
 
@@ -143,11 +145,14 @@ class RegisterTiles(GpuContraction):
                 many, plan, {"m0": 1, "k0": config["k0"]}, b, m0, f"{name}_few"
             )
 
+        def in_place(name: str, stage: Stage) -> Launches:
+            return launches(name, *_in_place(plan.reading(stage).problem, m0, n0))
+
         rhs = rhs_packing(config, problem.k)
         if rhs is None:
-            run = launches("run", a, b)
-            return copying_program(self.computation, plan.window, run, plan.scratch.size_bytes)
-        packed_b = Packed(b, rhs, problem.weight_axes, Memory("packed", dtype))
+            scratch_bytes = plan.scratch.size_bytes
+            return weighted_program(self.computation, plan.window, in_place, (), scratch_bytes)
+        packed_b = Packed(b, rhs, problem.weight_axes, packed_memory(self.computation, dtype))
         if lhs := lhs_packing(config, problem.k):
             axes = (*problem.outer, *problem.taps)
             size = prod(axis.extent for axis in axes) * lhs.size(problem.rows.extent)
@@ -156,16 +161,23 @@ class RegisterTiles(GpuContraction):
         else:
             run = launches("run", a, packed_b)
         skips_packing = problem.rows.extent <= UNPACKED_ROWS
-        matrices = prod(axis.extent for axis in problem.weight_axes)
-        return Program(
+        program = Program(
             plan.window,
             run=run,
-            pack=(packed_b.pack("pack", Window("int32")),),
             run_unpacked=() if skips_packing is False else launches("unpacked", a, b),
             unpacked_when=skips_packing,
-            packed_bytes=matrices * rhs.size(problem.n) * itemsize(dtype),
             scratch_bytes=plan.scratch.size_bytes,
         )
+        return packed_by(reshaping(problem, rhs, packed_b.memory), program)
+
+    def multiply(self, config: Settings, window: Window) -> Function:
+        plan = self._plan(config, window)
+        return _multiply("run", plan, *_in_place(self.problem, *plan.runs))
+
+    def _plan(self, config: Settings, window: Window | None = None) -> Plan:
+        problem, config = self.problem, self.canonical(config)
+        m0, n0 = min(config["m0"], problem.m or 16), min(config["n0"], problem.n)
+        return Plan(problem, config | {"m0": m0, "n0": n0}, (m0, n0), window)
 
     def or_streaming(self, many: Launches, plan: Plan) -> Launches:
         """Another schedule's launches, with this one's in their place when M turns out small."""
@@ -226,9 +238,9 @@ def _multiply(name: str, plan: Plan, a: Operand, b: Operand) -> Function:
     if slices.count > 1:
         memory = kernel.allocate(plan.dtype, slices.elements(m0 * power_of_two(n0)), "shared")
         place = at["group_m"] * config["group_n"] + at["group_n"]
-        slices.join(kernel, sums.registers, "add", memory, (own, place))
+        slices.join(kernel, [sums.registers], "add", memory, (own, place))
     with kernel.when(all_of([*conditions, own < 1])):
-        results = Results(problem, plan.stage, plan.window, overlaps=True)
+        results = Results(problem, plan.stage, plan.window, overlaps=isinstance(b, InPlace))
         results.store(Site(kernel, block.origin), sums, Lines(row, m0, m0), Lines(column, n0, n0))
     return kernel.launch(name)
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tvm import ir
+
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.kernel import Kernel
@@ -19,37 +21,51 @@ class Slices:
     places: int
     """Work-items in each slice."""
 
+    @property
+    def most_owners(self) -> int:
+        """How many slices can each be sent a vector of four by every slice, in one round."""
+        return min(self.count, max(_MOST_ELEMENTS // (4 * self.count * self.places), 1))
+
     def elements(self, each: int) -> int:
         """The local memory to join so many values of each work-item, if need be in rounds."""
-        return min((self.count - 1) * self.places * each, _MOST_ELEMENTS)
+        return min(self.count * self.places * each, _MOST_ELEMENTS) * (self.count > 1)
 
     def join(
         self,
         kernel: Kernel,
-        registers: Sequence[Register],
+        parts: Sequence[Sequence[Register]],
         op: str,
         memory: Memory,
         position: tuple[Int, Int],
+        room: int = _MOST_ELEMENTS,
     ) -> None:
-        """Leaves the results in slice 0, always joined in the same order. All items must get here.
+        """Slice i gets the results of part i, in the first part's registers. They are always
+        joined in the same order. All work-items must get here.
 
-        `position` is this work-item's slice, and its place in that.
+        `position` is this work-item's slice, and its place in that. `room` is the memory's size.
         """
-        dialect, (own, place), others = kernel.dialect, position, self.count - 1
-        lanes = registers[0].buffer.ty.dtype.dtype.lanes
-        per_round = self.elements(len(registers) * lanes) // self.elements(lanes)
+        dialect, (own, place), totals = kernel.dialect, position, parts[0]
+        lanes = totals[0].buffer.ty.dtype.dtype.lanes
+        per_round = room // (len(parts) * self.count * self.places * lanes)
 
-        def index(i: int, other: Int) -> Int:
-            return kernel.index((other * self.places + place + i * others * self.places) * lanes)
+        def index(i: int, owner: Int, sender: Int) -> Int:
+            number = (sender * len(parts) + owner) * self.places + place
+            return kernel.index((number + i * len(parts) * self.count * self.places) * lanes)
 
-        for start in range(0, len(registers), per_round):
-            part = registers[start : start + per_round]
+        def received(i: int, sender: Int) -> ir.Expr:
+            return kernel.bind(dialect.load(kernel, memory, index(i, own, sender), lanes))
+
+        for start in range(0, len(totals), per_round):
             kernel.barrier()
-            with kernel.when(own > 0):
-                for i, register in enumerate(part):
-                    kernel.emit(dialect.store(kernel, memory, index(i, own - 1), register.get()))
+            for owner, part in enumerate(parts):
+                for i, register in enumerate(part[start : start + per_round]):
+                    kernel.emit(dialect.store(kernel, memory, index(i, owner, own), register.get()))
             kernel.barrier()
-            with kernel.when(own < 1), kernel.loop("slice", 0, others) as other:
-                for i, register in enumerate(part):
-                    value = kernel.bind(dialect.load(kernel, memory, index(i, other), lanes))
-                    register.set(dialect.operate(kernel, op, memory.dtype, [register.get(), value]))
+            with kernel.when(len(parts) == self.count or own < len(parts)):
+                joined = list(enumerate(totals[start : start + per_round]))
+                for i, register in joined:
+                    register.set(received(i, 0))
+                with kernel.loop("slice", 1, self.count) as sender:
+                    for i, register in joined:
+                        operands = [register.get(), received(i, sender)]
+                        register.set(dialect.operate(kernel, op, memory.dtype, operands))

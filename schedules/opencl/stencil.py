@@ -5,13 +5,13 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.analysis import Axis, Computation, Stage
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.movement import copy_function, copying_program
 from tilewright.schedules.opencl.tiling import guarded, inside_and_border, overlapping, shapes
+from tilewright.schedules.opencl.weights import Launches, weighted_program
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 from tilewright.schedules.tiles.epilogue import finish
@@ -149,19 +149,20 @@ class GpuStencil(GpuSchedule):
         steps = self._steps(config)
         grid = {axis: steps.get(axis, 1) for axis in self._stencil.stage.axes}
         window = Window.over(grid, "int32")
-        in_place = self._function("run", self._stencil, config, grid, window)
-        program = copying_program(self.computation, window, [in_place])
-        if repacked := self._stencil.repacked(list(self._lane_steps(config))):
-            run = self._function("packed", repacked[0], config, grid, window)
-            return replace(program, run=(run,), pack=(copy_function(repacked[1]),))
-        return program
+
+        def launches(name: str, stage: Stage) -> Launches:
+            return (self._function(name, stage, config, grid, window),)
+
+        repacked = self._stencil.repacked(list(self._lane_steps(config)))
+        order = repacked[1].axes if repacked else ()
+        return weighted_program(self.computation, window, launches, order)
 
     def _function(
-        self, name: str, stencil: Stencil, config: Settings, grid: dict[Axis, int], window: Window
+        self, name: str, whole: Stage, config: Settings, grid: dict[Axis, int], window: Window
     ) -> Function:
         kernel, sliding = Kernel(config["group"]), self._sliding(config)
         starts, is_wanted = kernel.spread(grid, window, kernel.group_size, kernel.item())
-        stage = stencil.stage
+        stage = whole
         for axis in (axis for axis in sliding if axis.extent % grid[axis]):
             stage = guarded(stage, {axis: 1}, -starts[axis])
 
@@ -175,9 +176,7 @@ class GpuStencil(GpuSchedule):
                 line = in_vectors(points(tile, list(self._lane_steps(config))), config["lanes"])
                 vectors = [shifted(v, point) for v in line for point in points(tile, sliding)]
                 is_split = config["interior"]
-                for origin in (
-                    inside_and_border(kernel, stencil.stage, tile) if is_split else [tile]
-                ):
+                for origin in inside_and_border(kernel, whole, tile) if is_split else [tile]:
                     site = Site(kernel, origin)
                     totals = reduce_tile(site, stage, vectors, config["unroll"])
                     finish(site, stage, totals, True, sliding)

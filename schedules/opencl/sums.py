@@ -1,6 +1,7 @@
 """The registers that hold a work-item's tile of a matrix product, and one step of the depth."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from itertools import product
 
 from tvm import ir, tirx
@@ -63,7 +64,6 @@ class Sums:
         self._registers = {
             corner: self._zero(self._lanes) for corner in product(range(rows), self._starts)
         }
-        self.registers = list(self._registers.values())
 
     def add(self, a: Sequence[ir.Expr], b: Vectors) -> None:
         """`a` has each row's element, and `b` gives a vector of some columns."""
@@ -75,6 +75,23 @@ class Sums:
 
     def settle(self) -> None:
         """Call after the last step."""
+
+    def parts(self, rows: int, columns: int) -> "list[Sums]":
+        """The tile cut into so many equal parts each way, row by row."""
+        height = len(self._registers) // len(self._starts) // rows
+        width, parts = len(self._starts) // columns * self._lanes, []
+        for top, left in product(range(rows), range(columns)):
+            part = copy(self)
+            part._registers = {
+                (i, j): self._registers[top * height + i, left * width + j]
+                for i, j in product(range(height), range(0, width, self._lanes))
+            }
+            parts.append(part)
+        return parts
+
+    @property
+    def registers(self) -> list[Register]:
+        return list(self._registers.values())
 
     def cells(self) -> dict[tuple[int, int], Lane]:
         values = {corner: register.get() for corner, register in self._registers.items()}

@@ -7,6 +7,7 @@ from support.gpu_cases import (
     PRODUCTS,
     REDUCTION,
     STENCIL,
+    WINOGRAD,
     assert_all_right,
     case,
 )
@@ -39,6 +40,38 @@ def test_products(name):
     assert_all_right(cases, device=OCLGRIND)
 
 
+def test_winograd():
+    """Squares overhang the output, and with it a residual that the epilogue reads."""
+    conv = {"op": "conv2d", "input": (2, 5, 3, 4), "filters": 6, "bias": True, **WINDOW}
+    add = {"op": "binary", "a": (2, 5, 3, 6), "b": (2, 5, 3, 6), "function": "add"}
+    cases = [
+        case(
+            "fused",
+            WINOGRAD | {"side": 4, "lanes": 2},
+            steps=[conv, add | {"reads": [0, "extra0"]}],
+        ),
+        case(
+            "conv2d",
+            WINOGRAD | {"side": 2, "lanes": 4},
+            None,
+            True,
+            input=(1, 4, 7, 4),
+            filters=5,
+            kernel=3,
+        ),
+        case(
+            "conv2d",
+            WINOGRAD | {"side": 4},
+            input=(1, 4, 3, 5),
+            filters=4,
+            groups=2,
+            **WINDOW,
+            **NCHW,
+        ),
+    ]
+    assert_all_right(cases, device=OCLGRIND)
+
+
 def test_stencils():
     cases = []
     for config in STENCIL | {"interior": True}, STENCIL | {"interior": False, "unroll": 1}:
@@ -56,6 +89,15 @@ def test_reductions():
         case("pool2d", REDUCTION, input=(1, 3, 3, 12), kernel="global", kind="l2"),
         case("pool2d", REDUCTION, input=(1, 3, 4, 5), kernel="global", dtype="uint8", **NCHW),
         case("pool2d", REDUCTION, None, True, input=(1, 3, 3, 3), kind="average", **WINDOW),
+        case("pool2d", REDUCTION | {"split_k": 4}, input=(2, 5, 7, 6), kernel="global", kind="l2"),
+        case(
+            "pool2d",
+            REDUCTION | {"split_k": 2},
+            input=(1, 3, 4, 5),
+            kernel="global",
+            dtype="int8",
+            **NCHW,
+        ),
     ]
     assert_all_right(cases, device=OCLGRIND)
 

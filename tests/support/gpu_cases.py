@@ -22,7 +22,8 @@ PRODUCTS = {
     "local_split": {"schedule": "local", **_TILE, **_SPLIT, "buffers": 1},
 }
 STENCIL = {"schedule": "stencil", "tile_y": 2, "tile_x": 4, "lanes": 4, "group": 8}
-REDUCTION = {"schedule": "reduction", "outputs": 2, "slices": 4}
+REDUCTION = {"schedule": "reduction", "outputs": 2, "slices": 4, "split_k": 1}
+WINOGRAD = {"schedule": "winograd", "m0": 4, "n0": 4, "k0": 4, "group_m": 2, "group_n": 2}
 MOVEMENT = {"schedule": "movement", "lanes": 4, "group": 8}
 
 

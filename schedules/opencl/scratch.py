@@ -1,0 +1,27 @@
+"""Hands out regions of a call's scratch."""
+
+from collections.abc import Sequence
+from math import prod
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Access, Axis, Memory
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.tiles.integers import divide, itemsize, round_up
+
+
+class Scratch:
+    def __init__(self) -> None:
+        self.size_bytes: Int = 0
+        self._offset = ir.Var("scratch_offset", "int32")
+
+    def region(self, dtype: str, size: Int) -> Memory:
+        start = round_up(self.size_bytes, 256)
+        self.size_bytes = start + size * itemsize(dtype)
+        return Memory(
+            "scratch", dtype, divide(self._offset + start, 256) * (256 // itemsize(dtype))
+        )
+
+    def array(self, dtype: str, axes: Sequence[Axis]) -> Access:
+        return Access(self.region(dtype, prod(axis.extent for axis in axes)), ordinal(axes))

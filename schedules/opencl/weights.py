@@ -1,0 +1,109 @@
+"""Packs weights by a stage, which the device can run, or a CPU while a model is being built."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from math import prod
+
+import tvm_ffi
+
+from tilewright.ops.packing import Packing
+from tilewright.schedules.analysis import Access, Axis, Computation, Index, Memory, Stage
+from tilewright.schedules.analysis.access import Int, Product
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.from_te import copy_stage
+from tilewright.schedules.analysis.tensors import block_start, ordinal
+from tilewright.schedules.opencl.movement import copy_function
+from tilewright.schedules.program import Function, Program, Window
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize
+
+Launches = tuple[Function, ...]
+
+
+def packed_memory(computation: Computation, dtype: str) -> Memory:
+    start = block_start("packed", dtype, "int32") if computation.is_layer else 0
+    return Memory("packed", dtype, start)
+
+
+def packed_by(stage: Stage, program: Program) -> Program:
+    """The program, with a stage that fills a dense array as its packing."""
+    size = prod(axis.extent for axis in stage.axes) * itemsize(stage.output.memory.dtype)
+    stage = replace(stage, axes=tuple(axis for axis in stage.axes if axis.range[1] > 0))
+    return replace(program, pack=(copy_function(stage),), packing=(stage,), packed_bytes=size)
+
+
+def weighted_program(
+    computation: Computation,
+    window: Window,
+    launches: Callable[[str, Stage], Launches],
+    order: Sequence[Axis] = (),
+    scratch_bytes: Int = 0,
+) -> Program:
+    """For `launches` that can compute the stage wherever its weights lie.
+
+    Packing copies the weights densely: in their own order, or in that of the axes given.
+    """
+    stage, weights = computation.stages[0], computation.weights
+    plain = Program(window, launches("run", stage), scratch_bytes=scratch_bytes)
+    if weights is None:
+        return plain
+    assert stage.reduction is not None
+    source, program = stage.reduction.factors[-1].access, replace(plain, run_unpacked=plain.run)
+    memory = packed_memory(computation, source.memory.dtype)
+    if order or _is_view(computation):
+        axes = [axis for axis in order or stage.all_axes() if axis in source.axes()]
+        copy = copy_stage(source, axes, memory)
+        run = launches("packed", _with_weights(stage, copy.output))
+    else:
+        copy = replace(weights.copy, output=replace(weights.copy.output, memory=memory))
+        block = {f"{source.memory.name}_block": "packed_block"}
+        run = tuple(function.called_with(weights.as_packed | block) for function in plain.run)
+    return packed_by(copy, replace(program, run=run))
+
+
+def reshaping(problem: Contraction, packing: Packing, memory: Memory) -> Stage:
+    """Puts each matrix of weights in one of ACL's layouts."""
+    row, block = (
+        Axis("row", ceil_divide(problem.n, packing.row_lines)),
+        Axis("block", packing.blocks),
+    )
+    tile, line, step = Axis("tile", packing.group), Axis("n", packing.p0), Axis("k", packing.k0)
+    outer, inner = (line, step) if packing.depth_minor else (step, line)
+    within = (outer, tile, inner) if packing.interleave else (tile, outer, inner)
+    places = {problem.columns: ordinal([row, tile, line]), problem.depth: ordinal([block, step])}
+    ends = (places[axis] * -1 + (axis.extent - 1) for axis in (problem.columns, problem.depth))
+    source = moved(problem.rhs.access, places)
+    source = replace(source, guards=(*source.guards, *ends), fill=problem.rhs.zero_point)
+    return copy_stage(source, [*problem.weight_axes, row, block, *within], memory)
+
+
+def _is_view(computation: Computation) -> bool:
+    """Whether constant strides or an offset keep a layer's weights from being read as a copy."""
+    assert computation.weights is not None
+    copy = computation.weights.copy
+    (source,) = copy.reads
+    start = block_start(source.memory.name, source.memory.dtype, "int32")
+    is_dense = all(source.step(axis) == copy.output.step(axis) for axis in copy.axes)
+    is_at_start = tvm_ffi.structural_equal(source.memory.offset, start, map_free_vars=True)
+    return computation.is_layer and not (is_dense and is_at_start)
+
+
+def _with_weights(stage: Stage, weights: Access) -> Stage:
+    assert stage.reduction is not None
+    source, plain = stage.reduction.factors
+    factors = source, replace(plain, access=weights)
+    return replace(stage, reduction=replace(stage.reduction, factors=factors))
+
+
+def moved(access: Access, places: Mapping[Axis, Index]) -> Access:
+    """The access with some of its axes given by `places`."""
+
+    def of(index: Index) -> Index:
+        result = Index(constant=index.constant)
+        for axis, coefficient in index.coefficients.items():
+            result += places.get(axis, Index({axis: 1})) * coefficient
+        for coefficient, part in index.parts:
+            assert isinstance(part, Product)
+            result += of(part.index) * part.stride * coefficient
+        return result
+
+    return replace(access, offset=of(access.offset), guards=tuple(map(of, access.guards)))

@@ -1,0 +1,234 @@
+"""3×3 convolution on a GPU with up to 4 times fewer multiplications, in three launches.
+
+The first transforms squares of the input into the scratch. The second is a batch of GEMMs, one for
+each point of a square. The third transforms their sums back, and finishes the outputs.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import product
+from math import gcd, prod
+from typing import Any
+
+import numpy as np
+
+from tilewright.schedules.analysis import (
+    Access,
+    Axis,
+    Computation,
+    Factor,
+    Index,
+    Memory,
+    Reduction,
+    Stage,
+    Term,
+)
+from tilewright.schedules.analysis.tensors import ordinal
+from tilewright.schedules.gemm_variants import LHS_LAYOUT, RHS_LAYOUT
+from tilewright.schedules.opencl.base import GpuSchedule
+from tilewright.schedules.opencl.contraction import GpuContraction
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.local_cost import LAUNCH, streaming
+from tilewright.schedules.opencl.local_tiles import LocalTiles
+from tilewright.schedules.opencl.register_tiles import RegisterTiles
+from tilewright.schedules.opencl.scratch import Scratch
+from tilewright.schedules.opencl.weights import moved, packed_by, packed_memory
+from tilewright.schedules.program import Function, Program, Window
+from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.integers import ceil_divide
+from tilewright.schedules.tiles.loops import Tile
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.squares import (
+    clipped_input,
+    clipped_stage,
+    convolution_3x3,
+    read_point,
+)
+from tilewright.schedules.tiles.transfer import Writer
+from tilewright.schedules.tiles.vectors import shifted
+from tilewright.schedules.tiles.winograd import TRANSFORMS, transform
+from tilewright.targets import Target
+
+_SIDES = (2, 4)
+_FIXED = {"split_k": 1, "variant": "native", **LHS_LAYOUT, **RHS_LAYOUT}
+"""The GEMM's operands are laid out for it, and its points are enough to share out."""
+
+_MOST_BYTES = 1 << 30  # of the scratch or the weights, which 32 bits index
+_USUAL_BYTES = 256 << 20  # the most scratch that the rule asks of a caller
+_MARGIN = 1.1  # the estimate is rough, and a direct sum rounds less
+
+
+class GpuWinograd(GpuSchedule):
+    """Squares of `side` by `side` outputs. A work-item transforms `lanes` channels of one."""
+
+    name = "winograd"
+
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(computation, target)
+        self._forms = {side: _Form(computation, target, side) for side in _SIDES}
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        is_static = all(isinstance(axis.extent, int) for axis in computation.unmerged.axes)
+        return is_static and convolution_3x3(computation) is not None
+
+    def is_preferred(self) -> bool:
+        """Where memory is slow, as on a phone, the scratch costs about what the products save."""
+        direct = LocalTiles(self.computation, self.target)
+        if not direct.is_preferred():
+            return False
+        config = self.default({})
+        form = self._forms[config["side"]]
+        is_faster = _MARGIN * form.cycles(config) < direct.cycles(direct.default({}))
+        return is_faster and form.scratch.size_bytes <= _USUAL_BYTES and not self.waste(config)
+
+    def knobs(self) -> Knobs:
+        inner = self._forms[2].products.knobs().items()
+        return {"side": _SIDES, "lanes": (1, 2, 4), **{k: v for k, v in inner if k not in _FIXED}}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        def config(side: int) -> Settings:
+            form = self._forms[side]
+            tile = form.products.default(self._inner(pinned))
+            return self.canonical({"side": side, "lanes": 1} | tile | dict(pinned))
+
+        if "side" in pinned or not self.gpu.has_fast_local_memory:
+            return config(pinned.get("side", 4))
+        return min(map(config, _SIDES), key=lambda c: self._forms[c["side"]].cycles(c))
+
+    def group_size(self, config: Settings) -> int:
+        return self._products(config).group_size(config)
+
+    def canonical(self, config: Settings) -> Settings:
+        config = config | self._products(config).canonical(self._inner(config))
+        return {key: config[key] for key in self.knobs()}
+
+    def refusal(self, config: Settings) -> str | None:
+        form = self._forms[config["side"]]
+        if (size := max(form.scratch.size_bytes, form.packed_bytes)) > _MOST_BYTES:
+            return f"config needs a buffer of {size} bytes; accepted: at most {_MOST_BYTES}"
+        return form.products.refusal(self._inner(config))
+
+    def waste(self, config: Settings) -> str | None:
+        return self._products(config).waste(self._inner(config))
+
+    def build(self, config: Settings) -> Program:
+        form = self._forms[config["side"]]
+        window = Window.over({form.square: config["m0"]}, "int32")
+        run = (
+            form.transform_inputs(config["lanes"], window),
+            form.products.multiply(self._inner(config), window),
+            form.transform_outputs(config["lanes"], window),
+        )
+        return packed_by(
+            form.packing(), Program(window, run, scratch_bytes=form.scratch.size_bytes)
+        )
+
+    def _products(self, config: Settings) -> GpuContraction:
+        return self._forms[config["side"]].products
+
+    def _inner(self, config: Mapping[str, Any]) -> Settings:
+        keys = self._forms[2].products.knobs()
+        return {key: value for key, value in {**config, **_FIXED}.items() if key in keys}
+
+
+class _Form:
+    """The convolution as squares of one size. Those of all images are the rows of each GEMM."""
+
+    def __init__(self, computation: Computation, target: Target, side: int) -> None:
+        problem = convolution_3x3(computation)
+        assert problem is not None and target.gpu is not None
+        self._problem, self._side, self._gpu = problem, side, target.gpu
+        self._groups = problem.weight_groups
+        self._counts = {axis: axis.extent for axis in problem.outer if axis not in self._groups}
+        self._counts |= {axis: ceil_divide(axis.extent, side) for axis in problem.row_axes}
+        self.square, self.scratch = Axis("square", prod(self._counts.values())), Scratch()
+        self._points = Axis("point_y", side + 2), Axis("point_x", side + 2)
+
+        matrices, depth, columns = (*self._groups, *self._points), problem.depth, problem.columns
+        self._inputs = self.scratch.array("float32", self._axes(problem.lhs.access, depth))
+        self._sums = self.scratch.array("float32", self._axes(problem.stage.output, columns))
+        self._weight_axes = *matrices, depth, columns
+        self._weights = Access(packed_memory(computation, "float32"), ordinal(self._weight_axes))
+        self.packed_bytes = 4 * prod(axis.extent for axis in self._weight_axes)
+
+        total = Reduction("sum", "float32", (depth,), (Factor(self._inputs), Factor(self._weights)))
+        stage = Stage(
+            (*matrices, self.square, columns), self._sums, Term("total", "float32"), total
+        )
+        kind = LocalTiles if self._gpu.has_fast_local_memory else RegisterTiles
+        self.products: GpuContraction = kind(replace(computation, stages=(stage,)), target)
+
+    def cycles(self, config: Settings) -> float:
+        assert isinstance(self.products, LocalTiles)
+        traffic = self.scratch.size_bytes * (1 + (self._side / (self._side + 2)) ** 2)
+        multiplying = self.products.cycles(config | {"split_k": 1})
+        return multiplying + 2 * LAUNCH + streaming(self._gpu, traffic)
+
+    def transform_inputs(self, width: int, window: Window) -> Function:
+        kernel, problem = Kernel(self._gpu.usual_group), self._problem
+        source = clipped_input(problem)
+        with self._share(kernel, source, problem.depth, width, window) as (site, lanes):
+            read, writer = (
+                partial(read_point, site, source, lanes, problem.row_axes),
+                Writer(kernel),
+            )
+            for *at, value in transform(kernel, TRANSFORMS[self._side].inputs, read):
+                point = dict(zip(self._points, at, strict=True))
+                writer.write(site.elements(self._inputs, shifted(lanes, point)), value)
+            writer.flush()
+        return kernel.launch("inputs")
+
+    def transform_outputs(self, width: int, window: Window) -> Function:
+        kernel, problem = Kernel(self._gpu.usual_group), self._problem
+        stage = clipped_stage(problem)
+        y, x = problem.row_axes
+        with self._share(kernel, stage.output, problem.columns, width, window) as (site, lanes):
+            read = partial(read_point, site, self._sums, lanes, self._points)
+            results = transform(kernel, TRANSFORMS[self._side].outputs, read)
+            totals = ((shifted(lanes, {y: i, x: j}), value) for i, j, value in results)
+            finish(site, stage, totals, is_seeded=False, across=[y, x])
+        return kernel.launch("outputs")
+
+    def packing(self) -> Stage:
+        """`G·g·Gᵀ`, with a table of each tap's share in each point."""
+        problem, (g,) = self._problem, TRANSFORMS[self._side].weights
+        table = Memory("winograd", "float32", table=np.kron(g, g).astype(np.float32).ravel())
+
+        def term(y: int, x: int) -> Term:
+            share = Access(table, ordinal(self._points) * 9 + (3 * y + x))
+            tap = dict(zip(problem.taps, (Index(constant=y), Index(constant=x)), strict=True))
+            weight = Term(
+                "read", problem.rhs.access.memory.dtype, value=moved(problem.rhs.access, tap)
+            )
+            factors = Term("read", "float32", value=share), Term("cast", "float32", (weight,))
+            return Term("mul", "float32", factors)
+
+        terms = (term(*tap) for tap in product(range(3), repeat=2))
+        value = reduce(lambda *pair: Term("add", "float32", pair), terms)
+        return Stage(self._weight_axes, self._weights, value)
+
+    def _axes(self, image: Access, channel: Axis) -> tuple[Axis, ...]:
+        """An array's, in an order that runs the way that the image does."""
+        order = (self.square, channel) if image.step(channel) == 1 else (channel, self.square)
+        return *self._groups, *self._points, *order
+
+    @contextmanager
+    def _share(
+        self, kernel: Kernel, image: Access, channel: Axis, width: int, window: Window
+    ) -> Iterator[tuple[Site, Lanes]]:
+        """This work-item's channels of one square, with the image's axes at its corner."""
+        width = gcd(width, channel.extent) if image.step(channel) == 1 else 1
+        axes = [axis for axis in self._axes(image, channel) if axis not in self._points]
+        steps = dict.fromkeys(axes, 1) | {channel: width}
+        starts, is_wanted = kernel.spread(steps, window, kernel.group_size, kernel.item())
+        origin = {axis: Tile(starts[axis], step, axis.range) for axis, step in steps.items()}
+        places = kernel.digits(starts[self.square], list(self._counts.values())[::-1])[::-1]
+        for (axis, count), place in zip(self._counts.items(), places, strict=True):
+            step = self._side if axis in self._problem.row_axes else 1
+            origin[axis] = Tile(kernel.bind(place * step), step, (0, (count - 1) * step))
+        with kernel.when(is_wanted):
+            yield Site(kernel, origin), [{channel: lane} for lane in range(width)]
