@@ -8,7 +8,7 @@ from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
 from tilewright.schedules.opencl.base import CONSTANT_BYTES, GROUP_SIZES, GpuSchedule
-from tilewright.schedules.opencl.dialect import VECTOR_BYTES, call, stored_table
+from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD, call, stored_table
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.tiling import shapes
 from tilewright.schedules.program import Function, Program, Window
@@ -30,6 +30,9 @@ from tilewright.schedules.tiles.site import Site
 _MAX_STREAMS = 32
 
 _MOST_ELEMENTS = 512
+
+# NVIDIA's caches take a line in one step, and must merge a write of part of a sector.
+_LINE_BYTES, _SECTOR_BYTES = 128, 32
 
 PACKING_GROUP = 64
 
@@ -53,7 +56,7 @@ class GpuMovement(GpuSchedule):
 
     def knobs(self) -> Knobs:
         lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= self._most_lanes)
-        return {"lanes": lanes, "rows": (1, 2, 4, 8, 16), "group": GROUP_SIZES}
+        return {"lanes": lanes, "rows": (1, 2, 4, 8), "group": GROUP_SIZES}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """A work-item writes one vector or, where it must be narrower, a few rows of it."""
@@ -62,6 +65,13 @@ class GpuMovement(GpuSchedule):
         lanes = max(most // power_of_two(interleaved), 1)
         lanes = min(self.store_lanes(group[0], lanes) for group in self._groups)
         rows = min(most // lanes, 4) if interleaved == 1 else 1
+        # On an H100, shuffles of bytes are 2.3 to 5 times faster in words than in 16s or singly.
+        word = min(max(WORD // itemsize(stage.output.memory.dtype), 1), most)
+        is_guarded = any(access.guards for access in stage.accesses())
+        if tiling(stage, lanes).across:
+            lanes = min(lanes, max(word, 4))
+        elif lanes < word and len(tiling(stage, word).line) > 1 and not is_guarded:
+            lanes, rows = word, 1
         return {"lanes": lanes, "rows": rows, "group": self.gpu.usual_group}
 
     def group_size(self, config: Settings) -> int:
@@ -123,13 +133,16 @@ def copy_function(stage: Stage) -> Function:
 
 
 def _tiling(stage: Stage, lanes: int, rows: int) -> Tiling:
-    """Rows share the work of finding a tile. They lie along the axis that reads move least on."""
+    """Rows share the work of finding a tile. They lie along the axis that reads move least on, of
+    those that leave neighbouring work-items writing whole lines and sectors."""
     plan = tiling(stage, lanes)
     free = [axis for axis in stage.axes if axis not in plan.steps and isinstance(axis.extent, int)]
     if rows == 1 or not free or plan.across:
         return plan
 
-    def distance(axis: Axis) -> float:
-        return sum(abs(read.step(axis) or inf) for read in stage.reads)
+    def distance(axis: Axis) -> tuple[bool, bool, float]:
+        apart = (stage.output.step(axis) or 0) * itemsize(stage.output.memory.dtype)
+        moves = sum(abs(read.step(axis) or inf) for read in stage.reads)
+        return 0 < apart < _LINE_BYTES, apart % _SECTOR_BYTES > 0, moves
 
     return replace(plan, steps={min(free[::-1], key=distance): rows} | plan.steps)
