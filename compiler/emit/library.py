@@ -1,6 +1,7 @@
 """Makes a library's files from compiled kernels."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 from tilewright.emit.entry import Entry
@@ -13,36 +14,48 @@ from tilewright.targets import Target
 
 
 def library_files(
-    name: str, target: Target, entries: Sequence[Entry], toolchain: Toolchain
+    name: str,
+    target: Target,
+    entries: Sequence[Entry],
+    toolchain: Toolchain,
+    richer: Sequence[tuple[Sequence[Entry], Target]] = (),
 ) -> Files:
-    """The whole library, as users get it."""
-    return _package(name, target, entries).files(toolchain)
+    """The whole library, as users get it. `richer` is for CPUs with ever more features."""
+    return _package(name, [(entries, target), *richer]).files(toolchain)
 
 
 def write_archive(
     name: str, target: Target, entries: Sequence[Entry], folder: Path, toolchain: Toolchain
 ) -> Manifest:
     """Writes only what a program needs to link the kernels, into a folder of our own."""
-    package = _package(name, target, entries)
+    package = _package(name, [(entries, target)])
     package.build_archive(folder, toolchain)
     write_files(folder, {MANIFEST: package.manifest.to_json({})})
     return package.manifest
 
 
-def _package(name: str, target: Target, entries: Sequence[Entry]) -> Package:
+def _package(name: str, variants: Sequence[tuple[Sequence[Entry], Target]]) -> Package:
+    (entries, target), *richer = variants
     p, opencl = library_identifier(name), target.gpu is not None
     identifiers = kernel_identifiers(entry.node.name for entry in entries)
+    every = [entry for some, _ in variants for entry in some]
     owners: dict[bytes, int] = {}
-    kernels = [
-        Wrapper(entry, p, identifiers[i], i, owners.setdefault(entry.compiled.code, i), opencl)
-        for i, entry in enumerate(entries)
+    wrappers = [
+        Wrapper(entry, p, identifier, i, owners.setdefault(entry.compiled.code, i), opencl)
+        for i, (entry, identifier) in enumerate(zip(every, cycle(identifiers)))
     ]
-    messages = (check.message for entry in entries for check in entry.compiled.checks)
+    messages = (check.message for entry in every for check in entry.compiled.checks)
+    digest = code_hash(owners)
+    others = tuple(Manifest(p, digest, its, tuple(map(_record, some))) for some, its in richer)
     return Package(
-        Manifest(p, code_hash(owners), target, tuple(map(_record, entries))),
-        {"kernels": kernels, "requirements": list(dict.fromkeys(messages))},
+        Manifest(p, digest, target, tuple(map(_record, entries)), richer=others),
+        {
+            "kernels": wrappers[: len(entries)],
+            "descriptors": wrappers,
+            "requirements": list(dict.fromkeys(messages)),
+        },
         objects=[] if opencl else list(owners),
-        listings={f"src/{k.identifier}.cl": k.compiled.code for k in kernels if opencl},
+        listings={f"src/{k.identifier}.cl": k.compiled.code for k in wrappers if opencl},
     )
 
 

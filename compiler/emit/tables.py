@@ -1,8 +1,11 @@
 """Flattens a model's plans into the tables that its wrapper walks."""
 
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import prod
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +69,11 @@ class LayerRow:
     result: TensorRow | None
 
 
+def _blocks(plan: Plan) -> Iterator[tuple[int, bytes]]:
+    edges = pairwise([*plan.constant_starts, len(plan.constants)])
+    return ((start, plan.constants[start:end]) for start, end in edges)
+
+
 class Tables:
     """One plan's rows follow another's."""
 
@@ -75,11 +83,11 @@ class Tables:
         self.windows: dict[tuple[Range, ...], int] = {}
         self.tasks = [0]
         self.variants = [0]
-        self.constants = bytearray()
+        self.constants = bytearray(plans[0].constants)
+        self._stored = {block: start for start, block in _blocks(plans[0])} if plans[1:] else {}
         self._argument_count = 0
         for plan in plans:
-            self._constants_start = len(self.constants)
-            self.constants += plan.constants
+            self._moves = [(0, 0)] if plan is plans[0] else list(self._store(plan))
             for layer in plan.layers:
                 self._add_layer(layer)
             self.variants.append(len(self.layers))
@@ -89,6 +97,14 @@ class Tables:
         self.local_bytes = max(kernel.local_bytes for plan in plans for kernel in plan.kernels)
         offsets = (argument.offset for launch in self.launches for argument in launch.arguments)
         self.offset_type = "int32_t" if max(map(abs, offsets)) < 2**31 else "int64_t"
+
+    def _store(self, plan: Plan) -> Iterator[tuple[int, int]]:
+        """Adds the constants that no earlier plan has. Gives each one's old start and its new."""
+        for start, block in _blocks(plan):
+            if block not in self._stored:
+                self._stored[block] = len(self.constants)
+                self.constants += block
+            yield start, self._stored[block]
 
     def _add_layer(self, layer: Layer) -> None:
         r = layer.result
@@ -124,5 +140,6 @@ class Tables:
         if value.region == "port":
             return Argument(BASES["Ports"] + value.port, value.offset)
         if value.region == "constants":
-            return Argument(BASES["Constants"], self._constants_start + value.offset)
+            old, new = self._moves[bisect(self._moves, value.offset, key=itemgetter(0)) - 1]
+            return Argument(BASES["Constants"], value.offset - old + new)
         return Argument(BASES[value.region.title()], value.offset)

@@ -4,6 +4,7 @@ import platform
 import re
 from dataclasses import replace
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 
 from tilewright.errors import Error
@@ -52,12 +53,31 @@ def host_cpu() -> Cpu:
 
 def resolve_target(target: str = "host", host: str | None = None) -> Target:
     """The target named by `--target`, and by `--host` for the CPU that drives an OpenCL device."""
+    if "," in target:
+        raise Error(f"target {target!r} names several, which only `build` takes; accepted: one")
     if gpu := GPUS.get(target.lower()):
         return Target(_cpu("host", host or "host", list(CPUS)), gpu)
     cpu = _cpu("target", target, [*CPUS, *GPUS])
     if host is not None:
         raise Error(f"host {host!r} applies to OpenCL targets only, and the target is {target!r}")
     return Target(cpu)
+
+
+def resolve_targets(targets: str = "host", host: str | None = None) -> list[Target]:
+    """One target, or several CPUs between commas, for a library that chooses. Poorest first."""
+    found = [resolve_target(name.strip(), host) for name in targets.split(",")]
+    for a, b in combinations(found, 2):
+        if a.gpu or b.gpu or a.cpu.arch != b.cpu.arch:
+            raise Error(
+                f"one library cannot be for both {a.name} and {b.name}; "
+                "accepted: several CPUs of one architecture"
+            )
+        if a.cpu.features == b.cpu.features:
+            raise Error(
+                f"a library chooses by a CPU's features, and {a.name} and {b.name} have the same; "
+                "accepted: one of the two"
+            )
+    return sorted(found, key=lambda target: len(target.cpu.features))
 
 
 def _cpu(role: str, name: str, accepted: list[str]) -> Cpu:

@@ -91,6 +91,7 @@ def plan(name, target, shift=0):
             Layer(LAYER_NAMES[2], "flag", 10, 50, ((flag,),), window),
         ),
         constants=SCALES.tobytes() + np.full(16, shift, np.float32).tobytes(),
+        constant_starts=(0, 64),
         arena_bytes=64 + 4 * ROWS * COLUMNS,
         live_bytes=4 * ROWS * COLUMNS,
         scratch_bytes=0 if target.gpu else 4 * BAND * COLUMNS,
