@@ -14,7 +14,7 @@ from tilewright.schedules.cpu.matmul import Matmul, Tiling
 from tilewright.schedules.cpu.movement import copy_function
 from tilewright.schedules.cpu.operands import PackedWeights, PassingWeights
 from tilewright.schedules.cpu.prefetch import Prefetcher
-from tilewright.schedules.cpu.tile_cost import cycles, fitting, tile_waste
+from tilewright.schedules.cpu.tile_cost import cycles, fitting, narrowing_cycles, tile_waste
 from tilewright.schedules.cpu.units import Unit, choose_unit
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
@@ -100,7 +100,7 @@ class CpuContraction(Schedule):
         config = {"k0": self._default_k0(config)} | config
         options = [[pinned[key]] if key in pinned else knobs[key] for key in ("m0", "n0")]
         tiles = (config | {"m0": m0, "n0": n0} for m0, n0 in product(*options))
-        config = min(tiles, key=lambda tile: (bool(self.waste(tile)), self._cycles(tile)))
+        config = min(tiles, key=self._rank)
         is_narrow = (problem.m or TYPICAL_ROWS) <= NARROW_ROWS[self.target.cpu.arch]
         config |= {"narrow_rhs": is_narrow and self._can_narrow(config)} | dict(pinned)
         config |= self._default_blocks(config, pinned)
@@ -281,7 +281,13 @@ class CpuContraction(Schedule):
         nc = block("nc", half // ((kc or problem.k) * b_bytes), problem.n)
         return {"mc": 0, "nc": nc, "kc": kc}
 
-    def _cycles(self, config: Settings) -> float:
+    def cycles(self, config: Settings) -> float:
+        """An estimate for the sums alone."""
         problem = self._problem
         sizes = problem.m or TYPICAL_ROWS, problem.n, problem.k * problem.tap_count
         return cycles(self._unit(config), self._dialect, sizes, config["m0"], config["n0"])
+
+    def _rank(self, config: Settings) -> tuple[bool, float]:
+        problem = self._problem
+        narrowing = narrowing_cycles(problem.m or TYPICAL_ROWS, problem.n, config["n0"])
+        return bool(self.waste(config)), self.cycles(config) + narrowing * (not self._is_float)

@@ -200,7 +200,7 @@ class PackedWeights:
 
 
 class PassingWeights(PackedWeights):
-    """B's plain floats, packed into the scratch `width` columns at a time, just before their use."""
+    """B's floats, packed into the scratch `width` columns at a time, just before their use."""
 
     def __init__(self, problem: Contraction, unit: Unit, packing: Packing, width: int) -> None:
         self._width, self._left = width, 0

@@ -18,12 +18,16 @@ TILE_CYCLES = 8
 # Setting and storing a few sums overlaps the neighbouring tiles' multiply-adds, and each further
 # one stalls them. By vector width: how many, and the cycles of a stall. Fitted to a Neoverse N1
 # (modelled) and a Zen 3 (measured), and scaled from that by the registers for AVX-512.
-OVERLAP = {16: (12, 2), 32: (8, 5), 64: (16, 5)}
+OVERLAP = {16: (12, 2), 32: (12, 5), 64: (24, 5)}
 
 NARROWING_CYCLES = 6
 
 # Loads hide behind multiply-adds only when they hit L1, so each is charged a little regardless.
 LOAD_SHARE = 0.1
+
+# On x86 a load of B is a whole vector from L2, and counts as this many more. On a Zen 3, 2 rows by
+# 4 vectors are 9% slower than 6 by 2 once B outgrows L1.
+STREAMED_LOADS = 2
 
 
 def fitting(blocks: Sequence[Any], room: int) -> int:
@@ -71,10 +75,15 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
             )
             sums = rows * columns * ceil_divide(unit.sum_bytes, dialect.cpu.vector_bytes)
             loads = rows * a_share + columns
-            step = max(sums / PIPES, loads / PIPES, latency) + loads * LOAD_SHARE
+            streamed = 0 if by_lane else STREAMED_LOADS * columns
+            step = max(sums / PIPES, loads / PIPES, latency) + (loads + streamed) * LOAD_SHARE
             edges = TILE_CYCLES + sums / PIPES + stall * max(sums - overlapped, 0)
-            if unit.dtype == "int32":  # narrowing to 8 bits takes 16 columns at a time
-                edges += NARROWING_CYCLES * down.size * ceil_divide(across.size, 16)
             tile = step * ceil_divide(k, unit.depth) + edges
             total += tile * (down.stop - down.first) * (across.stop - across.first)
     return total
+
+
+def narrowing_cycles(m: int, n: int, n0: int) -> float:
+    """Results become 8-bit 16 columns at a time."""
+    pieces = (ceil_divide(part.size, 16) * (part.stop - part.first) for part in segments(n, n0))
+    return NARROWING_CYCLES * m * sum(pieces)

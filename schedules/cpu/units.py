@@ -101,21 +101,30 @@ def _outer(
 
 def choose_unit(problem: Contraction, dialect: CpuDialect, dot_lanes: int | None = None) -> Unit:
     """With `dot_lanes`, floats are multiplied up to so many steps of the depth at a time."""
-    if problem.dtype == "int32":
-        if problem.lhs.access.memory.dtype == "int16":
-            return halfword_unit(problem, dialect)
-        if isinstance(dialect, X86):
-            return _x86_integers(problem, dialect)
-        return _neon_integers(problem, dialect)
+    unit, stored = wide_unit(problem, dialect), problem.lhs.access.memory.dtype
+    if stored in ("int8", "uint8"):
+        choose = _x86_bytes if isinstance(dialect, X86) else _neon_bytes
+        return choose(problem, dialect) or unit
+    if dot_lanes is not None and unit.dtype != "int32":
+        steps = _grid(1, min(unit.columns, dot_lanes))
+        return replace(unit, a_lanes=steps, b_lanes=steps, sum_lanes=((0, 0),) * len(steps))
+    if "fp16fml" in dialect.cpu.features and stored == "float16" and unit.a.is_widened:
+        a, b = (replace(operand, dtype="float16") for operand in (unit.a, unit.b))
+        return _outer(a, b, unit.dtype, 8, 1, _fmlal)
+    return unit
+
+
+def wide_unit(problem: Contraction, dialect: CpuDialect) -> Unit:
+    """The unit that every CPU has. It takes integers as int16, without their zero points."""
     dtype = dialect.arithmetic_type(problem.dtype)
-    a, b, lanes = Operand(problem.lhs, dtype), Operand(problem.rhs, dtype), dialect.max_lanes(dtype)
-    if dot_lanes is None:
-        if "fp16fml" in dialect.cpu.features and a.is_widened and b.is_widened:
-            a, b = (replace(operand, dtype="float16") for operand in (a, b))
-            return _outer(a, b, dtype, 8, 1, _fmlal)
+    factors, lanes = (problem.lhs, problem.rhs), dialect.max_lanes(dtype)
+    if dtype != "int32":
+        a, b = (Operand(factor, dtype) for factor in factors)
         return _outer(a, b, dtype, lanes, 1, dialect.multiply_add)
-    steps = _grid(1, min(lanes, dot_lanes))
-    return Unit(a, b, dtype, steps, steps, ((0, 0),) * len(steps), dialect.multiply_add)
+    a, b = (Operand(factor, "int16", factor.zero_point) for factor in factors)
+    if isinstance(dialect, X86):
+        return _outer(a, b, dtype, lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))
+    return _outer(a, b, dtype, lanes, 1, lambda x, y, s: s + _neon("smull", y, x))
 
 
 def _fmlal(a: ir.Expr, b: ir.Expr, sums: ir.Expr) -> ir.Expr:
@@ -133,20 +142,11 @@ def _bytes(factor: Factor, dtype: str) -> Operand:
     return Operand(factor, dtype, 0 if is_same else 128 if dtype == "int8" else -128)
 
 
-def halfword_unit(problem: Contraction, dialect: CpuDialect) -> Unit:
-    """pmaddwd or smlal, on values that have lost their zero points."""
-    a, b = (Operand(factor, "int16", factor.zero_point) for factor in (problem.lhs, problem.rhs))
-    lanes = dialect.max_lanes("int32")
-    if isinstance(dialect, X86):
-        return _outer(a, b, "int32", lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))
-    return _outer(a, b, "int32", lanes, 1, lambda x, y, s: s + _neon("smull", y, x))
-
-
 def _neon(name: str, *args: ir.Expr) -> ir.Expr:
     return intrinsic("int32", 4, f"aarch64.neon.{name}", *args)
 
 
-def _neon_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
+def _neon_bytes(problem: Contraction, dialect: CpuDialect) -> Unit | None:
     dtype, features = problem.lhs.access.memory.dtype, dialect.cpu.features
     a, b, sign = _bytes(problem.lhs, dtype), _bytes(problem.rhs, dtype), "su"[dtype == "uint8"]
     if "i8mm" in features and problem.m != 1:
@@ -156,11 +156,11 @@ def _neon_integers(problem: Contraction, dialect: CpuDialect) -> Unit:
         )
     if "dotprod" in features:
         return _outer(a, b, "int32", 4, 4, lambda x, y, s: _neon(f"{sign}dot", s, y, x))
-    return halfword_unit(problem, dialect)
+    return None
 
 
-def _x86_integers(problem: Contraction, dialect: X86) -> Unit:
-    """Neither vpdpbusd nor pmaddwd can saturate on these values, as pmaddubsw would."""
+def _x86_bytes(problem: Contraction, dialect: CpuDialect) -> Unit | None:
+    """vpdpbusd cannot saturate, as pmaddubsw would."""
     lanes, bits = dialect.max_lanes("int32"), dialect.cpu.vector_bytes * 8
     if dialect.cpu.features & {"avx512vnni", "avxvnni"}:
         a, b = _bytes(problem.lhs, "uint8"), _bytes(problem.rhs, "int8")
@@ -168,4 +168,4 @@ def _x86_integers(problem: Contraction, dialect: X86) -> Unit:
         return _outer(
             a, b, "int32", lanes, 4, lambda x, y, s: intrinsic("int32", lanes, name, s, x, y)
         )
-    return halfword_unit(problem, dialect)
+    return None

@@ -5,39 +5,69 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from tilewright.schedules.analysis import Computation
+import numpy as np
+
+from tilewright.schedules.analysis import Computation, Factor
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.squares import directions
+from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
-from tilewright.schedules.cpu.tile_cost import PIPES, cycles, tile_waste
-from tilewright.schedules.cpu.units import choose_unit
+from tilewright.schedules.cpu.tile_cost import cycles, tile_waste
+from tilewright.schedules.cpu.units import wide_unit
 from tilewright.schedules.cpu.winograd_nest import WinogradNest
 from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
-from tilewright.schedules.tiles.integers import ceil_divide, round_up
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
+from tilewright.schedules.tiles.winograd import (
+    INTEGER_TRANSFORMS,
+    STRIDED_TRANSFORMS,
+    TRANSFORMS,
+    Transforms,
+    exact_range,
+)
 from tilewright.targets import Target
 
-K0 = 4
+# Transforming one vector of a square, in cycles for each of its points, by the square's side.
+# Modelled on a Neoverse N1.
+TRANSFORM_CYCLES = {2: 2, 4: 3}
 
-# Transforming one vector of a square, in cycles for each of its points.
-TRANSFORM_CYCLES = 4
+# Weights are up to 4 times as many here. Beyond L2, about so many of their bytes can hope to stay
+# in the next cache between runs, and others come from memory. The rates are for a phone's core.
+CACHED_BYTES = 2**20
+MEMORY_BYTES_A_CYCLE = 4
+CACHE_BYTES_A_CYCLE = 16
 
-# Weights that outgrow L2 arrive about this fast on a phone, and are up to 4 times as many here.
-MEMORY_BYTES_A_CYCLE = 6
+# Fetching overlaps the arithmetic, but for this share of the shorter one. Measured on a Zen 3.
+EXPOSED = 0.25
 
-# The estimate is rough, and a direct sum rounds less.
-MARGIN = 1.2
+# The estimate is rough, and a direct sum has fewer weights and rounds less.
+MARGIN = 1.15
 
 
 def _problem(computation: Computation) -> Contraction | None:
-    """The convolution, if its window is 3×3 and moves a tap at a time."""
+    """The convolution, if its window is 3×3 and some transform suits it."""
     problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
-    if problem is None or problem.dtype != "float32" or len(problem.row_axes) != 2:
-        return None
-    reach = problem.lhs.access.reach
-    taps = [(tap.extent, reach(tap)) for tap in problem.taps]
-    is_3x3 = taps == [(3, reach(axis)) for axis in problem.row_axes]
-    return problem if is_3x3 and min(problem.k, problem.n) > 1 else None
+    is_suited = problem and min(problem.k, problem.n) > 1 and _transforms(problem)
+    return problem if is_suited else None
+
+
+def _transforms(problem: Contraction) -> dict[int, Transforms]:
+    """By the side of a square. Those for integers are exact, whatever the tensors hold."""
+    ways = directions(problem)
+    if ways is None or problem.dtype not in ("float32", "int32"):
+        return {}
+    if ways[0].stride == 2:
+        return {2: STRIDED_TRANSFORMS}
+    if problem.dtype == "float32":
+        return TRANSFORMS
+    largest = problem.tap_count * problem.k * _reach(problem.lhs) * _reach(problem.rhs)
+    return {side: t for side, t in INTEGER_TRANSFORMS.items() if largest < exact_range(t.divisor)}
+
+
+def _reach(factor: Factor) -> int:
+    limits = np.iinfo(factor.access.memory.dtype)
+    return max(limits.max - factor.zero_point, factor.zero_point - limits.min)
 
 
 class CpuWinograd(Schedule):
@@ -46,23 +76,30 @@ class CpuWinograd(Schedule):
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         problem = _problem(computation)
-        assert problem is not None
+        ways = problem and directions(problem)
+        assert problem
+        assert ways
         self._problem, self._dialect = problem, dialect_of(target.cpu)
-        self._unit = choose_unit(problem, self._dialect)
+        self._directions, self._transforms = ways, _transforms(problem)
+        self._unit = wide_unit(problem, self._dialect)
+        self._k0 = 16 // itemsize(self._unit.a.dtype)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         return _problem(computation) is not None
 
     def is_preferred(self) -> bool:
-        problem = self._problem
-        weights = 9 * problem.k * problem.n
-        direct = problem.rows.extent * weights / (self._unit.columns * PIPES)
-        return self._cycles(self.default({})) * MARGIN < direct + self._streaming(weights, 1)
+        problem, direct = self._problem, CpuContraction(self.computation, self.target)
+        if choose_unit(problem, self._dialect).depth > self._unit.depth:
+            return False  # a dot product of bytes gains as much, with an eighth of the weights
+        size = itemsize(problem.rhs.access.memory.dtype)
+        fetching = self._fetching(problem.tap_count * problem.k * problem.n * size)
+        summing = _overlapped(direct.cycles(direct.default({})), fetching)
+        return self._cycles(self.default({})) * MARGIN < summing
 
     def knobs(self) -> Knobs:
         return {
-            "side": (2, 4),
+            "side": tuple(self._transforms),
             "m0": tuple(range(1, 15)),
             "n0": tuple(self._unit.columns * count for count in (1, 2, 3, 4, 6)),
             "mc": (8, 16, 32, 64, 128),
@@ -70,42 +107,59 @@ class CpuWinograd(Schedule):
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        knobs = self.knobs() | {"nc": (64,)} | {key: (value,) for key, value in pinned.items()}
+        # Larger blocks gain nothing that can be measured, and take megabytes of the workspace.
+        usual = {"mc": (8, 16, 32, 64), "nc": (64,)}
+        knobs = self.knobs() | usual | {key: (value,) for key, value in pinned.items()}
         configs = (dict(zip(knobs, values, strict=True)) for values in product(*knobs.values()))
         return min(configs, key=lambda config: (bool(self.waste(config)), self._cycles(config)))
 
     def waste(self, config: Settings) -> str | None:
-        sizes, tile = (self._squares(config), self._problem.n), (config["m0"], config["n0"], K0)
+        sizes, tile = (
+            (self._squares(config), self._problem.n),
+            (config["m0"], config["n0"], self._k0),
+        )
         return tile_waste(self._unit, self._dialect, sizes, tile)
 
     def build(self, config: Settings) -> Program:
+        transforms, tiling = self._transforms[config["side"]], self._tiling(config)
         return WinogradNest(
-            self._problem, self._dialect, config["side"], self._tiling(config)
+            self._problem, self._directions, transforms, self._unit, self._dialect, tiling
         ).program()
 
     def _squares(self, config: Settings) -> int:
-        return prod(ceil_divide(axis.extent, config["side"]) for axis in self._problem.row_axes)
+        return prod(direction.count(config["side"]) for direction in self._directions)
 
     def _tiling(self, config: Settings) -> Tiling:
         m0, n0 = config["m0"], config["n0"]
         mc = round_up(min(config["mc"], self._squares(config)), m0)
-        return Tiling(m0, n0, K0, mc, round_up(min(config["nc"], self._problem.n), n0), 0)
+        return Tiling(m0, n0, self._k0, mc, round_up(min(config["nc"], self._problem.n), n0), 0)
 
-    def _streaming(self, floats: int, times: int) -> float:
-        return (
-            4 * floats * times / MEMORY_BYTES_A_CYCLE * (4 * floats > self.target.cpu.l2_bytes // 2)
-        )
+    def _fetching(self, weights: int) -> float:
+        rate = MEMORY_BYTES_A_CYCLE if weights > CACHED_BYTES else CACHE_BYTES_A_CYCLE
+        return self._beyond_l2(weights) / rate
+
+    def _beyond_l2(self, size: int) -> int:
+        return size * (size > self.target.cpu.l2_bytes // 2)
 
     def _cycles(self, config: Settings) -> float:
         problem, tiling, squares = self._problem, self._tiling(config), self._squares(config)
-        points, lanes = (config["side"] + 2) ** 2, self._unit.columns
-        sizes = squares, problem.n, problem.k
-        multiply = cycles(self._unit, self._dialect, sizes, tiling.m0, tiling.n0)
-        vectors = ceil_divide(problem.k, lanes) + ceil_divide(problem.n, lanes)
+        transforms, unit = self._transforms[config["side"]], self._unit
+        points, size = transforms.points**2, itemsize(unit.a.dtype)
+        multiply = cycles(
+            unit, self._dialect, (squares, problem.n, problem.k), tiling.m0, tiling.n0
+        )
+        lanes = self._dialect.max_lanes(unit.a.dtype)
+        vectors = ceil_divide(problem.k, lanes) + ceil_divide(problem.n, unit.columns)
         # A vector of channels is gathered a lane at a time where they lie apart.
         gather = 1 if problem.lhs.access.step(problem.depth) == 1 else lanes / 2
-        transforms = squares * vectors * TRANSFORM_CYCLES * gather
+        transform = squares * vectors * TRANSFORM_CYCLES[config["side"]] * gather
         blocks = ceil_divide(squares, tiling.mc)
-        weights = self._streaming(points * problem.k * problem.n, blocks)
-        scratch = self._streaming(points * tiling.mc * (problem.k + tiling.nc), 2 * blocks)
-        return points * (multiply + transforms) + weights + scratch
+        weights = transforms.matrices**2 * problem.k * problem.n * size
+        scratch = self._beyond_l2(points * tiling.mc * (problem.k * size + tiling.nc * 4))
+        cached = self._beyond_l2(weights) * (blocks - 1) + 2 * scratch * squares / tiling.mc
+        fetching = self._fetching(weights) + cached / CACHE_BYTES_A_CYCLE
+        return _overlapped(points * (multiply + transform), fetching)
+
+
+def _overlapped(arithmetic: float, fetching: float) -> float:
+    return max(arithmetic, fetching) + EXPOSED * min(arithmetic, fetching)

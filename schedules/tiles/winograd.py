@@ -1,4 +1,4 @@
-"""Winograd's minimal filtering: F(2×2, 3×3) and F(4×4, 3×3).
+"""Winograd's minimal filtering for a 3×3 window.
 
 A square of outputs is `Aᵀ[(G·g·Gᵀ) ⊙ (Bᵀ·d·B)]A`. Each transform is a few sparse matrices
 to apply in turn, which shares the sums and differences that its rows have in common.
@@ -7,9 +7,9 @@ to apply in turn, which shares the sums and differences that its rows have in co
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tvm import ir
+from tvm import ir, tirx
 
-from tilewright.schedules.tiles.dialect import broadcast, lane_count
+from tilewright.schedules.tiles.dialect import broadcast, element_type, lane_count
 from tilewright.schedules.tiles.nest import Nest
 
 Matrix = Sequence[Sequence[float]]
@@ -19,42 +19,105 @@ Matrix = Sequence[Sequence[float]]
 class Transforms:
     inputs: Sequence[Matrix]
     weights: Sequence[Matrix]
+    """Where this gives fewer points than `inputs` does, the last points share their weights."""
     outputs: Sequence[Matrix]
+    divisor: int = 1
+    """The outputs are this many times too large."""
+
+    @property
+    def points(self) -> int:
+        return len(self.inputs[-1])
+
+    @property
+    def matrices(self) -> int:
+        return len(self.weights[-1])
 
 
 # fmt: off
+_INPUTS_OF_2 = [[[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]]
+_OUTPUTS_OF_2 = [[[1, 1, 1, 0], [0, 1, -1, -1]]]
+
+# All but one of the multiply-adds can overwrite their addend, which saves NEON a copy of it.
+_DIFFERENCES_OF_4 = [[1, 0, -1, 0, 0, 0], [0, 0, -1, 0, 1, 0], [0, -1, 0, 1, 0, 0],
+                     [0, 0, 0, -1, 0, 1], [0, 0, -4, 0, 1, 0], [0, -4, 0, 1, 0, 0]]
+_LAST_INPUTS_OF_4 = [[0, 0, 0, 0, 1, 1], [0, 0, 0, 0, 1, -1], [0, 1, 2, 0, 0, 0],
+                     [0, 1, -2, 0, 0, 0], [0, 0, -4, 1, 0, 0]]
+_OUTPUTS_OF_4 = [
+    [[1, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 1, -1, 0, 0, 0],
+     [0, 0, 0, 1, 1, 0], [0, 0, 0, 1, -1, 0], [0, 0, 0, 0, 0, 1]],
+    [[1, 1, 0, 1, 0, 0], [0, 0, 1, 0, 2, 0], [0, 1, 0, 4, 0, 0], [0, 0, 1, 0, 8, 1]],
+]
+
+# For a stride of 2 and a side of 2, in floats or integers.
+# The outer taps meet the even inputs as a window of 2, in 3 products. The middle one meets the odd.
+STRIDED_TRANSFORMS = Transforms(
+    inputs=[[[1, 0, -1, 0, 0], [0, 0, 1, 0, 0], [0, 0, -1, 0, 1],
+             [0, 1, 0, 0, 0], [0, 0, 0, 1, 0]]],
+    weights=[[[1, 0, 0], [1, 0, 1], [0, 0, 1], [0, 1, 0]]],
+    outputs=[[[1, 1, 0, 1, 0], [0, 1, 1, 0, 1]]],
+)
+
 TRANSFORMS = {
     2: Transforms(
-        inputs=[[[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]],
-        weights=[[[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]]],
-        outputs=[[[1, 1, 1, 0], [0, 1, -1, -1]]],
+        _INPUTS_OF_2,
+        [[[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]]],
+        _OUTPUTS_OF_2,
     ),
     4: Transforms(
-        inputs=[
-            [[4, 0, -5, 0, 1, 0], [0, 0, -4, 0, 1, 0], [0, -4, 0, 1, 0, 0],
-             [0, 0, -1, 0, 1, 0], [0, -1, 0, 1, 0, 0], [0, 4, 0, -5, 0, 1]],
-            [[1, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 1, -1, 0, 0, 0],
-             [0, 0, 0, 1, 2, 0], [0, 0, 0, 1, -2, 0], [0, 0, 0, 0, 0, 1]],
-        ],
-        weights=[
-            [[1 / 4, 0, 0], [-1 / 6, -1 / 6, -1 / 6], [-1 / 6, 1 / 6, -1 / 6],
-             [1 / 24, 1 / 12, 1 / 6], [1 / 24, -1 / 12, 1 / 6], [0, 0, 1]],
-        ],
-        outputs=[
-            [[1, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 1, -1, 0, 0, 0],
-             [0, 0, 0, 1, 1, 0], [0, 0, 0, 1, -1, 0], [0, 0, 0, 0, 0, 1]],
-            [[1, 1, 0, 1, 0, 0], [0, 0, 1, 0, 2, 0], [0, 1, 0, 4, 0, 0], [0, 0, 1, 0, 8, 1]],
-        ],
+        [_DIFFERENCES_OF_4, [[1, 1 / 4, 0, 0, 0, 0], *_LAST_INPUTS_OF_4]],
+        [[[1, 0, 0], [-1 / 6, -1 / 6, -1 / 6], [-1 / 6, 1 / 6, -1 / 6],
+          [1 / 24, 1 / 12, 1 / 6], [1 / 24, -1 / 12, 1 / 6], [0, 0, 1]]],
+        _OUTPUTS_OF_4,
     ),
 }
-"""By the side of the square of outputs."""
+"""For floats and a stride of 1, by the side of the square of outputs."""
+
+INTEGER_TRANSFORMS = {
+    2: Transforms(
+        _INPUTS_OF_2, [[[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]], _OUTPUTS_OF_2, divisor=2**2
+    ),
+    4: Transforms(
+        [_DIFFERENCES_OF_4, [[4, 1, 0, 0, 0, 0], *_LAST_INPUTS_OF_4]],
+        [[[6, 0, 0], [-1, -1, -1], [-1, 1, -1], [1, 2, 4], [1, -2, 4], [0, 0, 6]]],
+        [
+            [[1, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 1, -1, 0, 0, 0],
+             [0, 0, 0, 1, 1, 0], [0, 0, 0, 1, -1, 0], [0, 0, 0, 0, 0, 1]],
+            [[1, 0, 0, 0, 0, 0], [0, 4, 0, 0, 0, 0], [0, 0, 4, 0, 0, 0],
+             [0, 0, 0, 1, 0, 0], [0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 0, 4]],
+            _OUTPUTS_OF_4[1],
+        ],
+        divisor=24**2,
+    ),
+}
+"""A row of the inputs' transform adds up to at most 10, and of the weights' to 7. So 9-bit values
+stay within int16 along both axes: 255·10² is 25,500."""
 # fmt: on
+
+
+def exact_range(divisor: int) -> int:
+    """`exact_quotient` is right for quotients whose magnitude is below this."""
+    return 2**31 // (divisor & -divisor)
+
+
+def exact_quotient(nest: Nest, multiple: ir.Expr, divisor: int) -> ir.Expr:
+    """Divides int32 that may have wrapped around: an odd factor has an inverse modulo 2^32."""
+    power, lanes = divisor & -divisor, lane_count(multiple)
+    if power < divisor:
+        inverse = broadcast(tirx.const(pow(divisor // power, -1, 2**32), "uint32"), lanes)
+        # TVM's own multiplication promises LLVM that it does not wrap.
+        everywhere = broadcast(tirx.const(True), lanes), tirx.const(lanes, "int32")
+        factors = multiple, tirx.reinterpret(multiple.ty.dtype, inverse)
+        product = tirx.call_llvm_pure_intrin(
+            multiple.ty.dtype, "llvm.vp.mul", *factors, *everywhere
+        )
+        multiple = nest.bind(product)
+    return nest.bind(multiple >> power.bit_length() - 1)
 
 
 def transform(
     nest: Nest, matrices: Sequence[Matrix], read: Callable[[int, int], ir.Expr]
 ) -> Iterator[tuple[int, int, ir.Expr]]:
-    """Transforms a square of float32 vectors along both axes, yielding each row as it is ready."""
+    """Transforms a square of vectors along both axes, yielding each row as it is ready."""
     side = range(len(matrices[0][0]))
     columns = [_apply(nest, matrices, [read(i, j) for i in side]) for j in side]
     for i, row in enumerate(zip(*columns, strict=True)):
@@ -68,15 +131,18 @@ def _apply(nest: Nest, matrices: Sequence[Matrix], values: Sequence[ir.Expr]) ->
 
 
 def _dot(nest: Nest, row: Sequence[float], values: Sequence[ir.Expr]) -> ir.Expr:
+    dtype = element_type(values[0])
+
     def factor(coefficient: float) -> ir.Expr:
-        return broadcast(nest.dialect.constant(coefficient, "float32"), lane_count(values[0]))
+        return broadcast(nest.dialect.constant(coefficient, dtype), lane_count(values[0]))
 
     terms = [(c, value) for c, value in zip(row, values, strict=True) if c]
     (c, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
     total = first if c == 1 else first * factor(c)
     for c, value in rest:
-        if abs(c) == 1:
-            total = total + value if c > 0 else total - value
+        if abs(c) == 1 or dtype != "float32":
+            term = value if abs(c) == 1 else value * factor(abs(c))
+            total = total + term if c > 0 else total - term
         else:
             total = nest.dialect.multiply_add(value, factor(c), total)
     return nest.bind(total)

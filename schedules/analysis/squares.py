@@ -1,0 +1,56 @@
+"""Sees a 3×3 convolution's output as squares, each computed from one larger square of inputs."""
+
+from dataclasses import dataclass
+
+from tilewright.schedules.analysis.access import Access, Axis, Index
+from tilewright.schedules.analysis.contraction import Contraction
+
+TAPS = 3
+
+
+@dataclass(frozen=True)
+class Direction:
+    """One of the image's axes. A square's outputs are `dilation` apart, so they share inputs."""
+
+    axis: Axis
+    tap: Axis
+    stride: int
+    dilation: int
+
+    @classmethod
+    def of(cls, image: Access, axis: Axis, tap: Axis) -> "Direction | None":
+        """For a stride of 1 with any dilation, or of 2 with none."""
+        along, across = image.reach(axis), image.reach(tap)
+        if tap.extent != TAPS or along <= 0 or across <= 0:
+            return None
+        stride, dilation = (2, 1) if along > across else (1, across // along)
+        moves = [(along, across), *((guard[axis], guard[tap]) for guard in image.guards)]
+        is_regular = all(a * dilation == b * stride for a, b in moves)
+        return cls(axis, tap, stride, dilation) if is_regular else None
+
+    def count(self, side: int) -> int:
+        """Squares come in groups of `dilation`, which interleave."""
+        groups, rest = divmod(self.axis.extent, side * self.dilation)
+        return groups * self.dilation + min(rest, self.dilation)
+
+    def input(self, number: int) -> dict[Axis, int]:
+        """Where one of a square's inputs is read, from the square's corner."""
+        step, tap = divmod(number, self.stride)
+        return {self.axis: step * self.dilation, self.tap: tap}
+
+    def output_guard(self) -> Index:
+        """Squares may overhang the output."""
+        return Index({self.axis: -1}, self.axis.extent - 1)
+
+    def input_guard(self) -> Index:
+        taps = Index({self.tap: -1}, TAPS - 1)
+        return self.output_guard() * self.stride + taps * self.dilation
+
+
+def directions(problem: Contraction) -> tuple[Direction, Direction] | None:
+    """Down and across, if the window is 3×3 and has the same stride along both."""
+    if len(problem.row_axes) != 2 or len(problem.taps) != 2:
+        return None
+    pairs = zip(problem.row_axes, problem.taps, strict=True)
+    down, across = (Direction.of(problem.lhs.access, *pair) for pair in pairs)
+    return (down, across) if down and across and down.stride == across.stride else None
