@@ -14,7 +14,7 @@ from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
 from tilewright.schedules.cpu.tile_cost import cycles, tile_waste
-from tilewright.schedules.cpu.units import wide_unit
+from tilewright.schedules.cpu.units import choose_unit, wide_unit
 from tilewright.schedules.cpu.winograd_nest import WinogradNest
 from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
