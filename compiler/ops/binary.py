@@ -102,21 +102,20 @@ class Binary(ActivatedOperator, Pointwise):
     def _has_one_encoding(self) -> bool:
         return self.encoding("input") == self.encoding("other") == self.encoding("output")
 
-    def _scales(self) -> list[np.float32]:
-        return [self.encoding(name).scales[0] for name in ("input", "other", "output")]
+    def _scales(self) -> list[float]:
+        return [self.encoding(name).scales.item() for name in ("input", "other", "output")]
 
-    @np.errstate(over="ignore")
     def _factors(self) -> list[float]:
         """What LiteRT's arithmetic multiplies by."""
         first, second, unit = self._scales()
         if self.function in litert.COMPARISONS:
-            return [float(first), float(second)]
+            return [first, second]
         if self.function not in _LIFTS:
-            return [float(first * second / unit), float(first / unit)]
-        common = 2 * float(max(first, second))
+            return [first * second / unit, first / unit]
+        common = 2 * max(first, second)
         step = common / 2 ** _LIFTS[self.function]
         step *= step if self.function == "squared_difference" else 1
-        return [float(first) / common, float(second) / common, step / float(unit)]
+        return [first / common, second / common, step / unit]
 
     def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
         a, b = elements
@@ -195,7 +194,7 @@ class Binary(ActivatedOperator, Pointwise):
     def _quantized_reference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         first, second, output = map(self.encoding, ("input", "other", "output"))
         if self.requantize == "double":
-            result = litert.binary(self.function, a, b, first, second, output.scales[0])
+            result = litert.binary(self.function, a, b, first, second, output.scales.item())
         else:
             real = numeric.dequantized(a, first), numeric.dequantized(b, second)
             result = _NUMPY[self.function](*real)
@@ -219,7 +218,7 @@ class Binary(ActivatedOperator, Pointwise):
 
 @lru_cache(maxsize=1024)
 def _plane(operator: Binary) -> Plane | None:
-    first, second, unit = map(float, operator._scales())
+    first, second, unit = operator._scales()
     values = steps.every_byte(operator.dtype)
     sign = 1 if operator.function == "add" else -1
     return fit_plane(

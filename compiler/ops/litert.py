@@ -1,6 +1,6 @@
 """What LiteRT's reference kernels give for functions of 8-bit tensors, in NumPy.
 
-Which scales are combined in float32, and which in float64, is part of the result.
+Fixed-point factors are worked out in float64, and tables in float32, one rounding at a time.
 """
 
 import math
@@ -38,24 +38,37 @@ def unary(
 ) -> np.ndarray:
     """`real` is the function on float64, which fills the table of one that has no integer form."""
     steps, dtype = x.astype(np.int64) - source.zero_point, x.dtype.name
-    scale, unit = source.scales[0], target.scales[0]
+    scale, unit = source.scales.item(), target.scales.item()
     if curve.bounds():
         return numeric.limited(curve, numeric.times(steps, scale / unit), target, dtype)
     if curve.name == "leaky_relu":
-        slope = np.float32(curve.negative_slope)
+        slope = float(np.float32(curve.negative_slope))
         below = numeric.times(steps * int(np.sign(slope)), abs(scale * slope / unit))
         result = np.where(steps < 0, below, numeric.times(steps, scale / unit))
     elif curve.name == "abs":
         result = numeric.times(abs(steps), scale / unit)
     elif curve.name == "hard_swish":
-        result = _hard_swish(steps, scale, unit)
+        result = _hard_swish(steps, source.scales[0], target.scales[0])
     elif curve.name == "rsqrt":
-        factor = 2.0**-20 / float(np.sqrt(scale) * unit)
+        factor = 2.0**-20 / (math.sqrt(scale) * unit)
         result = np.where(steps > 0, numeric.times(_inverse_root(steps), min(factor, 1)), 256)
     else:
-        value = real(numeric.dequantized(x, source).astype(np.float64)).astype(np.float32)
-        result = numeric.round_away(value * (1 / unit))
+        value = _in_float32(curve.name, real, numeric.dequantized(x, source))
+        result = numeric.round_away(value * (1 / target.scales))
     return numeric.encoded(result, target, dtype)
+
+
+def _in_float32(name: str, real: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    def rounded(function: Callable[[np.ndarray], np.ndarray], y: np.ndarray) -> np.ndarray:
+        return function(y.astype(np.float64)).astype(np.float32)
+
+    if name == "sigmoid":
+        return 1 / (1 + rounded(np.exp, -x))
+    if name == "gelu":
+        return 0.5 * x * rounded(np.vectorize(math.erfc), x * -math.sqrt(0.5))
+    if name == "gelu_tanh":
+        return 0.5 * x * (1 + rounded(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return rounded(real, x)
 
 
 def _to_15_bits(factor: float) -> tuple[int, int]:
@@ -104,11 +117,11 @@ def _inverse_root(steps: np.ndarray) -> np.ndarray:
 
 
 def binary(
-    function: str, a: np.ndarray, b: np.ndarray, first: Encoding, second: Encoding, unit: np.float32
+    function: str, a: np.ndarray, b: np.ndarray, first: Encoding, second: Encoding, unit: float
 ) -> np.ndarray:
     """The result in steps of `unit`, or a comparison's truth."""
     x, y = a.astype(np.int64) - first.zero_point, b.astype(np.int64) - second.zero_point
-    x_scale, y_scale = first.scales[0], second.scales[0]
+    x_scale, y_scale = first.scales.item(), second.scales.item()
     if function in ("minimum", "maximum"):
         return getattr(np, function)(x, y)
     if function in COMPARISONS:
@@ -118,10 +131,10 @@ def binary(
         if function == "multiply":
             return product
         return np.where(x < 0, product, numeric.times(x, x_scale / unit))
-    common = 2 * float(max(x_scale, y_scale))
+    common = 2 * max(x_scale, y_scale)
     lift = 2**7 if function == "squared_difference" else 2**20
-    x = numeric.times(x * lift, float(x_scale) / common)
-    y = numeric.times(y * lift, float(y_scale) / common)
+    x = numeric.times(x * lift, x_scale / common)
+    y = numeric.times(y * lift, y_scale / common)
     if function == "squared_difference":
-        return numeric.times((x - y) ** 2, common * common / (lift * lift * float(unit)))
-    return numeric.times(x + y if function == "add" else x - y, common / (lift * float(unit)))
+        return numeric.times((x - y) ** 2, common * common / (lift * lift * unit))
+    return numeric.times(x + y if function == "add" else x - y, common / (lift * unit))

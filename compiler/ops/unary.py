@@ -104,9 +104,8 @@ class Unary(Pointwise):
         given = getattr(self, key)
         return _DEFAULTS[self.function].get(key, 1.0) if given is None else given
 
-    @np.errstate(over="ignore")
     def _ratio(self) -> float:
-        return (self.encoding("input").scales / self.encoding("output").scales).item()
+        return self.encoding("input").scales.item() / self.encoding("output").scales.item()
 
     def _is_tabulated(self) -> bool:
         """Only a clamp is cheaper to compute than to look up."""

@@ -28,10 +28,12 @@ class Case(Builder):
         return np.asarray(octets < 128 if dtype == "bool" else octets.view(np.int8).astype(dtype))
 
     def encoding(self, factor=1, dtype=None, spread=100):
-        """A power of two makes ties."""
+        """Powers of two make ties, and round numbers miss them by a float32's last bit."""
         if (dtype := dtype or self.dtype) not in BYTES:
             return None
-        scale = pick(self.rng, 2**-4, 2**-5, *self.rng.uniform(0.01, 0.1, 4))
+        scale = pick(
+            self.rng, 2**-5, self.rng.uniform(0.01, 0.1), *self.rng.integers(1, 11, 2) / 100
+        )
         return quantization(
             scale * factor, 128 * (dtype == "uint8") + between(self.rng, -spread, spread)
         )

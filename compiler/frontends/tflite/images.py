@@ -35,7 +35,7 @@ def _pool(kind: str, call: Call) -> Value:
     keys = {"kernel": kernel, "stride": stride, "padding": padding(options)}
     if kernel == x.shape[1:3] and padding(options) == "valid":
         keys = {"kernel": "global"}
-    result = apply(Pool2d(input=x.shape, dtype=x.dtype, kind=kind, **keys), x, folds=False)
+    result = apply(Pool2d(input=x.shape, dtype=x.dtype, kind=kind, **keys), x)
     if not (clamp := activation(options)):
         return result
     return unary(str(clamp["activation"]), result, clamp=clamp.get("clamp"), **kept_encoding(call))
@@ -44,7 +44,7 @@ def _pool(kind: str, call: Call) -> Value:
 def _resize(call: Call, **keys: object) -> Value:
     x, size = call.of_rank(0, 4), call.integers(1, 2)
     operator = Resize(input=x.shape, dtype=x.dtype, size=size, arithmetic="tflite", **keys)
-    return x if tuple(size) == x.shape[1:3] else apply(operator, x, folds=False)
+    return x if tuple(size) == x.shape[1:3] else apply(operator, x)
 
 
 def _coordinates(options: SimpleNamespace, centred: str) -> str:

@@ -1,12 +1,9 @@
 """Converters of convolutions and matrix products."""
 
-from math import prod
 from types import SimpleNamespace
 
-import numpy as np
-
 from tilewright.errors import Error
-from tilewright.frontends.algebra import broadcast
+from tilewright.frontends.algebra import matmul, transposed
 from tilewright.frontends.tflite.call import (
     Call,
     Converters,
@@ -20,11 +17,10 @@ from tilewright.graph import Value, apply
 from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, TransposedConv2d
 from tilewright.ops.fields import BYTES, FLOATS
 from tilewright.ops.reshape import reshaped
-from tilewright.ops.transpose import transposed
 
 
-def _arithmetic(call: Call, axis: int | None, image: int = 0, rounds_product: bool = False) -> Keys:
-    """`dtype` and `quant`. Input 1 is the weights, whose channels lie along `axis`."""
+def _quant(call: Call, axis: int | None, image: int = 0) -> Keys:
+    """Input 1 is the weights. int8 ones may have a scale for each channel, along `axis`."""
     dtype, weights = call[image].dtype, call[1].dtype
     if dtype in FLOATS and weights in BYTES:
         raise UnsupportedError(
@@ -34,30 +30,26 @@ def _arithmetic(call: Call, axis: int | None, image: int = 0, rounds_product: bo
     if dtype != weights:
         raise UnsupportedError(f"{dtype} inputs and {weights} weights")
     if dtype not in BYTES:
-        return {"dtype": dtype}
-    source, filters = encoding(call.tensor(image)), encoding(call.tensor(1), axis)
-    if rounds_product:  # LiteRT multiplies these two scales in float32
-        with np.errstate(all="ignore"):
-            product = call.tensor(image).scales * call.tensor(1).scales
-        source, filters = source | {"scale": 1.0}, filters | {"scale": product.tolist()}
-    quant = {"input": source, "weights": filters, "output": encoding(call.result)}
-    return {"dtype": dtype, "quant": quant}
+        return {}
+    quant = {"input": encoding(call.tensor(image)), "output": encoding(call.result)}
+    return {
+        "quant": quant | {"weights": encoding(call.tensor(1), axis if dtype == "int8" else None)}
+    }
 
 
 def _filtering(call: Call, axis: int, image: int = 0) -> Keys:
     """A convolution's `dtype` and `quant`. LiteRT's int8 kernels ignore the weights' zero point."""
-    is_unsigned = call[image].dtype == "uint8"
-    keys = _arithmetic(call, None if is_unsigned else axis, image, rounds_product=is_unsigned)
+    keys = _quant(call, axis, image) | {"dtype": call[image].dtype}
     if call[image].dtype == "int8" and call.tensor(1).zero_points.any():
         raise UnsupportedError("int8 weights whose zero point is not 0")
     return keys
 
 
 def _applied(operator: Operator, *values: Value | None) -> Value:
-    """It is never folded, because a product of constants can take any amount of time."""
+    """Weights and biases may have axes of size 1 that the operator lacks."""
     given = [value for value in values if value is not None]
     shapes = (tensor.resolve({}) for tensor in operator.inputs())
-    return apply(operator, *map(reshaped, given, shapes), folds=False)
+    return apply(operator, *map(reshaped, given, shapes))
 
 
 def _window(options: SimpleNamespace) -> Keys:
@@ -114,7 +106,7 @@ def _fully_connected(call: Call) -> Value:
     options, (n, k) = call.options("FullyConnected"), weights.shape
     if options.WeightsFormat:
         raise UnsupportedError("shuffled weights")
-    m, keys = _quotient(x.size, k), _arithmetic(call, 0) | activation(options)
+    m, keys = _quotient(x.size, k), _quant(call, 0) | activation(options) | {"dtype": x.dtype}
     if x.dtype in BYTES:
         keys["requantize"] = "nearest"
         if len(call.tensor(1).scales) > 1 and call.tensor(1).zero_points.any():
@@ -126,21 +118,13 @@ def _fully_connected(call: Call) -> Value:
 
 
 def _batch_matmul(call: Call) -> Value:
-    a, b = (call.of_rank(number, 2, 3, 4, 5) for number in (0, 1))
-    options, batch = call.options("BatchMatMul"), np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    if options.AdjX:
-        rank = len(a.shape)
-        a = transposed(a, [*range(rank - 2), rank - 1, rank - 2])
-    (m, k), (depth, n) = a.shape[-2:], b.shape[-2:][:: -1 if options.AdjY else 1]
-    if k != depth:
-        raise Error(f"it multiplies rows of {k} by columns of {depth}")
-    keys = _arithmetic(call, None, rounds_product=True) | {"transpose_b": options.AdjY}
-    if prod(b.shape[:-2]) == 1:
-        operator = Gemm(m=prod(batch) * m, n=n, k=k, **keys)
-    else:
-        operator = Gemm(batch=prod(batch), m=m, n=n, k=k, **keys)
-        a, b = (broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
-    return reshaped(_applied(operator, a, b), (*batch, m, n))
+    def operand(number: int, is_flipped: bool) -> Value:
+        x = call.of_rank(number, 2, 3, 4, 5)
+        *batch, row, column = range(len(x.shape))
+        return transposed(x, [*batch, column, row]) if is_flipped else x
+
+    options = call.options("BatchMatMul")
+    return matmul(operand(0, options.AdjX), operand(1, options.AdjY), **_quant(call, None))
 
 
 CONVERTERS: Converters = {
