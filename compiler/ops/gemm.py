@@ -55,6 +55,11 @@ class Gemm(WeightedOperator):
     def terms(self) -> int:
         return self.k
 
+    @property
+    def epilogue_dtype(self) -> str:
+        is_scaled = self.alpha != 1 or (self.bias and self.beta != 1)
+        return "float32" if is_scaled else super().epilogue_dtype
+
     def inputs(self) -> tuple[TensorType, ...]:
         m = size(self.m)
         a = self._matrix("a", *((self.k, m) if self.transpose_a else (m, self.k)))

@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from math import prod
+from math import inf, prod
 
 import numpy as np
-from tvm import ir
+from tvm import ir, te, tirx
 
 from tilewright.graph import Size, TensorType
 from tilewright.ops.activation import ActivatedOperator
@@ -13,6 +13,14 @@ from tilewright.ops.fields import MAX_SIZE, refuse
 from tilewright.ops.requantize import MAX_SCALE, Requantizer, Rule, saturate
 from tilewright.ops.stages import Tensors
 from tilewright.ops.summing import SummingOperator
+
+
+@np.errstate(over="ignore")
+def _clamp_halves(x: ir.Expr, low: float, high: float) -> ir.Expr:
+    """Rounding keeps order, so it can come first, which leaves half as many registers to clamp."""
+    low, high = np.array([low, high], np.float32).astype(np.float16).tolist()
+    x = te.max(x, tirx.const(low, "float16")) if low > -inf else x
+    return te.min(x, tirx.const(high, "float16")) if high < inf else x
 
 
 class WeightedOperator(ActivatedOperator, SummingOperator):
@@ -69,7 +77,10 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
 
     @property
     def epilogue_dtype(self) -> str:
-        return "int32" if self.quantized else "float32"
+        """A float16 sum that is only clamped stays in its type, so it can start from the bias."""
+        if self.quantized:
+            return "int32"
+        return self.accumulate if self.curve.bounds() else "float32"
 
     def bias_type(self, *shape: Size) -> TensorType:
         return TensorType("bias", shape, "int32" if self.quantized else self.dtype)
@@ -79,6 +90,8 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
 
     def finish(self, value: ir.Expr, tensors: Tensors, channel: ir.Expr) -> ir.Expr:
         """The output's element, from a sum with its bias in `epilogue_dtype`."""
+        if self.dtype == "float16" and (ends := self.curve.bounds()):
+            return _clamp_halves(value.astype("float16"), *ends)
         if not self.quantized:
             return self.activate(value).astype(self.dtype)
         zero_point, bounds = self.encoding("output").zero_point, self.quantized_bounds()
