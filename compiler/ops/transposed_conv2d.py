@@ -63,12 +63,20 @@ class _Side:
         """Bounds every position that is worked out."""
         return self.steps * self.stride + self._last_shift + self.taps * self.dilation + self.crop
 
+    @property
+    def _start(self) -> int:
+        return self._first * self.stride - self.crop
+
+    @property
+    def overhangs(self) -> tuple[bool, bool]:
+        """Whether any phase starts before the output, and whether any ends after it."""
+        last = (self.steps - 1) * self.stride + self._last_shift + self._start
+        return self._start < 0, last >= self.extent
+
     def output(self, step: ir.Expr, phase: ir.Expr, gap: ir.Expr) -> tuple[ir.Expr, list[ir.Expr]]:
         """A position in the output, and the conditions for it to exist."""
-        start = self._first * self.stride - self.crop
-        position = step * self.stride + phase * self.dilation + gap + start
-        last = (self.steps - 1) * self.stride + self._last_shift + start
-        return position, within(position, self.extent, start < 0, last >= self.extent)
+        position = step * self.stride + phase * self.dilation + gap + self._start
+        return position, within(position, self.extent, *self.overhangs)
 
     def weight(self, phase: ir.Expr, tap: ir.Expr) -> tuple[ir.Expr, list[ir.Expr]]:
         position = tap * self.phases + phase
@@ -198,8 +206,9 @@ class TransposedConv2d(WeightedOperator, ImageOperator):
             return self.arrange(at.batch, y, x, output_channel(at)), has_y + has_x
 
         place = by_name(axes, lambda at: located(at)[0])
-        where = by_name(axes, lambda at: tirx.all(tirx.const(True), *located(at)[1]))
-        return [Store(stage(axes, result), place, where)]
+        where = by_name(axes, lambda at: tirx.all(*located(at)[1]))
+        is_cut = any(rows.overhangs + columns.overhangs)
+        return [Store(stage(axes, result), place, where if is_cut else None)]
 
     @np.errstate(invalid="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ def check(name, rounds):
     """
     target, place, cases = resolve_target(name), TARGETS.index(name), []
     for turn, (op, kind) in product(rounds, OPERATORS.items()):
-        count = 4 if isinstance(kind.weights, str) else 1
+        count = 4 if kind.weights else 1
         for i in range(turn * count, (turn + 1) * count):
             seed, dtype = crc32(f"{name} {op} {i}".encode()), (place + i) % len(kind.dtypes)
             cases.append(draw_case(seed, target, op, kind.dtypes[dtype]))

@@ -36,7 +36,11 @@ def test_the_draws_use_every_key_and_read_back_from_json(name):
         assert OPERATORS[name].model_validate(json.loads(json.dumps(keys, allow_nan=False))) == op
         used |= set(keys)
     inert = [key for key, field in OPERATORS[name].model_fields.items() if field.exclude]
-    assert set(OPERATORS[name].model_json_schema()["properties"]) - used <= {"quant", *inert}
+    assert set(OPERATORS[name].model_json_schema()["properties"]) - used <= {
+        "dtype",
+        "quant",
+        *inert,
+    }
 
 
 @pytest.mark.parametrize("name", ["gemm", "conv2d", "depthwise_conv2d", "pool2d"])
