@@ -7,31 +7,38 @@ from dataclasses import replace
 import pytest
 from support import handmade
 from support.cprograms import CLANG, PROGRAMS, STRICT, emulator, run
+from support.sanitized import run_sanitized
 
+from tilewright import pipeline
 from tilewright.emit.statuses import FEATURE_TESTS
 from tilewright.emit.toolchain import Toolchain
 from tilewright.targets import CPUS, resolve_target
 
 
-def run_sanitized(library, program, sanitizers, tmp_path, **options):
-    """Compiles the wrappers' sources too, so the archive supplies only the kernels."""
-    flags = ["-std=c99", *STRICT, "-O1", f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-    inputs = [PROGRAMS / program, *library.glob("src/*.c"), library / "lib/libhand.a"]
-    run("gcc", *flags, "-I", library / "include", *inputs, "-pthread", "-o", tmp_path / "program")
-    # Older sanitizers cannot start under the address randomisation of newer kernels.
-    fixed = ["setarch", platform.machine(), "-R"]
-    is_allowed = subprocess.run([*fixed, "true"], capture_output=True).returncode == 0
-    return run(*(fixed if is_allowed else []), tmp_path / "program", **options)
-
-
 def test_cpu_contract(cpu_library, tmp_path):
-    printed = run_sanitized(cpu_library, "cpu_contract.c", "address,undefined", tmp_path)
+    printed = run_sanitized([cpu_library], "cpu_contract.c", "address,undefined", tmp_path)
     assert printed.decode() == handmade.REFUSAL + "\n"
 
 
 @pytest.mark.parametrize("sanitizers", ["thread", "address,undefined"])
 def test_pool(cpu_library, tmp_path, sanitizers):
-    run_sanitized(cpu_library, "pool.c", sanitizers, tmp_path)
+    run_sanitized([cpu_library], "pool.c", sanitizers, tmp_path)
+
+
+@pytest.mark.parametrize(("rows", "tasks"), [(8, 0), (96, 2), (1024, 8)])
+def test_a_kernel_takes_only_the_threads_that_its_work_is_worth(counting_program, rows, tasks):
+    assert int(run(counting_program, rows)) == tasks
+
+
+@pytest.fixture(scope="module")
+def counting_program(tmp_path_factory):
+    """A row is 4,096 multiply-adds and 512 bytes, besides 16 KB of weights."""
+    folder = tmp_path_factory.mktemp("counting")
+    spec = {"name": "ops", "kernels": {"mm": {"op": "gemm", "m": "rows", "n": 64, "k": 64}}}
+    library = pipeline.build(spec, out=folder / "ops")
+    inputs = [PROGRAMS / "count_tasks.c", library / "lib/libops.a"]
+    run("gcc", "-I", library / "include", *inputs, "-o", folder / "program")
+    return folder / "program"
 
 
 def test_opencl_contract(tmp_path):
@@ -43,7 +50,7 @@ def test_opencl_contract(tmp_path):
     library = handmade.build(tmp_path / "hand", "opencl", entries=entries)
     leaks_are_the_drivers = {"ASAN_OPTIONS": "detect_leaks=0"}
     run_sanitized(
-        library, "opencl_contract.c", "address,undefined", tmp_path, env=leaks_are_the_drivers
+        [library], "opencl_contract.c", "address,undefined", tmp_path, env=leaks_are_the_drivers
     )
 
 

@@ -20,3 +20,16 @@ static cl_mem buffer(size_t bytes, const void *contents) {
   const cl_ulong flags = CL_MEM_READ_WRITE | (contents ? CL_MEM_COPY_HOST_PTR : 0);
   return bytes ? cl.CreateBuffer(context, flags, bytes, (void *)contents, &error) : NULL;
 }
+
+/* The loader has no need of these two. */
+static inline cl_event createUserEvent(void) {
+  cl_event (*create)(cl_context, cl_int *);
+  *(void **)&create = dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), "clCreateUserEvent");
+  return create(context, NULL);
+}
+
+static inline void completeUserEvent(cl_event event) {
+  cl_int (*setStatus)(cl_event, cl_int);
+  *(void **)&setStatus = dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), "clSetUserEventStatus");
+  if (setStatus(event, 0)) abort();
+}

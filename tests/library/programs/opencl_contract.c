@@ -53,19 +53,13 @@ static void refusals(void) {
 
 /* The call returns while its wait list is blocked, and its three launches then run in order. */
 static void events(void) {
-  cl_event (*createUserEvent)(cl_context, cl_int *);
-  cl_int (*setUserEventStatus)(cl_event, cl_int);
-  void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
-  *(void **)&createUserEvent = dlsym(library, "clCreateUserEvent");
-  *(void **)&setUserEventStatus = dlsym(library, "clSetUserEventStatus");
-
   hand_mm_args args = arguments(), empty = {0};
-  cl_event gate = createUserEvent(context, NULL), written, passed, done;
+  cl_event gate = createUserEvent(), written, passed, done;
   args.b = buffer(sizeof b, untouched);
   OK(cl.EnqueueWriteBuffer(queue, args.b, 0, 0, sizeof b, b, 1, &gate, &written));
   OK(hand_mm_run(program, &empty, NULL, queue, 1, &written, &passed));
   OK(hand_mm_run(program, &args, NULL, queue, 1, &passed, &done));
-  OK(setUserEventStatus(gate, 0));
+  completeUserEvent(gate);
   expectOutput(&args, done, product);
 }
 
