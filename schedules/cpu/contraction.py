@@ -232,17 +232,16 @@ class CpuContraction(Schedule):
         # A is copied once for all of B's tiles if it is in the wrong type (x86 broadcasts it from
         # memory), or if finding its elements takes a pointer and a stride, or a shuffle, each.
         lhs, is_reused = problem.lhs.access, problem.n > 32
-        is_converted = unit.a.shift or unit.a.dtype != lhs.memory.dtype
-        if is_converted and (is_reused or not self._dialect.picks_lanes_freely):
+        if unit.a.is_converted and (is_reused or not self._dialect.picks_lanes_freely):
             return "reshaped"
-        is_scattered = lhs.guards and lhs.step(problem.depth) != 1
+        is_scattered = unit.rows > 1 or (lhs.guards and lhs.step(problem.depth) != 1)
         is_ragged = problem.taps and problem.k < unit.depth * 2
         return "reshaped" if (is_scattered and is_reused) or is_ragged else "reshaped_rhs"
 
     def _default_k0(self, config: Settings) -> int:
         """16 bytes of each row of A: one NEON vector, and enough to hide the loop's overhead."""
         unit = self._unit(config | {"k0": 32})
-        if unit.is_dot:
+        if unit.is_dot or unit.rows > 1:
             return unit.depth
         k0, k = 16 // itemsize(unit.a.dtype), self._problem.k
         if k <= k0 // 2:

@@ -22,6 +22,9 @@ OVERLAP = {16: (12, 2), 32: (12, 5), 64: (24, 5)}
 
 NARROWING_CYCLES = 6
 
+# NEON picks a 16-bit lane only from its first 16 registers, and LLVM spills well before that.
+MAX_HALFWORD_ROWS = 8
+
 # Loads hide behind multiply-adds only when they hit L1, so each is charged a little regardless.
 LOAD_SHARE = 0.1
 
@@ -52,10 +55,13 @@ def _registers(unit: Unit, dialect: CpuDialect, m0: int, n0: int, k0: int) -> in
     """The vector registers that a tile's inner loop needs."""
     rows, columns = ceil_divide(m0, unit.rows), ceil_divide(n0, unit.columns)
     if dialect.picks_lanes_freely and not unit.is_dot:
+        if itemsize(unit.a.dtype) == 2 and m0 > MAX_HALFWORD_ROWS:
+            return dialect.cpu.registers + 1
         a = ceil_divide(m0 * k0 * itemsize(unit.a.dtype), dialect.cpu.vector_bytes)
         return rows * columns * ceil_divide(unit.sum_bytes, 16) + max(a, rows) + 2
     needs_product = unit.a.dtype == "int16" or "fma" not in dialect.cpu.features
-    return rows * columns + (columns if rows > 1 else 0) + 1 + needs_product
+    spare = 2 * (dialect.cpu.registers > 16)  # LLVM spills AVX-512 tiles that leave only one
+    return rows * columns + (columns if rows > 1 else 0) + 1 + needs_product + spare
 
 
 def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int, n0: int) -> float:
