@@ -13,9 +13,7 @@ _BINARY = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
-    "Div": lambda a, b: (
-        a / b if a.dtype.kind == "f" else np.sign(a) * np.sign(b) * (abs(a) // abs(b))
-    ),
+    "Div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
     "FloorDiv": np.floor_divide,
     "FloorMod": np.mod,
     "Min": np.minimum,
