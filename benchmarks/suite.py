@@ -18,12 +18,14 @@ _SHORT = {
 
 def case(op: str, title: str, **keys: object) -> Case:
     """The name is the operator, the title, and any type, layout or activation but the default."""
-    dtype = keys.pop("dtype", "float32")
+    dtype, accumulate = keys.pop("dtype", "float32"), keys.pop("accumulate", None)
     operator = OPERATORS[op].model_validate(keys)
     if dtype != "float32":
         quant = {"quant": _quant(operator, dtype)} if "int" in dtype else {}
-        operator = OPERATORS[op].model_validate({**keys, "dtype": dtype, **quant})
+        sums = {"accumulate": accumulate} if accumulate else {}
+        operator = OPERATORS[op].model_validate({**keys, "dtype": dtype, **quant, **sums})
     notes = [keys.get("activation"), keys.get("layout"), dtype != "float32" and dtype]
+    notes.append(accumulate and f"summed in {accumulate}")
     return Case(" ".join(filter(None, [_SHORT.get(op, op), title, *notes])), operator)
 
 
@@ -102,6 +104,8 @@ RELU = {"activation": "relu"}
 RELU6 = {"activation": "relu6"}
 EXPAND = {"bias": True, **RELU6}
 INT8, UINT8, FLOAT16 = ({"dtype": dtype} for dtype in ("int8", "uint8", "float16"))
+# On Arm, XNNPACK sums float16 in float16, which is twice as quick as the default and less accurate.
+HALF_SUMS = {**FLOAT16, "accumulate": "float16"}
 NCHW = {"layout": "NCHW"}
 KEYWORD_STEM = {"filters": 64, "kernel": (10, 4), "stride": 2, "padding": "same", "bias": True}
 
@@ -133,6 +137,7 @@ CPU = [
     gemm(1, 1000, 1280, bias=True, **INT8),
     gemm(784, 192, 32, **EXPAND, **UINT8),
     gemm(196, 576, 96, **EXPAND, **FLOAT16),
+    gemm(196, 576, 96, **EXPAND, **HALF_SUMS),
     gemm(256, 256, 256, **INT8),
     conv((224, 224, 3), 32, 3, 2, **RELU6),
     conv((224, 224, 3), 32, 3, 2, **RELU6, **INT8),
@@ -140,6 +145,7 @@ CPU = [
     depthwise((112, 112, 96), stride=2, **RELU6, **INT8),
     depthwise((28, 28, 192), **RELU6, **UINT8),
     depthwise((56, 56, 144), **RELU6, **FLOAT16),
+    depthwise((56, 56, 144), **RELU6, **HALF_SUMS),
     depthwise((56, 56, 144), **RELU6, **NCHW),
     on_image("pool2d", (7, 7, 1280), "average global", kind="average", kernel="global"),
     on_image("pool2d", (7, 7, 1280), "average global", kind="average", kernel="global", **INT8),

@@ -37,24 +37,34 @@ class Averager:
         self, total: ir.Expr, divisor: Index, heights: Sequence[int], widths: Sequence[int]
     ) -> ir.Expr:
         """`divisor` is one of `heights` times one of `widths`, which both rise."""
+        is_few = (
+            heights[-1] * widths[-1] <= MAX_RECIPROCAL and len(heights) * len(widths) <= MAX_CHOICES
+        )
+        choices = sorted({h * w for h in heights for w in widths}) if is_few else []
+        if self.ratio == 1 and is_few:
+            # A reciprocal that is a little too large moves ties away from zero. It moves no total
+            # of d bytes by 1/2d, the least distance of any other quotient from a tie.
+            above = [min(2**31 // choice + 1, 2**31 - 1) for choice in choices]
+            return high_product(total, _by_divisor(divisor, choices, above), rounded=True)
         magnitude = tirx.abs(total)
         if self.ratio == 1:
             twice = magnitude * 2
         else:
             q, n = self._doubling()
             twice = high_product(magnitude << max(-n, 0), q, rounded=False) >> min(max(n, 0), 31)
-        if heights[-1] * widths[-1] > MAX_RECIPROCAL or len(heights) * len(widths) > MAX_CHOICES:
-            rounded = tirx.truncdiv(twice + divisor, divisor * 2)
+        if is_few:
+            bounded = twice if self.ratio < 1 else te.min(twice, divisor * 512)
+            halves = [-(-(2**30) // choice) for choice in choices]
+            reciprocal = _by_divisor(divisor, choices, halves)
+            rounded = high_product(bounded + divisor, reciprocal, rounded=False)
         else:
-            bounded = twice if self.ratio <= 1 else te.min(twice, divisor * 512)
-            choices = sorted({height * width for height in heights for width in widths})
-            rounded = high_product(bounded + divisor, _reciprocal(divisor, choices), rounded=False)
+            rounded = tirx.truncdiv(twice + divisor, divisor * 2)
         return tirx.Select(total < 0, 0 - rounded, rounded)
 
 
-def _reciprocal(divisor: Index, choices: Sequence[int]) -> ir.Expr:
-    """ceil(2^31 / (2·divisor)), since vector units multiply integers but cannot divide them."""
-    reciprocal, *others = (tirx.const(-(-(2**30) // choice), "int32") for choice in choices)
+def _by_divisor(divisor: Index, choices: Sequence[int], reciprocals: Sequence[int]) -> ir.Expr:
+    """The divisor's reciprocal, since vector units multiply integers but cannot divide them."""
+    reciprocal, *others = (tirx.const(value, "int32") for value in reciprocals)
     for choice, other in zip(choices[1:], others, strict=True):
         reciprocal = tirx.Select(divisor >= choice, other, reciprocal)
     return reciprocal

@@ -6,6 +6,11 @@ from math import prod
 from tilewright.schedules.analysis.access import Access, Axis, Memory
 from tilewright.schedules.analysis.computation import Computation, Factor, Reduction, Stage
 from tilewright.schedules.analysis.from_te import copy_stage
+from tilewright.schedules.analysis.narrowing import (
+    with_half_clamps,
+    with_plain_bias,
+    with_short_sum,
+)
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,12 @@ class Stencil:
         first = replace(source, access=rest)
         return self._with(first, *([first] if is_square else others)), gate
 
-    def narrowed(self) -> "Stencil":
-        """With a sum of 16 bits, if it is of so few 8-bit values that they cannot overflow that."""
-        if self.reduction.dtype != "int32" or self.weights or self.taps() * 255 >= 2**15:
-            return self
-        return replace(self, reduction=replace(self.reduction, dtype="int16"))._with(
-            *self.reduction.factors
-        )
+    def narrowed(self, has_halves: bool) -> "Stencil":
+        """With the narrowest arithmetic that gives its results. float16 needs `has_halves`."""
+        stage = with_short_sum(self.stage)
+        stage = with_plain_bias(with_half_clamps(stage) if has_halves else stage)
+        assert stage.reduction is not None
+        return Stencil(stage, stage.reduction, self.weights)
 
     def with_filters_last(self) -> "Stencil":
         """Vectors of filters share each input, which is worth transposing their results for."""

@@ -1,7 +1,7 @@
 """NEON and x86 vector operations, as TIR that LLVM turns into the intended instructions."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from tvm import ir, tirx
@@ -44,8 +44,13 @@ class CpuDialect(Dialect):
     def max_lanes(self, dtype: str) -> int:
         return self.cpu.vector_bytes // itemsize(dtype)
 
+    @property
+    def has_halves(self) -> bool:
+        """Whether it can compute in float16."""
+        return "fullfp16" in self.cpu.features
+
     def arithmetic_type(self, dtype: str) -> str:
-        return "float32" if dtype == "float16" and "fullfp16" not in self.cpu.features else dtype
+        return "float32" if dtype == "float16" and not self.has_halves else dtype
 
     def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
         return intrinsic(element_type(a), lane_count(a), "fmuladd", a, b, total)
@@ -53,7 +58,17 @@ class CpuDialect(Dialect):
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         if op in ("fabs", "sqrt", "nearbyint"):
             return intrinsic(dtype, lane_count(args[0]), op, *args)
+        if op == "short_product":
+            return self._by_register(nest, self._short_product, *args, dtype="int16")
         return super().operate(nest, op, dtype, args)
+
+    def maximum(self, nest: Nest, values: Sequence[ir.Expr]) -> ir.Expr:
+        dtype = element_type(values[0])
+        return reduce(lambda a, b: nest.bind(self.operate(nest, "max", dtype, [a, b])), values)
+
+    def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
+        """(a·q + 2^14) >> 15 on a register of int16, for q >= 0."""
+        return self.cast((self.cast(a, "int32") * self.cast(q, "int32") + 2**14) >> 15, "int16")
 
     def narrow(
         self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
@@ -137,6 +152,9 @@ class Neon(CpuDialect):
         moved = self._by_register(nest, halve, twice, _like(twice, 2 * offset), dtype="int16")
         return self._narrow_halves(nest, moved, 0, low, high, dtype)
 
+    def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
+        return intrinsic("int16", 8, "aarch64.neon.sqrdmulh", a, q)
+
     def _in_fours(self, nest: Nest, name: str, *args: ir.Expr) -> ir.Expr:
         return self._by_register(
             nest, partial(intrinsic, "int32", 4, f"aarch64.neon.{name}"), *args
@@ -172,12 +190,14 @@ class X86(CpuDialect):
         # A half or, with no shift, so nearly 1 that only what saturates is changed.
         factor = _like(n, 2**15 - 1) - last * (2**14 - 1)
         halves = self._saturated(nest, twice, "int16"), self.cast(factor, "int16")
-        result = self._by_register(nest, self._rounded_high_halves, *halves, dtype="int16")
+        result = self._by_register(nest, self._short_product, *halves, dtype="int16")
         return self._narrow_halves(nest, result, offset, low, high, dtype)
 
-    def _rounded_high_halves(self, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
+        if "ssse3" not in self.cpu.features:
+            return super()._short_product(a, q)
         name = {16: "ssse3.pmul.hr.sw.128", 32: "avx2.pmul.hr.sw", 64: "avx512.pmul.hr.sw.512"}
-        return intrinsic("int16", lane_count(a), f"x86.{name[self.cpu.vector_bytes]}", a, b)
+        return intrinsic("int16", lane_count(a), f"x86.{name[self.cpu.vector_bytes]}", a, q)
 
     def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr) -> ir.Expr:
         """pmuldq multiplies the even lanes, so the odd ones are moved down to take their turn.
@@ -200,16 +220,30 @@ class X86(CpuDialect):
         if op == "high_product":
             return self._by_register(nest, partial(self._high_product, rounded=args[2]), *args[:2])
         if op in ("min", "max") and dtype.startswith("float"):
-            # This select is one maxps or minps, which passes on a NaN in `kept` only.
-            kept, other = args if _constant(args[0]) is None else reversed(args)
-            result = tirx.Select(other > kept if op == "max" else other < kept, other, kept)
-            if _constant(other) is not None:
-                return result
-            # All ones is a NaN.
-            bits = vector_type("int32", lane_count(other))
-            is_nan = -tirx.Cast(bits, tirx.Not(tirx.EQ(other, other)))
-            return tirx.reinterpret(str(other.ty.dtype), tirx.reinterpret(bits, result) | is_nan)
+            return self._extreme(nest, op, args if _constant(args[0]) is None else args[::-1])
         return super().operate(nest, op, dtype, args)
+
+    def maximum(self, nest: Nest, values: Sequence[ir.Expr]) -> ir.Expr:
+        if element_type(values[0]).startswith("float"):
+            return nest.bind(self._extreme(nest, "max", values))
+        return super().maximum(nest, values)
+
+    def _extreme(self, nest: Nest, op: str, values: Sequence[ir.Expr]) -> ir.Expr:
+        """maxps and minps pass on only the first value's NaN. One comparison tests two others."""
+        result, *others = values
+        for other in others:
+            is_beyond = other > result if op == "max" else other < result
+            result = nest.bind(tirx.Select(is_beyond, other, result))
+        tests = [tirx.Not(tirx.EQ(other, other)) for other in others if _constant(other) is None]
+        if not tests:
+            return result
+        # All ones is a NaN.
+        is_nan = reduce(
+            tirx.Or, (reduce(tirx.Or, tests[i : i + 2]) for i in range(0, len(tests), 2))
+        )
+        bits = vector_type(f"int{8 * itemsize(element_type(result))}", lane_count(result))
+        marked = tirx.reinterpret(bits, result) | -tirx.Cast(bits, is_nan)
+        return tirx.reinterpret(str(result.ty.dtype), marked)
 
 
 def dialect_of(cpu: Cpu) -> CpuDialect:

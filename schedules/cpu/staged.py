@@ -60,8 +60,8 @@ class CpuStaged(Schedule):
         super().__init__(computation, target)
         parts = _parts(computation)
         assert parts is not None
-        self._stencil, self._image = parts
         self._dialect = dialect_of(target.cpu)
+        self._stencil, self._image = parts[0].narrowed(self._dialect.has_halves), parts[1]
         self._word = Word.of(self._stencil.reduction, self._dialect)
         self._lanes = self._dialect.max_lanes(self._word.sum_dtype)
 
@@ -87,11 +87,12 @@ class CpuStaged(Schedule):
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """Tiles have about half the registers for sums. The epilogue's constants need the rest."""
         by_lane, image = self._dialect.picks_lanes_freely, self._image
-        # A wide window's inputs are shared by more pixels, so its tile has more of those.
-        is_wide = image.columns.tap.extent > 3 and not _is_direct(self._stencil, image)
-        config = {"vectors": 4 if by_lane and not is_wide else 2}
-        config |= {"tile_x": 3 if config["vectors"] == 4 else 4}
-        taps = prod(axis.extent for axis in self._stencil.reduction.axes) // self._word.depth
+        taps = prod(axis.extent for axis in self._stencil.reduction.axes) / self._word.depth
+        # Loads limit a depthwise sum of more than three words, so more pixels share each weight.
+        is_long = taps > 3 and not _is_direct(self._stencil, image)
+        config = (
+            {"tile_x": 3, "vectors": 4} if by_lane and not is_long else {"tile_x": 4, "vectors": 2}
+        )
         # Out of a loop, x86's weights would be copied to the stack for each row of the output.
         config |= {"unroll": by_lane and taps <= MAX_STRAIGHT_TAPS} | dict(pinned)
         heights = [pinned["tile_y"]] if "tile_y" in pinned else self.knobs()["tile_y"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from math import prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation
@@ -9,6 +10,7 @@ from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.movement import copy_function, loops_over
+from tilewright.schedules.cpu.pooled import fold_windows
 from tilewright.schedules.cpu.stencil_tiles import StencilTiles
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
@@ -36,8 +38,8 @@ class CpuStencil(Schedule):
         super().__init__(computation, target)
         stencil = Stencil.of(computation)
         assert stencil is not None
-        self._stencil = stencil.narrowed().with_filters_last()
         self._dialect = dialect_of(target.cpu)
+        self._stencil = stencil.narrowed(self._dialect.has_halves).with_filters_last()
         self._tiles = StencilTiles(self._stencil, self._dialect)
 
     @classmethod
@@ -67,6 +69,8 @@ class CpuStencil(Schedule):
             options["tile_y"] = (1,)
             if any(stencil.stage.output.step(axis) != 1 for axis in tiles.lane_steps):
                 options["tile_x"] = (4, 8)  # results are transposed in fours
+        if len(stencil.reduction.factors) == 1:
+            options |= self._streaming_tiles()
         options["unroll"] = (max(count for count in range(4) if stencil.taps(count) <= room),)
         options |= {key: (value,) for key, value in pinned.items()}
         budget = DEFAULT_OPERATIONS[self.target.cpu.arch]
@@ -77,6 +81,14 @@ class CpuStencil(Schedule):
 
         configs = (dict(zip(options, values, strict=True)) for values in product(*options.values()))
         return min(map(self.canonical, configs), key=rank)
+
+    def _streaming_tiles(self) -> Knobs:
+        """Pooling waits for memory, so tiles read whole cache lines, from few places at once."""
+        tiles, source = self._tiles, self._stencil.source
+        count = prod((axis.range[1] + 1) / n for axis, n in tiles.lane_steps.items())
+        if count >= 4 and all(source.step(axis) not in (1, None) for axis in tiles.lane_steps):
+            return {"tile_y": (1,), "tile_x": (1,), "vectors": (8,)}
+        return {"vectors": (4, 8) if count >= 4 else (1, 2, 3)}
 
     def refusal(self, config: Settings) -> str | None:
         if (count := self._tiles.code_size(config)) > MAX_OPERATIONS:
@@ -124,13 +136,14 @@ class CpuStencil(Schedule):
         steps = self._tiles.steps(config)
         stencil, gate = stencil.gated(config["unroll"], {a for a in steps if steps[a] > 1})
         nest, stage = Nest(self._dialect), stencil.stage
+        accumulate = fold_windows if len(stencil.reduction.factors) == 1 else None
         for origin in loops_over(nest, stage, self._order(config), steps, window):
             site = Site(nest, origin)
             line = in_vectors(points(origin, list(self._tiles.lane_steps)), self._tiles.lanes)
             vectors = [
                 shifted(v, point) for v in line for point in points(origin, self._tiles.sliding)
             ]
-            totals = reduce_tile(site, stage, vectors, config["unroll"], gate)
+            totals = reduce_tile(site, stage, vectors, config["unroll"], gate, accumulate)
             finish(site, stage, totals, True, self._tiles.sliding)
         return nest.function("run")
 

@@ -16,8 +16,8 @@ class StencilTiles:
     def __init__(self, stencil: Stencil, dialect: CpuDialect) -> None:
         self._stencil, self._dialect = stencil, dialect
         dtype = self._dialect.arithmetic_type(stencil.reduction.dtype)
-        # Integer sums start as 16-bit vectors, each of which widens into two registers.
-        self._widening = 2 if dtype == "int32" else 1
+        # Integer sums start as vectors of a narrower type, each of which widens into two registers.
+        self._widening = 2 if dtype in ("int16", "int32") else 1
         self.lanes = self._dialect.max_lanes(dtype) * self._widening
         self.lane_steps = lane_steps(stencil.stage, self.lanes)
         self.sliding = stencil.sliding_axes(list(self.lane_steps))

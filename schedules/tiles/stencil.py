@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from math import isqrt, prod
@@ -9,6 +10,7 @@ from math import isqrt, prod
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Access, Axis, Factor, Reduction, Stage
+from tilewright.schedules.analysis.narrowing import MAX_SHORT_SUM, is_byte_sum
 from tilewright.schedules.tiles.dialect import broadcast, vector_type
 from tilewright.schedules.tiles.loops import Origin, blocks, nested, tiles
 from tilewright.schedules.tiles.nest import Nest, Register
@@ -21,19 +23,27 @@ MAX_RUNNING_SUM = 256
 
 
 def reduce_tile(
-    site: Site, stage: Stage, vectors: Sequence[Lanes], unrolled: int, gate: Access | None = None
+    site: Site,
+    stage: Stage,
+    vectors: Sequence[Lanes],
+    unrolled: int,
+    gate: Access | None = None,
+    accumulate: Callable[..., Iterator[tuple[int, ir.Expr | None]]] | None = None,
 ) -> Iterator[tuple[Lanes, ir.Expr]]:
     """Each vector with its total, started from the stage's seed if it has one.
 
     The innermost `unrolled` axes of the reduction become straight code, and the others loops.
     Totals come as soon as they are complete, so that storing them frees their registers.
     A turn of the loops is skipped where the guards of `gate` fail.
+    `accumulate` builds the straight code in its own way, and sums 8-bit values in int16.
     """
     nest, reduction = site.nest, stage.reduction
     assert reduction is not None
     dtype = nest.dialect.arithmetic_type(reduction.dtype)
     cut = max(len(reduction.axes) - unrolled, 0)
     rolled, taps = reduction.axes[:cut], reduction.axes[cut:]
+    is_short = accumulate is not None and is_byte_sum(reduction)
+    accumulate = accumulate or _accumulate
 
     def seed(i: int) -> ir.Expr | None:
         return stage.seed and site.seed(stage.seed.args[1].value, vectors[i], dtype)
@@ -43,37 +53,50 @@ def reduce_tile(
         return nest.bind(broadcast(value, len(vectors[i])))
 
     if not rolled:
-        for i, total in _accumulate(site, reduction, vectors, taps, seed):
+        for i, total in accumulate(site, reduction, vectors, taps, seed):
             yield vectors[i], or_neutral(i, total)
         return
     registers = [nest.register(vector_type(dtype, len(lanes))) for lanes in vectors]
     for i, register in enumerate(registers):
         register.set(or_neutral(i, seed(i)))
-    for origin, sums in window_turns(nest, reduction, rolled, 1, registers):
+    short_turns = MAX_SHORT_SUM // prod(axis.extent for axis in taps) * is_short
+    step = replace(reduction, dtype="int16") if short_turns else reduction
+    for origin, sums in window_turns(nest, reduction, rolled, 1, registers, short_turns):
         here = site.at(origin)
         with nest.when(here.condition(gate) if gate else True):
-            for i, total in _accumulate(here, reduction, vectors, taps, partial(_get, sums)):
+            for i, total in accumulate(here, step, vectors, taps, partial(_get, sums)):
                 sums[i].set(total)
     yield from zip(vectors, [register.get() for register in registers], strict=True)
 
 
 def window_turns(
-    nest: Nest, reduction: Reduction, axes: Sequence[Axis], step: int, totals: Sequence[Register]
+    nest: Nest,
+    reduction: Reduction,
+    axes: Sequence[Axis],
+    step: int,
+    totals: Sequence[Register],
+    short_turns: int = 0,
 ) -> Iterator[tuple[Origin, Sequence[Register]]]:
-    """Loops over `axes`, the last by `step`, yielding each turn and the registers to add it to."""
+    """Loops over `axes`, the last by `step`, yielding each turn and the registers to add it to.
+
+    With `short_turns`, those are of int16, and are added to the totals after so many turns.
+    """
     *outer, inner = axes
     turns = prod(axis.extent for axis in axes) // step
     is_long = turns > MAX_RUNNING_SUM and reduction.kind == "sum" and "float" in reduction.dtype
-    size = max(isqrt(turns), MAX_RUNNING_SUM) * step * is_long
+    size = (short_turns or max(isqrt(turns), MAX_RUNNING_SUM) * is_long) * step
+    dtypes = [t.dtype.replace("int32", "int16") if short_turns else t.dtype for t in totals]
     for origin in nested(outer, lambda axis: tiles(nest, axis, 1)):
         for span in blocks(nest, inner, size, (0, inner.extent)):
-            sums = [nest.register(total.dtype) for total in totals] if is_long else totals
-            for part in sums if is_long else ():
+            sums = [nest.register(dtype) for dtype in dtypes] if size else totals
+            for part in sums if size else ():
                 part.set(nest.dialect.constant(0, part.dtype.partition("x")[0]))
             for tile in tiles(nest, inner, step, span):
                 yield {**origin, inner: tile}, sums
-            for total, part in zip(totals, sums, strict=True) if is_long else ():
-                total.set(total.get() + part.get())
+            for total, part in zip(totals, sums, strict=True) if size else ():
+                total.set(
+                    total.get() + nest.dialect.cast(part.get(), total.dtype.partition("x")[0])
+                )
 
 
 def _get(registers: Sequence[Register], i: int) -> ir.Expr:

@@ -1,0 +1,108 @@
+"""Rewrites a stage to give the same results from narrower arithmetic."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from tilewright.schedules.analysis.access import Term
+from tilewright.schedules.analysis.computation import Reduction, Stage
+
+MAX_SHORT_SUM = 128
+"""So many 8-bit values, with or without their zero points, add up to less than 2^15."""
+
+
+def rewritten(formula: Term, rule: Callable[[Term], Term]) -> Term:
+    """Applies a rule to each node, after its arguments."""
+    new: dict[Term, Term] = {}
+    for term in formula.nodes():
+        args = tuple(new[arg] for arg in term.args)
+        new[term] = rule(term if args == term.args else replace(term, args=args))
+    return new[formula]
+
+
+def is_byte_sum(reduction: Reduction) -> bool:
+    """Whether it adds up 8-bit values, with no weights, in int32."""
+    dtypes = [factor.access.memory.dtype for factor in reduction.factors]
+    return (reduction.kind, reduction.dtype) == ("sum", "int32") and dtypes in (["int8"], ["uint8"])
+
+
+def with_short_sum(stage: Stage) -> Stage:
+    """A sum of 8-bit values loses its zero points all at once, and has 16 bits if they do."""
+    reduction = stage.reduction
+    if reduction is None or not is_byte_sum(reduction):
+        return stage
+    (factor,), count = reduction.factors, prod(axis.extent for axis in reduction.axes)
+    dtype = "int16" if isinstance(count, int) and count <= MAX_SHORT_SUM else "int32"
+    total = Term("total", dtype)
+    if factor.zero_point and not factor.access.guards and isinstance(count, int) and count < 2**23:
+        total = Term("sub", dtype, (total, Term("const", dtype, value=count * factor.zero_point)))
+        factor = replace(factor, zero_point=0)
+    wide = total if dtype == "int32" else Term("cast", "int32", (total,))
+
+    def rule(term: Term) -> Term:
+        if term.op == "high_product" and dtype == "int16" and term.args[0] is wide:
+            short = _short_multiplier(term.args[1], 255 * count) if term.args[2].value else None
+            if short:
+                return Term("cast", "int32", (Term("short_product", dtype, (total, short)),))
+        return wide if term.op == "total" else term
+
+    reduction = replace(reduction, dtype=dtype, factors=(factor,))
+    return replace(stage, value=rewritten(stage.value, rule), reduction=reduction)
+
+
+def _short_multiplier(q: Term, reach: int) -> Term | None:
+    """One of 16 bits that rounds to the same product as `q` for every total within `reach`."""
+    if q.op == "select":
+        a, b = (_short_multiplier(choice, reach) for choice in q.args[1:])
+        return Term("select", "int16", (q.args[0], a, b)) if a and b else None
+    if q.op != "const":
+        return None
+    totals, short = np.arange(-reach, reach + 1), min((q.value >> 16) + 1, 2**15 - 1)
+    is_same = np.array_equal((totals * short + 2**14) >> 15, (totals * q.value + 2**30) >> 31)
+    return Term("const", "int16", value=short) if is_same else None
+
+
+def with_plain_bias(stage: Stage) -> Stage:
+    """A float16 bias is read as the sum's type, so that the sum can start from it."""
+
+    def rule(term: Term) -> Term:
+        if term.op == "add" and term.dtype == "float32" and term.args[0].op == "total":
+            total, bias = term.args
+            if bias.op == "cast" and (bias.args[0].op, bias.args[0].dtype) == ("read", "float16"):
+                return replace(term, args=(total, replace(bias.args[0], dtype="float32")))
+        return term
+
+    return replace(stage, value=rewritten(stage.value, rule))
+
+
+def with_half_clamps(stage: Stage) -> Stage:
+    """Rounds to float16 before clamping, and adds in float16 what would be rounded at once.
+
+    Rounding keeps order, and a sum of two float16 that was first rounded to float32 rounds alike.
+    """
+
+    def half(term: Term) -> Term:
+        if term.op == "const":
+            with np.errstate(over="ignore"):
+                return Term("const", "float16", value=float(np.float16(term.value)))
+        if _is_widened(term):
+            return term.args[0]
+        is_clamp = term.op in ("min", "max") and any(arg.op == "const" for arg in term.args)
+        if is_clamp or (term.op == "add" and all(map(_is_widened, term.args))):
+            return Term(term.op, "float16", tuple(map(half, term.args)))
+        return Term("cast", "float16", (term,))
+
+    def rule(term: Term) -> Term:
+        is_rounding = term.op == "cast" and (term.dtype, term.args[0].dtype) == (
+            "float16",
+            "float32",
+        )
+        return half(term.args[0]) if is_rounding else term
+
+    return replace(stage, value=rewritten(stage.value, rule))
+
+
+def _is_widened(term: Term) -> bool:
+    return term.op == "cast" and term.args[0].dtype == "float16"

@@ -1,0 +1,161 @@
+"""Sums or maxima of a tile's windows, each part found once for all the windows that share it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from itertools import pairwise
+
+from tvm import ir
+
+from tilewright.schedules.analysis import Access, Axis, Reduction
+from tilewright.schedules.cpu.dialect import CpuDialect
+from tilewright.schedules.tiles.loops import Tile
+from tilewright.schedules.tiles.patch import Element, Point, points
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.stencil import widen
+from tilewright.schedules.tiles.transfer import MAX_STRIDE
+from tilewright.schedules.tiles.vectors import shifted
+
+
+@dataclass(frozen=True)
+class _Read:
+    elements: tuple[Element | None, ...]
+
+
+@dataclass(frozen=True)
+class _Fold:
+    parts: tuple["_Part", ...]
+
+
+@dataclass(frozen=True)
+class _Pick:
+    columns: tuple["_Part", ...]
+    lanes: tuple[tuple[int, int], ...]
+    """Which of the columns, and which lane of it."""
+
+
+_Part = _Read | _Fold | _Pick
+
+
+def fold_windows(
+    site: Site,
+    reduction: Reduction,
+    vectors: Sequence[Lanes],
+    taps: Sequence[Axis],
+    start: Callable[[int], ir.Expr | None],
+) -> Iterator[tuple[int, ir.Expr | None]]:
+    """Folds each column of a window, then the columns. Yields each vector's number and total."""
+    nest, (factor,) = site.nest, reduction.factors
+    dialect, source = nest.dialect, factor.access
+    assert isinstance(dialect, CpuDialect)
+    dtype = dialect.arithmetic_type(reduction.dtype)
+    reader = site.reader(source, partial(widen, nest, reduction, factor))
+
+    def fold(values: Sequence[ir.Expr]) -> ir.Expr:
+        if reduction.kind == "max":
+            return dialect.maximum(nest, values)
+        return reduce(lambda a, b: nest.bind(a + b), values)
+
+    @cache
+    def value(part: _Part) -> ir.Expr:
+        if isinstance(part, _Read):
+            return reader.vector(part.elements)
+        if isinstance(part, _Pick):
+            return nest.pick([(value(part.columns[i]), lane) for i, lane in part.lanes])
+        return fold([value(inner) for inner in part.parts])
+
+    down, along = _all_points(taps[:-1]), _all_points(taps[-1:])
+    if down[1:] and _is_spread(source, vectors, taps[-1]):
+        windows = _spread_columns(site, source, vectors, down, along)
+    else:
+        stacks = [shifted(lanes, tap) for lanes in vectors for tap in along]
+        columns = _shared([_reads(site, source, lanes, down) for lanes in stacks])
+        windows = [columns[i : i + len(along)] for i in range(0, len(columns), len(along))]
+    totals = _shared([list(filter(None, window)) for window in windows])
+    # One column of outputs after another, so that few of the input's are in registers.
+    for i in sorted(range(len(vectors)), key=lambda i: _place(vectors[i])):
+        terms = [start(i), (total := totals[i]) and nest.bind(dialect.cast(value(total), dtype))]
+        known = [term for term in terms if term is not None]
+        yield i, fold(known) if known else None
+
+
+def _all_points(axes: Sequence[Axis]) -> list[Point]:
+    return points({axis: Tile.at(0, axis.extent) for axis in axes}, axes)
+
+
+def _place(lanes: Lanes) -> list[int]:
+    first = lanes[0] or {}
+    own = [first[a] for a in first if any(point and point[a] != first[a] for point in lanes)]
+    return own + list(first.values())[::-1]
+
+
+def _reads(site: Site, source: Access, lanes: Lanes, taps: Sequence[Point]) -> list[_Part]:
+    """A tap that lies wholly in the padding changes nothing, and is left out."""
+    vectors = (tuple(site.elements(source, shifted(lanes, tap))) for tap in taps)
+    return [_Read(elements) for elements in vectors if any(elements)]
+
+
+def _shared(runs: Sequence[Sequence[_Part]]) -> list[_Part | None]:
+    """The fold of each run, after folding the neighbours that are in the most runs, in turn."""
+    joined = {tuple(run): list(run) for run in runs}
+    while True:
+        counts = Counter(pair for run in joined.values() for pair in pairwise(run))
+        if not counts or (best := counts.most_common(1)[0])[1] < 2:
+            break
+        for run in joined.values():
+            if best[0] in (pairs := list(pairwise(run))):
+                place = pairs.index(best[0])
+                run[place : place + 2] = [_Fold(best[0])]
+    return [_Fold(tuple(joined[tuple(run)])) if run else None for run in runs]
+
+
+def _is_spread(source: Access, vectors: Sequence[Lanes], tap: Axis) -> bool:
+    """Whether lanes read every second, third or fourth element of a row that the taps run along."""
+    first, second, *_ = (*vectors[0], None)
+    if not first or not second or source.step(tap) != 1:
+        return False
+    moved = [axis for axis in first if first[axis] != second[axis]]
+    return len(moved) == 1 and 1 < (source.step(moved[0]) or 0) <= min(tap.extent, MAX_STRIDE)
+
+
+def _spread_columns(
+    site: Site,
+    source: Access,
+    vectors: Sequence[Lanes],
+    down: Sequence[Point],
+    along: Sequence[Point],
+) -> list[list[_Part | None]]:
+    """Folds columns as they lie in memory, so that only their results need to be shuffled."""
+    (first, second, *_), width = vectors[0], len(vectors[0])
+    assert first and second
+    own = {axis for axis in first if first[axis] != second[axis]} | set(along[0])
+
+    def place(point: Point) -> tuple[Hashable, int]:
+        line = tuple(distance for axis, distance in point.items() if axis not in own)
+        return line, sum(source.reach(axis) * point[axis] for axis in own)
+
+    lines: dict[Hashable, dict[int, Point]] = defaultdict(dict)
+    for point in (p for lanes in vectors for tap in along for p in shifted(lanes, tap) if p):
+        if _reads(site, source, [point], down):
+            line, column = place(point)
+            lines[line][column] = point
+    found: dict[tuple[Hashable, int], tuple[_Part, int]] = {}
+    for line, row in lines.items():
+        order = sorted(row)
+        for start in range(0, len(order), width):
+            run = order[max(min(start, len(order) - width), 0) :][:width]
+            lanes = [*(row[column] for column in run), *[None] * (width - len(run))]
+            part = _Fold(tuple(_reads(site, source, lanes, down)))
+            for lane, column in enumerate(run):
+                found.setdefault((line, column), (part, lane))
+
+    padding = _Read((None,) * width)
+
+    def pick(lanes: Lanes) -> _Pick:
+        places = [place(point or lanes[0] or {}) for point in lanes]
+        chosen = [found.get(key, (padding, lane)) for lane, key in enumerate(places)]
+        columns = list({id(column): column for column, _ in chosen}.values())
+        return _Pick(tuple(columns), tuple((columns.index(c), lane) for c, lane in chosen))
+
+    return [[pick(shifted(lanes, tap)) for tap in along] for lanes in vectors]
