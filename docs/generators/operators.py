@@ -2,25 +2,49 @@
 
 import inspect
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from jinja2 import StrictUndefined, Template
 from pydantic.fields import FieldInfo
 
-from tilewright.ops import OPERATORS, Operator, fields, gemm_reshape, requantize, stack
+from tilewright.ops import (
+    OPERATORS,
+    Fused,
+    Operator,
+    fields,
+    fused,
+    gemm_reshape,
+    joining,
+    requantize,
+    resampling,
+)
+from tilewright.ops.image import ImageOperator
+from tilewright.ops.pointwise import Pointwise
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "operators.md"
+
+
+POINTWISE = [op for op, kind in OPERATORS.items() if issubclass(kind, Pointwise)]
+FAMILIES = {
+    "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d"),
+    "Reductions": ("pool2d", "reduce", "arg_max", "softmax", "layer_norm"),
+    "Pointwise": (*POINTWISE, "batch_norm", "fused"),
+}
+OTHERS = "Data movement"
+MIN_SHARERS = 3
+"""A key that means the same in so many operators is described once."""
 
 
 @dataclass(frozen=True)
 class Key:
     name: str
     default: str
-    words: str
     meaning: str
 
 
@@ -38,8 +62,10 @@ def describe(name: str, field: FieldInfo) -> Key:
         default = "required"
     else:
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
-    choices = ", ".join(f"`{word}`" for word in words(field.annotation))
-    return Key(field.alias or name, default, choices, " ".join(str(field.description).split()))
+    meaning, choices = " ".join(str(field.description).split()), [*words(field.annotation)]
+    if not all(f'`"{word}"`' in meaning for word in choices):
+        meaning = f"{', '.join(f'`{word}`' for word in choices)}. {meaning}"
+    return Key(field.alias or name, default, meaning)
 
 
 def keys(kind: type[Operator]) -> list[Key]:
@@ -48,9 +74,29 @@ def keys(kind: type[Operator]) -> list[Key]:
     return [describe(*item) for item in sorted(own, key=lambda item: not item[1].is_required())]
 
 
-def choices(kind: type[Operator], key: str) -> str:
-    field = kind.model_fields.get(key)
-    return ", ".join(words(field.annotation)) if field else ""
+def shared_keys() -> list[Key]:
+    """The commonest meaning of each name, if enough operators have it."""
+    counts = Counter(key for kind in OPERATORS.values() for key in keys(kind))
+    commonest = {key.name: key for key, count in counts.most_common()[::-1] if count >= MIN_SHARERS}
+    return sorted(commonest.values(), key=lambda key: key.name)
+
+
+def types(kind: type[Operator]) -> str:
+    if kind is Fused:
+        return "its steps'"
+    return "all" if set(kind.dtypes) == set(fields.ALL_TYPES) else ", ".join(kind.dtypes)
+
+
+def section(kind: type[Operator], shared: list[Key]) -> dict[str, object]:
+    """The page describes an image's `input` once, apart from other inputs."""
+    listed = [*shared, *keys(ImageOperator)]
+    return {
+        "name": kind.op,
+        "types": types(kind),
+        "text": " ".join(str(inspect.getdoc(kind)).split()),
+        "own": [key for key in keys(kind) if key not in listed],
+        "shared": [f"`{key.name}`" for key in keys(kind) if key in listed],
+    }
 
 
 def render() -> str:
@@ -58,22 +104,21 @@ def render() -> str:
     template = Template(
         text, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined
     )
+    shared, placed = shared_keys(), set(chain(*FAMILIES.values()))
+    families = FAMILIES | {OTHERS: tuple(op for op in OPERATORS if op not in placed)}
     return template.render(
-        operators=[
-            {
-                "name": name,
-                "text": inspect.getdoc(kind),
-                "keys": keys(kind),
-                "types": choices(kind, "dtype"),
-                "layouts": choices(kind, "layout"),
-            }
-            for name, kind in OPERATORS.items()
-        ],
+        families={
+            title: [section(OPERATORS[op], shared) for op in members]
+            for title, members in families.items()
+        },
         common=[describe(*item) for item in Operator.model_fields.items()],
+        shared=shared,
         fields=fields,
+        fused=fused,
         gemm_reshape=gemm_reshape,
+        joining=joining,
         requantize=requantize,
-        stack=stack,
+        resampling=resampling,
     )
 
 

@@ -81,10 +81,9 @@ class CpuRows(Schedule):
         if rows.is_contiguous and not self._is_along:
             return self.canonical({"rows": 1, "vectors": MAX_STRIDE})
         is_long = rows.kept is not None or len(rows.passes[-1]) > 1
-        budget = budget // 2 if is_long else budget
-        count = budget
-        if self._is_along and self._inner < 4 * self._lanes and not is_long:
-            count = 8
+        count = budget = budget // 2 if is_long else budget
+        if self._is_along and rows.length < 32:
+            count = min(self._dialect.max_lanes("float32"), 8) if is_long else 8
         elif len(rows.passes) > 1:
             row_bytes = 4 * rows.length * (1 if self._is_along else self._lanes)
             count = min(count, _floor_power_of_two(max(CACHED_BYTES // row_bytes, 1)))

@@ -22,7 +22,12 @@ def test_every_key_is_described():
         assert [key for key, field in kind.model_fields.items() if not field.description] == []
 
 
-def test_the_example_is_a_valid_spec():
-    (example,) = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
-    (node,) = read_source(tomllib.loads(example)).nodes
-    assert node.operator.output().shape == (1, 14, 14, 2)
+def test_the_examples_are_valid_specs():
+    examples = re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL)
+    fused, quantized = (read_source(tomllib.loads(text)).nodes[0].operator for text in examples)
+    assert [tensor.name for tensor in fused.inputs()] == ["a", "b", "bias", "extra0"]
+    assert quantized.output().shape == (1, 14, 14, 2)
+
+
+def test_every_operator_has_one_section():
+    assert all(PAGE.count(f"\n### {op}\n") == 1 for op in OPERATORS)

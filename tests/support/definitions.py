@@ -5,7 +5,7 @@ signed overflow.
 """
 
 import numpy as np
-from tvm import te
+from tvm import te, tirx
 
 from tilewright.ops.stages import table
 
@@ -66,6 +66,8 @@ class _Evaluator:
     def __call__(self, e, used=True):
         if isinstance(e, int):
             return np.int32(e)
+        if isinstance(e, tirx.IntImm | tirx.FloatImm):  # as keys, these ignore their types
+            return np.asarray(e.value).astype(str(e.ty.dtype))
         if e not in self.known:
             with np.errstate(all="ignore"):
                 self.known[e] = np.asarray(self._evaluate(e, used)).astype(str(e.ty.dtype))
@@ -73,8 +75,6 @@ class _Evaluator:
 
     def _evaluate(self, e, used):
         kind = type(e).__name__
-        if kind in ("IntImm", "FloatImm"):
-            return e.value
         if kind == "Cast":
             return self(e.value)
         if kind == "Select":
@@ -110,6 +110,12 @@ class _Evaluator:
 def _compute(arrays, tensor):
     if isinstance(tensor.op, te.PlaceholderOp):
         return arrays[tensor.op.name]
+    if tensor.op not in arrays:
+        arrays[tensor.op] = _compute_stage(arrays, tensor)
+    return arrays[tensor.op]
+
+
+def _compute_stage(arrays, tensor):
     (body,), axes = tensor.op.body, [*tensor.op.axis, *tensor.op.reduce_axis]
     extents = [int(axis.dom.extent) for axis in axes]
     evaluate = _Evaluator(arrays, [axis.var for axis in axes], extents)
