@@ -48,7 +48,7 @@ class DepthSpaceOperator(ImageOperator):
         sizes = {"n": -1, "y": height, "x": width, "i": self.block, "j": self.block, "c": channels}
         cut = array.reshape([sizes[letter] for letter in source])
         moved = cut.transpose([source.index(letter) for letter in result])
-        return numeric.widened(moved.reshape(-1, *map(int, self.output().shape[1:])))
+        return numeric.widened(moved.reshape(-1, *self.output().resolve(self.sample_sizes(1))[1:]))
 
 
 class DepthToSpace(DepthSpaceOperator):
@@ -66,8 +66,8 @@ class DepthToSpace(DepthSpaceOperator):
             refuse("block", self.block, reason, "a block whose square divides that")
 
     def output(self) -> TensorType:
-        plane = (side * self.block for side in self.plane)
-        return self.image_type("output", self.batch, *plane, self.channels // self.block**2)
+        y, x = (side * self.block for side in self.plane)
+        return self.image_type("output", self.batch, y, x, self.channels // self.block**2)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         (height, width), channels = self.plane, self.channels // self.block**2
@@ -99,8 +99,8 @@ class SpaceToDepth(DepthSpaceOperator):
             refuse("block", self.block, reason, "a block that divides both sides")
 
     def output(self) -> TensorType:
-        plane = (side // self.block for side in self.plane)
-        return self.image_type("output", self.batch, *plane, self.channels * self.block**2)
+        y, x = (side // self.block for side in self.plane)
+        return self.image_type("output", self.batch, y, x, self.channels * self.block**2)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         height, width = (side // self.block for side in self.plane)

@@ -128,5 +128,6 @@ class Pad(Operator):
         return te.min(phase, period - (self.mode == "symmetric") - phase)
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
-        keys = {"constant_values": self._stored_fill()} if self.mode == "constant" else {}
-        return numeric.widened(np.pad(arrays[0], self.padding, self.mode, **keys))
+        if self.mode != "constant":
+            return numeric.widened(np.pad(arrays[0], self.padding, self.mode))
+        return numeric.widened(np.pad(arrays[0], self.padding, constant_values=self._stored_fill()))

@@ -37,8 +37,11 @@ class Reshape(ViewOperator):
         return self.shape
 
     def source(self, index: Sequence[Index]) -> Sequence[Index]:
-        ordinal = sum(i * prod(self.shape[axis + 1 :]) for axis, i in enumerate(index))
-        return [ordinal // prod(self.input[a + 1 :]) % size for a, size in enumerate(self.input)]
+        """Each division's quotient and remainder stay a pair, which dense strides join again."""
+        digits = [sum(i * prod(self.shape[axis + 1 :]) for axis, i in enumerate(index))]
+        for size in self.input[:0:-1]:
+            digits[:1] = digits[0] // size, digits[0] % size
+        return digits
 
     def view(self, of: View) -> View | None:
         axes = [pair for pair in zip(self.input, of.strides, strict=True) if pair[0] > 1][::-1]

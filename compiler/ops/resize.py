@@ -88,7 +88,7 @@ class Resize(ResamplingOperator):
         axes = self.arrange_axes(
             {"batch": tensors["output"].shape[0]},
             {"y": self.size[0]},
-            {x: stretch.count, phase: stretch.period},
+            {x: stretch.repeats, phase: stretch.period},
             {channel: self.channels},
         )
 

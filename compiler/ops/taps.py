@@ -9,10 +9,10 @@ from tilewright.ops.resampling import FRACTION_BITS
 
 
 class Stretch(NamedTuple):
-    """Output positions from `start`, in `count` periods."""
+    """Output positions from `start`, in `repeats` periods."""
 
     start: int
-    count: int
+    repeats: int
     period: int = 1
     advance: int | None = None
     """If given, a period reads one pair of pixels, this many on from the last period's, and all
@@ -21,7 +21,9 @@ class Stretch(NamedTuple):
     @property
     def listed(self) -> range:
         """The positions whose taps tell all of its taps."""
-        return range(self.start, self.start + (self.count if self.advance is None else self.period))
+        return range(
+            self.start, self.start + (self.repeats if self.advance is None else self.period)
+        )
 
 
 class Taps(NamedTuple):
@@ -56,4 +58,4 @@ class Taps(NamedTuple):
             return [Stretch(0, size)]
         middle = Stretch(cuts[first], last - first, usual[0], advances.pop())
         edges = Stretch(0, cuts[first]), Stretch(cuts[last], size - cuts[last])
-        return [stretch for stretch in (middle, *edges) if stretch.count]
+        return [stretch for stretch in (middle, *edges) if stretch.repeats]

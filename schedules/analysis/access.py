@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import permutations
 from math import inf
 from typing import Any, TypeAlias
 
@@ -128,6 +129,15 @@ class Index:
     def __getitem__(self, axis: Axis) -> int:
         return self.coefficients.get(axis, 0)
 
+    def rejoined(self) -> Index:
+        """The same index, with `x` for each `x // n * n + x % n`."""
+        terms = [pair for pair in self.parts if isinstance(pair[1], Term)]
+        for high, low in permutations(terms, 2):
+            if (rest := _dividend(high, low)) is not None:
+                others = tuple(pair for pair in self.parts if pair not in (high, low))
+                return (Index(self.coefficients, self.constant, others) + rest).rejoined()
+        return self
+
     def reads(self) -> Iterator[Access]:
         """The elements whose values this index depends on, as a gather's does."""
         for _, part in self.parts:
@@ -161,6 +171,16 @@ class Index:
             if c and axis in ranges
         ]
         return self.constant + sum(e[0] for e in ends), self.constant + sum(e[1] for e in ends)
+
+
+def _dividend(high: tuple[int, Any], low: tuple[int, Any]) -> Index | None:
+    """The sum of two parts, if they are the quotient and the remainder of one division."""
+    (outer, quotient), (inner, remainder) = high, low
+    if (quotient.op, remainder.op) != ("floordiv", "floormod"):
+        return None
+    (x, n), (other, m) = quotient.args, remainder.args
+    is_pair = x is other and n.op == m.op == "const" and n.value == m.value
+    return Index.of(x) * inner if is_pair and outer == inner * n.value else None
 
 
 @dataclass(frozen=True, eq=False)

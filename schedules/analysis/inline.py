@@ -91,7 +91,7 @@ class Inliner:
                 before, after = borders[axis]
                 borders[axis] = int(max(before, -low)), int(max(after, high - extent + 1))
         needed = tuple(guard for guard in guards if guard.range(ranges)[0] < 0)
-        return Access(tensor.memory, tensor.offset(place), needed, fill)
+        return Access(tensor.memory, tensor.offset(place).rejoined(), needed, fill)
 
     def _translate(self, expr: ir.Expr, known: dict[ir.Expr, Term]) -> Term:
         dtype = str(expr.ty.dtype)

@@ -26,8 +26,8 @@ from tilewright.schedules.tiles.movement import (
 )
 from tilewright.schedules.tiles.site import Site
 
-# OpenCL promises 1024 bytes of arguments, and a strided input of rank 5 takes 28.
-_MAX_STREAMS = 32
+# OpenCL promises 1024 bytes of arguments, and a strided tensor of rank 6 takes 32.
+_MAX_STREAMS = 28
 
 _MOST_ELEMENTS = 512
 
