@@ -14,6 +14,10 @@ Rule = Annotated[Literal["double", "single", "nearest", "float"], AnyCase]
 MAX_SCALE = 2**16
 """The largest factor from a sum to the output. From 256 on, any sum but 0 saturates already."""
 
+LIFTED_BITS = 17
+"""A right shift is stored as this less its length: the left shift that leaves twice its result in
+the upper half of an int32, which is how NEON does it."""
+
 
 def high_product(a: ir.Expr, q: ir.Expr | int, rounded: bool) -> ir.Expr:
     """(a·q + rounded·2^30) >> 31 in 64 bits, for 0 <= q < 2^31: NEON's sqrdmulh or sqdmulh."""
@@ -75,7 +79,7 @@ class Requantizer:
         constants = {"multipliers": np.where(n > 31, 0, q)}
         # The rules that round once do so in the shift, so they need one of at least a bit.
         shifts = np.clip(n, int(self.rule != "double"), 31)
-        constants["shifts"] = shifts
+        constants["shifts"] = LIFTED_BITS - shifts
         if (n < 1).any():
             # A factor of a half or more. Sums that are sure to saturate are cut off first, so that
             # neither the left shift nor the zero point's addition overflows.
@@ -103,12 +107,13 @@ class Requantizer:
             scaled = total.astype("float32") * value["scales"]
             # Past ±256, a result saturates whatever the zero point.
             return tirx.nearbyint(te.min(te.max(scaled, -256.0), 256.0)).astype("int32")
+        shift, is_shifted = LIFTED_BITS - value["shifts"], constants["shifts"] != LIFTED_BITS
         if "caps" in value:
             total = te.min(te.max(total, -1 - value["caps"]), value["caps"]) << value["lifts"]
         product = high_product(total, value["multipliers"], rounded=self.rule == "double")
-        if self.rule == "double" and constants["shifts"].any() and not is_rectified:
+        if self.rule == "double" and is_shifted.any() and not is_rectified:
             # One less for a negative product makes ties go away from zero. Where nothing is
             # shifted out there are no ties, and the mask's sign bit is clear.
-            signed = product if constants["shifts"].all() else product & (0 - value["shifts"])
+            signed = product if is_shifted.all() else product & (0 - shift)
             product += signed >> 31
-        return rounding_shift(product, value["shifts"])
+        return rounding_shift(product, shift)

@@ -6,6 +6,7 @@ from functools import partial, reduce
 import numpy as np
 from tvm import ir, tirx
 
+from tilewright.ops.requantize import LIFTED_BITS
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Table
 from tilewright.schedules.cpu import shuffles
@@ -144,7 +145,7 @@ class Neon(CpuDialect):
         A saturating shift leaves twice the result in the upper halves, and a halving addition
         rounds it and adds the offset.
         """
-        lifted = self._in_fours(nest, "sqshl", x, _like(n, 17) - n)
+        lifted = self._in_fours(nest, "sqshl", x, _like(n, LIFTED_BITS) - n)
         count = lane_count(lifted)
         halves = nest.bind(tirx.reinterpret(vector_type("int16", 2 * count), lifted))
         twice = nest.pick([(halves, 2 * lane + 1) for lane in range(count)])

@@ -83,12 +83,12 @@ class CpuStencil(Schedule):
         return min(map(self.canonical, configs), key=rank)
 
     def _streaming_tiles(self) -> Knobs:
-        """Pooling waits for memory, so tiles read whole cache lines, from few places at once."""
+        """Pooling waits for memory, which comes sooner from few places at once."""
         tiles, source = self._tiles, self._stencil.source
-        count = prod((axis.range[1] + 1) / n for axis, n in tiles.lane_steps.items())
+        count = prod((axis.range[1] + 1) / step for axis, step in tiles.lane_steps.items())
         if count >= 4 and all(source.step(axis) not in (1, None) for axis in tiles.lane_steps):
             return {"tile_y": (1,), "tile_x": (1,), "vectors": (8,)}
-        return {"vectors": (4, 8) if count >= 4 else (1, 2, 3)}
+        return {} if self._dialect.picks_lanes_freely else {"tile_y": (1, 2), "tile_x": (1, 2)}
 
     def refusal(self, config: Settings) -> str | None:
         if (count := self._tiles.code_size(config)) > MAX_OPERATIONS:
@@ -124,12 +124,13 @@ class CpuStencil(Schedule):
         run = self._function(stencil, config, window)
         if weights is None:
             return Program(window, run=(run,))
+        packing, dtype = copy or weights.copy, weights.copy.output.memory.dtype
         return Program(
             window,
             run=(run if copy else run.called_with(weights.as_packed),),
-            pack=(copy_function(copy or weights.copy, self._dialect),),
+            pack=(copy_function(packing, self._dialect),),
             run_unpacked=() if copy else (run,),
-            packed_bytes=weights.size * itemsize(weights.copy.output.memory.dtype),
+            packed_bytes=prod(axis.extent for axis in packing.axes) * itemsize(dtype),
         )
 
     def _function(self, stencil: Stencil, config: Settings, window: Window) -> Function:
