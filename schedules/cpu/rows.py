@@ -72,6 +72,10 @@ class CpuRows(Schedule):
     def accepts(cls, computation: Computation) -> bool:
         return bool(computation.stages[0].folds)
 
+    def is_preferred(self) -> bool:
+        """Windows' schedules suit a plain reduction, unless it has too few outputs for a tile."""
+        return self._rows.stage.reduction is None or self._rows.outer[-1].extent < MAX_STRIDE
+
     def knobs(self) -> Knobs:
         return {"rows": (1, 2, 4, 8, 16), "vectors": (1, 2, 4, 8)}
 

@@ -117,6 +117,10 @@ class GpuRows(GpuSchedule):
     def accepts(cls, computation: Computation) -> bool:
         return bool(computation.stages[0].folds)
 
+    def is_preferred(self) -> bool:
+        """A plain reduction's own schedule can split a window between work-groups."""
+        return self._rows.stage.reduction is None
+
     def knobs(self) -> Knobs:
         return {"rows": COUNTS, "slices": COUNTS}
 

@@ -114,3 +114,13 @@ def test_movements():
         case("gemm_reshape_rhs", MOVEMENT, n=9, n0=4, h0=2, **packing),
     ]
     assert_all_right(cases, device=OCLGRIND)
+
+
+def test_rows():
+    few, many = ({"schedule": "rows", "rows": 2, "slices": slices} for slices in (4, 32))
+    cases = [
+        case("softmax", many, input=(3, 140)),
+        case("layer_norm", few, None, True, input=(3, 2, 11), axis=1, dtype="float16"),
+        case("arg_max", many, input=(37, 12), axis=0, dtype="int8"),
+    ]
+    assert_all_right(cases, device=OCLGRIND)

@@ -26,6 +26,10 @@ def quant(**encodings):
     return {"dtype": "int8", "quant": INT8["quant"] | encodings}
 
 
+REDUCE = {"op": "reduce", "input": [4, 5], "axes": [1]}
+SOFTMAX = {"op": "softmax", "input": [4, 5]}
+SPREAD = {"op": "transposed_conv2d", "input": [1, 4, 4, 3], "filters": 2, "kernel": 3}
+
 REFUSED = [
     (GEMM | {"quant": INT8["quant"]}, 'dtype = "float32"', '"int8" or "uint8"'),
     (GEMM | {"dtype": "int8"}, "quant.input is missing", "scale"),
@@ -94,6 +98,21 @@ REFUSED = [
         "quant.output = ",
         "input's",
     ),
+    (REDUCE | {"axes": [2]}, "axes = 2", "-2 to 1"),
+    (REDUCE | BYTES | {"function": "l2"}, 'function = "l2"', '"mean"'),
+    (REDUCE | {"dtype": "int32", "function": "mean"}, 'function = "mean"', '"sum"'),
+    (REDUCE | BYTES | {"input": [1, 2**24]}, "axes = [1]", "at most 4210751"),
+    (
+        REDUCE | BYTES | {"function": "max", "quant": {"input": UNIT, "output": {"scale": 2}}},
+        "quant.output = ",
+        "input's",
+    ),
+    (SOFTMAX | BYTES, "quant.output is missing", "scale = 0.00390625"),
+    (SOFTMAX | BYTES | {"log": True}, "log = true", "no log"),
+    (SOFTMAX | {"op": "layer_norm", "dtype": "int8"}, 'dtype = "int8"', '"float16"'),
+    (SOFTMAX | {"op": "arg_max", "axis": -3}, "axis = -3", "-2 to 1"),
+    (SPREAD | {"padding": 3}, "padding = 3", "[6, 6]"),
+    (SPREAD | {"groups": 2}, "groups = 2", "a divisor of 3"),
 ]
 
 
