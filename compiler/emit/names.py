@@ -18,12 +18,13 @@ C_TYPES = {
     "bool": "uint8_t",
 }
 
-# A library with one of these names would shadow a system header, or repeat OpenCL's types.
+# A library with one of these names would shadow a system header, or repeat a name such as
+# X_OK, timer_create or cl_program.
 _SYSTEM_NAMES = """
     alloca assert cl complex cpuid ctype dirent dlfcn elf endian errno error fcntl features fenv
     float glob inttypes limits link locale malloc math memory poll pthread regex sched search
     semaphore setjmp signal stdarg stdatomic stdbool stddef stdint stdio stdlib string strings
-    threads time unistd wchar wctype
+    threads time timer unistd wchar wctype f r w x
 """
 # C23's and C++20's keywords, and what compilers and the C library define as macros.
 _KEYWORDS = """

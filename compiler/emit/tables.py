@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.planning.plan import Bound, Launch, Layer, Place, Plan, Range
+from tilewright.planning.plan import Bound, Launch, Layer, Place, Plan, Range, Result
 from tilewright.runtime.abi import MAX_WINDOW_RANK
 from tilewright.runtime.manifest import port_of
 
@@ -69,6 +69,11 @@ class LayerRow:
     result: TensorRow | None
 
 
+def _tensor(result: Result) -> TensorRow:
+    port, offset = port_of(result.place), result.place.offset
+    return TensorRow(result.name, result.dtype, result.shape, result.strides, port, offset)
+
+
 def _blocks(plan: Plan) -> Iterator[tuple[int, bytes]]:
     edges = pairwise([*plan.constant_starts, len(plan.constants)])
     return ((start, plan.constants[start:end]) for start, end in edges)
@@ -107,7 +112,6 @@ class Tables:
             yield start, self._stored[block]
 
     def _add_layer(self, layer: Layer) -> None:
-        r = layer.result
         self.layers.append(
             LayerRow(
                 layer.name,
@@ -116,25 +120,23 @@ class Tables:
                 layer.bytes_moved,
                 first_task=len(self.tasks) - 1,
                 window=self.windows.setdefault(layer.window, len(self.windows)),
-                result=r
-                and TensorRow(
-                    r.name, r.dtype, r.shape, r.strides, port_of(r.place), r.place.offset
-                ),
+                result=_tensor(layer.result) if layer.result else None,
             )
         )
         for task in layer.tasks:
-            self.launches += map(self._launch, task)
+            self.launches += (self._launch(launch, layer.window) for launch in task)
             self.tasks.append(len(self.launches))
 
-    def _launch(self, launch: Launch) -> LaunchRow:
+    def _launch(self, launch: Launch, window: Sequence[Range]) -> LaunchRow:
         first = self._argument_count
         self._argument_count += len(launch.arguments)
-        arguments = tuple(map(self._argument, launch.arguments))
+        arguments = tuple(self._argument(value, window) for value in launch.arguments)
         return LaunchRow(launch.symbol, launch.groups, launch.group_size, first, arguments)
 
-    def _argument(self, value: Place | Bound | int) -> Argument:
+    def _argument(self, value: Place | Bound | int, window: Sequence[Range]) -> Argument:
         if isinstance(value, Bound):
-            return Argument(BASES["Bounds"] + 2 * value.axis + value.is_end, 0)
+            whole = window[value.axis].extent if value.is_end else 0
+            return Argument(BASES["Bounds"] + 2 * value.axis + value.is_end, whole)
         if not isinstance(value, Place):
             return Argument(BASES["Zero"], int(value))
         if value.region == "port":

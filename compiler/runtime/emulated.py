@@ -30,7 +30,9 @@ class EmulatedLibrary:
         # Copied now, so that a later build into the folder cannot change what runs.
         self._copy = Path(mkdtemp(prefix="tilewright-"))
         weakref.finalize(self, shutil.rmtree, self._copy, ignore_errors=True)
-        copy_linkables(folder, manifest.name, self._copy)
+        _, archive = copy_linkables(folder, manifest.name, self._copy)
+        if manifest.fingerprint.encode() not in archive.read_bytes():
+            raise Error(f"{folder}/lib is not from the same build as its manifest; build it again")
 
     @contextmanager
     def emulator(self) -> Iterator["Emulator"]:

@@ -39,9 +39,8 @@ class Model:
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
         """Runs the model, and returns its output, or a tuple of them: `out`, or new arrays."""
-        if named or [(x.shape, x.dtype) if type(x) is np.ndarray else None for x in inputs] != (
-            self._inputs
-        ):
+        given = [(x.shape, x.dtype) if type(x) is np.ndarray else None for x in inputs]
+        if named or given != self._inputs:
             inputs = self._check(inputs, named)
         if out is None:
             outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
@@ -62,7 +61,7 @@ class Model:
 
     def _check(self, values: Sequence[Any], named: Mapping[str, Any]) -> tuple[np.ndarray, ...]:
         if len(values) == 1 and isinstance(values[0], Mapping):
-            values, named = (), {**values[0], **named}
+            return self._check((), {**values[0], **named})
         names = [tensor.name for tensor in self.record.inputs]
         rest = names[len(values) :]
         if len(values) > len(names) or named.keys() != set(rest):

@@ -89,6 +89,14 @@ def test_mistakes_are_named(cpu_model):
             call()
 
 
+@pytest.mark.parametrize("target", ["host", FOREIGN])
+def test_a_manifest_with_other_shapes_is_refused(tmp_path, target):
+    manifest = handmade_model.build(tmp_path, target) / "manifest.json"
+    manifest.write_text(manifest.read_text().replace("  16\n", "  15\n"))
+    with pytest.raises(Error, match="not from the same build"):
+        tilewright.load(tmp_path)
+
+
 def test_loading_needs_no_compiler(cpu_model, opencl_model):
     script = """if True:
         import sys, numpy as np, tilewright

@@ -46,8 +46,9 @@ def test_names_that_collide_or_vanish_are_refused():
 
 
 def test_a_library_shadows_no_system_header():
-    names = ["math", "CL", "3d", "my-model.v2"]
-    assert list(map(library_identifier, names)) == ["tw_math", "tw_CL", "tw_3d", "my_model_v2"]
+    names = ["math", "CL", "3d", "x", "my-model.v2"]
+    wanted = ["tw_math", "tw_CL", "tw_3d", "tw_x", "my_model_v2"]
+    assert list(map(library_identifier, names)) == wanted
 
 
 def test_sizes_get_free_member_names():

@@ -4,7 +4,10 @@ import numpy as np
 from support import handmade, handmade_model
 from support.sanitized import run_sanitized
 
-from tilewright.runtime.library import Library
+from tilewright import load, pipeline
+from tilewright.graph import Network, Value
+from tilewright.ops.unary import unary
+from tilewright.targets import resolve_target
 
 
 def test_every_failure_and_damaged_entry_on_a_mock(opencl_model, opencl_library, tmp_path):
@@ -17,17 +20,26 @@ def test_cached_binaries_run(opencl_model, opencl_library, tmp_path):
     cache = tmp_path / "new/é cache"
     x, a, b = (np.ones(shape, "f") for shape in ((10, 16), (2, handmade.K), (handmade.K, 10)))
     for outcome in ("miss", "hit"):
-        model, kernels = (Library(folder, cache=cache) for folder in (opencl_model, opencl_library))
+        model, kernels = (load(folder, cache=cache) for folder in (opencl_model, opencl_library))
         assert model.prepare() | kernels.prepare() == {"run": outcome, "mm": outcome}
         np.testing.assert_array_equal(model["run"](x, 2)[0], handmade_model.expected(x, 2)[0])
         np.testing.assert_array_equal(kernels["mm"](a, b), a @ b)
     assert sorted(path.name.split("-")[0] for path in cache.iterdir()) == ["hand", "net"]
-    assert Library(opencl_model).prepare() == {"run": "unused"}
+    assert load(opencl_model).prepare() == {"run": "unused"}
+
+
+def test_kernels_that_define_the_same_helpers_join_into_one_program(tmp_path):
+    x = Value((64,), "float16")
+    network = Network("net", {"x": x}, {name: unary(name, x) for name in ("abs", "negative")})
+    folder = pipeline.build_graph(network, resolve_target("opencl"), tmp_path)
+    assert (folder / "src/net.cl").read_text().count("#ifndef HAS_to_half") >= 2
+    values = np.arange(-32, 32, dtype=np.float16)
+    np.testing.assert_array_equal(load(folder)["run"](values), (abs(values), -values))
 
 
 def test_other_source_has_another_entry(opencl_model, tmp_path, monkeypatch):
-    assert Library(opencl_model, cache=tmp_path / "cache").prepare() == {"run": "miss"}
+    assert load(opencl_model, cache=tmp_path / "cache").prepare() == {"run": "miss"}
     monkeypatch.setattr(handmade_model, "OPENCL", handmade_model.OPENCL.replace("+ *k", "- *k"))
-    changed = Library(handmade_model.build(tmp_path / "net", "opencl"), cache=tmp_path / "cache")
+    changed = load(handmade_model.build(tmp_path / "net", "opencl"), cache=tmp_path / "cache")
     assert changed.prepare() == {"run": "miss"}
     assert (changed["run"](np.zeros((10, 16), "f"), 2)[0] == -2).all()
