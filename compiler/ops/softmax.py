@@ -67,6 +67,7 @@ class Softmax(FoldingOperator):
         element = self.shared(lambda place: tensors["input"](*place).astype("float32"))
         highest = self.fold("max", element)
 
+        @self.shared
         def excess(place: Place) -> ir.Expr:
             return (element(place) - highest(place)) * self.beta
 
@@ -74,10 +75,24 @@ class Softmax(FoldingOperator):
         def power(place: Place) -> ir.Expr:
             return approximations.exp_of_negative(te.max(excess(place), -approximations.EXP_END))
 
-        total = self.fold("add", power)
         if self.log:
-            return lambda at: (excess(at) - approximations.log(total(at))).astype(self.dtype)
+            logarithm = self._log_of_sum(excess, power)
+            return lambda at: (excess(at) - logarithm(at)).astype(self.dtype)
+        total = self.fold("add", power)
         return lambda at: (power(at) * (1.0 / total(at))).astype(self.dtype)
+
+    def _log_of_sum(self, excess: Formula, power: Formula) -> Formula:
+        """The maxima's powers of 1 are counted apart, so that tiny others are not lost in them."""
+        zero, one = approximations.number(0), approximations.number(1)
+        maxima = self.fold("add", lambda at: tirx.Select(excess(at) >= 0.0, one, zero))
+        others = self.fold("add", lambda at: tirx.Select(excess(at) >= 0.0, zero, power(at)))
+
+        def logarithm(place: Place) -> ir.Expr:
+            rest = others(place) + (maxima(place) - 1.0)
+            total = rest + 1.0
+            return approximations.log(total) + (rest - (total - 1.0)) / total
+
+        return logarithm
 
     def _of_bytes(self, tensors: Tensors) -> Formula:
         source = tensors["input"]

@@ -105,7 +105,7 @@ def space(operator, target="aarch64"):
     [
         (Softmax(input=(4, 9)), [1, 1], True),
         (Softmax(input=(4, 9), **SHARES), [1, 1], True),
-        (Softmax(input=(4, 9), log=True), [1, 1], False),
+        (Softmax(input=(4, 9), log=True), [1, 2], False),
         (LayerNorm(input=(4, 9)), [1, 2], False),
         (ArgMax(input=(4, 9), dtype="uint8"), [1], False),
     ],

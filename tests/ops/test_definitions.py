@@ -10,7 +10,14 @@ from support.definitions import run_definition, unmet_requirements
 from support.draw import assert_matches, draw_cases
 from support.pointwise import activation_gemm, assert_activation_is_accurate, whole_float_range
 
-from tilewright.ops import OPERATORS, BatchToSpace, GemmReshapeLhs, GemmReshapeRhs, SpaceToBatch
+from tilewright.ops import (
+    OPERATORS,
+    BatchToSpace,
+    GemmReshapeLhs,
+    GemmReshapeRhs,
+    Softmax,
+    SpaceToBatch,
+)
 
 
 def cases_in_every_type(name, count):
@@ -60,6 +67,11 @@ def test_activations_are_accurate_over_the_whole_float_range(activation):
     x = whole_float_range(400_000)
     op = activation_gemm(activation, len(x))
     assert_activation_is_accurate(op, x, run_definition(op, np.ones((1, 1), np.float32), x[None]))
+
+
+def test_log_softmax_keeps_what_is_tiny_beside_the_maximum():
+    op, x = Softmax(input=(3,), log=True), np.float32([0, -18, -18])
+    np.testing.assert_allclose(run_definition(op, x), op.reference(x), rtol=1e-5)
 
 
 @pytest.mark.parametrize(("interleave", "transpose"), list(product([False, True], repeat=2)))
