@@ -47,7 +47,9 @@ class CpuMovement(Schedule):
         terms = [term for term in stage.value.nodes() if term.args]
         widest = max([itemsize(term.dtype) for term in terms], default=narrowest)
         registers = 2 if len(terms) > MAX_UNROLLED_OPERATIONS else 8
-        vectors = registers * narrowest // max(widest, narrowest) // power_of_two(len(group))
+        is_woven = bool(stage.axes) and stage.output.step(stage.axes[-1]) != 1
+        registers //= power_of_two(len(group)) if is_woven else 1
+        vectors = registers * narrowest // max(widest, narrowest)
         return {"vectors": max(vectors, 1), "vector_bytes": width}
 
     def canonical(self, config: Settings) -> Settings:
