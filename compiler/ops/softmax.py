@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
-from tvm import ir, te
+from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
 from tilewright.ops import approximations, fixed_softmax
