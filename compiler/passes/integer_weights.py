@@ -10,8 +10,9 @@ from tilewright.ops.fields import BYTES, MAX_SIZE
 from tilewright.ops.quantization import Encoding
 from tilewright.ops.weighted import WeightedOperator
 
-# A bias is rounded to the unit of the sums only if that moves no result by this much of a step.
-_MOST_BIAS_ERROR = 1 / 64
+# In steps of the output. ONNX Runtime's quantizer gives a dead channel a bias within 0.01% of
+# overflowing, and making room for its sums moves it by up to 0.03 steps in MobileNetV2.
+_MOST_BIAS_ERROR = 1 / 16
 
 
 class _Stored(NamedTuple):
@@ -29,7 +30,7 @@ def weighted_in_integers(
     assert isinstance(operator, WeightedOperator)
     if not isinstance(decoder := source.operator, Dequantize):
         return None
-    if not (found := _weights(weights, _channel_axis(operator))):
+    if not (found := _weights(weights, operator)):
         return None
     weights, encoding = found
     quant = {"input": decoder.encoding("input"), "weights": encoding, "output": output}
@@ -51,17 +52,20 @@ def _channel_axis(operator: WeightedOperator) -> int:
     )
 
 
-def _by_channel(array: np.ndarray, axis: int) -> np.ndarray:
-    return np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+def _by_channel(array: np.ndarray, operator: WeightedOperator) -> np.ndarray:
+    """A row for each output channel. The groups of a transposed convolution may share theirs."""
+    axis = _channel_axis(operator)
+    rows = np.moveaxis(array, axis, 0).reshape(array.shape[axis], -1)
+    return np.tile(rows, (operator.output_channels() // len(rows), 1))
 
 
-def _weights(value: Value, axis: int) -> tuple[Value, Encoding] | None:
+def _weights(value: Value, operator: WeightedOperator) -> tuple[Value, Encoding] | None:
     """In int8, if they have one zero point and at most a scale for each channel."""
     if (stored := _stored(value)) is None:
         if isinstance(value.operator, Dequantize):
             return value.inputs[0], value.operator.encoding("input")
         return None
-    scales = _by_channel(stored.scale, axis)
+    scales = _by_channel(stored.scale, operator)
     if stored.steps.dtype.name not in BYTES or np.ptp(stored.zero_point):
         return None
     if (scales != scales[:, :1]).any():
@@ -77,7 +81,7 @@ def _weights(value: Value, axis: int) -> tuple[Value, Encoding] | None:
 
 @np.errstate(all="ignore")
 def _bias(value: Value, operator: WeightedOperator, weights: Value) -> Value | None:
-    """In the unit of the sums, if they still cannot overflow."""
+    """In the unit of the sums and small enough not to overflow them, if that barely changes it."""
     unit = operator.encoding("input").scales * operator.encoding("weights").scales
     if stored := _stored(value):
         exact = (stored.steps.astype(np.float64) - stored.zero_point) * stored.scale / unit
@@ -85,13 +89,14 @@ def _bias(value: Value, operator: WeightedOperator, weights: Value) -> Value | N
         exact = value.data.astype(np.float64) / unit
     else:
         return None
-    steps, largest = np.rint(exact), operator.terms() * operator.reach("weights")
+    largest = operator.terms() * operator.reach("weights")
     if weights.data is not None:
         spans = abs(weights.data.astype(np.int16) - operator.encoding("weights").zero_point)
-        largest = _by_channel(spans, _channel_axis(operator)).sum(axis=1)
+        largest = _by_channel(spans, operator).sum(axis=1)
+    room = MAX_SIZE - largest * operator.reach("input")
+    steps = np.rint(exact).clip(-room, room)
     is_near = abs(steps - exact) * unit <= operator.encoding("output").scales * _MOST_BIAS_ERROR
-    fits = abs(steps) + largest * operator.reach("input") <= MAX_SIZE
-    return constant(steps.astype(np.int32)) if (is_near & fits).all() else None
+    return constant(steps.astype(np.int32)) if is_near.all() else None
 
 
 def _stored(value: Value) -> _Stored | None:

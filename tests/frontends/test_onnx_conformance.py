@@ -2,10 +2,10 @@
 
 import onnx
 import pytest
-from docs.generators import conformance
 from onnx import compose, helper
 
 import tilewright
+from docs.generators import conformance
 from tilewright.frontends.onnx import catalog
 
 CASES_IN_A_LIBRARY = 40

@@ -203,6 +203,7 @@ def test_less_usual_operators(tmp_path):
         b.BatchNormalization(x, *map(b.input, b.floats(4, 4) + 2)),
         b.LRN(x, size=3, alpha=0.5),
         b.LpNormalization(b.Relu(x)),
+        b.ScatterND(x, [[1, -1], [0, 2]], b.input(b.floats(2, 3, 2))),
         b.Concat(*[x] * 70, axis=1),
         b.Where(b.IsNaN(b.Sqrt(x)), 1.0, x),
     ]

@@ -109,11 +109,6 @@ def test_a_clamp_and_a_pool_before_the_quantize_and_a_tie_at_the_clamp(tmp_path)
         (lambda b, x: b.Identity(x), "quantize", 0),
         (lambda b, x: b.Relu(b.Sub(x, stored(b, [4, 1, 1], 2**-8))), "binary", 0),
         (lambda b, x: b.MatMul(x, image(b, 2**-9, -7)), "gemm", 0),
-        (
-            lambda b, x: b.ConvTranspose(x, stored(b, [4, 2, 2, 2], [2**-8, 2**-9], axis=1)),
-            "transposed_conv2d",
-            0,
-        ),
         (lambda b, x: b.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4), "pool2d", 1),
         (lambda b, x: b.ReduceMean(x, axes=[3]), "reduce", 1),
     ],
@@ -138,13 +133,41 @@ def test_operators_in_integers(make, kind, steps, tmp_path):
         lambda b, x: b.Pad(x, [0, 0, 1, 1] * 2, 1.5),
         lambda b, x: b.Softmax(x),
     ],
-    ids="input_scales zero_points overflow negative floats alpha bilinear fill softmax".split(),
+    ids=[
+        "input_scales",
+        "zero_points",
+        "overflow",
+        "negative",
+        "floats",
+        "alpha",
+        "bilinear",
+        "fill",
+        "softmax",
+    ],
 )
 def test_what_has_no_integer_form_stays_in_floats(make, tmp_path):
     b = Builder()
     operators = converted(b, [b.QuantizeLinear(make(b, image(b)), 2**-6, ZERO)], tmp_path, steps=1)
     assert kinds(operators)[-1] == "quantize float32"
     assert kinds(operators).count("dequantize int8") == 1
+
+
+def test_a_transposed_convolution_whose_groups_share_scales(tmp_path):
+    b = Builder()
+    weights = stored(b, [4, 3, 2, 2], [2**-8, 2**-9, 2**-7], axis=1)
+    x = b.ConvTranspose(image(b), weights, np.float32([1, 2, 3, 4, 5, 6]) / 8, group=2)
+    operators = converted(b, [b.QuantizeLinear(x, 2**-6, ZERO)], tmp_path)
+    assert kinds(operators) == ["transposed_conv2d int8"]
+
+
+def test_a_dead_channels_bias_gets_room_for_its_sums(tmp_path):
+    b, scales = Builder(), np.float32([2**-7, 2**-24])
+    bias = b.DequantizeLinear(np.int32([9, 2**31 - 99]), scales * 2**-7, axis=0)
+    x = b.Conv(image(b), stored(b, [2, 4, 1, 1], scales), bias)
+    network = to_integers(read(b.model(y := b.QuantizeLinear(x, 2**-6, ZERO)), tmp_path))
+    _, weights, summand = network.outputs[y].inputs
+    assert int(summand.data[1]) + 133 * int(abs(weights.data[1]).sum()) == 2**31 - 1
+    assert kinds(converted(b, [y], tmp_path)) == ["conv2d int8"]
 
 
 def test_a_result_that_is_also_needed_in_floats_is_computed_once(tmp_path):

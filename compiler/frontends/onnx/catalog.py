@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx import (
     AttributeProto,
@@ -57,7 +57,8 @@ SUPPORTED = frozenset([*CONVERTERS, *EXPANDED, "If"])
 class Schema(NamedTuple):
     """An operator at one opset, copied out of C++ once."""
 
-    definition: defs.OpSchema
+    definition: Any
+    """An OpSchema, whose type stubs lack its functions."""
     attribute_types: dict[str, int]
     required: list[str]
     defaults: dict[str, AttributeProto]
@@ -145,7 +146,7 @@ def schema(name: str, opset: int) -> Schema:
     attributes = definition.attributes
     return Schema(
         definition,
-        {key: int(attribute.type) for key, attribute in attributes.items()},
+        {key: attribute.type.value for key, attribute in attributes.items()},
         [key for key, attribute in attributes.items() if attribute.required],
         {key: default for key, item in attributes.items() if (default := item.default_value).type},
         [(formal.type_str, set(formal.types)) for formal in definition.inputs],

@@ -2,7 +2,6 @@
 
 from functools import partial
 from math import ceil
-from typing import Literal
 
 import numpy as np
 
@@ -54,21 +53,6 @@ def _non_zero(x: np.ndarray) -> Value:
     return constant(np.argwhere(x).T.astype(np.int64, order="C"))
 
 
-def _scatter(
-    data: np.ndarray,
-    indices: np.ndarray,
-    updates: np.ndarray,
-    *,
-    reduction: Literal["none"] = "none",
-) -> Value:
-    """Exporters write an assignment to part of a mask this way."""
-    if updates.shape != indices.shape[:-1] + data.shape[indices.shape[-1] :]:
-        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
-    result = data.copy()
-    result[tuple(np.moveaxis(indices, -1, 0))] = updates
-    return constant(result)
-
-
 def _wave(function: np.ufunc, x: np.ndarray) -> Value:
     """For tables of positions."""
     return constant(np.asarray(function(x.astype(np.float64))).astype(x.dtype))
@@ -80,7 +64,6 @@ CONVERTERS: Converters = {
     "Cos": partial(_wave, np.cos),
     "NonZero": _non_zero,
     "Range": _range,
-    "ScatterND": _scatter,
     "Shape": _shape,
     "Sin": partial(_wave, np.sin),
     "Size": _size,

@@ -157,6 +157,20 @@ def _gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     return apply(operator, data, indices, is_scalar=not operator.output_shape())
 
 
+def _scatter_nd(
+    data: Value, indices: np.ndarray, updates: Value, *, reduction: Literal["none"] = "none"
+) -> Value:
+    """An assignment to part of a tensor, as a gather from the old and the new elements."""
+    if updates.shape != indices.shape[:-1] + data.shape[indices.shape[-1] :]:
+        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
+    algebra.check_growth(count := data.size + updates.size)
+    sources, new = np.split(np.arange(count, dtype=np.int32), [data.size])
+    sources = sources.reshape(data.shape)
+    sources[tuple(np.moveaxis(indices, -1, 0))] = new.reshape(updates.shape)
+    both = algebra.concatenated([reshaped(value, [value.size]) for value in (data, updates)], 0)
+    return algebra.gathered(both, constant(sources), 0)
+
+
 def _triangle(x: Value, k: int = 0, *, upper: int) -> Value:
     diagonal = binary("subtract", counting(x.shape, -1), counting(x.shape, -2))
     return algebra.select(binary("greater_equal" if upper else "less_equal", diagonal, k), x, 0)
@@ -195,6 +209,7 @@ CONVERTERS: Converters = {
     "OneHot": _one_hot,
     "Pad": _pad,
     "Reshape": _reshape,
+    "ScatterND": _scatter_nd,
     "Slice": _slice,
     "SpaceToDepth": _space_to_depth,
     "Split": _split,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, Self
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
 
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES, Missing, quoted
@@ -62,7 +62,10 @@ class Walk:
 
     def graph(self, graph: GraphProto, scope: Scope) -> None:
         for tensor in graph.initializer:
-            scope.define(tensor.name, constant(self._storage.read(tensor)))
+            if tensor.data_type == TensorProto.STRING:
+                scope.define(tensor.name, Lost("a tensor of strings"))
+            else:
+                scope.define(tensor.name, constant(self._storage.read(tensor)))
         for sparse in graph.sparse_initializer:
             scope.define(sparse.values.name, Lost("a sparse initializer"))
         self._nodes(graph.node, scope)
@@ -112,7 +115,7 @@ class Walk:
                     )
         except Exhausted:
             raise
-        except (Error, ValueError, IndexError, ArithmeticError) as error:
+        except (Error, ValueError, TypeError, IndexError, ArithmeticError) as error:
             faults = [str(error)]  # NumPy and Python have their own words for bad shapes and axes
         return self._refuse(node, faults, scope)
 
