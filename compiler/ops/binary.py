@@ -8,11 +8,11 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType, Value
-from tilewright.ops import approximations, litert, numeric, steps
+from tilewright.ops import approximations, litert, numeric, steps, wrapping
 from tilewright.ops.activation import ActivatedOperator
 from tilewright.ops.fields import FLOATS, MAX_FLOAT, AnyCase, Dimensions, refuse
 from tilewright.ops.plane import Plane, fit_plane
-from tilewright.ops.pointwise import Pointwise, applied, negated, wrapping
+from tilewright.ops.pointwise import Pointwise, applied
 from tilewright.ops.quantization import PairQuantization
 from tilewright.ops.stages import Tensors
 
@@ -236,11 +236,12 @@ def _of_integers(function: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if function in _ORDER:
         return _ORDER[function](a, b)
     if function in _RING:
-        return wrapping(_RING[function], a, b)
+        return getattr(wrapping, function)(a, b)
     if function == "squared_difference":
-        return wrapping(lambda x, y: (x - y) * (x - y), a, b)
+        difference = wrapping.subtract(a, b)
+        return wrapping.multiply(difference, difference)
     if function == "prelu":
-        return tirx.Select(a < tirx.const(0, a.ty.dtype), wrapping(tirx.Mul, a, b), a)
+        return tirx.Select(a < tirx.const(0, a.ty.dtype), wrapping.multiply(a, b), a)
     dtype = str(a.ty.dtype)
     wide = "int64" if dtype == "int64" else "int32"
     return _divided(function, a.astype(wide), b.astype(wide)).astype(dtype)
@@ -258,7 +259,7 @@ def _divided(function: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         return rest + tirx.Select(was_rounded_up, b, zero)
     if function == "floor_divide":
         quotient -= tirx.Select(was_rounded_up, one, zero)
-    return tirx.Select(by_zero, zero, tirx.Select(by_minus_one, negated(a), quotient))
+    return tirx.Select(by_zero, zero, tirx.Select(by_minus_one(a), quotient))
 
 
 def _integer_reference(function: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:

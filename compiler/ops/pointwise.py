@@ -1,11 +1,11 @@
 """Operators whose every output element follows from the inputs' elements at the same place."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
-from tvm import ir, te, tirx
+from tvm import ir, te
 
 from tilewright.graph import Shape, TensorType, Value, apply
 from tilewright.ops.fields import ALL_TYPES, refuse
@@ -65,16 +65,6 @@ class Pointwise(Operator):
 def applied(operator: Operator, *values: Value) -> Value:
     """`apply`, for an operator that gives a scalar if all its inputs are scalars."""
     return apply(operator, *values, is_scalar=not any(value.shape for value in values))
-
-
-def wrapping(operation: Callable[..., ir.Expr], *integers: ir.Expr) -> ir.Expr:
-    """Done in the unsigned type, because a signed overflow is undefined."""
-    dtype = integers[0].ty.dtype
-    return operation(*(x.astype(f"uint{max(dtype.bits, 32)}") for x in integers)).astype(str(dtype))
-
-
-def negated(integer: ir.Expr) -> ir.Expr:
-    return wrapping(lambda x: tirx.Sub(tirx.const(0, x.ty.dtype), x), integer)
 
 
 def spread(tensor: te.Tensor, index: Sequence[Index]) -> ir.Expr:

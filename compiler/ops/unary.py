@@ -7,11 +7,11 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType, Value
-from tilewright.ops import litert, numeric, steps
+from tilewright.ops import litert, numeric, steps, wrapping
 from tilewright.ops.activation import Bound, Curve
 from tilewright.ops.approximations import exp_less_one, number
 from tilewright.ops.fields import FLOATS, AnyCase, Dimensions, Real
-from tilewright.ops.pointwise import Pointwise, applied, negated
+from tilewright.ops.pointwise import Pointwise, applied
 from tilewright.ops.stages import Tensors
 
 IntegerFunction = Literal["relu", "relu6", "clamp", "negative", "abs", "sign"]
@@ -155,9 +155,9 @@ class Unary(Pointwise):
             case "not":
                 return tirx.Not(x)
             case "negative":
-                return negated(x)
+                return wrapping.negative(x)
             case "abs":
-                return x if self.dtype == "uint8" else te.max(x, negated(x))
+                return x if self.dtype == "uint8" else te.max(x(x))
             case "sign":
                 return Curve("clamp", (-1, 1), 0).of_integer(x)
         return self.curve.of_integer(x)

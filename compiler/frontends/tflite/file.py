@@ -2,6 +2,7 @@
 
 import struct
 from dataclasses import dataclass
+from importlib import import_module
 from math import prod
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ SCHEMA_VERSION = 3
 # wrote decodes to less than its own size.
 _MOST_EXPANSION = 4
 _MOST_NUMBERS_OF_A_SHAPE = 64
+_MOST_NEWER_FIELDS = 16
 
 _EMPTY_TABLE = struct.pack("<IHHi", 8, 4, 4, 4)
 
@@ -108,10 +110,16 @@ def _fields(table: Any) -> SimpleNamespace:  # noqa: ANN401
         if name.endswith("AsNumpy"):
             fields[name.removesuffix("AsNumpy")] = _shape(table, name.removesuffix("AsNumpy"))
         elif hasattr(method, "__code__") and method.__code__.co_argcount == 1:
-            fields[name] = value = method(table)
-            if isinstance(value, bytes):  # only operators that are not supported have strings
-                break
+            fields[name] = method(table)
     return SimpleNamespace(**fields)
+
+
+def _has_newer_fields(place: Any, name: str) -> bool:  # noqa: ANN401
+    """Whether a table sets a field that the `tflite` package's schema does not have."""
+    counts: list[int] = []
+    import_module(f"tflite.{name}").Start(SimpleNamespace(StartObject=counts.append))
+    slots = range(counts[0], counts[0] + _MOST_NEWER_FIELDS)
+    return any(place.Offset(4 + 2 * slot) for slot in slots)  # a vtable starts with two sizes
 
 
 class _Decoder:
@@ -157,6 +165,10 @@ class _Decoder:
             accessor = getattr(tflite, name)()
             accessor.Init(place.Bytes, place.Pos)
             options[name] = _fields(accessor)
+            for value in vars(options[name]).values():
+                self._counted(value if isinstance(value, bytes) else b"")
+            if _has_newer_fields(place, name):
+                kind += " with options that are newer than the tflite package"
         inputs = [None if i == -1 else self._tensor(i) for i in self._indices(table, "Inputs")]
         outputs = [self._tensor(index) for index in self._indices(table, "Outputs")]
         return Operation(kind, inputs, outputs, options)
