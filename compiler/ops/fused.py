@@ -14,7 +14,7 @@ from tilewright.graph import TensorType
 from tilewright.ops.fields import refuse
 from tilewright.ops.operator import Operator
 from tilewright.ops.pointwise import Pointwise, spread
-from tilewright.ops.stages import Store, Tensors
+from tilewright.ops.stages import Store, Tensors, guarded
 
 MAX_STEPS = 16
 
@@ -130,10 +130,13 @@ class Fused(Operator):
     def _follow(self, store: Store, tensors: Tensors) -> te.Tensor:
         def result(*index: ir.Expr) -> ir.Expr:
             results, place = [store.values(*index)], store.place(*index)
+            is_stored = [store.where(*index)] if store.where else []
             for number, (operator, reads) in enumerate(self.steps[1:], 1):
                 assert isinstance(operator, Pointwise)
                 elements = [
-                    results[source] if isinstance(source, int) else spread(tensors[source], place)
+                    results[source]
+                    if isinstance(source, int)
+                    else guarded(is_stored, spread(tensors[source], place), 0)
                     for source in reads
                 ]
                 tables = {name: tensors[_table_name(name, number)] for name in operator.tables()}
