@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from math import prod
 
-from tilewright.schedules.analysis.access import Axis
+from tilewright.schedules.analysis.access import Access, Axis, Index
 from tilewright.schedules.analysis.computation import Computation, Factor, Stage
 
 
@@ -93,6 +93,13 @@ class Contraction:
     def weight_axes(self) -> tuple[Axis, ...]:
         """The axes along which there is another matrix of weights."""
         return (*self.weight_groups, *self.taps)
+
+    @property
+    def gate(self) -> Access:
+        """Its guards fail at taps that have no weights, as some of a transposed convolution's."""
+        weights, axes = self.rhs.access, {*self.outer, *self.taps}
+        guards = tuple(guard for guard in weights.guards if guard.axes() <= axes)
+        return Access(weights.memory, Index(), guards)
 
     @property
     def has_depth_minor_weights(self) -> bool:

@@ -211,9 +211,10 @@ class CpuContraction(Schedule):
         return config["variant"] != "native" and self._unit(config).b.is_widened
 
     def _can_split_depth(self, config: Settings) -> bool:
-        """Partial sums need an output of their own type to wait in."""
+        """Partial sums of floats need an output of their own type to wait in."""
         unit = self._unit(config)
-        return unit.dtype == self._problem.stage.output.memory.dtype and not unit.is_dot
+        is_own_type = unit.dtype == self._problem.stage.output.memory.dtype
+        return self._is_float and is_own_type and not unit.is_dot
 
     def _tiling(self, config: Settings) -> Tiling:
         m0, n0, k0 = config["m0"], config["n0"], config["k0"]

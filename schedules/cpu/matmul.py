@@ -19,6 +19,7 @@ from tilewright.schedules.cpu.operands import (
     Panels,
     PassingWeights,
     Span,
+    each_tap,
     offset_at,
     plain_rows,
     plain_weights,
@@ -129,10 +130,6 @@ class Matmul:
         for tile in tiles(self._nest, self._problem.columns, self._tiling.n0, span):
             yield site.at({self._problem.columns: tile})
 
-    def _taps(self, site: Site) -> Iterator[Site]:
-        for tap in nested(self._problem.taps, lambda axis: tiles(self._nest, axis, 1)):
-            yield site.at(tap)
-
     def _steps(self, depth: Span) -> Iterator[Tile]:
         return tiles(self._nest, self._problem.depth, self._tiling.k0, depth)
 
@@ -156,7 +153,7 @@ class Matmul:
     def _pack_rows(self, site: Site, depth: Span) -> None:
         if self._lhs is None:
             return
-        for here in self._taps(site):
+        for here in each_tap(site, self._problem):
             source, destination = self._plain_rows(here), self._packed_rows(here, self._lhs)
             for step in self._steps(depth):
                 source(step).copy_to(self._nest, destination(step))
@@ -166,7 +163,7 @@ class Matmul:
     ) -> None:
         nest, operand = self._nest, self._unit.a
         preload = nest.dialect.picks_lanes_freely or (operand.is_converted and not self._lhs)
-        for here in self._taps(site):
+        for here in each_tap(site, self._problem):
             a = self._packed_rows(here, self._lhs) if self._lhs else self._plain_rows(here)
             weights = b(here)
             for step in self._steps(depth):

@@ -1,6 +1,6 @@
 """Where a matrix multiplication finds its operands: in place, or packed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -15,7 +15,7 @@ from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.cpu.microkernel import Panel
 from tilewright.schedules.cpu.units import Operand, Unit
 from tilewright.schedules.program import Function
-from tilewright.schedules.tiles.dialect import vector_type
+from tilewright.schedules.tiles.dialect import broadcast, vector_type
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
@@ -32,6 +32,14 @@ Panels = Callable[[Tile], Panel]
 
 def offset_at(site: Site, memory: Memory, index: Index) -> Int:
     return Patch(Access(memory, index), site.origin, site.nest.dialect.index_dtype).offset()
+
+
+def each_tap(site: Site, problem: Contraction) -> Iterator[Site]:
+    """Loops over the taps that have weights."""
+    for tap in nested(problem.taps, lambda axis: tiles(site.nest, axis, 1)):
+        here = site.at(tap)
+        with site.nest.when(here.condition(problem.gate)):
+            yield here
 
 
 def plain_weights(site: Site, problem: Contraction, operand: Operand) -> Panels:
@@ -182,8 +190,11 @@ class PackedWeights:
         pairs = tuple(product(range(count), range(unit.depth)))
         sums = nest.register(vector_type("int32", len(pairs)))
         sums.set(tirx.const(0, "int32"))
-        for tap in nested(problem.taps, lambda axis: tiles(nest, axis, 1)):
-            panels = self.panels(site.at(tap))
+        zero_points = nest.register("int32")
+        zero_points.set(tirx.const(0, "int32"))
+        for here in each_tap(site, problem):
+            panels = self.panels(here)
+            zero_points.set(zero_points.get() + unit.b.zero_point * problem.k)
             for step in tiles(nest, Axis("k", round_up(problem.k, unit.depth)), unit.depth):
                 values = panels(step).vectors(nest, preload=False)(0, 0, pairs)
                 sums.set(sums.get() + nest.dialect.cast(values, "int32"))
@@ -192,7 +203,7 @@ class PackedWeights:
             nest.pick([(parts, j * unit.depth + k) for j in range(count)])
             for k in range(unit.depth)
         )
-        total -= unit.b.zero_point * problem.k * problem.tap_count
+        total -= broadcast(zero_points.get(), count)
         writer = Writer(nest)
         elements = site.elements(terms, [{problem.columns: j} for j in range(count)])
         writer.write(elements, nest.bind(total * -unit.a.zero_point))
