@@ -259,7 +259,7 @@ def _divided(function: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         return rest + tirx.Select(was_rounded_up, b, zero)
     if function == "floor_divide":
         quotient -= tirx.Select(was_rounded_up, one, zero)
-    return tirx.Select(by_zero, zero, tirx.Select(by_minus_one(a), quotient))
+    return tirx.Select(by_zero, zero, tirx.Select(by_minus_one, wrapping.negative(a), quotient))
 
 
 def _integer_reference(function: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -20,12 +20,8 @@ COMPARISONS = {
     "greater": np.greater,
     "greater_equal": np.greater_equal,
 }
-_INTEGER_FUNCTIONS = ("relu", "relu6", "clamp", "leaky_relu", "abs", "hard_swish", "rsqrt")
-
-
-def is_rescaled(function: str) -> bool:
-    """Whether the result depends on the ratio of the scales as a fixed-point factor."""
-    return function in _INTEGER_FUNCTIONS
+RESCALED = ("relu", "relu6", "clamp", "leaky_relu", "abs", "hard_swish")
+"""The functions that take the ratio of their scales as a fixed-point factor."""
 
 
 @np.errstate(all="ignore")
@@ -71,7 +67,7 @@ def _in_float32(name: str, real: Callable[[np.ndarray], np.ndarray], x: np.ndarr
     return rounded(real, x)
 
 
-def _to_15_bits(factor: float) -> tuple[int, int]:
+def _to_15_bits(factor: np.float32) -> tuple[int, int]:
     """The factor as q·2^(exponent - 15)."""
     q, bits = numeric.to_31_bits(float(factor))
     return min((q + 2**15) >> 16, 2**15 - 1), 31 - bits

@@ -5,6 +5,7 @@ Two bytes make only 65,536 pairs, so a cheap formula can be checked against all 
 
 from dataclasses import dataclass
 from itertools import product
+from math import hypot
 
 import numpy as np
 from tvm import ir, tirx
@@ -13,7 +14,7 @@ from tilewright.ops.requantize import saturate
 from tilewright.ops.steps import every_byte
 
 # What is added to each rounded slope, likeliest first.
-_NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: np.hypot(*pair))
+_NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: hypot(*pair))
 
 
 @dataclass(frozen=True)

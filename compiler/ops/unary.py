@@ -93,7 +93,7 @@ class Unary(Pointwise):
             )
         if self.quant is None:
             self.require_default("requantize", "there is no quant")
-        elif self.requantize == "double" and litert.is_rescaled(self.function):
+        elif self.requantize == "double" and self.function in litert.RESCALED:
             slope = max(abs(self.negative_slope), 1)
             steps.check_factor(self._ratio() * slope, self.encoding("output"))
 
@@ -157,7 +157,7 @@ class Unary(Pointwise):
             case "negative":
                 return wrapping.negative(x)
             case "abs":
-                return x if self.dtype == "uint8" else te.max(x(x))
+                return x if self.dtype == "uint8" else te.max(x, wrapping.negative(x))
             case "sign":
                 return Curve("clamp", (-1, 1), 0).of_integer(x)
         return self.curve.of_integer(x)

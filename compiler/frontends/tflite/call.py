@@ -87,7 +87,7 @@ class Call:
             raise UnsupportedError(f"{self[number].dtype} inputs")
 
     def quant(self, **inputs: int) -> Keys:
-        """The key `quant` if the first of these inputs has 8 bits. A bool output has no encoding."""
+        """The key `quant` if the first of these inputs has 8 bits. A bool output has none."""
         if self[next(iter(inputs.values()))].dtype not in BYTES:
             return {}
         encodings = {name: encoding(self.tensor(number)) for name, number in inputs.items()}

@@ -1,4 +1,4 @@
-"""The main graph of a flatbuffer as plain records. Nothing after this touches the file's offsets."""
+"""The main graph of a flatbuffer as plain records. Only this file follows offsets."""
 
 import struct
 from dataclasses import dataclass

@@ -35,7 +35,8 @@ def _strided_slice(call: Call) -> Value:
     spare = len(x.shape) - (len(starts) - len(dots) - len(news))
     if len(dots) > 1 or spare < 0:
         raise Error(f"its indices do not fit an input of shape {list(x.shape)}")
-    parts, shape, axis = {}, [], 0
+    shape: list[int] = []
+    parts, axis = {}, 0
     for i in entries:
         if i in dots:
             shape, axis = [*shape, *x.shape[axis : axis + spare]], axis + spare

@@ -20,7 +20,7 @@ _CONVERTERS: Converters = {
     for name, converter in module.CONVERTERS.items()
 }
 
-# Folding may widen each 8-bit weight to 4 bytes and move it a few times, and make some small tables.
+# Folding may widen each 8-bit weight to 4 bytes and move it a few times, and make small tables.
 _FOLDED_BYTES_FOR_EACH, _FOLDED_BYTES_BESIDES = 16, 256 << 20
 
 

@@ -20,7 +20,6 @@ from tilewright.frontends.tflite.images import kept_encoding
 from tilewright.graph import Shape, Value, apply, constant
 from tilewright.ops import Pad, numeric
 from tilewright.ops.cast import converted
-from tilewright.ops.quantization import Encoding
 from tilewright.ops.reshape import reshaped
 
 _MIRRORS = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMETRIC: "symmetric"}
@@ -106,15 +105,14 @@ def _as_encoded_in_result(call: Call, number: int) -> Value:
     x, tensor = call[number], call.tensor(number)
     if x.dtype not in ("int8", "uint8") or not len(tensor.scales) + len(call.result.scales):
         return x
-    if (own := encoding(tensor)) == (wanted := encoding(call.result)):
+    if encoding(tensor) == encoding(call.result):
         return x
     if x.dtype == "int8":
         raise UnsupportedError("int8 inputs whose encodings differ")
     factor = tensor.scales * (1 / call.result.scales)
-    steps = np.arange(256, dtype=np.float32) * factor - np.float32(own["zero_point"]) * factor
-    output = Encoding.model_construct(zero_point=wanted["zero_point"])
-    table = constant(numeric.encoded(numeric.round_away(steps), output, "uint8"))
-    return algebra.gathered(table, converted(x, "int32"), 0)
+    steps = np.arange(256, dtype=np.float32) * factor - tensor.zero_points.item(0) * factor
+    table = np.clip(numeric.round_away(steps) + call.result.zero_points.item(0), 0, 255)
+    return algebra.gathered(constant(table.astype(np.uint8)), converted(x, "int32"), 0)
 
 
 def _pack(call: Call) -> Value:
