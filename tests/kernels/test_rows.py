@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 from support.cases import assert_all_right, case, quantized
 from support.draw import draw_operator
+from support.networks import Maker, assert_close, outputs, sample
 from support.viewed import draw_views
 
+import tilewright
 from tilewright.graph import Node
 from tilewright.measure.candidates import Case
 from tilewright.ops import ArgMax, LayerNorm, Reduce, Softmax
+from tilewright.pipeline import build_graph
 from tilewright.schedules import Space
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.targets import resolve_target
@@ -94,6 +97,19 @@ def test_views_with_any_constant_strides(name, turns):
             node = Node("kernel", draw_views(rng, draw_operator(rng, op)))
             cases.append(Case(node, Space(node, target).sample(random.Random(seed))))
     assert_all_right(cases, target)
+
+
+@pytest.mark.parametrize("name", ["host", "opencl:nvidia"])
+def test_layers_of_a_model_read_views_and_take_tables_as_arguments(name, tmp_path):
+    m = Maker()
+    x = m.op("slice", m.input(3, 9, 20), start=(0, 8, 1), stop=(3, 0, 20), step=(1, -1, 1))
+    y = m.op("transpose", x, axes=(2, 0, 1))
+    shares = m.op("softmax", m.input(5, 12, dtype="int8"), quant=SHARES["quant"])
+    normal = m.binary("add", m.op("layer_norm", x), x)
+    network = m.network(normal, m.op("arg_max", y, axis=0), m.op("reduce", y, axes=[2]), shares)
+    run = tilewright.load(build_graph(network, resolve_target(name), tmp_path))["run"]
+    arrays = sample(network)
+    assert_close(run(*arrays), outputs(network, arrays))
 
 
 def space(operator, target="aarch64"):
