@@ -1,6 +1,7 @@
 """Folds over whole rows on a CPU, with vectors along the rows or across them, as memory runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -10,7 +11,7 @@ from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.schedules.tiles.integers import itemsize, power_of_two, round_up
-from tilewright.schedules.tiles.loops import nested, tiles
+from tilewright.schedules.tiles.loops import Origin, nested, tiles
 from tilewright.schedules.tiles.nest import Nest, Register
 from tilewright.schedules.tiles.rows import Sweep, Turn, VectorShape
 from tilewright.schedules.tiles.transfer import MAX_STRIDE
@@ -28,10 +29,31 @@ def _floor_power_of_two(at_most: int) -> int:
     return 1 << at_most.bit_length() - 1
 
 
+@dataclass
+class _Scratch:
+    """What the sweeps of one function use in turn."""
+
+    memory: Memory | None = None
+    size_bytes: int = 0
+
+    def take(self, dtype: str, size: int) -> Memory:
+        self.memory = self.memory or Memory("scratch", dtype)
+        self.size_bytes = max(self.size_bytes, size * itemsize(dtype))
+        return self.memory
+
+
 class _CpuSweep(Sweep):
-    scratch_bytes = 0
-    scratch: dict[str, Memory]
-    """By type. All the sweeps of a function share it."""
+    def __init__(
+        self,
+        nest: Nest,
+        rows: Rows,
+        origin: Origin,
+        shape: VectorShape,
+        chains: int,
+        scratch: _Scratch,
+    ) -> None:
+        super().__init__(nest, rows, origin, shape, chains)
+        self._scratch = scratch
 
     def turns(self, fold: Fold | None, registers: Sequence[Register]) -> Iterator[Turn]:
         for origin, sums in self.loops(fold, self.rows.row, registers):
@@ -44,8 +66,7 @@ class _CpuSweep(Sweep):
         size = prod(self._padded_extents()) * per_position
         if size * itemsize(dtype) <= MAX_STACK_BYTES:
             return self.nest.allocate(dtype, size)
-        self.scratch_bytes = size * itemsize(dtype)
-        return self.scratch.setdefault(dtype, Memory("scratch", dtype))
+        return self._scratch.take(dtype, size)
 
     def _padded_extents(self) -> list[int]:
         *others, inner = (axis.extent for axis in self.rows.row)
@@ -118,11 +139,8 @@ class CpuRows(Schedule):
         config, rows, nest = self.canonical(config), self._rows, Nest(self._dialect)
         last = rows.outer[-1]
         steps = dict.fromkeys(rows.outer, 1) | {last: config["rows"] * self._shape(last.extent)[1]}
-        window, scratch_bytes = Window.over(steps, self._dialect.index_dtype), 0
-        scratch: dict[str, Memory] = {}
+        window, scratch = Window.over(steps, self._dialect.index_dtype), _Scratch()
         for origin in nested(rows.outer, lambda a: tiles(nest, a, steps[a], window.span(a))):
-            sweep = _CpuSweep(nest, rows, origin, self._shape(origin[last].size), config["vectors"])
-            sweep.scratch = scratch
-            sweep.run()
-            scratch_bytes = max(scratch_bytes, sweep.scratch_bytes)
-        return Program(window, run=(nest.function("run"),), scratch_bytes=scratch_bytes)
+            shape = self._shape(origin[last].size)
+            _CpuSweep(nest, rows, origin, shape, config["vectors"], scratch).run()
+        return Program(window, run=(nest.function("run"),), scratch_bytes=scratch.size_bytes)

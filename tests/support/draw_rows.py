@@ -71,6 +71,9 @@ def _layer_norm(rng, dtype):
 def _transposed_conv2d(rng, dtype):
     groups = pick(rng, 1, 1, 1, 2, 3)
     depth, filters = -(-length(rng) // groups), groups * -(-length(rng) // groups)
+    if flip(rng, 0.25):  # one filter in each group, as in a mask's head or in upsampling
+        depth, groups = pick(rng, (length(rng), 1), (1, length(rng)))
+        filters = groups
     kernel = np.array(pick(rng, [2, 2], [3, 3], [4, 4], between(rng, 1, 5, 2)))
     stride = np.array(pick(rng, [2, 2], [2, 2], between(rng, 1, 3, 2)))
     dilation = np.array(between(rng, 1, 3, 2) if flip(rng, 0.3) else [1, 1])
