@@ -59,20 +59,33 @@ class GpuMovement(GpuSchedule):
         return {"lanes": lanes, "rows": (1, 2, 4, 8), "group": GROUP_SIZES}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        """A work-item writes one vector or, where it must be narrower, a few rows of it."""
-        stage, most = self._groups[0][0], self._most_lanes
-        interleaved = abs(stage.output.step(stage.axes[-1]) or 1) if stage.axes else 1
-        lanes = max(most // power_of_two(interleaved), 1)
-        lanes = min(self.store_lanes(group[0], lanes) for group in self._groups)
-        rows = min(most // lanes, 4) if interleaved == 1 else 1
-        # On an H100, shuffles of bytes are 2.3 to 5 times faster in words than in 16s or singly.
-        word = min(max(WORD // itemsize(stage.output.memory.dtype), 1), most)
-        is_guarded = any(access.guards for access in stage.accesses())
-        if tiling(stage, lanes).across:
-            lanes = min(lanes, max(word, 4))
-        elif lanes < word and len(tiling(stage, word).line) > 1 and not is_guarded:
-            lanes, rows = word, 1
+        """A work-item writes one vector or, where it must be narrower, a few rows of it.
+
+        On an H100, 8 rows of one element come within 20% of a copy if they are far apart, and
+        take twice as long as 4 if they are not.
+        """
+        stage, lanes = self._groups[0][0], self._default_lanes()
+        plan, rows = tiling(stage, lanes), min(self._most_lanes // lanes, 4)
+        axis = _row_axis(stage, plan)
+        if axis is None or len(plan.line) > 1 or _interleaved(stage) > 1:
+            rows = 1
+        elif prod(plan.steps.values()) == 1 and not _is_near(stage, axis):
+            rows = 8
         return {"lanes": lanes, "rows": rows, "group": self.gpu.usual_group}
+
+    def _default_lanes(self) -> int:
+        """On an H100, words are best to shuffle: 2.3 to 5 times faster than 16 bytes or one. Long
+        rows of words transpose up to 1.4 times faster one by one."""
+        stage, most = self._groups[0][0], self._most_lanes
+        lanes = max(most // power_of_two(_interleaved(stage)), 1)
+        lanes = min(self.store_lanes(group[0], lanes) for group in self._groups)
+        word = min(max(WORD // itemsize(stage.output.memory.dtype), 1), most)
+        if across := tiling(stage, lanes).across:
+            is_single = self.gpu.needs_alignment and word == 1 and across.range[1] >= lanes
+            return 1 if is_single else min(lanes, 4)
+        is_guarded = any(access.guards for access in stage.accesses())
+        is_woven = len(tiling(stage, word).line) > 1 and not is_guarded
+        return max(lanes, word) if is_woven else lanes
 
     def group_size(self, config: Settings) -> int:
         return config["group"]
@@ -133,16 +146,33 @@ def copy_function(stage: Stage) -> Function:
 
 
 def _tiling(stage: Stage, lanes: int, rows: int) -> Tiling:
-    """Rows share the work of finding a tile. They lie along the axis that reads move least on, of
-    those that leave neighbouring work-items writing whole lines and sectors."""
+    """Rows share the work of finding a tile."""
     plan = tiling(stage, lanes)
-    free = [axis for axis in stage.axes if axis not in plan.steps and isinstance(axis.extent, int)]
-    if rows == 1 or not free or plan.across:
-        return plan
+    axis = _row_axis(stage, plan)
+    return replace(plan, steps={axis: rows} | plan.steps) if axis and rows > 1 else plan
 
-    def distance(axis: Axis) -> tuple[bool, bool, float]:
-        apart = (stage.output.step(axis) or 0) * itemsize(stage.output.memory.dtype)
+
+def _row_axis(stage: Stage, plan: Tiling) -> Axis | None:
+    """The axis that reads move least on, of those that leave neighbouring work-items writing
+    whole lines and sectors."""
+
+    def cost(axis: Axis) -> tuple[bool, bool, float]:
         moves = sum(abs(read.step(axis) or inf) for read in stage.reads)
-        return 0 < apart < _LINE_BYTES, apart % _SECTOR_BYTES > 0, moves
+        return _is_near(stage, axis), _bytes_apart(stage, axis) % _SECTOR_BYTES > 0, moves
 
-    return replace(plan, steps={min(free[::-1], key=distance): rows} | plan.steps)
+    free = [axis for axis in stage.axes if axis not in plan.steps and isinstance(axis.extent, int)]
+    return None if plan.across else min(free[::-1], key=cost, default=None)
+
+
+def _bytes_apart(stage: Stage, axis: Axis) -> int:
+    """In the output. 0 for a run-time stride."""
+    return abs(stage.output.step(axis) or 0) * itemsize(stage.output.memory.dtype)
+
+
+def _is_near(stage: Stage, axis: Axis) -> bool:
+    return 0 < _bytes_apart(stage, axis) < _LINE_BYTES
+
+
+def _interleaved(stage: Stage) -> int:
+    """How many stores take turns along the output."""
+    return abs(stage.output.step(stage.axes[-1]) or 1) if stage.axes else 1
