@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from math import gcd
 
 from tvm import ir
@@ -29,7 +28,7 @@ from tilewright.schedules.cpu.seeds import RowTerms, Seeds, cell_lanes
 from tilewright.schedules.cpu.units import Unit
 from tilewright.schedules.program import Function, Window
 from tilewright.schedules.tiles.epilogue import finish, is_long
-from tilewright.schedules.tiles.integers import Condition, all_of, itemsize, round_up
+from tilewright.schedules.tiles.integers import Condition, all_of, itemsize, power_of_two, round_up
 from tilewright.schedules.tiles.loops import Origin, Tile, blocks, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import PackedMatrix
@@ -224,12 +223,15 @@ class Matmul:
         stage, unit = self._problem.stage, self._unit
         width = self._nest.dialect.max_lanes(stage.output.memory.dtype)
         is_narrowed = width > self._nest.dialect.max_lanes(unit.dtype)
-        together = width // columns if is_narrowed and width % columns == 0 else 1
+        length = power_of_two(columns)
+        together = max(width // length, 1) if is_narrowed else 1
         if is_long(stage.value):  # every turn of its loop is alike
             together = gcd(together, rows)
+        spare = [None] * (length - columns) * (together > 1)
         for top in range(0, rows, together):
             lines = range(top, min(top + together, rows))
-            yield from in_vectors([*product(lines, range(columns))], width)
+            cells = [cell for i in lines for cell in (*((i, j) for j in range(columns)), *spare)]
+            yield from in_vectors(cells, width)
 
     def _partial_sums(self, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
         return site.read(self._problem.stage.output, cell_lanes(self._problem, cells))

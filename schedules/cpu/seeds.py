@@ -41,9 +41,9 @@ class Seeds:
         On NEON, adding, copying or clearing a register takes a turn in the pipes that multiply.
         """
         nest, problem, unit = site.nest, self._problem, self._unit
-        if not nest.dialect.picks_lanes_freely or unit.rows > 1 or unit.is_dot or unit.b.zero_point:
+        if not nest.dialect.picks_lanes_freely or unit.rows > 1 or unit.is_dot:
             return
-        if not self._terms:
+        if not self._terms and not unit.b.zero_point:
             memory = nest.allocate(unit.dtype, unit.columns)
             zeros = tirx.Broadcast(tirx.const(0, unit.dtype), unit.columns)
             nest.emit(nest.dialect.store(nest, memory, nest.index(0), zeros))

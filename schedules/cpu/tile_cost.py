@@ -22,6 +22,9 @@ OVERLAP = {16: (12, 2), 32: (12, 5), 64: (24, 5)}
 
 NARROWING_CYCLES = 6
 
+# Each sum of each kind of tile takes about 100 bytes of code, which a model fetches on every run.
+CODE_CYCLES = 20
+
 # NEON picks a 16-bit lane only from its first 16 registers, and LLVM spills well before that.
 MAX_HALFWORD_ROWS = 8
 
@@ -86,6 +89,7 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
             edges = TILE_CYCLES + sums / PIPES + stall * max(sums - overlapped, 0)
             tile = step * ceil_divide(k, unit.depth) + edges
             total += tile * (down.stop - down.first) * (across.stop - across.first)
+            total += CODE_CYCLES * sums
     return total
 
 

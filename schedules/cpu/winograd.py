@@ -156,7 +156,8 @@ class CpuWinograd(Schedule):
         blocks = ceil_divide(squares, tiling.mc)
         weights = transforms.matrices**2 * problem.k * problem.n * size
         scratch = self._beyond_l2(points * tiling.mc * (problem.k * size + tiling.nc * 4))
-        cached = self._beyond_l2(weights) * (blocks - 1) + 2 * scratch * squares / tiling.mc
+        # Scratch that outgrows L2 is fetched to be written, sent back, and fetched to be read.
+        cached = self._beyond_l2(weights) * (blocks - 1) + 3 * scratch * squares / tiling.mc
         fetching = self._fetching(weights) + cached / CACHE_BYTES_A_CYCLE
         return _overlapped(points * (multiply + transform), fetching)
 
