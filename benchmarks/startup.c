@@ -16,7 +16,7 @@
 #define JOIN(a, b) PASTE(a, b)
 #define LIB(name) JOIN(NAME, name)
 
-enum { kWarmStarts = 3, kRuns = 20 };
+enum { kRuns = 20 };
 
 static void check(int status) {
   if (status == 0) return;
@@ -98,18 +98,26 @@ static int discard(const char *path, const struct stat *facts, int kind, struct 
   return remove(path);
 }
 
+/* A driver may keep a cache of its own, so the last two starts each have only one of the two. */
 int main(void) {
-  char folder[] = "startup-cache-XXXXXX";
+  static const struct {
+    const char *label;
+    int usesOurs, usesDrivers;
+  } starts[] = {{"cold", 1, 1}, {"warm", 1, 1}, {"warm", 1, 1}, {"driver's only", 0, 1}, {"ours only", 1, 0}};
+  char pattern[] = "startup-cache-XXXXXX";
+  const char *folder = mkdtemp(pattern) ? realpath(pattern, NULL) : NULL;
   int status = 0;
-  if (!mkdtemp(folder)) return perror(folder), 1;
-  /* The drivers' own caches would hide both a cold start and what ours saves. */
-  setenv("CUDA_CACHE_DISABLE", "1", 1);
-  setenv("POCL_KERNEL_CACHE", "0", 1);
+  if (!folder) return perror(pattern), 1;
+  setenv("CUDA_CACHE_PATH", folder, 1);
+  setenv("POCL_CACHE_DIR", folder, 1);
   printf("Milliseconds, for %d layers. The last two are the least of %d runs.\n", LIB(layer_count)(), kRuns);
-  printf("%-8s %9s %9s %9s %9s %9s  %s\n", "cache", "context", "create", "first run", "enqueue", "run", "device");
-  for (int i = 0; i <= kWarmStarts && status == 0; i++) {
+  printf("%-14s%-8s %9s %9s %9s %9s %9s  %s\n", "caches", "outcome", "context", "create", "first run", "enqueue", "run", "device");
+  for (size_t i = 0; i < sizeof starts / sizeof *starts && status == 0; i++) {
+    setenv("CUDA_CACHE_DISABLE", starts[i].usesDrivers ? "0" : "1", 1);
+    setenv("POCL_KERNEL_CACHE", starts[i].usesDrivers ? "1" : "0", 1);
+    printf("%-14s", starts[i].label);
     fflush(stdout);
-    if (fork() == 0) return start(folder), 0;
+    if (fork() == 0) return start(starts[i].usesOurs ? folder : NULL), 0;
     if (wait(&status) < 0) status = 1;
   }
   nftw(folder, discard, 4, FTW_DEPTH | FTW_PHYS);
