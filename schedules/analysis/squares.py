@@ -1,11 +1,9 @@
-"""Sees a 3×3 convolution's output as squares, each computed from one larger square of inputs."""
+"""Sees a convolution's output as squares, each computed from one larger square of inputs."""
 
 from dataclasses import dataclass
 
 from tilewright.schedules.analysis.access import Access, Axis, Index
 from tilewright.schedules.analysis.contraction import Contraction
-
-TAPS = 3
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Direction:
     def of(cls, image: Access, axis: Axis, tap: Axis) -> "Direction | None":
         """For a stride of 1 with any dilation, or of 2 with none."""
         along, across = image.reach(axis), image.reach(tap)
-        if tap.extent != TAPS or along <= 0 or across <= 0:
+        if along <= 0 or across <= 0:
             return None
         stride, dilation = (2, 1) if along > across else (1, across // along)
         moves = [(along, across), *((guard[axis], guard[tap]) for guard in image.guards)]
@@ -43,13 +41,13 @@ class Direction:
         return Index({self.axis: -1}, self.axis.extent - 1)
 
     def input_guard(self) -> Index:
-        taps = Index({self.tap: -1}, TAPS - 1)
+        taps = Index({self.tap: -1}, self.tap.extent - 1)
         return self.output_guard() * self.stride + taps * self.dilation
 
 
-def directions(problem: Contraction) -> tuple[Direction, Direction] | None:
-    """Down and across, if the window is 3×3 and has the same stride along both."""
-    if len(problem.row_axes) != 2 or len(problem.taps) != 2:
+def directions(problem: Contraction, taps: int = 3) -> tuple[Direction, Direction] | None:
+    """Down and across, if the window has `taps` and the same stride along both."""
+    if len(problem.row_axes) != 2 or [tap.extent for tap in problem.taps] != [taps, taps]:
         return None
     pairs = zip(problem.row_axes, problem.taps, strict=True)
     down, across = (Direction.of(problem.lhs.access, *pair) for pair in pairs)

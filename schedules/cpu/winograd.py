@@ -1,4 +1,4 @@
-"""3×3 convolution on a CPU with up to 4 times fewer multiplications: the space and the rule."""
+"""Convolution on a CPU with up to 4 times fewer multiplications: the space and the rule."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.schedules.analysis import Computation, Factor
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.squares import directions
+from tilewright.schedules.analysis.squares import Direction, directions
 from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
@@ -20,6 +20,7 @@ from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, round_up
 from tilewright.schedules.tiles.winograd import (
+    FIVE_TAP_TRANSFORMS,
     INTEGER_TRANSFORMS,
     STRIDED_TRANSFORMS,
     TRANSFORMS,
@@ -28,9 +29,9 @@ from tilewright.schedules.tiles.winograd import (
 )
 from tilewright.targets import Target
 
-# Transforming one vector of a square, in cycles for each of its points, by the square's side.
+# Transforming one vector of a square, in cycles for each of its points, by the points along a side.
 # Modelled on a Neoverse N1.
-TRANSFORM_CYCLES = {2: 2, 4: 3}
+TRANSFORM_CYCLES = {4: 2, 5: 2, 6: 3}
 
 # Weights are up to 4 times as many here. Beyond L2, about so many of their bytes can hope to stay
 # in the next cache between runs, and others come from memory. The rates are for a phone's core.
@@ -46,17 +47,24 @@ MARGIN = 1.15
 
 
 def _problem(computation: Computation) -> Contraction | None:
-    """The convolution, if its window is 3×3 and some transform suits it."""
+    """The convolution, if some transform suits it."""
     problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
     is_suited = problem and min(problem.k, problem.n) > 1 and _transforms(problem)
     return problem if is_suited else None
 
 
+def _directions(problem: Contraction) -> tuple[Direction, Direction] | None:
+    return directions(problem, 3) or directions(problem, 5)
+
+
 def _transforms(problem: Contraction) -> dict[int, Transforms]:
     """By the side of a square. Those for integers are exact, whatever the tensors hold."""
-    ways = directions(problem)
+    ways = _directions(problem)
     if ways is None or problem.dtype not in ("float32", "int32"):
         return {}
+    if ways[0].tap.extent == 5:
+        is_suited = ways[0].stride == 1 and problem.dtype == "float32"
+        return {2: FIVE_TAP_TRANSFORMS} if is_suited else {}
     if ways[0].stride == 2:
         return {2: STRIDED_TRANSFORMS}
     if problem.dtype == "float32":
@@ -76,7 +84,7 @@ class CpuWinograd(Schedule):
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         problem = _problem(computation)
-        ways = problem and directions(problem)
+        ways = problem and _directions(problem)
         assert problem
         assert ways
         self._problem, self._dialect = problem, dialect_of(target.cpu)
@@ -152,7 +160,7 @@ class CpuWinograd(Schedule):
         vectors = ceil_divide(problem.k, lanes) + ceil_divide(problem.n, unit.columns)
         # A vector of channels is gathered a lane at a time where they lie apart.
         gather = 1 if problem.lhs.access.step(problem.depth) == 1 else lanes / 2
-        transform = squares * vectors * TRANSFORM_CYCLES[config["side"]] * gather
+        transform = squares * vectors * TRANSFORM_CYCLES[transforms.points] * gather
         blocks = ceil_divide(squares, tiling.mc)
         weights = transforms.matrices**2 * problem.k * problem.n * size
         scratch = self._beyond_l2(points * tiling.mc * (problem.k * size + tiling.nc * 4))

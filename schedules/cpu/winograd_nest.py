@@ -182,7 +182,7 @@ class WinogradNest:
         self, site: Site, axis: Axis, dtype: str, span: Span | None = None
     ) -> Iterator[tuple[Site, Lanes]]:
         width = self._dialect.max_lanes(dtype)
-        for tile in tiles(site.nest, axis, width, span):
+        for tile in _overlapping(site.nest, axis, width, span or (0, axis.extent)):
             (lanes,) = in_vectors(points({axis: tile}, [axis]), width)
             yield site.at({axis: tile}), lanes
 
@@ -246,6 +246,16 @@ class WinogradNest:
                 panel = self._weights.panels(matrix, is_whole_tile=False)(origin[problem.depth])
                 writer.write([panel.block(*pair) for pair in unit.b_lanes], value)
         return nest.function("pack")
+
+
+def _overlapping(nest: Nest, axis: Axis, width: int, span: Span) -> Iterator[Tile]:
+    """A tail that repeats part of the tile before it needs no transform of its own in the code."""
+    if not isinstance(span[1], int) or axis.extent < width or axis.extent % width == 0:
+        yield from tiles(nest, axis, width, span)
+        return
+    last = axis.extent - width
+    with nest.loop(axis.name, 0, ceil_divide(axis.extent, width)) as tile:
+        yield Tile(nest.bind(smaller(tile * width, last)), width, (0, last))
 
 
 def _pitch(length: int, dtype: str) -> int:

@@ -1,4 +1,4 @@
-"""Winograd's minimal filtering for a 3×3 window.
+"""Winograd's minimal filtering for 3×3 and 5×5 windows.
 
 A square of outputs is `Aᵀ[(G·g·Gᵀ) ⊙ (Bᵀ·d·B)]A`. Each transform is a few sparse matrices
 to apply in turn, which shares the sums and differences that its rows have in common.
@@ -71,6 +71,16 @@ TRANSFORMS = {
     ),
 }
 """For floats and a stride of 1, by the side of the square of outputs."""
+
+# For 5 taps, a stride of 1 and a side of 2, in floats: the same 6 points as for 3 taps and 4.
+FIVE_TAP_TRANSFORMS = Transforms(
+    TRANSFORMS[4].inputs,
+    [[[1, 0, 0, 0, 0],
+      *([-(point**power) / 6 for power in range(5)] for point in (1, -1)),
+      *([point**power / 24 for power in range(5)] for point in (2, -2)),
+      [0, 0, 0, 0, 1]]],
+    [_OUTPUTS_OF_4[0], [[1, 1, 0, 1, 0, 0], [0, 0, 1, 0, 2, 1]]],
+)
 
 INTEGER_TRANSFORMS = {
     2: Transforms(

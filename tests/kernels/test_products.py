@@ -29,11 +29,12 @@ def test_winograd_with_strides_dilations_and_integers(target):
         (2, {"input": (2, 8, 7, 17), "stride": 2, **quantized("uint8", 11)}),
         (4, {"input": (1, 13, 10, 3), "dilation": (3, 2), "padding": "same", "activation": "silu"}),
         (2, {"input": (1, 3, 9, 9), "dilation": 2, "layout": "NCHW", **quantized("uint8", 11)}),
+        (2, {"input": (1, 7, 10, 9), "kernel": 5, "padding": (2, 1, 0, 2)}),
         (4, {"input": (1, 7, 13, 19), "padding": (0, 3, 2, 1), **quantized("int8", 11)}),
     ]
     common = {"filters": 11, "kernel": 3, "bias": True}
     cases = [
-        case(target, "conv2d", WINOGRAD | {"side": side}, None, is_strided, **common, **keys)
+        case(target, "conv2d", WINOGRAD | {"side": side}, None, is_strided, **common | keys)
         for (side, keys), is_strided in zip(forms, cycle([False, True]))
     ]
     assert_all_right(cases, target)
