@@ -34,7 +34,6 @@ from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.packed import PackedMatrix
 from tilewright.schedules.tiles.site import Site
 from tilewright.schedules.tiles.transfer import Writer
-from tilewright.schedules.tiles.vectors import in_vectors
 
 
 @dataclass(frozen=True)
@@ -231,7 +230,9 @@ class Matmul:
         for top in range(0, rows, together):
             lines = range(top, min(top + together, rows))
             cells = [cell for i in lines for cell in (*((i, j) for j in range(columns)), *spare)]
-            yield from in_vectors(cells, width)
+            for start in range(0, len(cells), width):
+                vector = cells[start : start + width]
+                yield vector + [None] * (power_of_two(len(vector)) - len(vector))
 
     def _partial_sums(self, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
         return site.read(self._problem.stage.output, cell_lanes(self._problem, cells))
