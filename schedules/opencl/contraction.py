@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from math import gcd, prod
 
-from tvm import ir
+from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Axis, Computation, Stage, Term
 from tilewright.schedules.analysis.access import Int
@@ -19,6 +19,7 @@ from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.slices import SLICE_COUNTS, Slices
 from tilewright.schedules.opencl.sums import LANES, DotSums, Sums
 from tilewright.schedules.opencl.tiling import overlapping
+from tilewright.schedules.opencl.weights import Launches
 from tilewright.schedules.program import Function, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.integers import (
@@ -153,6 +154,12 @@ class GpuContraction(GpuSchedule):
     @abstractmethod
     def multiply(self, config: Settings, window: Window) -> Function:
         """The one launch of a config that reads both operands in place and splits nothing."""
+
+    def by_rows(self, few: Launches, most: int, many: Launches) -> Launches:
+        """`few` up to `most` rows, and else `many`. A launch without groups is skipped."""
+        rows = self.problem.rows.extent
+        cases = [*((f, rows <= most) for f in few), *((f, rows > most) for f in many)]
+        return tuple(replace(f, groups=tirx.Cast("int32", holds) * f.groups) for f, holds in cases)
 
     def depth(self) -> int:
         """What `slices` and `split_k` divide."""

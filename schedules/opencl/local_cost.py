@@ -1,52 +1,81 @@
 """Estimates the time of a product through local memory, for the default rule to rank configs.
 
-The constants are a least-squares fit to 990 timings of 80 float32 shapes on an H100.
+The constants are a least-squares fit to 2490 timings of 72 shapes on an H100, which they meet to
+about 9%. The unit is a cycle: the time in which each of a unit's warps issues an instruction.
 """
 
 from collections.abc import Sequence
+from math import gcd
 
 from tilewright.schedules.opencl.staging import Staging
+from tilewright.schedules.opencl.sums import LANES
 from tilewright.schedules.schedule import Settings
 from tilewright.schedules.tiles.integers import ceil_divide
 from tilewright.targets import Gpu
 
-_UNIT_LANES = 128  # multiply-adds that a unit starts in a cycle
-_UNIT_REGISTERS = 65536
-_OTHER_REGISTERS = 30  # of a work-item, for addresses and counters
+LAUNCH = 8400
+"""The device spends 2.2 µs on a launch, and the host's driver about twice that."""
 
-# What a warp issues, in multiply-adds: for a load, finding its place in an image, staging each
-# element, and finishing each result.
-_LOAD, _WINDOW_LOAD, _ELEMENT, _RESULT = 14, 26, 11, 13
-# What a group waits, in the same unit: at a turn, at its start, for each sum that it joins, for a
-# second launch, and for each sum that this adds.
-_TURN, _START, _JOIN, LAUNCH, _PARTIAL_SUM = 430, 2400, 6.4, 5900, 0.6
+_UNIT_LANES, _UNIT_REGISTERS, _UNIT_LOCAL_BYTES = 128, 65536, 227 * 1024
+_GROUP_LOCAL_BYTES = 1024  # that the driver keeps
+_OTHER_REGISTERS = 20  # of a work-item, for addresses and counters
+
+# What a warp issues: for a read of local memory, a load, finding its place in an image, each
+# element that it transposes, and joining and finishing each result.
+_READ, _LOAD, _WINDOW_LOAD, _TRANSPOSED, _JOIN, _RESULT = 1.8, 12, 14, 1.8, 5, 30
+_DOT = 1.5  # more for a dot product of bytes than for a multiply-add
+_SECOND_BUFFER = 0.1  # its addresses cost more than the barrier that it saves
+# What a group waits: for each instruction, at a turn, and for each slice that it joins.
+_ALONE, _TURN, _SLICE = 0.8, 420, 60
+# What a unit waits: for an element to stage, and a partial sum to add.
+_STAGED, _PARTIAL_SUM = 0.14, 0.26
 
 
 def registers(config: Settings, stagings: Sequence[Staging]) -> int:
     """The sums, two steps of each operand, and what is on its way to local memory."""
-    m0, n0 = config["m0"], config["n0"]
-    return m0 * n0 + 2 * (m0 + n0) + sum(s.loads * s.width for s in stagings) + _OTHER_REGISTERS
-
-
-def streaming(gpu: Gpu, size: float) -> float:
-    return size / (12 * gpu.units)
+    m0, n0, a = config["m0"], config["n0"], stagings[0]
+    staged = sum(s.loads * (s.width + 2) for s in stagings) + 2 * _window_loads(a)
+    return m0 * n0 + 2 * (m0 + n0) + staged + _OTHER_REGISTERS
 
 
 def cycles(
     gpu: Gpu, config: Settings, stagings: Sequence[Staging], rows: int, matrices: int
 ) -> float:
-    """A smooth maximum of the time to issue all instructions, and of one group's latency."""
+    """Each unit runs its groups in waves, of as many as its registers and local memory hold."""
     (a, b), split, slices = stagings, config["split_k"], config["slices"]
-    tile, columns = config["m0"] * config["n0"], b.lines.extent
-    groups = matrices * ceil_divide(rows, a.count) * ceil_divide(columns, b.count) * split
-    per_unit, turns = ceil_divide(groups, gpu.units), a.turns(split)
+    tile, columns, turns = config["m0"] * config["n0"], b.lines.extent, a.turns(split)
+    ends = tile * (_RESULT / min(slices, 4) + _JOIN * (slices > 1))
+    issued = turns * _turn(config, stagings) + ends
+    loading = turns * _STAGED * (a.count + b.count) * a.steps
+    waiting = _ALONE * issued + turns * _TURN + slices * _SLICE
 
-    turn = (tile + config["m0"] + config["n0"]) * a.k0
-    turn += sum(s.loads * (_LOAD + _ELEMENT * s.width) for s in stagings)
-    turn += a.loads * _WINDOW_LOAD * bool(a.factor.access.guards)
-    issue = per_unit * a.items / _UNIT_LANES * (turns * turn + _RESULT * tile * min(slices, 2))
-    at_once = max(_UNIT_REGISTERS // (registers(config, stagings) * a.items), 1)
-    latency = turns * (0.9 * turn + _TURN) + _START + _JOIN * tile * slices
-    waiting = ceil_divide(per_unit, at_once) * latency
+    def wave(groups: int) -> float:
+        """A smooth maximum of the times to issue and to load, and of one group's latency."""
+        bounds = ceil_divide(groups * a.items, _UNIT_LANES) * issued, groups * loading, waiting
+        return sum(bound**3 for bound in bounds) ** (1 / 3) * (groups > 0)
+
+    local_bytes = 4 * config["buffers"] * (a.size + b.size) + _GROUP_LOCAL_BYTES
+    # Given dot products, the compiler reads four more steps ahead if it has the registers.
+    ahead = 4 * (config["m0"] + config["n0"]) * (a.per_step > 1)
+    group_registers = min(registers(config, stagings) + ahead, gpu.registers) * a.items
+    at_once = max(min(_UNIT_REGISTERS // group_registers, _UNIT_LOCAL_BYTES // local_bytes), 1)
+    groups = matrices * ceil_divide(rows, a.count) * ceil_divide(columns, b.count) * split
+    waves, rest = divmod(ceil_divide(groups, gpu.units), at_once)
     finishing = LAUNCH + _PARTIAL_SUM * matrices * rows * columns * split / gpu.units
-    return (issue**3 + waiting**3) ** (1 / 3) + finishing * (split > 1)
+    return waves * wave(at_once) + wave(rest) + finishing * (split > 1)
+
+
+def _turn(config: Settings, stagings: Sequence[Staging]) -> float:
+    m0, n0, a = config["m0"], config["n0"], stagings[0]
+    step = m0 * n0 + _READ * (m0 // gcd(m0, LANES) + n0 // gcd(n0, LANES))
+    step += _DOT * (m0 + 2) * n0 * (a.per_step > 1)  # zero points add a row and a column
+    staging = sum(
+        s.loads * (_LOAD + _TRANSPOSED * s.width if s.is_transposing else _LOAD * s.per_step)
+        for s in stagings
+    )
+    turn = a.k0 * step + staging + _WINDOW_LOAD * _window_loads(a)
+    return turn * (1 + _SECOND_BUFFER * (config["buffers"] - 1))
+
+
+def _window_loads(staging: Staging) -> int:
+    return staging.loads * bool(staging.factor.access.guards)

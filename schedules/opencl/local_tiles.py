@@ -5,9 +5,10 @@ are one depth, which keeps the steps full however few channels there are.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import chain, product
 from math import gcd, inf, prod
 from typing import Any
 
@@ -15,7 +16,13 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor, Memory, Stage
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.opencl.contraction import Block, GpuContraction, Plan
+from tilewright.schedules.opencl.contraction import (
+    SPLITS,
+    TYPICAL_ROWS,
+    Block,
+    GpuContraction,
+    Plan,
+)
 from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
@@ -37,26 +44,38 @@ _MOST_LOADS = 64  # of one work-item in one step, each of which is straight code
 
 
 # What the rule chooses from. Each was the fastest, or nearly, for some shape on an H100.
-_SPLITS = (1, 2, 4, 8, 16, 32, 64)
 _KEYS = "m0", "n0", "k0", "group_m", "group_n", "slices", "buffers"
 _SHAPES = (
-    (16, 8, 8, 8, 16, 1, 2),
-    (8, 8, 8, 16, 8, 2, 2),
-    (8, 8, 8, 8, 8, 2, 2),
-    (8, 8, 16, 8, 8, 2, 2),
-    (8, 8, 8, 8, 8, 4, 2),
-    (8, 8, 8, 16, 4, 2, 2),
+    (16, 8, 8, 8, 16, 1, 1),
+    (16, 8, 8, 8, 16, 2, 1),
+    (8, 8, 8, 8, 16, 1, 1),
+    (8, 8, 16, 16, 8, 1, 1),
+    (8, 8, 16, 8, 8, 1, 1),
+    (8, 8, 16, 8, 8, 2, 1),
+    (8, 8, 8, 8, 8, 4, 1),
+    (8, 8, 16, 4, 16, 4, 1),
     (8, 8, 8, 4, 8, 8, 1),
-    (8, 4, 16, 8, 16, 1, 2),
+    (8, 8, 8, 4, 4, 8, 1),
+    (6, 8, 16, 8, 8, 1, 1),
+    (6, 8, 16, 8, 8, 2, 1),
+    (6, 8, 8, 8, 4, 4, 1),
+    (6, 8, 8, 8, 4, 8, 1),
+    (8, 4, 8, 8, 8, 1, 2),
+    (8, 4, 8, 8, 4, 8, 2),
+    (6, 4, 16, 4, 8, 4, 1),
+    (6, 4, 8, 4, 4, 8, 1),
     (4, 4, 16, 8, 8, 2, 2),
-    (4, 4, 8, 8, 8, 4, 2),
-    (4, 4, 8, 4, 8, 8, 2),
     (4, 4, 8, 16, 8, 1, 2),
     (4, 4, 8, 32, 4, 1, 2),
-    (4, 4, 8, 16, 4, 4, 2),
+    (4, 4, 8, 4, 8, 4, 2),
+    (4, 4, 8, 4, 8, 8, 2),
+    (4, 4, 4, 4, 4, 16, 1),
     (2, 4, 8, 4, 8, 8, 2),
-    (2, 4, 8, 4, 4, 16, 2),
+    (2, 4, 8, 4, 4, 16, 1),
 )
+_LEAST_SPLIT_DEPTH = 64
+_USUAL_PARTIAL_SUMS = 1 << 22  # the rule asks a caller for at most 16 MB of scratch
+_FEWER_ROWS = 96  # what a run-time M's middle kernel is chosen for
 
 
 class LocalTiles(GpuContraction):
@@ -76,12 +95,6 @@ class LocalTiles(GpuContraction):
         return super().knobs() | {"buffers": (1, 2)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        def rank(config: Settings) -> tuple[bool, bool, float]:
-            estimate = self.cycles(config)
-            # A large tile in a group that was cut to a narrow matrix leaves too few warps.
-            is_cut = config["m0"] * config["n0"] > self.group_size(config)
-            return bool(self.refusal(config)), is_cut or bool(self.waste(config)), estimate
-
         def config(shape: tuple[int, ...], split: int) -> Settings:
             config = dict(zip(_KEYS, shape, strict=True)) | {"split_k": split}
             config["k0"] = min(
@@ -89,14 +102,23 @@ class LocalTiles(GpuContraction):
             )
             return self.canonical(config | dict(pinned))
 
-        # A second launch pays only for a long depth, and an output too small to share out.
-        is_small = self.matrices * self.rows * self.problem.n < 16 * self.gpu.resident_items
-        is_long = self.depth() >= 1024 and self.is_static
-        splits = _SPLITS if is_small and is_long else (1,)
-        return min((config(*choice) for choice in product(_SHAPES, splits)), key=rank)
+        def is_good(config: Settings) -> bool:
+            # A large tile in a group that was cut to a narrow matrix leaves too few warps.
+            is_cut = config["m0"] * config["n0"] > max(self.group_size(config), 64)
+            return not (is_cut or self.refusal(config) or self.waste(config))
 
-    def cycles(self, config: Settings) -> float:
-        return cycles(self.gpu, config, self._stagings(config), self.rows, self.matrices)
+        outputs = self.matrices * self.rows * self.problem.n
+        most = min(self.depth() // _LEAST_SPLIT_DEPTH, _USUAL_PARTIAL_SUMS // outputs, 32)
+        is_free = self.is_static and "split_k" not in pinned
+        splits = [split for split in SPLITS if split == 1 or (is_free and split <= most)]
+        # The kernels for a run-time M share one window, whose step is 4 rows.
+        shapes = [s for s in _SHAPES if s[0] % LANES == 0 or not self.may_have_few_rows]
+        ranked = sorted((config(*choice) for choice in product(shapes, splits)), key=self.cycles)
+        runnable = (config for config in ranked if not self.refusal(config))
+        return next(chain(filter(is_good, ranked), runnable, ranked))
+
+    def cycles(self, config: Settings, rows: int | None = None) -> float:
+        return cycles(self.gpu, config, self._stagings(config), rows or self.rows, self.matrices)
 
     def local_bytes(self, config: Settings) -> int:
         return 4 * _local_elements(config, self._stagings(config))
@@ -122,9 +144,7 @@ class LocalTiles(GpuContraction):
         def launches(name: str, stage: Stage) -> Launches:
             tiles = LocalTiles(replace(self.computation, stages=(stage,)), self.target)
             run = _multiply(name, plan, tiles._stagings(plan.config)), *after
-            if self.may_have_few_rows:
-                return RegisterTiles(self.computation, self.target).or_streaming(run, plan)
-            return run
+            return self._by_rows(run, plan) if self.may_have_few_rows else run
 
         return weighted_program(
             self.computation, plan.window, launches, (), plan.scratch.size_bytes
@@ -133,6 +153,18 @@ class LocalTiles(GpuContraction):
     def multiply(self, config: Settings, window: Window) -> Function:
         plan = self._plan(config, window)
         return _multiply("run", plan, self._stagings(plan.config))
+
+    def _by_rows(self, many: Launches, plan: Plan) -> Launches:
+        """For a run-time M: kernels that spread fewer rows over the device, and the fewest."""
+        fewer = copy(self)
+        fewer.rows = _FEWER_ROWS
+        config = fewer.default(dict(zip(("m0", "n0"), plan.runs, strict=True)))
+        counts = range(_FEWER_ROWS // 2, TYPICAL_ROWS, 16)
+        wins = [m for m in counts if self.cycles(config, m) < self.cycles(plan.config, m)]
+        if wins and not self.refusal(config) and _block(config) < _block(plan.config):
+            middle = _multiply("fewer", self._plan(config, plan.window), self._stagings(config))
+            many = self.by_rows((middle,), wins[-1], many)
+        return RegisterTiles(self.computation, self.target).or_streaming(many, plan)
 
     def _plan(self, config: Settings, window: Window | None = None) -> Plan:
         runs = gcd(config["m0"], LANES), gcd(config["n0"], LANES)
@@ -156,6 +188,10 @@ class LocalTiles(GpuContraction):
         per_step = self._per_step(config["k0"])
         sizes = config["k0"] // per_step, config["slices"], self.group_size(config), per_step
         return [Staging(*side, n, *sizes) for side, n in zip(self._sides, counts, strict=True)]
+
+
+def _block(config: Settings) -> int:
+    return prod(config[key] for key in ("m0", "n0", "group_m", "group_n"))
 
 
 def _local_elements(config: Settings, stagings: list[Staging]) -> int:

@@ -4,13 +4,12 @@ It suits GPUs whose local memory is only a cache, and products with too few rows
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
 
-from tvm import ir, tirx
+from tvm import ir
 
 from tilewright.schedules.analysis import Factor, Stage
 from tilewright.schedules.analysis.access import Int
@@ -49,7 +48,7 @@ from tilewright.schedules.tiles.site import Site
 UNPACKED_ROWS = 256
 
 # Each row of tiles reads B again. On an H100, local memory wins from about this many on.
-_STREAMED_TILES = 16
+_STREAMED_TILES = 8
 
 _MOST_OPERATIONS = 1024  # multiply-adds in the loop's body, beyond which it is only longer
 
@@ -91,7 +90,9 @@ class RegisterTiles(GpuContraction):
         """For few rows or columns, where each element of the larger matrix is read about once."""
         m0 = min(rows, LANES if self.problem.n > 2 * LANES else 2)
         size = itemsize(self.problem.rhs.access.memory.dtype)
-        k0 = min(16 // size, power_of_two(self.problem.k))
+        # A single long row needs more loads under way to keep memory busy.
+        least = 8 if rows == 1 and self.problem.k >= 2048 else 1
+        k0 = min(max(16 // size, least), power_of_two(self.problem.k))
         return {"variant": "native", "m0": m0, "n0": min(self.problem.n, LANES), "k0": k0}
 
     def _grouping(self, config: Settings, height: int) -> Settings:
@@ -188,14 +189,12 @@ class RegisterTiles(GpuContraction):
     def _or_few_rows(
         self, many: Launches, plan: Plan, tile: Settings, b: Operand, most: int, name: str
     ) -> Launches:
-        """Up to `most` rows, the depth is sliced as for one tile. Empty launches are skipped."""
+        """Up to `most` rows, the depth is sliced as for one tile."""
         tile = tile | {"n0": b.count}
         config = tile | self._grouping(tile, tile["m0"]) | {"group_m": 1}
         a, _ = _in_place(plan.problem, tile["m0"], b.count)
         few = _multiply(name, Plan(plan.problem, config, plan.runs, plan.window), a, b)
-        rows = self.problem.rows.extent
-        cases = [(few, rows <= most), *((function, rows > most) for function in many)]
-        return tuple(replace(f, groups=tirx.Cast("int32", holds) * f.groups) for f, holds in cases)
+        return self.by_rows((few,), most, many)
 
 
 def _in_place(problem: Contraction, m0: int, n0: int) -> tuple[InPlace, InPlace]:

@@ -87,12 +87,22 @@ class _Piece:
     """One for each element of a step, unless those are neighbours in memory."""
 
 
+def _in_blocks(kernel: Kernel, item: Int, across: int, items: int) -> Int:
+    """Renumbers work-items: a warp has 8 loads from each of 4 lines, which fill the banks."""
+    depth = _BANKS // LANES
+    if across <= depth or items % (across * LANES) or across % depth:
+        return item
+    low, line, high, rest = kernel.digits(item, [depth, LANES, across // depth, items])
+    return kernel.bind(low + high * depth + (line + rest * LANES) * across)
+
+
 class Stager:
     def __init__(self, kernel: Kernel, staging: Staging, origin: Origin, first: Int) -> None:
         self._kernel, self._staging, self._pieces = kernel, staging, []
         width, is_transposing = staging.width, staging.is_transposing
         across = (staging.steps if is_transposing else staging.count) // width
         total, item = staging.count * staging.steps // width, kernel.item()
+        number = _in_blocks(kernel, item, across, staging.items) if is_transposing else item
         depth, lines = staging.depth.inner, staging.lines.inner
         self._vectors = [[{depth: k} for k in range(width * staging.per_step)]]
         if not is_transposing:
@@ -105,12 +115,12 @@ class Stager:
         self._held = "int32" if size >= WORD > itemsize(self._stored) else self._stored
         held = vector_type(self._held, size // itemsize(self._held))
         for start in range(0, total, staging.items):
-            minor, major = kernel.digits(item + start % across, [across, total])
+            minor, major = kernel.digits(number + start % across, [across, total])
             minor, major = minor * width, major + start // across
             step, line = (minor, major) if is_transposing else (major, minor)
             tile = staging.lines.origin(kernel, first + line, 1 if is_transposing else width)
             place = kernel.bind(staging.start(step) + line)
-            exists = start + staging.items <= total or item < total - start
+            exists = start + staging.items <= total or number < total - start
             registers = [kernel.register(held) for _ in self._vectors]
             self._pieces.append(_Piece({**origin, **tile}, step, place, exists, registers))
 

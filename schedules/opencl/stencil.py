@@ -15,6 +15,7 @@ from tilewright.schedules.opencl.weights import Launches, weighted_program
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.integers import itemsize
 from tilewright.schedules.tiles.loops import Tile, nested
 from tilewright.schedules.tiles.patch import Patch, points
 from tilewright.schedules.tiles.site import Site
@@ -73,12 +74,16 @@ class GpuStencil(GpuSchedule):
         }
         config |= {"unroll": unroll, "interior": True, "group": gpu.usual_group}
         config = self.canonical(config | dict(pinned))
-        # Shrink the tile until its code is short and there are enough tiles.
+        # Shrink the tile until its code is short and there are enough tiles. With a fast first
+        # cache, narrow vectors cost less than a tile that shares little.
         outputs = prod(a.extent for a in stencil.stage.axes if isinstance(a.extent, int))
-        for key in "tile_y", "tile_x", "tile_y", "tile_x":
-            is_idle = outputs < prod(self._steps(config).values()) * gpu.resident_items // 8
-            if key not in pinned and (is_idle or self.waste(config)):
-                config[key] = max(config[key] // 2, 1)
+        cuts = [(key, 1, 8) for key in ("tile_y", "tile_x") * 2]
+        if self._is_desktop and not (self._slides_along_lanes() or self._has_many_filters()):
+            cuts = [("lanes", 1, 2), ("lanes", 1, 2), ("tile_y", 2, 2), ("tile_x", 2, 2), *cuts]
+        for key, least, share in cuts:
+            is_idle = outputs < prod(self._steps(config).values()) * gpu.resident_items // share
+            if key not in pinned and config[key] > least and (is_idle or self.waste(config)):
+                config[key] //= 2
         # A warp with both kinds of tile runs both kinds of code. On an H100, whose loads can be
         # conditional at no cost, that lost 2% to 20% on every shape.
         interior = not (self._is_desktop or self._slides_along_lanes())
@@ -91,14 +96,19 @@ class GpuStencil(GpuSchedule):
             return (1, 4, 1) if self.gpu.needs_alignment else (1, 2, 4)
         if not self._is_desktop:
             return 2, 2, 4
-        last = stencil.stage.axes[-1:]
-        if last and last[0] not in stencil.source.axes() and last[0].range[1] >= 8:
-            return 2, 4, 4  # many filters, which share each input
+        if self._has_many_filters():
+            return 2, 4, 4
         # Weights and scales that cost more than the input are best shared among many pixels.
-        has_tables = any(read.memory.table is not None for read in stencil.stage.reads)
-        if stencil.taps() > 9 or has_tables:
+        if stencil.taps() > 9 or (stencil.weights and stencil.reduction.dtype == "int32"):
             return 4, 4, 2 if stencil.taps() <= 36 else 1
-        return (2, 4, 4) if self._reuse() > 2 else (2, 2, 4)
+        is_shared = self._reuse() > 2
+        by_size = {4: (4, 2, 2) if is_shared else (1, 1, 4), 2: (4, 2, 2)}
+        return by_size.get(itemsize(stencil.source.memory.dtype), (2, 2 + 2 * is_shared, 4))
+
+    def _has_many_filters(self) -> bool:
+        """Whether the lanes are filters, which share each input."""
+        last = self._stencil.stage.axes[-1:]
+        return bool(last) and last[0] not in self._stencil.source.axes() and last[0].range[1] >= 8
 
     def _slides_along_lanes(self) -> bool:
         """As in NCHW, where neighbouring outputs have overlapping windows."""

@@ -50,7 +50,8 @@ def weighted_program(
     source, program = stage.reduction.factors[-1].access, replace(plain, run_unpacked=plain.run)
     memory = packed_memory(computation, source.memory.dtype)
     if order or _is_view(computation):
-        axes = [axis for axis in order or stage.all_axes() if axis in source.axes()]
+        order = order or sorted(stage.all_axes(), key=lambda axis: -abs(source.reach(axis)))
+        axes = [axis for axis in order if axis in source.axes()]
         copy = copy_stage(source, axes, memory)
         run = launches("packed", _with_weights(stage, copy.output))
     else:

@@ -4,7 +4,7 @@ The first transforms squares of the input into the scratch. The second is a batc
 each point of a square. The third transforms their sums back, and finishes the outputs.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
@@ -13,6 +13,7 @@ from math import gcd, prod
 from typing import Any
 
 import numpy as np
+from tvm import ir
 
 from tilewright.schedules.analysis import (
     Access,
@@ -25,12 +26,14 @@ from tilewright.schedules.analysis import (
     Stage,
     Term,
 )
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.squares import Direction, directions
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.gemm_variants import LHS_LAYOUT, RHS_LAYOUT
 from tilewright.schedules.opencl.base import GpuSchedule
 from tilewright.schedules.opencl.contraction import GpuContraction
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.local_cost import LAUNCH, streaming
+from tilewright.schedules.opencl.local_cost import LAUNCH
 from tilewright.schedules.opencl.local_tiles import LocalTiles
 from tilewright.schedules.opencl.register_tiles import RegisterTiles
 from tilewright.schedules.opencl.scratch import Scratch
@@ -38,15 +41,8 @@ from tilewright.schedules.opencl.weights import moved, packed_by, packed_memory
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.epilogue import finish
-from tilewright.schedules.tiles.integers import ceil_divide
 from tilewright.schedules.tiles.loops import Tile
 from tilewright.schedules.tiles.site import Lanes, Site
-from tilewright.schedules.tiles.squares import (
-    clipped_input,
-    clipped_stage,
-    convolution_3x3,
-    read_point,
-)
 from tilewright.schedules.tiles.transfer import Writer
 from tilewright.schedules.tiles.vectors import shifted
 from tilewright.schedules.tiles.winograd import TRANSFORMS, transform
@@ -58,7 +54,22 @@ _FIXED = {"split_k": 1, "variant": "native", **LHS_LAYOUT, **RHS_LAYOUT}
 
 _MOST_BYTES = 1 << 30  # of the scratch or the weights, which 32 bits index
 _USUAL_BYTES = 256 << 20  # the most scratch that the rule asks of a caller
-_MARGIN = 1.1  # the estimate is rough, and a direct sum rounds less
+_BUSY_BYTES = 16 << 20  # of scratch, beyond which the transforms have work-items to spare
+_MARGIN = 1.05  # the estimate is rough, and a direct sum rounds less
+
+
+# Bytes that a unit of an H100 moves in a cycle: in a transform, and for the GEMM.
+_TRANSFORMED_BYTES, _MULTIPLIED_BYTES = 17, 10
+
+
+def _problem(computation: Computation) -> tuple[Contraction, Sequence[Direction]] | None:
+    """The convolution, if it is in floats and its 3×3 window moves a tap at a time."""
+    problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
+    if problem is None or problem.dtype != "float32" or min(problem.k, problem.n) == 1:
+        return None
+    ways = directions(problem)
+    is_dense = ways and all(way.stride == way.dilation == 1 for way in ways)
+    return (problem, ways) if ways and is_dense and not problem.rhs.access.guards else None
 
 
 class GpuWinograd(GpuSchedule):
@@ -73,7 +84,7 @@ class GpuWinograd(GpuSchedule):
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         is_static = all(isinstance(axis.extent, int) for axis in computation.unmerged.axes)
-        return is_static and convolution_3x3(computation) is not None
+        return is_static and _problem(computation) is not None
 
     def is_preferred(self) -> bool:
         """Where memory is slow, as on a phone, the scratch costs about what the products save."""
@@ -93,7 +104,8 @@ class GpuWinograd(GpuSchedule):
         def config(side: int) -> Settings:
             form = self._forms[side]
             tile = form.products.default(self._inner(pinned))
-            return self.canonical({"side": side, "lanes": 1} | tile | dict(pinned))
+            lanes = 2 if form.scratch.size_bytes > _BUSY_BYTES else 1
+            return self.canonical({"side": side, "lanes": lanes} | tile | dict(pinned))
 
         if "side" in pinned or not self.gpu.has_fast_local_memory:
             return config(pinned.get("side", 4))
@@ -139,12 +151,13 @@ class _Form:
     """The convolution as squares of one size. Those of all images are the rows of each GEMM."""
 
     def __init__(self, computation: Computation, target: Target, side: int) -> None:
-        problem = convolution_3x3(computation)
-        assert problem is not None and target.gpu is not None
+        found = _problem(computation)
+        assert found is not None and target.gpu is not None
+        problem, self._directions = found
         self._problem, self._side, self._gpu = problem, side, target.gpu
         self._groups = problem.weight_groups
         self._counts = {axis: axis.extent for axis in problem.outer if axis not in self._groups}
-        self._counts |= {axis: ceil_divide(axis.extent, side) for axis in problem.row_axes}
+        self._counts |= {way.axis: way.count(side) for way in self._directions}
         self.square, self.scratch = Axis("square", prod(self._counts.values())), Scratch()
         self._points = Axis("point_y", side + 2), Axis("point_x", side + 2)
 
@@ -164,16 +177,19 @@ class _Form:
 
     def cycles(self, config: Settings) -> float:
         assert isinstance(self.products, LocalTiles)
-        traffic = self.scratch.size_bytes * (1 + (self._side / (self._side + 2)) ** 2)
-        multiplying = self.products.cycles(config | {"split_k": 1})
-        return multiplying + 2 * LAUNCH + streaming(self._gpu, traffic)
+        size, units = self.scratch.size_bytes, self._gpu.units
+        transforming = size * (1 + (self._side / (self._side + 2)) ** 2) / _TRANSFORMED_BYTES
+        streaming = (size + self.packed_bytes) / _MULTIPLIED_BYTES / units
+        multiplying = max(self.products.cycles(config | {"split_k": 1}), streaming)
+        return multiplying + 2 * LAUNCH + transforming / units
 
     def transform_inputs(self, width: int, window: Window) -> Function:
         kernel, problem = Kernel(self._gpu.usual_group), self._problem
-        source = clipped_input(problem)
+        ends = (way.input_guard() for way in self._directions)
+        source = replace(problem.lhs.access, guards=(*problem.lhs.access.guards, *ends))
         with self._share(kernel, source, problem.depth, width, window) as (site, lanes):
             read, writer = (
-                partial(read_point, site, source, lanes, problem.row_axes),
+                partial(_read, site, source, lanes, problem.row_axes),
                 Writer(kernel),
             )
             for *at, value in transform(kernel, TRANSFORMS[self._side].inputs, read):
@@ -184,10 +200,10 @@ class _Form:
 
     def transform_outputs(self, width: int, window: Window) -> Function:
         kernel, problem = Kernel(self._gpu.usual_group), self._problem
-        stage = clipped_stage(problem)
+        stage = _clipped_stage(problem.stage, self._directions)
         y, x = problem.row_axes
         with self._share(kernel, stage.output, problem.columns, width, window) as (site, lanes):
-            read = partial(read_point, site, self._sums, lanes, self._points)
+            read = partial(_read, site, self._sums, lanes, self._points)
             results = transform(kernel, TRANSFORMS[self._side].outputs, read)
             totals = ((shifted(lanes, {y: i, x: j}), value) for i, j, value in results)
             finish(site, stage, totals, is_seeded=False, across=[y, x])
@@ -232,3 +248,22 @@ class _Form:
             origin[axis] = Tile(kernel.bind(place * step), step, (0, (count - 1) * step))
         with kernel.when(is_wanted):
             yield Site(kernel, origin), [{channel: lane} for lane in range(width)]
+
+
+def _clipped_stage(stage: Stage, ways: Sequence[Direction]) -> Stage:
+    """The stage, neither storing past the output's edges nor reading for what lies there."""
+
+    def clipped(access: Access) -> Access:
+        return replace(access, guards=(*access.guards, *(way.output_guard() for way in ways)))
+
+    new: dict[Term, Term] = {}
+    for term in stage.value.nodes():
+        new[term] = replace(term, args=tuple(new[arg] for arg in term.args))
+        if term.op == "read" and term.value.axes() & {way.axis for way in ways}:
+            new[term] = replace(term, value=clipped(term.value))
+    return replace(stage, output=clipped(stage.output), value=new[stage.value])
+
+
+def _read(site: Site, access: Access, lanes: Lanes, axes: Sequence[Axis], *at: int) -> ir.Expr:
+    value = site.read(access, shifted(lanes, dict(zip(axes, at, strict=True))))
+    return site.nest.bind(site.nest.dialect.cast(value, "float32"))

@@ -13,7 +13,7 @@ from support.outputs import kernel_outputs
 from tilewright import Error
 from tilewright.graph import Node
 from tilewright.lowering.lower import lower
-from tilewright.ops import Gemm, Stack
+from tilewright.ops import Conv2d, Gemm, Stack
 from tilewright.schedules import Space
 from tilewright.targets import resolve_target
 from tilewright.targets.catalog import GPUS
@@ -56,6 +56,19 @@ def test_acls_keys_can_be_pinned(name):
 def test_a_config_beyond_the_device_is_refused(pinned, reason):
     with pytest.raises(Error, match=reason):
         Space(LARGE, TARGET).complete(pinned)
+
+
+@pytest.mark.parametrize(
+    ("target", "batch", "schedule"),
+    [
+        ("opencl:nvidia", 16, "winograd"),
+        ("opencl:nvidia", 1, "local"),
+        ("opencl:mali-g78", 16, "registers"),
+    ],
+)
+def test_winograd_is_the_default_where_it_repays_its_launches(target, batch, schedule):
+    conv = Conv2d(input=(batch, 56, 56, 64), filters=64, kernel=3, padding="same")
+    assert Space(Node("conv", conv), resolve_target(target)).default()["schedule"] == schedule
 
 
 def test_scales_fill_constant_memory_and_no_more():
