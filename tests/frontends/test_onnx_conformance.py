@@ -26,7 +26,7 @@ def test_no_case_is_wrong():
 
 
 def test_every_operator_has_an_accepted_case():
-    """All of Einsum's are float64."""
+    """Einsum's are of types that no matrix kernel takes."""
     assert {case.operator for case in accepted()} | {"Einsum"} == catalog.SUPPORTED
 
 

@@ -16,7 +16,7 @@ from onnx import (
 )
 
 from tilewright.errors import Error
-from tilewright.frontends.models import quoted
+from tilewright.frontends.models import MAX_NODES, quoted
 from tilewright.frontends.onnx import (
     constants,
     matrices,
@@ -74,11 +74,12 @@ class Schema(NamedTuple):
         yield from (
             f"attribute {name} is missing" for name in self.required if name not in attributes
         )
-        if not self.definition.min_input <= len(node.input) <= self.definition.max_input:
+        definition = self.definition
+        if not definition.min_input <= len(node.input) <= min(definition.max_input, MAX_NODES):
             yield f"{len(node.input)} inputs"
-        elif not all(node.input[: self.definition.min_input]):
+        elif not all(node.input[: definition.min_input]):
             yield "an input is missing"
-        if not self.definition.min_output <= len(node.output) <= self.definition.max_output:
+        if not definition.min_output <= len(node.output) <= min(definition.max_output, MAX_NODES):
             yield f"{len(node.output)} outputs"
 
     def check_types(self, inputs: Sequence[Value | None]) -> None:

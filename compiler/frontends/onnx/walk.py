@@ -65,7 +65,8 @@ class Walk:
             if tensor.data_type == TensorProto.STRING:
                 scope.define(tensor.name, Lost("a tensor of strings"))
             else:
-                scope.define(tensor.name, constant(self._storage.read(tensor)))
+                scope.define(tensor.name, value := constant(self._storage.read(tensor)))
+                self._budget.make([value])
         for sparse in graph.sparse_initializer:
             scope.define(sparse.values.name, Lost("a sparse initializer"))
         self._nodes(graph.node, scope)
