@@ -92,6 +92,8 @@ class Image:
                 rows, columns = Slide.of(source, y, ky), Slide.of(source, sliding[-1], kx)
                 if rows is None or columns is None:
                     continue
+                if columns.dilation >= columns.output.extent * columns.stride:
+                    continue  # most of such a row would lie between the taps
                 indices = source.offset, *source.guards
                 offset, *guards = (rows.rewritten(columns.rewritten(index)) for index in indices)
                 if all(moving(g.axes()) in ({rows.input}, {columns.input}) for g in guards):

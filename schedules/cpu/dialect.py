@@ -149,6 +149,12 @@ class Neon(CpuDialect):
         count = lane_count(lifted)
         halves = nest.bind(tirx.reinterpret(vector_type("int16", 2 * count), lifted))
         twice = nest.pick([(halves, 2 * lane + 1) for lane in range(count)])
+        if offset == np.iinfo(dtype).min:  # as after a ReLU: it is added to bytes, or not at all
+            rounded = partial(intrinsic, "uint8", 8, "aarch64.neon.sqrshrun")
+            one = tirx.const(1, "int32")
+            byte = self._by_register(nest, lambda h: rounded(h, one), twice, dtype="int16")
+            moved = nest.bind(self.cast(byte, dtype) ^ tirx.const(offset, dtype))
+            return self._clamp(nest, moved, low, high)
         halve = partial(intrinsic, "int16", 8, "aarch64.neon.srhadd")
         moved = self._by_register(nest, halve, twice, _like(twice, 2 * offset), dtype="int16")
         return self._narrow_halves(nest, moved, 0, low, high, dtype)

@@ -23,6 +23,7 @@ MAX_DEPTH = 4
 MAX_ROW_TAPS = 64
 # The whole window is, by default, up to this many multiplications a sum: under 1 KB for a tile.
 MAX_STRAIGHT_TAPS = 12
+CACHE_LINE = 64
 
 
 def _is_direct(stencil: Stencil, image: Image) -> bool:
@@ -62,17 +63,17 @@ class CpuStaged(Schedule):
         assert parts is not None
         self._dialect = dialect_of(target.cpu)
         self._stencil, self._image = parts[0].narrowed(self._dialect.has_halves), parts[1]
-        self._word = Word.of(self._stencil.reduction, self._dialect)
-        self._lanes = self._dialect.max_lanes(self._word.sum_dtype)
+        self._word = Word.of(self._stencil.stage, self._dialect)
+        self._lanes = self._word.lanes
+        self._registers_per_sum = self._lanes // self._dialect.max_lanes(self._word.sum_dtype)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         return _parts(computation) is not None
 
     def is_preferred(self) -> bool:
-        """Where the copy converts or interleaves the input, once for all taps, and stays in L2."""
-        word, dtype = self._word, self._image.source.memory.dtype
-        if word.depth == 1 and word.input_dtype == dtype:
+        """Where inputs are narrower than sums, and the copy stays in L2."""
+        if self._image.source.memory.dtype == self._word.sum_dtype:
             return False
         return self._layout(self.default({})).scratch_bytes <= self.target.cpu.l2_bytes
 
@@ -90,16 +91,18 @@ class CpuStaged(Schedule):
         taps = prod(axis.extent for axis in self._stencil.reduction.axes) / self._word.depth
         # Loads limit a depthwise sum of more than three words, so more pixels share each weight.
         is_long = taps > 3 and not _is_direct(self._stencil, image)
-        config = (
-            {"tile_x": 3, "vectors": 4} if by_lane and not is_long else {"tile_x": 4, "vectors": 2}
-        )
+        tile_x, registers = (3, 4) if by_lane and not is_long else (4, 2)
+        if tile_x == 3 and image.columns.dilation >= 3:
+            tile_x = 2  # its pixels share no input, and so need more registers
+        config = {"tile_x": tile_x, "vectors": registers // self._registers_per_sum}
         # Out of a loop, x86's weights would be copied to the stack for each row of the output.
         config |= {"unroll": by_lane and taps <= MAX_STRAIGHT_TAPS} | dict(pinned)
         heights = [pinned["tile_y"]] if "tile_y" in pinned else self.knobs()["tile_y"]
         return min((self.canonical({"tile_y": h} | config) for h in heights), key=self._band_cost)
 
     def waste(self, config: Settings) -> str | None:
-        if config["tile_x"] * config["vectors"] > self.target.cpu.registers * 3 // 4:
+        sums = config["tile_x"] * config["vectors"] * self._registers_per_sum
+        if sums > self.target.cpu.registers * 3 // 4:
             return "the tile does not fit the registers"
         return None
 
@@ -112,7 +115,11 @@ class CpuStaged(Schedule):
         bands = ceil_divide(rows.output.extent, layout.height)
         # A staged vector takes a load, a shuffle and a store.
         copies = 3 * words / filters * layout.staged_groups * bands / rows.output.extent
-        return (products + copies) * (1 + 0.1 * layout.scratch_bytes / self.target.cpu.l1_bytes)
+        # Where a tile has only part of each pixel's cache line, the next finds the rest in L1.
+        columns, line = self._image.columns, CACHE_LINE * (filters == 1)
+        pixels = layout.staged_rows * columns.input.extent + layout.height * columns.output.extent
+        crowding = (layout.scratch_bytes + pixels * line) / self.target.cpu.l1_bytes
+        return (products + copies) * (1 + 0.15 * crowding)
 
     def canonical(self, config: Settings) -> Settings:
         rows = self._image.rows

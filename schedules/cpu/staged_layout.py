@@ -50,8 +50,7 @@ class StagedLayout:
 
     @cached_property
     def part(self) -> Axis:
-        weights = self.stencil.reduction.factors[1]
-        return Axis("part", self.word.parts(weights.access.memory.dtype, weights.zero_point))
+        return Axis("part", self.word.parts(self.stencil.reduction.factors[1]))
 
     @property
     def staged_rows(self) -> int:
@@ -80,7 +79,7 @@ class StagedLayout:
 
     @cached_property
     def scratch(self) -> Memory:
-        return Memory("scratch", self.word.input_dtype)
+        return Memory("scratch", self.word.input.dtype)
 
     @property
     def scratch_bytes(self) -> int:
@@ -106,17 +105,11 @@ class StagedLayout:
         weights = self.stencil.reduction.factors[1].access
         return [axis for axis in self.stencil.stage.axes if axis in weights.axes()]
 
-    @property
-    def zero_point(self) -> int:
-        """Of a staged input."""
-        source = self.stencil.reduction.factors[0]
-        return source.zero_point - self.word.shift(source.access.memory.dtype)
-
     @cached_property
     def corrections(self) -> Access | None:
-        """Each sum of weights times minus that zero point. They come first in `packed`."""
+        """Each sum of weights times minus the staged input's zero point, first in `packed`."""
         memory = Memory("packed", "int32")
-        return Access(memory, ordinal(self.weighted)) if self.zero_point else None
+        return Access(memory, ordinal(self.weighted)) if self.word.input.zero_point else None
 
     @property
     def _weight_axes(self) -> list[Axis]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from math import gcd, prod
 
 from tvm import ir
@@ -33,10 +32,10 @@ from tilewright.schedules.tiles.vectors import shifted
 class StagedNest:
     def __init__(self, layout: StagedLayout, dialect: CpuDialect, config: Settings) -> None:
         self._layout, self._tile_x, self._is_unrolled = layout, config["tile_x"], config["unroll"]
-        self._lanes = config["vectors"] * dialect.max_lanes(layout.word.sum_dtype)
+        self._lanes = config["vectors"] * layout.word.lanes
         self._nest, self._stage = Nest(dialect), layout.stencil.stage
         rows, columns, source = layout.image.rows, layout.image.columns, layout.image.source
-        self._convert = partial(layout.word.convert, dtype=source.memory.dtype)
+        self._convert = layout.word.input.convert
         sliding = rows.output, columns.output
         outer = [a for a in self._stage.axes if a not in (*sliding, *layout.weighted)]
         self._filters = [axis for axis in layout.weighted if axis not in source.axes()]
@@ -133,7 +132,7 @@ class StagedNest:
         vectors = [site.read(source, row) for row in needed]
         # Bytes are interleaved before they are widened, and after they are flipped, so that the
         # shuffle is the narrowest and can be part of the store.
-        is_flipped = bool(layout.word.shift(source.memory.dtype))
+        is_flipped = bool(layout.word.input.shift)
         vectors = [nest.bind(self._convert(v)) if is_flipped else v for v in vectors]
         woven = nest.pick([(vector, lane) for lane in range(len(lanes)) for vector in vectors])
         return woven if is_flipped else self._convert(woven)

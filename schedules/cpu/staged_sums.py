@@ -41,7 +41,7 @@ class WindowSums:
         self, site: Site, layout: StagedLayout, sizes: Sequence[int], is_unrolled: bool
     ) -> None:
         self._site, self._nest, self._layout = site, site.nest, layout
-        self._width = site.nest.dialect.max_lanes(layout.word.sum_dtype)
+        self._width = layout.word.lanes
         self._is_unrolled, stage = is_unrolled, layout.stencil.stage
         channels = points(site.origin, list(layout.lane_steps))
         spare = _pixel_lanes(len(channels), self._width) - len(channels)

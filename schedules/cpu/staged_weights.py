@@ -75,5 +75,6 @@ def _correct(site: Site, layout: StagedLayout, lanes: Lanes, corrections: Access
     for tap in nested(reduction.axes, lambda axis: tiles(nest, axis, 1)):
         total.set(total.get() + _read(site.at(tap), layout, reduction.factors[1].access, lanes))
     writer = Writer(nest)
-    writer.write(site.elements(corrections, lanes), nest.bind(total.get() * -layout.zero_point))
+    value = nest.bind(total.get() * -layout.word.input.zero_point)
+    writer.write(site.elements(corrections, lanes), value)
     writer.flush()

@@ -7,6 +7,7 @@ from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.sliding import Image
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.movement import copy_function, loops_over
@@ -72,6 +73,11 @@ class CpuStencil(Schedule):
         if len(stencil.reduction.factors) == 1:
             options |= self._streaming_tiles()
         options["unroll"] = (max(count for count in range(4) if stencil.taps(count) <= room),)
+        if by_lane and stencil.weights and not tiles.is_direct() and stencil.taps() <= room:
+            # NEON loads beside its multiplications, so taller tiles only run out of address
+            # registers. Windows two rows apart share too little to be worth even a second row.
+            image = Image.of(stencil)
+            options["tile_y"] = (1,) if image and image.rows.stride > 1 else (1, 2)
         options |= {key: (value,) for key, value in pinned.items()}
         budget = DEFAULT_OPERATIONS[self.target.cpu.arch]
 
