@@ -144,7 +144,7 @@ def schema(name: str, opset: int) -> Schema:
     definition = defs.get_schema(name, opset)
     if definition.since_version > NEWEST_OPSET:
         raise Error(f"its form of opset {definition.since_version}")
-    attributes = definition.attributes
+    attributes: dict[str, Any] = definition.attributes
     return Schema(
         definition,
         {key: attribute.type.value for key, attribute in attributes.items()},

@@ -40,7 +40,8 @@ def read_model(path: Path, shapes: Mapping[str, Sequence[int]]) -> Network:
         else:
             missing.add(f"an input of type {dtype}", name)
     budget = Budget(size)
-    walk = Walk(model.functions, Storage(path.parent, budget), budget, missing)
+    storage = Storage(path.parent, budget)
+    walk = Walk(model.functions, storage, budget, missing)
     scope = Scope.outermost(declared, inputs, opset_of(model.opset_import))
     walk.graph(graph, scope)
     results = {name: walk.look_up(name, scope) for name in _by_name(graph.output)}
@@ -54,7 +55,7 @@ def read_model(path: Path, shapes: Mapping[str, Sequence[int]]) -> Network:
         check_shape(info.name, value.shape)
         if info.HasField("type") and (dtype := _dtype(info)) != value.dtype:
             raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")
-    return Network(path.stem, inputs, outputs)
+    return Network(path.stem, inputs, outputs, frozenset(storage.files))
 
 
 def _parsed(path: Path) -> tuple[ModelProto, int]:

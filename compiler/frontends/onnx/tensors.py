@@ -33,6 +33,8 @@ class Storage:
     def __init__(self, folder: Path, budget: Budget) -> None:
         self._folder, self._budget = folder, budget
         self._external_bytes = 0
+        self.files: set[Path] = set()
+        """The external data that has been read."""
 
     def attribute(self, attribute: AttributeProto) -> object:
         if attribute.type == AttributeProto.TENSOR:
@@ -58,6 +60,7 @@ class Storage:
             raise Error(f"it has {size} bytes; accepted: at most {MAX_MODEL_BYTES}")
         if uses_external_data(tensor):
             self._limit(tensor, size)
+            self.files.add(self._folder / ExternalDataInfo(tensor).location)
         array = numpy_helper.to_array(tensor, str(self._folder))
         return array.view(np.uint8).astype(bool) if name == "bool" else array
 
