@@ -1,6 +1,6 @@
 """From a source to a library: read, optimise, choose configs, lower, emit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tilewright.emit.entry import Entry
@@ -17,6 +17,7 @@ from tilewright.passes import optimise
 from tilewright.planning.kernels import tunable_nodes
 from tilewright.planning.planner import plan_network
 from tilewright.planning.storage import arrange
+from tilewright.runtime.manifest import FileRecord
 from tilewright.targets import Target, resolve_targets
 from tilewright.tuning.choose import choose_config, find_records
 
@@ -34,7 +35,9 @@ def build(
     """Builds a library, and returns its folder."""
     poorest, *richer = resolve_targets(target, host)
     graph = read_source(source, inputs)
-    return build_graph(graph, poorest, out, find_records(source, records), cc, progress, richer)
+    file = None if isinstance(source, Mapping) else Path(source)
+    found = find_records(source, records)
+    return build_graph(graph, poorest, out, found, cc, progress, richer, file)
 
 
 def read_kernels(source: Source, inputs: Shapes | None = None) -> Graph:
@@ -54,8 +57,12 @@ def build_graph(
     cc: str | None = None,
     progress: Progress | None = None,
     richer: Sequence[Target] = (),
+    file: Path | None = None,
 ) -> Path:
-    """The library also gets code for each of `richer`, which are CPUs with ever more features."""
+    """The library also gets code for each of `richer`, which are CPUs with ever more features.
+
+    A model's library notes its `file`, for `verify`.
+    """
     folder = Path("generated", library_identifier(graph.name)) if out is None else Path(out)
     toolchain = Toolchain(target.cpu, cc)
     if isinstance(graph, Network):
@@ -63,7 +70,8 @@ def build_graph(
         for each in (target, *richer):
             plans.append((plan_network(network, each, records, progress, first), each))
             first += len(plans[-1][0].kernels)
-        publish(network_files(*plans[0], toolchain, plans[1:]), folder)
+        noted = FileRecord.of(file) if file else None
+        publish(network_files(*plans[0], toolchain, plans[1:], noted), folder)
         return folder
     kernel_identifiers(node.name for node in graph.nodes)  # refuses before the slow part
     (entries, _), *others = (

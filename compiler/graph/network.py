@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -93,6 +94,8 @@ class Network:
     name: str
     inputs: dict[str, Value]
     outputs: dict[str, Value]
+    data_files: frozenset[Path] = frozenset()
+    """Those that its reader took weights from, besides the model's own."""
 
     @cached_property
     def values(self) -> list[Value]:

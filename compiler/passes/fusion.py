@@ -52,7 +52,7 @@ def _group(last: Value, network: Network, order: Mapping[Value, int]) -> list[Va
         for source in set(value.inputs) - seen:
             seen.add(source)
             heappush(waiting, (-order[source], source))
-    return [head] * (head is not None) + members[::-1]  # type: ignore[return-value]
+    return [head, *members[::-1]] if head else members[::-1]
 
 
 def _can_join(value: Value, last: Value) -> bool:
@@ -68,7 +68,8 @@ def _fused(members: list[Value], new: Mapping[Value, Value]) -> Value:
     head = members[0]
     assert head.operator is not None
     names = [tensor.name for tensor in head.operator.inputs()]
-    steps, extras = [Step(head.operator, tuple(names))], []
+    steps = [Step(head.operator, tuple(names))]
+    extras: list[Value] = []
     known: dict[Value, int | str] = {head: 0}
     if isinstance(head.operator, Pointwise):
         known |= dict(zip(head.inputs, names, strict=True))

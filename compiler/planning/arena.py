@@ -2,18 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import product
+
+import numpy as np
 
 from tilewright.planning.plan import ALIGNMENT
 from tilewright.planning.storage import Block
-
-
-class _Life(NamedTuple):
-    block: Block
-    size: int
-    first: int
-    last: int
 
 
 @dataclass(frozen=True)
@@ -37,43 +31,46 @@ def plan_arena(uses: Sequence[Iterable[Block]]) -> Arena:
     for time, blocks in enumerate(uses):
         for block in blocks:
             spans[block] = spans.get(block, (time,))[0], time
-    lives = [_Life(block, aligned(block.nbytes), *span) for block, span in spans.items()]
-    changes = [0] * (len(uses) + 1)
-    for life in lives:
-        changes[life.first] += life.size
-        changes[life.last + 1] -= life.size
-    load = list(accumulate(changes))
-    orders = (
-        lambda life: -life.size,
-        lambda life: (-max(load[life.first : life.last + 1]), life.first - life.last, -life.size),
-        lambda life: (-max(load[life.first : life.last + 1]), -life.size),
-        lambda life: (life.first - life.last, -life.size),
-        lambda life: life.first,
+    if not spans:
+        return Arena({}, 0, 0)
+    sizes = np.array([aligned(block.nbytes) for block in spans])
+    first, last = np.array([*spans.values()]).T
+    load = np.zeros(len(uses) + 1, np.int64)
+    np.add.at(load, first, sizes)
+    np.subtract.at(load, last + 1, sizes)
+    load = load.cumsum()
+    crowding = np.array([load[start : end + 1].max() for start, end in spans.values()])
+    live, length = int(load.max()), last - first
+    orders = (  # the last key decides first
+        [-sizes],
+        [-sizes, -length, -crowding],
+        [-sizes, -crowding],
+        [-sizes, -length],
+        [first],
     )
-    packings = [
-        _place(sorted(lives, key=order), max(load), len(uses), from_both_ends)
-        for order in orders
-        for from_both_ends in (False, True)
-    ]
+    packings = []
+    for keys, top in product(orders, (0, live)):
+        offsets = _place(np.lexsort(keys), sizes, first, last, top)
+        placed = dict(zip(spans, offsets.tolist(), strict=True))
+        packings.append(Arena(placed, int((offsets + sizes).max()), live))
+        if packings[-1].size == live:
+            break
     return min(packings, key=lambda arena: arena.size)
 
 
-def _place(lives: Sequence[_Life], live: int, times: int, from_both_ends: bool) -> Arena:
-    """Puts each block in the lowest gap that holds it or, from both ends, against the top of an
-    arena of `live` bytes once the bottom is taken: a chain of layers then needs no more."""
-    taken: list[list[tuple[int, int]]] = [[] for _ in range(times)]
-    offsets, size = {}, 0
-    for life in lives:
-        during = taken[life.first : life.last + 1]
-        others = sorted({span for spans in during for span in spans})
-        offset = 0
-        for start, end in others:
-            if start - offset >= life.size:
-                break
-            offset = max(offset, end)
-        if from_both_ends and offset and max(end for _, end in others) <= live - life.size:
-            offset = live - life.size
-        for spans in during:
-            spans.append((offset, offset + life.size))
-        offsets[life.block], size = offset, max(size, offset + life.size)
-    return Arena(offsets, size, live)
+def _place(
+    order: np.ndarray, sizes: np.ndarray, first: np.ndarray, last: np.ndarray, top: int
+) -> np.ndarray:
+    """Puts each block in the lowest gap that holds it or, once the bottom is taken, against `top`
+    if that is free. Filled from both ends, an arena has no waste for a chain of layers."""
+    offsets = np.full(len(sizes), -1)
+    for block in order:
+        (others,) = np.nonzero((offsets >= 0) & (first <= last[block]) & (last >= first[block]))
+        others = others[offsets[others].argsort()]
+        floors = np.maximum.accumulate(np.append(0, offsets[others] + sizes[others]))
+        fits = np.append(offsets[others] - floors[:-1] >= sizes[block], True)
+        offset = floors[fits.argmax()]
+        offsets[block] = (
+            top - sizes[block] if offset and floors[-1] + sizes[block] <= top else offset
+        )
+    return offsets

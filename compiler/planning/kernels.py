@@ -41,7 +41,8 @@ def compile_steps(
 ) -> list[BoundStep]:
     nodes = [_node(*named, target) for named in _named(steps)]
     known: dict[object, int] = {}
-    places, jobs = [], []
+    places = []
+    jobs: list[tuple[Node, Target, Path | None, str, bool]] = []
     for step, node in zip(steps, nodes, strict=True):
         is_constant = _constant_weights(step) is not None
         places.append(known.setdefault((node_key(node), repr(node.views), is_constant), len(jobs)))
@@ -106,9 +107,8 @@ def _compile(
 
 def _kernel(node: Node, choice: Choice, compiled: CompiledLayer) -> Kernel:
     code = compiled.code
-    symbols = tuple(dict.fromkeys(call.symbol for call in code.pack + code.run))
     facts = node_table(node), choice.config, choice.origin, choice.note
-    return Kernel(*facts, code.text, symbols, code.stack_bytes, code.local_bytes)
+    return Kernel(*facts, code.text, code.stack_bytes, code.local_bytes)
 
 
 def _memory(

@@ -29,7 +29,7 @@ class Packer:
         """`name` is the kernel's for its weights."""
         assert kernel.packer is not None
         arrays = {
-            name: np.require(weights, requirements="CA"),
+            name: np.require(weights, requirements=["C", "A"]),
             "packed": np.zeros(kernel.packed_bytes, np.uint8),
         }
         values = {key: array.ctypes.data for key, array in arrays.items()}

@@ -56,6 +56,7 @@ class Result:
 
     name: str
     dtype: str
+    """An ONNX model's uint8 tensor may be held as int8, less 128."""
     shape: Shape
     """Its elements are in the model's order, but the model's shape may group them differently."""
     strides: tuple[int, ...]
@@ -92,7 +93,6 @@ class Kernel:
     note: str
     code: bytes
     """An ELF object, or OpenCL C. Its symbols differ from every other kernel's."""
-    symbols: tuple[str, ...]
     stack_bytes: int = 0
     local_bytes: int = 0
 
