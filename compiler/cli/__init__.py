@@ -10,6 +10,7 @@ import typer
 from tilewright.cli import tuning_commands
 from tilewright.cli.arguments import (
     Compiler,
+    Data,
     DeviceNames,
     Folder,
     HostName,
@@ -20,6 +21,7 @@ from tilewright.cli.arguments import (
     Sizes,
     SourcePath,
     TargetName,
+    Threads,
 )
 from tilewright.errors import Error
 
@@ -46,11 +48,24 @@ def build(
     records: RecordsPath = None,
     cc: Compiler = None,
     inputs: Inputs = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The prefix of its files and symbols."),
+    ] = None,
+    stamp: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Note the build here, and skip it until a file changes."),
+    ] = None,
 ) -> None:
     """Build a C library from a spec or a model."""
-    from tilewright.cli.building import run
+    from tilewright.cli.stamp import Stamp
 
-    run(source, target, host, out, records, cc, inputs)
+    request = source, target, host, out, records, cc, inputs, name
+    last = Stamp(stamp, request) if stamp else None
+    if not (last and last.is_fresh()):
+        from tilewright.cli.building import run
+
+        run(*request, last)
 
 
 @app.command()
@@ -61,11 +76,22 @@ def verify(
     size: Sizes = None,
     cc: Compiler = None,
     scheduler: Scheduler = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The model, if it is not found by its name.")
+    ] = None,
+    data: Data = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=1000, help="A model's seeded inputs. Default: 3."),
+    ] = None,
+    threads: Threads = None,
 ) -> None:
-    """Check a built library against the references."""
-    from tilewright.cli.measuring import Request, verify
+    """Check a built library against the references, or a model against its own runtime."""
+    from tilewright.cli.measuring import verify
+    from tilewright.cli.session import Request
 
-    raise typer.Exit(verify(Request(folder, device or [], scheduler, kernel or [], size or [], cc)))
+    choices = kernel or [], size or [], data, threads, model, runs
+    raise typer.Exit(verify(Request(folder, device or [], scheduler, cc, *choices)))
 
 
 @app.command()
@@ -77,11 +103,14 @@ def bench(
     size: Sizes = None,
     cc: Compiler = None,
     scheduler: Scheduler = None,
+    data: Data = None,
+    threads: Threads = None,
 ) -> None:
-    """Check and time a built library."""
-    from tilewright.cli.measuring import Request, bench
+    """Check and time a built library's kernels, or a model and its layers."""
+    from tilewright.cli.measuring import bench
+    from tilewright.cli.session import Request
 
-    request = Request(folder, device or [], scheduler, kernel or [], size or [], cc)
+    request = Request(folder, device or [], scheduler, cc, kernel or [], size or [], data, threads)
     raise typer.Exit(bench(request, as_json))
 
 
@@ -114,6 +143,22 @@ def devices() -> None:
     from tilewright.cli.lists import devices
 
     devices()
+
+
+@app.command()
+def doctor() -> None:
+    """Say what this machine lacks, and how to get it."""
+    from tilewright.cli.doctor import run
+
+    raise typer.Exit(run())
+
+
+@app.command()
+def cmake_dir() -> None:
+    """Print the folder of the CMake package, for Tilewright_DIR."""
+    from importlib.resources import files
+
+    print(files("tilewright.templates") / "cmake")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tilewright.runtime.abi import MAX_THREADS
+
 SourcePath = Annotated[
     Path, typer.Argument(metavar="SOURCE", help="A TOML spec, or an .onnx or .tflite model.")
 ]
@@ -38,6 +40,14 @@ Compiler = Annotated[
 Sizes = Annotated[
     list[str] | None,
     typer.Option("--size", metavar="NAME=N", help="The value of a run-time size. Repeatable."),
+]
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A model's inputs, as an .npz. Default: seeded ones."),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=MAX_THREADS, help="For a model on a CPU. Default: 1."),
 ]
 Kernels = Annotated[
     list[str] | None,

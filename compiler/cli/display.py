@@ -53,6 +53,10 @@ def duration(seconds: float | None) -> str:
     return f"{seconds * scale:.4g} {unit}"
 
 
+def number(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)
+
+
 def assignments(values: Mapping[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in values.items())
 

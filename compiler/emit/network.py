@@ -9,7 +9,13 @@ from tilewright.emit.package import Files, Package, code_hash
 from tilewright.emit.tables import BASES, Tables, TensorRow
 from tilewright.emit.toolchain import Toolchain
 from tilewright.planning.plan import ALIGNMENT, Plan
-from tilewright.runtime.manifest import LayerRecord, Manifest, ModelKernelRecord, ModelRecord
+from tilewright.runtime.manifest import (
+    FileRecord,
+    LayerRecord,
+    Manifest,
+    ModelKernelRecord,
+    ModelRecord,
+)
 from tilewright.targets import Target
 
 # A character is at most 6 bytes of a string, of which a C99 compiler must accept 4095.
@@ -26,7 +32,11 @@ class _Port:
 
 
 def network_files(
-    plan: Plan, target: Target, toolchain: Toolchain, richer: Sequence[tuple[Plan, Target]] = ()
+    plan: Plan,
+    target: Target,
+    toolchain: Toolchain,
+    richer: Sequence[tuple[Plan, Target]] = (),
+    file: FileRecord | None = None,
 ) -> Files:
     """The whole library, as users get it. `richer` is for CPUs with ever more features."""
     p, opencl = library_identifier(plan.name), target.gpu is not None
@@ -58,9 +68,9 @@ def network_files(
         "max_text": _MAX_TEXT,
     }
     digest = code_hash([*codes, data[constants_symbol], repr(tables.launches).encode()])
-    others = tuple(Manifest(p, digest, its, (), _record(other)) for other, its in richer)
+    others = tuple(Manifest(p, digest, its, (), _record(other, file)) for other, its in richer)
     return Package(
-        Manifest(p, digest, target, (), _record(plan), others),
+        Manifest(p, digest, target, (), _record(plan, file), others),
         values,
         objects=[] if opencl else codes,
         listings={f"src/{p}.cl": source} if opencl else {},
@@ -92,7 +102,7 @@ def _ports(library: str, plan: Plan, opencl: bool) -> list[_Port]:
     return ports
 
 
-def _record(plan: Plan) -> ModelRecord:
+def _record(plan: Plan, file: FileRecord | None) -> ModelRecord:
     return ModelRecord(
         inputs=plan.inputs,
         outputs=plan.outputs,
@@ -105,4 +115,5 @@ def _record(plan: Plan) -> ModelRecord:
         arena_bytes=plan.arena_bytes,
         live_bytes=plan.live_bytes,
         scratch_bytes=plan.scratch_bytes,
+        file=file,
     )

@@ -7,7 +7,7 @@ from tilewright.frontends.spec import read_spec
 from tilewright.graph import Node
 from tilewright.measure.job import Batch
 from tilewright.measure.plan import Action, Settings, Task
-from tilewright.measure.program import MeasuringProgram
+from tilewright.measure.program import link_built
 from tilewright.measure.workload import LOCAL_VALUES, PORTABLE_VALUES, make_workload
 from tilewright.runtime.manifest import read_manifest
 
@@ -37,6 +37,4 @@ class BuiltLibrary:
             Task(places[node.name], make_workload(node, sizes, settings.seed, values), action)
             for node, sizes in cases
         ]
-        name, target = self.manifest.name, self.manifest.target
-        program = MeasuringProgram(name, target, cc, is_portable).link(self._folder)
-        return Batch(program, tasks, settings)
+        return Batch(link_built(self._folder, self.manifest, cc, is_portable), tasks, settings)

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from platform import machine
 
 import numpy as np
 
-from tilewright.emit.render import render
-from tilewright.emit.toolchain import Toolchain
 from tilewright.errors import Error
 from tilewright.measure.device import resolve_device
 from tilewright.measure.job import Batch
-from tilewright.measure.plan import Action, Settings, Task, TensorData, Workload
-from tilewright.measure.program import PROGRAM_FILE, MeasuringProgram
+from tilewright.measure.plan import Action, ModelWorkload, Settings, Task, TensorData, Workload
+from tilewright.measure.program import link_built
 from tilewright.measure.running import run_batch
 from tilewright.runtime.manifest import read_manifest
 from tilewright.runtime.model import Probe
@@ -23,24 +20,16 @@ _NO_TIMEOUT = 0.0
 class Emulator:
     def __init__(self, folder: Path) -> None:
         """`folder` is the emulator's own copy of the library. Its richest variant runs."""
-        self._folder, self._manifest = folder, read_manifest(folder)
-        name, target = self._manifest.name, self._manifest.target
+        self._manifest = read_manifest(folder)
         self._device = resolve_device("qemu", self._manifest.variants[-1].target)
-        if self._manifest.model:
-            source = folder / "include/emulated-model.c"
-            source.write_text(render("network/emulated.c.j2", p=name, P=name.upper()))
-            inputs, static = [source, folder / f"lib/lib{name}.a"], target.cpu.arch != machine()
-            Toolchain(target.cpu).link_program(inputs, folder / PROGRAM_FILE, static=static)
-        else:
-            self._program = MeasuringProgram(name, target).link(folder)
+        self._program = link_built(folder, self._manifest)
 
     def probe(self, inputs: Sequence[np.ndarray], probes: Sequence[Probe]) -> list[np.ndarray]:
         """Runs a model's layers, stopping to copy each probe's bytes."""
-        with (self._folder / "given").open("wb") as given:
-            given.writelines(array.tobytes() for array in (*inputs, np.array(probes, "<i8")))
-        list(self._device.lines(self._folder, []))
-        with (self._folder / "taken").open("rb") as taken:
-            return [np.fromfile(taken, np.uint8, probe.size) for probe in probes]
+        task = Task(0, ModelWorkload(inputs, probes=probes), Action.RUN)
+        copies = self._output(task, f"model {self._manifest.name!r}")
+        ends = np.cumsum([probe.size for probe in probes], dtype=int)
+        return [copy.copy() for copy in np.split(copies, ends)[:-1]]  # each aligned
 
     def run(
         self, kernel_name: str, sizes: Mapping[str, int], inputs: Sequence[np.ndarray], packed: bool
@@ -54,8 +43,11 @@ class Emulator:
         )
         workload = Workload(tuple(sizes[name] for name in kernel.sizes), tensors)
         task = Task(index, workload, Action.RUN_PACKED if packed else Action.RUN)
+        return self._output(task, f"kernel {kernel_name!r}")
+
+    def _output(self, task: Task, subject: str) -> np.ndarray:
         batch = Batch(self._program, [task], Settings(timeout=_NO_TIMEOUT))
         ((_, result),) = run_batch(self._device, batch)
         if result.status != "ok" or result.output is None:
-            raise Error(f"kernel {kernel_name!r}: {result.message}")
+            raise Error(f"{subject}: {result.message}")
         return result.output

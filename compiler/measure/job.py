@@ -19,7 +19,7 @@ from tilewright.errors import Error
 from tilewright.measure.device import Device
 from tilewright.measure.plan import OUTPUT_FILE, Action, Settings, Task, write_plan
 from tilewright.measure.program import PROGRAM_FILE, write_program
-from tilewright.measure.result import Result
+from tilewright.measure.result import ModelDetails, Result
 
 INDEX_FILE = "job.json"
 _OCLGRIND_REPORT = re.compile(r"^\s+Kernel: ", re.M)  # its findings leave the exit status at 0
@@ -57,8 +57,8 @@ class Job:
             {"failure": case}
             if isinstance(case, str)
             else {
-                "shape": case.workload.tensors[-1].shape,
-                "dtype": case.workload.tensors[-1].dtype,
+                "shape": case.workload.output[0],
+                "dtype": case.workload.output[1],
                 "is_timed": case.action is Action.TIME,
             }
             for case in batch.cases
@@ -135,6 +135,7 @@ def _final_results(lines: Iterable[str], job: int, timed: set[int]) -> Iterator[
     passed: dict[int, Result] = {}
     errors: dict[int, float] = {}
     samples: dict[int, list[float]] = defaultdict(list)
+    details: dict[int, ModelDetails] = defaultdict(ModelDetails)
     device = None
     for report in filter(None, map(parse_report, lines)):
         if report["job"] != job:
@@ -142,6 +143,12 @@ def _final_results(lines: Iterable[str], job: int, timed: set[int]) -> Iterator[
         match report:
             case {"device": name}:
                 device = name.strip()
+            case {"case": case, "variant": variant}:
+                details[case].variant = variant
+            case {"case": case, "layer": layer, "error": error}:
+                details[case].layer_errors[layer] = error
+            case {"case": case, "layer": layer, "seconds": seconds}:
+                details[case].layer_seconds[layer] = seconds
             case {"case": case, "error": error}:
                 errors[case] = max(error, errors.get(case, 0))
             case {"case": case, "status": status, "message": message, "log": log} if device:
@@ -149,6 +156,7 @@ def _final_results(lines: Iterable[str], job: int, timed: set[int]) -> Iterator[
                     status = "wrong"
                 message = "" if status == "ok" else f"{message}\n{log}".strip()
                 result = Result(status, message, errors.get(case), device=device)
+                result.details = details[case]
                 if status == "ok" and case in timed:
                     passed[case] = result
                 else:

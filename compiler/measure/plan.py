@@ -67,12 +67,54 @@ class Workload:
     """The inputs, then the output."""
     tolerance: float = 0.0
 
+    @property
+    def output(self) -> tuple[tuple[int, ...], str]:
+        """The shape and type of what a run keeps."""
+        return self.tensors[-1].shape, self.tensors[-1].dtype
+
+
+class Bound(NamedTuple):
+    """How far a model's tensor may be from the expected one. All zeros ask for the same values."""
+
+    noise: float = 0.0
+    """Is taken off each element's gap first."""
+    gap: float = 0.0
+    """An element that is further off than this is a stray."""
+    strays: int = 0
+    distance: float = 0.0
+    """The most for the norm of the other elements' gaps."""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    variant: int
+    layer: int
+    """The layer after which it holds, or -1 for a whole run that nothing has corrected."""
+    port: int
+    """An output, or -1 for the layer's result."""
+    values: np.ndarray
+    bound: Bound
+
+
+@dataclass(frozen=True, eq=False)
+class ModelWorkload:
+    """One run of a model."""
+
+    inputs: Sequence[np.ndarray]
+    expectations: Sequence[Expectation] = ()
+    probes: Sequence[tuple[int, int, int, int]] = ()
+    """What `Action.RUN` keeps: each is the fields of a `Copy`."""
+
+    @property
+    def output(self) -> tuple[tuple[int, ...], str]:
+        return (sum(Copy(*probe).size for probe in self.probes),), "uint8"
+
 
 @dataclass(frozen=True)
 class Task:
     kernel: int
-    """Its index in the library."""
-    workload: Workload
+    """Its index in the library, or 0 for a model."""
+    workload: Workload | ModelWorkload
     action: Action
 
 
@@ -96,6 +138,8 @@ class Settings:
     timeout: float = 120.0
     """Seconds after which one build, one run or one sample counts as hung."""
     seed: int = 0
+    threads: int = 1
+    """For a model on a CPU."""
 
 
 class Plan(NamedTuple):
@@ -111,6 +155,7 @@ class Plan(NamedTuple):
     sample_seconds: float
     case_seconds: float
     is_interleaved: int
+    threads: int
 
 
 class Step(NamedTuple):
@@ -138,7 +183,33 @@ class Operand(NamedTuple):
     value_count: int
 
 
-RECORDS = (Plan, Step, Problem, Operand)
+class Sample(NamedTuple):
+    inputs_at: int
+    checks_at: int
+    check_count: int
+    copies_at: int
+    copy_count: int
+
+
+class Check(NamedTuple):
+    variant: int
+    layer: int
+    port: int
+    operand_at: int
+    noise: float
+    gap: float
+    strays: int
+    distance: float
+
+
+class Copy(NamedTuple):
+    end: int
+    port: int
+    start: int
+    size: int
+
+
+RECORDS = (Plan, Step, Problem, Operand, Sample, Check, Copy)
 ENUMS = (Action, Placement, Kind)
 
 
@@ -174,7 +245,10 @@ def write_plan(
     with (folder / PLAN_FILE).open("w+b") as file:
         file.write(bytes(8 * len(Plan._fields)))
         workloads = dict.fromkeys(task.workload for task in tasks)
-        places = {workload: _put_workload(file, workload) for workload in workloads}
+        places = {
+            w: _put_workload(file, w) if isinstance(w, Workload) else _put_sample(file, w)
+            for w in workloads
+        }
         seeds = np.random.default_rng(settings.seed).integers(2**32, size=len(tasks))
         steps = [
             Step(task.kernel, places[task.workload], task.action, int(seed))
@@ -193,6 +267,7 @@ def write_plan(
             sample_seconds=timing.sample_seconds,
             case_seconds=timing.case_seconds,
             is_interleaved=timing.interleaved,
+            threads=settings.threads,
         )
         file.seek(0)
         file.write(_packed(header))
@@ -214,6 +289,26 @@ def _put_workload(file: BinaryIO, workload: Workload) -> int:
     return _put(file, _packed(problem))
 
 
+def _put_sample(file: BinaryIO, workload: ModelWorkload) -> int:
+    def operand(array: np.ndarray) -> bytes:
+        return _packed(_operand(file, TensorData(array.shape, array.dtype.name, array)))
+
+    arrays = {id(each.values): each.values for each in workload.expectations}
+    places = {key: _put(file, operand(array)) for key, array in arrays.items()}
+    checks = [
+        Check(each.variant, each.layer, each.port, places[id(each.values)], *each.bound)
+        for each in workload.expectations
+    ]
+    sample = Sample(
+        inputs_at=_put(file, b"".join([operand(array) for array in workload.inputs])),
+        checks_at=_put(file, b"".join(map(_packed, checks))),
+        check_count=len(checks),
+        copies_at=_put(file, b"".join(_packed(Copy(*probe)) for probe in workload.probes)),
+        copy_count=len(workload.probes),
+    )
+    return _put(file, _packed(sample))
+
+
 def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
     dtype = np.dtype(tensor.dtype)
     layouts: list[int] = []
@@ -232,7 +327,7 @@ def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
     )
 
 
-def _packed(record: Plan | Step | Problem | Operand) -> bytes:
+def _packed(record: tuple[float, ...]) -> bytes:
     codes = "".join("d" if kind is float else "q" for kind in type(record).__annotations__.values())
     return struct.pack(f"<{codes}", *record)
 

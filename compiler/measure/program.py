@@ -1,5 +1,6 @@
 """Generates and links the programs that run on a device."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,7 +8,8 @@ from tilewright.emit.render import render
 from tilewright.emit.toolchain import Toolchain
 from tilewright.measure import plan
 from tilewright.measure.model import BEGIN, END
-from tilewright.runtime.manifest import copy_linkables
+from tilewright.planning.plan import ALIGNMENT
+from tilewright.runtime.manifest import Manifest, copy_linkables
 from tilewright.targets import Target, host_cpu
 
 PROGRAM_FILE = "measure"
@@ -17,8 +19,15 @@ class MeasuringProgram:
     """Compiled once, and linked with any library of this name and target."""
 
     def __init__(
-        self, name: str, target: Target, cc: str | None = None, is_portable: bool = False
+        self,
+        name: str,
+        target: Target,
+        cc: str | None = None,
+        is_portable: bool = False,
+        variants: Sequence[str] = (),
     ) -> None:
+        """`variants` are the names of a model's targets. Kernels have none."""
+        self._variants = variants
         self._name, self._target = name, target
         self._toolchain, self._static = Toolchain(target.cpu, cc), _is_static(target, is_portable)
         self._object = b""
@@ -33,11 +42,19 @@ class MeasuringProgram:
             if self._object:
                 compiled.write_bytes(self._object)
             else:
-                source.write_text(_source(self._name, self._target))
+                source.write_text(_source(self._name, self._target, self._variants))
                 self._toolchain.compile_program(source, compiled, self._static)
                 self._object = compiled.read_bytes()
             self._toolchain.link_program([compiled, archive], output, static=self._static)
             return output.read_bytes()
+
+
+def link_built(
+    folder: Path, manifest: Manifest, cc: str | None = None, is_portable: bool = False
+) -> bytes:
+    """The program for a finished library, of kernels or of a model."""
+    variants = [variant.target.name for variant in manifest.variants if variant.model]
+    return MeasuringProgram(manifest.name, manifest.target, cc, is_portable, variants).link(folder)
 
 
 def link_device_lister(target: Target, cc: str | None = None, is_portable: bool = False) -> bytes:
@@ -54,11 +71,13 @@ def write_program(folder: Path, program: bytes) -> None:
     (folder / PROGRAM_FILE).chmod(0o755)
 
 
-def _source(name: str, target: Target) -> str:
+def _source(name: str, target: Target, variants: Sequence[str]) -> str:
     return render(
         "measure/measure.c.j2",
         p=name,
         P=name.upper(),
+        is_model=bool(variants),
+        variants=variants,
         **_facts(target),
         records={
             record.__name__: {
@@ -72,6 +91,7 @@ def _source(name: str, target: Target) -> str:
         program_file=PROGRAM_FILE,
         plan_file=plan.PLAN_FILE,
         output_file=plan.OUTPUT_FILE,
+        arena_alignment=ALIGNMENT,
         trace_begin=BEGIN,
         trace_end=END,
     )

@@ -10,6 +10,14 @@ Status = Literal["ok", "wrong", "crashed", "hung", "failed_to_build", "unsupport
 
 
 @dataclass
+class ModelDetails:
+    variant: int = 0
+    """Which of the library's variants ran. Layers are numbered as in that one."""
+    layer_errors: dict[int, float] = field(default_factory=dict)
+    layer_seconds: dict[int, float] = field(default_factory=dict)
+
+
+@dataclass
 class Result:
     status: Status
     message: str = ""
@@ -22,6 +30,7 @@ class Result:
     device: str = ""
     is_modelled: bool = False
     """Whether its one sample comes from the cycle model, not from a clock."""
+    details: ModelDetails = field(default_factory=ModelDetails)
 
     @property
     def seconds(self) -> float | None:

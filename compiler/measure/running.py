@@ -55,14 +55,17 @@ def _model(device: Device, batch: Batch) -> Iterator[tuple[int, Result]]:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         cycles = threads.map(_cycles, (batch.only([index]) for index in passed))
         try:
-            for (index, result), count in zip(passed.items(), cycles, strict=True):
+            for (index, result), (count, *layers) in zip(passed.items(), cycles, strict=True):
+                result.details.layer_seconds = dict(enumerate(n / MODEL_HERTZ for n in layers))
                 yield index, replace(result, samples=[count / MODEL_HERTZ])
         finally:
             threads.shutdown(cancel_futures=True)
 
 
-def _cycles(batch: Batch) -> int:
+def _cycles(batch: Batch) -> list[int]:
+    """Of a whole run, and then of a model's layers, whose caches start empty and do not count."""
     with TemporaryDirectory(prefix="tilewright-") as folder:
-        (region,) = model_regions(Job.write(Path(folder), batch).trace_command)
+        region, *layers = model_regions(Job.write(Path(folder), batch).trace_command)
     misses = zip(region.misses or (0, 0), MISS_CYCLES, strict=True)
-    return region.cycles + sum(count * cost for count, cost in misses)
+    whole = region.cycles + sum(count * cost for count, cost in misses)
+    return [whole, *(layer.cycles for layer in layers)]

@@ -5,6 +5,7 @@ An operator that has no int8 form stays in floats, which gives the same answer.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from math import inf
 
@@ -62,6 +63,7 @@ def _in_int8(network: Network) -> Network:
             assert operator is not None
             encoder = operator.changed(to="int8", quant={"output": _lowered(_encoding(value))})
             encoded = apply(encoder, *value.inputs, is_scalar=not value.shape)
+            encoded = replace(encoded, label=value.label)  # `verify` allows for the 128
             return _requantized(encoded, _SIGNED, _UNSIGNED, "uint8")
         sources = _moved_inputs(value)
         if sources and all(map(_is_shift, sources)):

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +57,20 @@ class ModelKernelRecord:
 
 
 @dataclass(frozen=True)
+class FileRecord:
+    name: str
+    """Without its folder, which says nothing on another machine."""
+    sha256: str
+
+    @classmethod
+    def of(cls, path: Path) -> "FileRecord":
+        with path.open("rb") as file:
+            return cls(path.name, file_digest(file, "sha256").hexdigest())
+
+
+@dataclass(frozen=True)
 class ModelRecord:
-    """The fields mean what those of `tilewright.planning.plan.Plan` do."""
+    """But for `file`, the fields mean what those of `tilewright.planning.plan.Plan` do."""
 
     inputs: tuple[TensorType, ...]
     outputs: tuple[TensorType, ...]
@@ -68,6 +80,8 @@ class ModelRecord:
     arena_bytes: int
     live_bytes: int
     scratch_bytes: int
+    file: FileRecord | None = None
+    """What the model was read from."""
 
 
 def port_of(place: Place) -> int:
@@ -127,21 +141,46 @@ def read_manifest(folder: Path) -> Manifest:
             f"accepted: {VERSION}. Build the library again"
         )
     try:
-        return _manifest(document)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise Error(f"{folder / MANIFEST} is damaged: {error!r}") from None
+        manifest = _manifest(document)
+        if manifest.fingerprint == document["fingerprint"]:
+            return manifest
+        reason = "it has changed since it was written"
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        reason = repr(error)
+    raise Error(f"{folder / MANIFEST} is damaged: {reason}. Build the library again")
+
+
+def require_intact(folder: Path, name: str) -> None:
+    """Refuses a file that is not as it was built. A damaged one can crash a loader or a linker."""
+    hashes, path = read_document(folder).get("files"), folder / name
+    try:
+        with path.open("rb") as file:
+            digest = file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise Error(f"cannot load {path}: {error.strerror}") from None
+    if not isinstance(hashes, dict) or hashes.get(name) != digest:
+        raise Error(
+            f"{path} is damaged, or not from the same build as its manifest; build it again"
+        )
+
+
+def linkables(name: str) -> tuple[str, str]:
+    """The header and the static library, within a library's folder."""
+    return f"include/{name}.h", f"lib/lib{name}.a"
 
 
 def copy_linkables(folder: Path, name: str, destination: Path) -> list[Path]:
     """Copies the manifest, the header and the static library, and returns the last two."""
-    paths = MANIFEST, f"include/{name}.h", f"lib/lib{name}.a"
+    paths = linkables(name)
+    for path in paths:
+        require_intact(folder, path)
     try:
-        for path in paths:
+        for path in MANIFEST, *paths:
             (destination / path).parent.mkdir(exist_ok=True)
             shutil.copyfile(folder / path, destination / path)
     except OSError as error:
         raise Error(f"cannot load {error.filename}: {error.strerror}") from None
-    return [destination / path for path in paths[1:]]
+    return [destination / path for path in paths]
 
 
 def _manifest(document: dict[str, Any]) -> Manifest:
@@ -161,6 +200,7 @@ def _model(fields: dict[str, Any]) -> ModelRecord:
         "outputs": tuple(map(_tensor, fields["outputs"])),
         "layers": tuple(map(_layer, fields["layers"])),
         "kernels": tuple(ModelKernelRecord(**kernel) for kernel in fields["kernels"]),
+        "file": fields.get("file") and FileRecord(**fields["file"]),
     }
     return ModelRecord(**fields | converted)
 

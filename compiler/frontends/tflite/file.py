@@ -41,6 +41,7 @@ _OPTIONS = enum_names(tflite.BuiltinOptions)
 class Tensor:
     name: str
     """No other tensor has it."""
+    index: int
     dtype: str
     shape: Shape
     signature: Shape
@@ -197,6 +198,7 @@ class _Decoder:
         lacks = next((feature for feature, is_used in features.items() if is_used), None)
         return Tensor(
             name,
+            index,
             dtype,
             shape,
             _shape(table, "ShapeSignature") or shape,
