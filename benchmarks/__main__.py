@@ -1,8 +1,6 @@
 """The command line: one command for each table."""
 
-import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -11,23 +9,15 @@ import typer
 
 from benchmarks import footprint, fresh, host, neon, opencl, opencl_suite, suite
 from benchmarks.case import Case
-from benchmarks.table import Report
+from benchmarks.models import commands as models
+from benchmarks.options import Filter, Notes, Records, Write, finish, select
 from benchmarks.tuning import commands as tuning
 from tilewright import Error
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(tuning.app, name="tuning")
+app.add_typer(models.app, name="models")
 
-Filter = Annotated[
-    str, typer.Argument(help="Only the cases whose names match this regular expression.")
-]
-Records = Annotated[
-    Path | None, typer.Option(exists=True, dir_okay=False, help="Tuning records to build with.")
-]
-Write = Annotated[bool, typer.Option("--write", help="Put the figures and chart into docs/.")]
-Notes = Annotated[
-    bool, typer.Option("--notes", help="Say which method each peer used, or why it has no time.")
-]
 Fresh = Annotated[
     int | None,
     typer.Option("--fresh", metavar="SEED", min=0, help="Also run untuned shapes from this seed."),
@@ -47,8 +37,8 @@ def neon_table(
     profile: Annotated[int, typer.Option(min=0, help="List each side's N costliest blocks.")] = 0,
 ) -> None:
     """Modelled Neoverse N1 cycles, beside ACL and LiteRT."""
-    cases = _select(_cpu_cases(seed, count), only, write)
-    _finish([neon.run(cases, records, profile)], write, notes)
+    cases = select(_cpu_cases(seed, count), only, write)
+    finish([neon.run(cases, records, profile)], write, notes)
 
 
 @app.command("host")
@@ -61,7 +51,7 @@ def host_table(
     count: Count = FRESH_COUNT,
 ) -> None:
     """This machine, on one thread and on all cores, beside LiteRT, ONNX Runtime and OpenBLAS."""
-    _finish(host.run(_select(_cpu_cases(seed, count), only, write), records), write, notes)
+    finish(host.run(select(_cpu_cases(seed, count), only, write), records), write, notes)
 
 
 @app.command("opencl")
@@ -83,7 +73,7 @@ def opencl_table(
     ] = None,
 ) -> None:
     """An OpenCL device, beside CLBlast, its floor and, if PyTorch has them, cuBLAS and cuDNN."""
-    cases = _select(opencl_suite.with_fresh(seed, count), only, write)
+    cases = select(opencl_suite.with_fresh(seed, count), only, write)
     if results:
         if not carry:
             raise Error("--results needs the --carry folder that they came from")
@@ -96,41 +86,17 @@ def opencl_table(
         with TemporaryDirectory() as scratch:
             opencl.export(cases, target, Path(scratch), records)
             report = opencl.report(Path(scratch), opencl.run(Path(scratch), device), write)
-    _finish([report], write, notes)
+    finish([report], write, notes)
 
 
 @app.command("footprint")
 def footprint_table(only: Filter = "", write: Write = False) -> None:
     """Build time and size of one-kernel libraries."""
-    _finish([footprint.run(_select(suite.FOOTPRINT, only, write))], write, notes=False)
+    finish([footprint.run(select(suite.FOOTPRINT, only, write))], write, notes=False)
 
 
 def _cpu_cases(seed: int | None, count: int) -> list[Case]:
     return suite.CPU if seed is None else [*suite.CPU, *fresh.draw(seed, count, suite.CPU)]
-
-
-def _select(cases: Sequence[Case], only: str, write: bool) -> list[Case]:
-    if only and write:
-        raise Error("--write replaces a whole table, so it takes no filter")
-    try:
-        chosen = [case for case in cases if re.search(only, case.name, re.IGNORECASE)]
-    except re.error as error:
-        raise Error(f"the filter {only!r} is not a regular expression: {error}") from None
-    if not chosen:
-        raise Error("\n  ".join([f"no case matches {only!r}; they are:", *(c.name for c in cases)]))
-    return chosen
-
-
-def _finish(reports: Sequence[Report], write: bool, notes: bool) -> None:
-    for report in reports:
-        print(f"# {report.title}", report.markdown(), sep="\n\n", end="\n\n")
-        if notes:
-            print(*report.notes, "", sep="\n")
-    if failures := [failure for report in reports for failure in report.failures]:
-        sys.exit("\n".join(["Tilewright failed:", *failures]))
-    if write:
-        for report in reports:
-            report.write_docs()
 
 
 if __name__ == "__main__":

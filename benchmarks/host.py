@@ -36,12 +36,12 @@ def run(cases: Sequence[Case], records: Path | None) -> list[Report]:
         smallest, *drivers = _build([SMALLEST, *cases], Path(scratch), records, len(cores))
         if isinstance(smallest, Failed):
             raise tilewright.Error(smallest.reason)
-        with _pinned(cores[-1:]):
+        with pinned(cores[-1:]):
             race = _Race(Path(scratch), programs)
             overheads = race.call_overheads(smallest)
         alone, together = [], []
         for case, driver in zip(each(cases), drivers, strict=True):
-            with _pinned(cores[-1:]):
+            with pinned(cores[-1:]):
                 alone.append(race.alone(case, driver))
             if len(cores) > 1:
                 together.append(race.together(case, driver, alone[-1], len(cores)))
@@ -81,7 +81,7 @@ def _driver(case: Case, folder: Path, records: Path | None) -> Driver | Failed:
 
 
 @contextmanager
-def _pinned(cores: Sequence[int]) -> Iterator[None]:
+def pinned(cores: Sequence[int]) -> Iterator[None]:
     """Holds for this thread, and for the threads and programs that it starts meanwhile."""
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, cores)
@@ -94,7 +94,7 @@ def _pinned(cores: Sequence[int]) -> Iterator[None]:
 class _Race:
     def __init__(self, folder: Path, programs: ExitStack) -> None:
         self._empty_calls = {peer.NAME: [in_python(peer.prepare(SMALLEST).run)] for peer in PEERS}
-        self._peak, self._peak_multiply_adds = _peak(folder, programs)
+        self._peak, self._peak_multiply_adds = peak(folder, programs)
 
     def call_overheads(self, smallest: Driver) -> dict[str, float]:
         kernel = tilewright.load(smallest.library)[KERNEL]
@@ -195,7 +195,7 @@ def _copy(traffic: int) -> Sampler:
     return in_python(partial(np.copyto, target, source))
 
 
-def _peak(folder: Path, programs: ExitStack) -> tuple[Sampler, int]:
+def peak(folder: Path, programs: ExitStack) -> tuple[Sampler, int]:
     """A sampler of peak.c, and the multiply-adds in one of its runs."""
     cpu, program = host_cpu(), folder / "peak"
     chains = cpu.registers - 4  # more than any core's pipes times its latency

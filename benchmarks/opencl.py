@@ -73,7 +73,7 @@ def export(cases: Sequence[Case], target_name: str, folder: Path, records: Path 
     plan = {
         "target": target.name,
         "origins": [choice.origin for choice in choices],
-        "clblast": _copy_libraries(_DEBIAN_ARCHITECTURES[target.cpu.arch], folder),
+        "clblast": _copy_libraries(target.cpu.arch, folder),
         "cases": [
             _describe(case, task, folder / f"case{index}.npz")
             for index, (case, task) in enumerate(zip(cases, batch.cases, strict=True))
@@ -152,17 +152,26 @@ def _describe(case: Case, task: Task | str, data: Path) -> dict[str, object]:
     }
 
 
-def _copy_libraries(architecture: str, folder: Path) -> list[str]:
+def _unpacked(suite: str, arch: str) -> Path:
+    debian = _DEBIAN_ARCHITECTURES[arch]
+    return cached(f"opencl-{suite}-{debian}", partial(unpack_debs, suite, debian, _PACKAGES[suite]))
+
+
+def copy_loader(arch: str, folder: Path) -> None:
+    """For a machine that has a driver but no ICD loader."""
+    shutil.copy(next(_unpacked("bookworm", arch).glob("usr/lib/*/libOpenCL.so.1")), folder)
+
+
+def _copy_libraries(arch: str, folder: Path) -> list[str]:
     """Copies each CLBlast, its tuners and an ICD loader. Returns the versions, newest first."""
+    copy_loader(arch, folder)
     versions = []
-    for suite, packages in _PACKAGES.items():
-        root = cached(
-            f"opencl-{suite}-{architecture}", partial(unpack_debs, suite, architecture, packages)
-        )
+    for suite in _PACKAGES:
+        root = _unpacked(suite, arch)
         library = next(root.glob("usr/lib/*/libclblast.so.1")).resolve()
         versions.append(library.name.partition(".so.")[2])
         shutil.copy(library, folder / f"clblast-{versions[-1]}.so")
-        for file in *root.glob("usr/lib/*/libOpenCL.so.1"), *root.glob("usr/bin/*_tuner_x*gemm*"):
+        for file in root.glob("usr/bin/*_tuner_x*gemm*"):
             shutil.copy(file, folder)
     return versions
 

@@ -1,7 +1,8 @@
 """LiteRT, which runs most operators with XNNPACK: natively, and under QEMU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +21,10 @@ _SCRIPT = Path(litert_session.__file__)
 
 
 def prepare(case: Case, threads: int = 1) -> Prepared:
-    written = write_model(case)
+    return prepare_file(write_model(case), threads)
+
+
+def prepare_file(written: Model, threads: int = 1) -> Prepared:
     try:
         interpreter = Interpreter(model_content=written.content, num_threads=threads)
         interpreter.allocate_tensors()
@@ -36,14 +40,23 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
 
 
 def model(cases: Sequence[Case]) -> Iterator[list[Modelled] | Declined]:
-    """Models all the cases in one process, as Python takes long to start under QEMU."""
+    return model_files(map(_written, cases))
+
+
+def _written(case: Case) -> Model | Declined:
+    try:
+        return write_model(case)
+    except Declined as reason:
+        return reason
+
+
+def model_files(models: Iterable[Model | Declined]) -> Iterator[list[Modelled] | Declined]:
+    """Models all of them in one process, as Python takes long to start under QEMU."""
     entries: list[Memo | Declined] = []
     missing: dict[Memo, Model] = {}
-    for case in SMALLEST, *cases:
-        try:
-            written = write_model(case)
-        except Declined as reason:
-            entries.append(reason)
+    for written in chain([write_model(SMALLEST)], models):
+        if isinstance(written, Declined):
+            entries.append(written)
             continue
         memo = Memo(_SCRIPT.read_bytes(), written.content, *(x.tobytes() for x in written.inputs))
         entries.append(memo)

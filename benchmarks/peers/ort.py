@@ -41,7 +41,7 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
     ends = declare(inputs), declare({result: values[result]})
     graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, *ends, graph.initializer))
     session = _session(model, threads)
-    binding = _bind(session, inputs, {result: np.zeros_like(values[result])})
+    binding = bind(session, inputs, {result: np.zeros_like(values[result])})
     run = partial(session.run_with_iobinding, binding)
     run()
     if not np.allclose(binding.copy_outputs_to_cpu()[0], values[result], rtol=1e-3, atol=1e-3):
@@ -86,18 +86,18 @@ def _session(
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
 
-def _bind(
+def bind(
     session: onnxruntime.InferenceSession,
     inputs: Mapping[str, np.ndarray],
     outputs: Mapping[str, np.ndarray],
 ) -> onnxruntime.IOBinding:
     binding = session.io_binding()
-    for bind, arrays in (
+    for attach, arrays in (
         (binding.bind_ortvalue_input, inputs),
         (binding.bind_ortvalue_output, outputs),
     ):
         for name, x in arrays.items():
             value = onnxruntime.OrtValue.ortvalue_from_shape_and_type(x.shape, x.dtype)  # aligned
             value.update_inplace(x)
-            bind(name, value)
+            attach(name, value)
     return binding

@@ -1,0 +1,49 @@
+"""Models on NEON: modelled cycles of Tilewright and LiteRT, on one emulated machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.models.ours import Built, describe_tuning
+from benchmarks.models.report import compare_models, layer_table
+from benchmarks.models.subject import Subject
+from benchmarks.neon import MULTIPLY_ADDS_PER_CYCLE
+from benchmarks.peers import Declined, litert
+from benchmarks.peers.packages import arm_machine
+from benchmarks.peers.tflite import Model
+from benchmarks.progress import each
+from benchmarks.table import WRONG, Report, Row, Timed, figure
+from tilewright.measure.model import CORE, model_regions
+
+
+def run(subjects: Sequence[Subject], root: Path, records: Path | None, layers: bool) -> Report:
+    files = (
+        Model(s.path.read_bytes(), [*s.inputs.values()]) if s.is_tflite else Declined("not TFLite")
+        for s in subjects
+    )
+    rows, libraries, tables = [], [], {}
+    for subject, offer in zip(each(subjects), litert.model_files(files), strict=True):
+        libraries.append(built := Built(subject, f"aarch64:{CORE}", root, records))
+        built.link()
+        regions = model_regions(built.command(marks_layers=layers), arm_machine())
+        cycles = [region.cycles for region in regions]
+        ours = Timed(sum(cycles)) if subject.accepts(built.outputs()) else WRONG
+        peer, error = offer, "-"
+        if not isinstance(offer, Declined):
+            (result,) = offer
+            is_right = subject.accepts([result.output], from_peer=True)
+            peer = Timed(result.cycles, result.method) if is_right else WRONG
+            error = f"{subject.error([result.output]):.2g}"
+        pace = MULTIPLY_ADDS_PER_CYCLE["float32" if subject.is_float else "int8"]
+        extras = {"Peer's error": error}
+        rows.append(
+            Row(subject.label, ours, {litert.NAME: peer}, built.multiply_adds / pace, extras)
+        )
+        if layers:
+            tables[subject.name] = layer_table(built.record.layers, cycles, "Cycles", "a cycle")
+    caption = f"Thousands of **modelled** cycles on {CORE}. {describe_tuning(libraries)}"
+    title = "Models on NEON, modelled on a Neoverse N1"
+    return compare_models("neon", title, caption, rows, _thousands, libraries, tables)
+
+
+def _thousands(cycles: float) -> str:
+    return figure(cycles / 1000)

@@ -1,0 +1,104 @@
+"""Builds a model as a user would, and links it with a C program that calls it."""
+
+import json
+import subprocess
+import sysconfig
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter, sleep
+
+import numpy as np
+import psutil
+from elftools.elf.elffile import ELFFile
+
+from benchmarks.models.subject import Subject
+from benchmarks.ours import HERE, describe_origins
+from benchmarks.table import figure
+from tilewright import Error
+from tilewright.emit.toolchain import Toolchain
+from tilewright.measure.model import BEGIN, END
+from tilewright.runtime.manifest import FileRecord, read_manifest
+
+_POLL_SECONDS = 0.1
+
+
+class Built:
+    def __init__(self, subject: Subject, target: str, root: Path, records: Path | None) -> None:
+        """Uses an earlier build under `root`, if that was of the same file and records."""
+        self.subject, self._folder = subject, root / target.replace(":", "-") / subject.name
+        self.library, notes = self._folder / "library", self._folder / "build.json"
+        causes = [FileRecord.of(path).sha256 for path in (subject.path, records) if path]
+        if not notes.exists() or json.loads(notes.read_text())["causes"] != causes:
+            notes.unlink(missing_ok=True)
+            costs = _build(subject, target, self.library, records)
+            notes.write_text(json.dumps({"causes": causes, **costs}))
+        self._costs = json.loads(notes.read_text())
+        self.manifest = read_manifest(self.library)
+        self.record = self.manifest.model
+        self.multiply_adds = sum(layer.multiply_adds for layer in self.record.layers)
+
+    def footprint(self) -> dict[str, str]:
+        with (self.library / f"lib/lib{self.manifest.name}.so").open("rb") as file:
+            sections = ELFFile(file).iter_sections()
+            loaded = sum(section["sh_size"] for section in sections if section["sh_addr"])
+        record = self.record
+        return {
+            "Model": self.subject.name,
+            "Layers": str(len(record.layers)),
+            "Build, s": f"{self._costs['seconds']:.1f}",
+            "Build, MB": f"{self._costs['bytes'] / 2**20:.0f}",
+            "All but constants, KB": figure((loaded - record.constant_bytes) / 1024),
+            "Constants, KB": figure(record.constant_bytes / 1024),
+            "Arena, KB": figure(record.arena_bytes / 1024),
+            "Live, KB": figure(record.live_bytes / 1024),
+            "Scratch, KB": figure(record.scratch_bytes / 1024),
+        }
+
+    def link(self) -> None:
+        """See driver.c."""
+        name = self.manifest.name
+        marks = f"enum {{ BEGIN = {BEGIN}, END = {END} }};\n"
+        names = f'#include "{name}.h"\n#define LIB(name) {name}_##name\n'
+        (self._folder / "driver-names.h").write_text(marks + names)
+        Toolchain(self.manifest.target.cpu).link_program(
+            [HERE / "models" / "driver.c", self.library / "lib" / f"lib{name}.a"],
+            self._folder / "driver",
+            include=[self._folder, self.library / "include"],
+        )
+        for port, array in enumerate(self.subject.inputs.values()):
+            array.tofile(self._folder / f"{port}.bin")
+
+    def command(self, threads: int = 1, marks_layers: bool = False) -> list[str | Path]:
+        counts = len(self.record.inputs), threads, int(marks_layers)
+        return [self._folder / "driver", self._folder, *map(str, counts)]
+
+    def outputs(self) -> list[np.ndarray]:
+        """Of the program that was started last."""
+        ports = enumerate(self.record.outputs, len(self.record.inputs))
+        return [np.fromfile(self._folder / f"{port}.bin", tensor.dtype) for port, tensor in ports]
+
+
+def describe_tuning(libraries: Iterable[Built]) -> str:
+    origins = (kernel.origin for built in libraries for kernel in built.record.kernels)
+    return describe_origins(origins).replace("cases", "kernels")
+
+
+def _build(subject: Subject, target: str, out: Path, records: Path | None) -> dict[str, float]:
+    """The seconds that the command takes, and the most memory that its processes hold together."""
+    command = [Path(sysconfig.get_path("scripts"), "tilewright"), "build", subject.path]
+    command += ["--target", target, "-o", out, *(["--records", records] if records else [])]
+    for name, shape in subject.shapes.items():
+        command += ["--input", f"{name}={'x'.join(map(str, shape))}"]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    start, most = perf_counter(), 0
+    with (log := out.with_name("build.log")).open("w") as printed:
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=printed)
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                most = max(most, sum(member.memory_info().rss for member in family))
+            sleep(_POLL_SECONDS)
+    if process.returncode:
+        raise Error(f"cannot build {subject.name}: {log.read_text(errors='replace')[-3000:]}")
+    return {"seconds": perf_counter() - start, "bytes": most}

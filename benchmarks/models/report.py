@@ -1,0 +1,40 @@
+"""The tables that the reports on models share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from benchmarks.models.ours import Built
+from benchmarks.table import Report, Row, Table, compare, figure
+from tilewright.runtime.manifest import LayerRecord
+
+
+def compare_models(
+    section: str,
+    title: str,
+    caption: str,
+    rows: Sequence[Row],
+    show: Callable[[float], str],
+    libraries: Sequence[Built] = (),
+    more: Mapping[str, Table] | None = None,
+) -> Report:
+    report = compare(f"models-{section}", title, caption, rows, show)
+    details = {"Models": report.details["Suite"]}
+    if libraries:
+        details["Build time, size and memory"] = [built.footprint() for built in libraries]
+    return replace(report, details=details | dict(more or {}))
+
+
+def layer_table(
+    layers: Sequence[LayerRecord], times: Sequence[float], unit: str, each: str
+) -> Table:
+    """`each` is the unit in the singular, as in "a cycle"."""
+    return [
+        {
+            "Layer": f"{index} {layer.summary}",
+            unit: figure(time),
+            "Share": f"{time / sum(times):.1%}",
+            f"Multiply-adds {each}": figure(layer.multiply_adds / time),
+            f"Bytes {each}": figure(layer.bytes_moved / time),
+        }
+        for index, (layer, time) in enumerate(zip(layers, times, strict=True))
+    ]
