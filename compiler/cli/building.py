@@ -1,12 +1,22 @@
 """`tilewright build`."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from tilewright import pipeline
 from tilewright.cli.display import print_table, progress_bar
 from tilewright.cli.options import read_shapes
-from tilewright.runtime.manifest import ModelRecord, read_manifest
+from tilewright.cli.stamp import Stamp
+from tilewright.emit.names import library_identifier
+from tilewright.errors import Error
+from tilewright.frontends import read_source
+from tilewright.frontends.refusals import bad_value
+from tilewright.graph import Network
+from tilewright.runtime.manifest import MANIFEST, ModelRecord, read_document, read_manifest
+from tilewright.targets import resolve_targets
+from tilewright.tuning.choose import find_records
+from tilewright.tuning.records import default_records_path
 
 
 def run(
@@ -17,16 +27,27 @@ def run(
     records: Path | None,
     cc: str | None,
     inputs: list[str] | None,
+    name: str | None,
+    stamp: Stamp | None,
 ) -> None:
+    if name is not None and (usable := library_identifier(name)) != name:
+        raise Error(bad_value("--name", name, f"one that C can take as it is, such as {usable}"))
+    poorest, *richer = resolve_targets(target, host)
     with progress_bar() as bar:
-        task = bar.add_task("Compiling", total=None)
+        task = bar.add_task("Reading", total=None)
 
         def progress(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total, refresh=True)
+            stage = "Compiling" if done < total else "Linking"
+            bar.update(task, description=stage, completed=done, total=total, refresh=True)
 
-        folder = pipeline.build(
-            source, target, host, out, records, cc, progress, read_shapes(inputs)
-        )
+        graph = read_source(source, read_shapes(inputs))
+        bar.update(task, description="Planning", refresh=True)
+        named, found = replace(graph, name=name or graph.name), find_records(source, records)
+        folder = pipeline.build_graph(named, poorest, out, found, cc, progress, richer, source)
+    if stamp:
+        data = graph.data_files if isinstance(graph, Network) else ()
+        written = [folder / path for path in (MANIFEST, *read_document(folder)["files"])]
+        stamp.write([source, records or default_records_path(source), *data], written)
     manifest = read_manifest(folder)
     if manifest.model:
         _print_model(manifest.model)

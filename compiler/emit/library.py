@@ -9,7 +9,7 @@ from tilewright.emit.names import kernel_identifiers, library_identifier
 from tilewright.emit.package import Files, Package, code_hash, write_files
 from tilewright.emit.toolchain import Toolchain
 from tilewright.emit.wrapper import Wrapper
-from tilewright.runtime.manifest import MANIFEST, KernelRecord, Manifest
+from tilewright.runtime.manifest import MANIFEST, KernelRecord, Manifest, linkables
 from tilewright.targets import Target
 
 
@@ -30,7 +30,8 @@ def write_archive(
     """Writes only what a program needs to link the kernels, into a folder of our own."""
     package = _package(name, [(entries, target)])
     package.build_archive(folder, toolchain)
-    write_files(folder, {MANIFEST: package.manifest.to_json({})})
+    files = {path: (folder / path).read_bytes() for path in linkables(package.manifest.name)}
+    write_files(folder, {MANIFEST: package.manifest.to_json(files)})
     return package.manifest
 
 

@@ -19,6 +19,10 @@ _SYSTEM_LIBRARIES = ("-pthread", "-lm", "-ldl")
 # otherwise add debug information, which holds paths, and its undefined-behaviour sanitizer.
 _FLAGS = ("-g0", "-fno-sanitize=undefined", "-ffunction-sections", "-fdata-sections")
 _ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
+# The largest pages that a system may have: 64 KB on Arm Linux, and 16 KB on Android, x86-64 too.
+_PAGE_BYTES = {"aarch64": 64 << 10, "x86_64": 16 << 10}
+
+Command = list[str | Path]
 
 
 class Toolchain:
@@ -26,13 +30,15 @@ class Toolchain:
         """`cc` is a command, with any arguments, quoted as in a shell."""
         self._arch = cpu.arch
         self._converts_halves = cpu.arch == "aarch64" or "f16c" in cpu.features
-        self._zig = str(files("ziglang") / "zig")
+        try:
+            self._zig = str(files("ziglang") / "zig")
+        except ImportError:
+            raise Error("the ziglang package is missing: install Tilewright again") from None
         self._cc = None if cc is None else _parse_command(cc)
 
     def compile(self, source: Path, output: Path) -> None:
         """Makes a small, position-independent object, the same wherever `source` is."""
-        paths = ["-c", *_absolute([source]), "-o", *_absolute([output])]
-        self._run([*self._compiler(optimise="-Os"), "-fPIC", *paths])
+        self._run([*self._compiler(optimise="-Os"), "-fPIC", "-c", source, "-o", output])
         header = output.read_bytes()[:20] if output.exists() else b""
         machine = int.from_bytes(header[18:], "little")
         if not header.startswith(b"\x7fELF") or machine != _ELF_MACHINES[self._arch]:
@@ -43,7 +49,7 @@ class Toolchain:
 
     def archive(self, objects: Sequence[Path], output: Path) -> None:
         output.unlink(missing_ok=True)
-        self._run([self._zig, "ar", "rcsD", "--format=gnu", *_absolute([output, *objects])])
+        self._run([self._zig, "ar", "rcsD", "--format=gnu", output, *objects])
 
     def link_shared(self, objects: Sequence[Path], output: Path) -> None:
         options = ["-shared", f"-Wl,-soname,{output.name}", "-Wl,-S", "-Wl,-z,noexecstack"]
@@ -54,8 +60,7 @@ class Toolchain:
 
     def compile_program(self, source: Path, output: Path, static: bool = False) -> None:
         """Makes an object for `link_program`."""
-        paths = ["-c", *_absolute([source]), "-o", *_absolute([output])]
-        self._run([*self._compiler("musl" if static else _GLIBC), *paths])
+        self._run([*self._compiler("musl" if static else _GLIBC), "-c", source, "-o", output])
 
     def link_program(
         self,
@@ -65,8 +70,9 @@ class Toolchain:
         static: bool = False,
     ) -> None:
         """Builds a program from sources, objects and archives. A static one cannot load OpenCL."""
-        folders = [f"-I{folder}" for folder in _absolute(include)]
-        options = [*folders, "-Wl,-S", *(["-static"] if static else [])]
+        options: Command = ["-Wl,-S", *(["-static"] if static else [])]
+        for folder in include:
+            options += ["-I", folder]
         self._link([*self._compiler("musl" if static else _GLIBC), *options], inputs, output)
 
     def _compiler(self, libc: str = _GLIBC, optimise: str = "-O2") -> list[str]:
@@ -75,27 +81,32 @@ class Toolchain:
         target = ["-target", f"{self._arch}-linux-{libc}", "-mcpu=baseline"]
         return [self._zig, "cc", *target, optimise, *_FLAGS]
 
-    def _link(self, command: list[str], inputs: Sequence[Path], output: Path) -> None:
-        self._run([*command, *_absolute(inputs), "-o", *_absolute([output]), *_SYSTEM_LIBRARIES])
+    def _link(self, command: Command, inputs: Sequence[Path], output: Path) -> None:
+        pages = f"-Wl,-z,max-page-size={_PAGE_BYTES[self._arch]}"
+        self._run([*command, pages, *inputs, "-o", output, *_SYSTEM_LIBRARIES])
 
-    def _run(self, command: list[str]) -> None:
+    def _run(self, command: Command) -> None:
         # Zig keeps every object that it compiles, for ever, unless given a place to lose them.
         with TemporaryDirectory(prefix="tilewright-") as cache:
+            # It also misreads paths with \, : or %, so it runs there and never sees TMPDIR's name.
+            start = os.path.realpath(cache) if command[0] == self._zig else None
+            words = [_spelt(word, start) if isinstance(word, Path) else word for word in command]
             done = subprocess.run(
-                command,
-                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": cache},
+                words,
+                cwd=start,
+                env=os.environ | {"ZIG_LOCAL_CACHE_DIR": "." if start else cache},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
                 errors="replace",
             )
         if done.returncode:
-            raise Error(f"the C compiler failed: {shlex.join(command)}\n{done.stderr.strip()}")
+            raise Error(f"the C compiler failed: {shlex.join(words)}\n{done.stderr.strip()}")
 
 
-def _absolute(paths: Sequence[Path]) -> list[str]:
-    """An absolute path cannot be taken for an option."""
-    return [str(path.absolute()) for path in paths]
+def _spelt(path: Path, start: str | None) -> str:
+    """Relative to `start`, else absolute. Neither form can be taken for an option."""
+    return f"./{os.path.relpath(path.resolve(), start)}" if start else str(path.absolute())
 
 
 def _parse_command(cc: str) -> list[str]:

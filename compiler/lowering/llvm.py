@@ -37,7 +37,8 @@ _RED_ZONE = 128  # what an x86-64 function may use below its stack pointer
 
 
 def _target(cpu: Cpu) -> tvm.target.Target:
-    features = sorted(cpu.features) + ["neon"] * (cpu.arch == "aarch64")
+    # Android keeps its shadow call stack in x18.
+    features = sorted(cpu.features) + ["neon", "reserve-x18"] * (cpu.arch == "aarch64")
     return tvm.target.Target(
         {
             "kind": "llvm",

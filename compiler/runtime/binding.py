@@ -9,7 +9,7 @@ import cffi
 
 from tilewright.errors import Error
 from tilewright.runtime.abi import MAX_RANK
-from tilewright.runtime.manifest import Manifest
+from tilewright.runtime.manifest import Manifest, require_intact
 
 _COMMON = """
 const char *P_fingerprint(void);
@@ -79,7 +79,8 @@ class Binding:
         else:
             own = _CPU + (_CPU_MODEL if manifest.model else _KERNELS + _CPU_KERNELS)
         self.ffi.cdef((_COMMON + own).replace("P_", self._prefix))
-        path = folder / "lib" / f"lib{manifest.name}.so"
+        path = folder / (name := f"lib/lib{manifest.name}.so")
+        require_intact(folder, name)
         spelling = _new_spelling(path)
         try:
             self._library = self.ffi.dlopen(spelling)

@@ -93,7 +93,7 @@ def test_mistakes_are_named(cpu_model):
 def test_a_manifest_with_other_shapes_is_refused(tmp_path, target):
     manifest = handmade_model.build(tmp_path, target) / "manifest.json"
     manifest.write_text(manifest.read_text().replace("  16\n", "  15\n"))
-    with pytest.raises(Error, match="not from the same build"):
+    with pytest.raises(Error, match="has changed since it was written"):
         tilewright.load(tmp_path)
 
 

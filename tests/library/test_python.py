@@ -134,8 +134,8 @@ def test_a_damaged_library_gets_a_message(cpu_library, tmp_path):
         (text[:100], "is damaged"),
         (json.dumps(manifest | {"kernels": [{}]}), "is damaged"),
         (json.dumps(manifest | {"version": 99}), "has version 99"),
-        (json.dumps(manifest | {"code_hash": "0"}), "not from the same build"),
-        (text.replace("  10\n", "  9\n"), "not from the same build"),
+        (json.dumps(manifest | {"code_hash": "0"}), "has changed"),
+        (text.replace("  10\n", "  9\n"), "has changed"),
     ]:
         (folder / "manifest.json").write_text(damaged)
         with pytest.raises(Error, match=message):

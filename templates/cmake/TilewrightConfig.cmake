@@ -1,0 +1,142 @@
+# Builds Tilewright libraries as part of a CMake project.
+#
+#   cmake -DTilewright_DIR="$(tilewright cmake-dir)" ...
+#
+#   find_package(Tilewright REQUIRED)
+#   tilewright_add_library(<name> SOURCE <spec or model> [SHARED] [TARGET <target>]
+#                          [RECORDS <file>] [INPUTS <input>=<shape>...])
+#   target_link_libraries(app PRIVATE <name>::<name>)
+if(CMAKE_VERSION VERSION_LESS 3.16)
+  message(FATAL_ERROR "Tilewright needs CMake 3.16 or later")
+endif()
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.16)
+
+if(NOT CMAKE_C_COMPILER_LOADED)
+  enable_language(C)
+endif()
+
+# This folder is PREFIX/lib/pythonX.Y/site-packages/tilewright/templates/cmake.
+find_program(TILEWRIGHT_EXECUTABLE tilewright
+  HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin" NO_CMAKE_FIND_ROOT_PATH
+  DOC "The tilewright command")
+if(NOT TILEWRIGHT_EXECUTABLE)
+  set(Tilewright_FOUND FALSE)
+  set(Tilewright_NOT_FOUND_MESSAGE "tilewright is not on PATH: set TILEWRIGHT_EXECUTABLE")
+endif()
+
+# Appends `text` to a variable of CMake code, as one quoted argument.
+function(_tilewright_append_argument variable text)
+  string(REGEX REPLACE "([\\\"$@])" "\\\\\\1" text "${text}")
+  set(${variable} "${${variable}}\n  \"${text}\"" PARENT_SCOPE)
+endfunction()
+
+# Appends `text` to a variable that holds a shell command, as one word.
+function(_tilewright_append_word variable text)
+  string(REPLACE "'" "'\\''" text "${text}")
+  set(${variable} "${${variable}} '${text}'" PARENT_SCOPE)
+endfunction()
+
+# The command with which the project compiles C.
+function(_tilewright_compiler result)
+  set(command "")
+  _tilewright_append_word(command "${CMAKE_C_COMPILER}")
+  string(APPEND command " ${CMAKE_C_COMPILER_ARG1}")
+  set(value_TARGET "${CMAKE_C_COMPILER_TARGET}")
+  set(value_EXTERNAL_TOOLCHAIN "${CMAKE_C_COMPILER_EXTERNAL_TOOLCHAIN}")
+  set(value_SYSROOT "${CMAKE_SYSROOT}")
+  if(CMAKE_SYSROOT_COMPILE)
+    set(value_SYSROOT "${CMAKE_SYSROOT_COMPILE}")
+  endif()
+  foreach(option TARGET EXTERNAL_TOOLCHAIN SYSROOT)
+    if(value_${option} AND CMAKE_C_COMPILE_OPTIONS_${option})
+      _tilewright_append_word(command "${CMAKE_C_COMPILE_OPTIONS_${option}}${value_${option}}")
+    endif()
+  endforeach()
+  # The project's warnings are for its own code, and the archive must hold machine code.
+  set(${result} "${command} ${CMAKE_C_FLAGS} -w -fno-lto" PARENT_SCOPE)
+endfunction()
+
+# The CPU that the project is built for, as `--target` names it.
+function(_tilewright_cpu result)
+  string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
+  if(NOT CMAKE_CROSSCOMPILING)
+    set(${result} host PARENT_SCOPE)
+  elseif(processor MATCHES "^(aarch64|arm64)$")
+    set(${result} aarch64 PARENT_SCOPE)
+  elseif(processor MATCHES "^(x86_64|amd64)$")
+    set(${result} x86-64 PARENT_SCOPE)
+  else()
+    message(FATAL_ERROR "Tilewright cannot build for CMAKE_SYSTEM_PROCESSOR "
+                        "\"${CMAKE_SYSTEM_PROCESSOR}\"; accepted: aarch64 or x86_64")
+  endif()
+endfunction()
+
+function(tilewright_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "SOURCE;TARGET;RECORDS" "INPUTS")
+  if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
+    message(FATAL_ERROR "tilewright_add_library: the name \"${name}\" is not a C identifier")
+  elseif(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_SOURCE)
+    message(FATAL_ERROR "tilewright_add_library(${name}) takes SOURCE <file>, and optionally "
+                        "SHARED, TARGET <target>, RECORDS <file> and INPUTS <input>=<shape>...")
+  endif()
+  set(work "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
+  set(folder "${work}/${name}")
+  _tilewright_cpu(cpu)
+  _tilewright_compiler(compiler)
+  if(NOT DEFINED arg_TARGET)
+    set(arg_TARGET ${cpu})
+  endif()
+
+  set(command "")
+  _tilewright_append_argument(command "${TILEWRIGHT_EXECUTABLE}")
+  string(APPEND command " build --name=${name}")
+  _tilewright_append_argument(command "--target=${arg_TARGET}")
+  _tilewright_append_argument(command "--cc=${compiler}")
+  _tilewright_append_argument(command "--out=${folder}")
+  _tilewright_append_argument(command "--stamp=${folder}.stamp")
+  string(TOLOWER "${arg_TARGET}" target)
+  if(target MATCHES "^opencl")
+    string(APPEND command " --host=${cpu}")
+  endif()
+  if(DEFINED arg_RECORDS)
+    _tilewright_append_argument(command "--records=${arg_RECORDS}")
+  endif()
+  foreach(input IN LISTS arg_INPUTS)
+    _tilewright_append_argument(command "--input=${input}")
+  endforeach()
+  if(NOT IS_ABSOLUTE "${arg_SOURCE}")
+    set(arg_SOURCE "./${arg_SOURCE}")
+  endif()
+  _tilewright_append_argument(command "${arg_SOURCE}")
+  string(APPEND command "\n  WORKING_DIRECTORY")
+  _tilewright_append_argument(command "${CMAKE_CURRENT_SOURCE_DIR}")
+
+  # The script runs in every build, and the stamp decides. So no name passes through Make, Ninja or
+  # a shell, and a file counts even if it did not exist before, as tuning records often do not.
+  file(WRITE "${folder}.cmake"
+    "execute_process(COMMAND${command}\n  RESULT_VARIABLE status)\n"
+    "if(NOT status EQUAL 0)\n  message(FATAL_ERROR \"Tilewright did not build ${name}: \${status}\")\nendif()\n")
+  add_custom_target(${name}_tilewright
+    COMMAND "${CMAKE_COMMAND}" -P "${name}.cmake"
+    WORKING_DIRECTORY "${work}"
+    BYPRODUCTS "${folder}/include/${name}.h" "${folder}/lib/lib${name}.a" "${folder}/lib/lib${name}.so"
+    COMMENT "Updating the Tilewright library ${name}"
+    VERBATIM)
+
+  if(arg_SHARED)
+    add_library(${name}::${name} SHARED IMPORTED GLOBAL)
+    set_target_properties(${name}::${name} PROPERTIES
+      IMPORTED_LOCATION "${folder}/lib/lib${name}.so" IMPORTED_SONAME "lib${name}.so")
+  else()
+    add_library(${name}::${name} STATIC IMPORTED GLOBAL)
+    set_target_properties(${name}::${name} PROPERTIES
+      IMPORTED_LOCATION "${folder}/lib/lib${name}.a"
+      INTERFACE_LINK_LIBRARIES "-pthread;m;${CMAKE_DL_LIBS}")
+  endif()
+  file(MAKE_DIRECTORY "${folder}/include")
+  set_target_properties(${name}::${name} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}/include")
+  add_dependencies(${name}::${name} ${name}_tilewright)
+endfunction()
+
+cmake_policy(POP)

@@ -1,0 +1,109 @@
+"""The projects under examples/, built and run as their users would."""
+
+import shlex
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from support.cprograms import emulator, run
+from support.examples import EXAMPLES, configure, make, make_net
+from support.onnx_models import by_runtime
+
+from tilewright import pipeline
+
+AWKWARD = "a b'c\"d;e$f ${g} $(h) $<i> @CMAKE_COMMAND@ #[j] é"
+
+
+@pytest.fixture(scope="module")
+def prebuilt(tmp_path_factory):
+    """Moved after it was built."""
+    folder = tmp_path_factory.mktemp("prebuilt")
+    built = pipeline.build(EXAMPLES / "vision.toml", out=folder / "vision")
+    return built.rename(folder / "it's $a library")
+
+
+def assert_scores(lines, path):
+    (wanted,) = by_runtime(onnx.load(path), {"image": np.ones((1, 3, 224, 224), "f")})
+    np.testing.assert_allclose(list(map(float, lines)), wanted[0], rtol=1e-4)
+
+
+def test_find_package_and_static_musl(prebuilt, tmp_path):
+    musl = "-DCMAKE_C_COMPILER=musl-gcc", "-DCMAKE_EXE_LINKER_FLAGS=-static"
+    configure(EXAMPLES / "prebuilt", tmp_path, f"-DCMAKE_PREFIX_PATH={prebuilt}", *musl)
+    make(tmp_path)
+    assert run(tmp_path / "app") == b"1280\n"
+    assert b"INTERP" not in run("readelf", "-l", tmp_path / "app")
+
+
+@pytest.mark.parametrize("static", [[], ["--static"]])
+def test_pkg_config(prebuilt, tmp_path, static):
+    library = shutil.copytree(prebuilt, tmp_path / "a library")
+    search = {"PKG_CONFIG_PATH": str(library / "lib/pkgconfig")}
+    flags = run("pkg-config", "--cflags", "--libs", *static, "vision", env=search).decode()
+    run("gcc", *static, EXAMPLES / "prebuilt/app.c", *shlex.split(flags), "-o", tmp_path / "app")
+    loader = {} if static else {"LD_LIBRARY_PATH": str(library / "lib")}
+    assert run(tmp_path / "app", env=loader) == b"1280\n"
+
+
+@pytest.mark.parametrize("is_cross", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_tensors_in_place_and_threads(tmp_path, is_cross):
+    toolchain = f"-DCMAKE_TOOLCHAIN_FILE={EXAMPLES / 'aarch64-linux.cmake'}"
+    configure(EXAMPLES / "kernels", tmp_path, "-GUnix Makefiles", *[toolchain] * is_cross)
+    assert f"Built vision for {'aarch64' if is_cross else 'host'}" in make(tmp_path)
+    assert b"GCC: (" in (tmp_path / "tilewright/vision/lib/libvision.a").read_bytes()
+    launcher = emulator("aarch64", "cortex-a53") if is_cross else []
+    assert run(*launcher, tmp_path / "in_place") == b"region: ok\npadded: ok\n"
+    assert run(*launcher, tmp_path / "threads") == b"pool: ok\nown threads: ok\nwindows: ok\n"
+    assert "Buil" not in make(tmp_path).replace("Built target", "")
+
+
+@pytest.mark.parametrize(
+    "generator", ["Ninja", pytest.param("Unix Makefiles", marks=pytest.mark.slow)]
+)
+def test_a_program_follows_its_models_weights_whatever_the_paths(tmp_path, generator):
+    (folder := tmp_path / AWKWARD).mkdir()
+    model, path = onnx.load(make_net(tmp_path)), folder / f"-{AWKWARD}.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    project = shutil.copytree(EXAMPLES / "model", tmp_path / "it's $a project")
+    build = tmp_path / "it's $a build"
+    configure(project, build, f"-G{generator}", f"-DMODEL={path}")
+    make(build)
+    assert_scores(before := run(build / "classify").split(), path)
+    assert "Built net " not in make(build)
+
+    (np.fromfile(folder / "weights", "f") * 2).tofile(folder / "weights")
+    assert "Built net " in make(build)
+    assert_scores(after := run(build / "classify").split(), path)
+    assert after != before
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("my-net SOURCE a.toml", "is not a C identifier"),
+        ("net a.toml", "takes SOURCE <file>"),
+        ("net SOURCE absent.toml", "absent.toml: cannot read the spec"),
+    ],
+)
+@pytest.mark.slow
+def test_mistakes_in_cmake_are_named(tmp_path, call, message):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\n"
+        f"find_package(Tilewright REQUIRED)\ntilewright_add_library({call})\n"
+    )
+    with pytest.raises(AssertionError, match=message):
+        configure(tmp_path, tmp_path / "build")
+        run("cmake", "--build", tmp_path / "build", "--target", "net_tilewright")
+
+
+@pytest.mark.slow
+def test_opencl(tmp_path):
+    path, build = make_net(tmp_path), tmp_path / "build"
+    configure(EXAMPLES / "opencl", build, f"-DMODEL={path}")
+    make(build)
+    assert run(build / "kernel") == b"1280\n"
+    for start in "cold start", "warm start":
+        first, *scores = run(build / "classify", cwd=tmp_path).decode().splitlines()
+        assert first == start
+        assert_scores(scores, path)
