@@ -1,9 +1,12 @@
 """Sees a convolution's output as squares, each computed from one larger square of inputs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from tilewright.schedules.analysis.access import Access, Axis, Index
+from tilewright.schedules.analysis.access import Access, Axis, Index, Term
+from tilewright.schedules.analysis.computation import Stage
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.narrowing import rewritten
 
 
 @dataclass(frozen=True)
@@ -52,3 +55,16 @@ def directions(problem: Contraction, taps: int = 3) -> tuple[Direction, Directio
     pairs = zip(problem.row_axes, problem.taps, strict=True)
     down, across = (Direction.of(problem.lhs.access, *pair) for pair in pairs)
     return (down, across) if down and across and down.stride == across.stride else None
+
+
+def clipped_stage(stage: Stage, ways: Sequence[Direction]) -> Stage:
+    """Where squares overhang the output, nothing is written, nor read for the epilogue."""
+
+    def clipped(access: Access) -> Access:
+        ends = [way.output_guard() for way in ways if way.axis in access.axes()]
+        return replace(access, guards=(*access.guards, *ends))
+
+    def rule(term: Term) -> Term:
+        return replace(term, value=clipped(term.value)) if term.op == "read" else term
+
+    return replace(stage, output=clipped(stage.output), value=rewritten(stage.value, rule))

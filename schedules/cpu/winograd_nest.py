@@ -15,7 +15,7 @@ from tilewright.ops.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.squares import Direction
+from tilewright.schedules.analysis.squares import Direction, clipped_stage
 from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.matmul import Matmul, Tiling
 from tilewright.schedules.cpu.operands import PackedWeights, Span, plain_weights
@@ -205,9 +205,8 @@ class WinogradNest:
             writer.flush()
 
     def _transform_outputs(self, square: Site, sums: Access, filters: Span) -> None:
-        (down, across), stage = self._directions, self._problem.stage
-        guards = *stage.output.guards, down.output_guard(), across.output_guard()
-        stage = replace(stage, output=replace(stage.output, guards=guards))
+        down, across = self._directions
+        stage = clipped_stage(self._problem.stage, self._directions)
         for site, lanes in self._vectors(square, self._problem.columns, self._unit.dtype, filters):
             totals = self._totals(site, sums, lanes)
             finish(site, stage, totals, is_seeded=False, across=[down.axis, across.axis])

@@ -37,7 +37,15 @@ def test_winograd_with_strides_dilations_and_integers(target):
         case(target, "conv2d", WINOGRAD | {"side": side}, None, is_strided, **common | keys)
         for (side, keys), is_strided in zip(forms, cycle([False, True]))
     ]
-    assert_all_right(cases, target)
+    assert_all_right([*cases, with_residual(target)], target)
+
+
+def with_residual(target):
+    """Its squares overhang the residual on two sides."""
+    shape = (1, 5, 7, 8)
+    conv = {"op": "conv2d", "input": shape, "filters": 8, "kernel": 3, "padding": "same"}
+    add = {"op": "binary", "function": "add", "a": shape, "b": shape, "reads": [0, "extra0"]}
+    return case(target, "fused", WINOGRAD | {"side": 4}, steps=[conv, add])
 
 
 def farthest_from_zero(target, side, channels, inputs=None):
