@@ -1,7 +1,7 @@
 """Estimates the time of a product through local memory, for the default rule to rank configs.
 
-The constants are a least-squares fit to 2490 timings of 72 shapes on an H100, which they meet to
-about 9%. The unit is a cycle: the time in which each of a unit's warps issues an instruction.
+The constants are a least-squares fit to 3000 timings of 166 shapes on an H100, which they meet to
+about 9%. Times are in cycles, in each of which a unit issues an instruction for four warps.
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,17 @@ _UNIT_LANES, _UNIT_REGISTERS, _UNIT_LOCAL_BYTES = 128, 65536, 227 * 1024
 _GROUP_LOCAL_BYTES = 1024  # that the driver keeps
 _OTHER_REGISTERS = 20  # of a work-item, for addresses and counters
 
-# What a warp issues: for a read of local memory, a load, finding its place in an image, each
-# element that it transposes, and joining and finishing each result.
-_READ, _LOAD, _WINDOW_LOAD, _TRANSPOSED, _JOIN, _RESULT = 1.8, 12, 14, 1.8, 5, 30
-_DOT = 1.5  # more for a dot product of bytes than for a multiply-add
+# What a warp issues: for a read of local memory, a load, finding its place in an image, and
+# joining and finishing each result, or finishing one that cannot be stored in a vector.
+_READ, _LOAD, _WINDOW_LOAD, _JOIN, _RESULT, _RAGGED_RESULT = 2, 9.5, 15, 7.7, 30, 85
+_DOT = 1.6  # more for a dot product of bytes than for a multiply-add
 _SECOND_BUFFER = 0.1  # its addresses cost more than the barrier that it saves
 # What a group waits: for each instruction, at a turn, and for each slice that it joins.
-_ALONE, _TURN, _SLICE = 0.8, 420, 60
-# What a unit waits: for an element to stage, and a partial sum to add.
-_STAGED, _PARTIAL_SUM = 0.14, 0.26
+_ALONE, _TURN, _SLICE = 0.75, 430, 60
+# What a unit waits: for an element to stage, for one beside it in a cache line that is not
+# wanted, and for a partial sum to add.
+_STAGED, _UNWANTED, _PARTIAL_SUM = 0.136, 0.033, 0.19
+_LINE = 32  # words
 
 
 def registers(config: Settings, stagings: Sequence[Staging]) -> int:
@@ -44,9 +46,10 @@ def cycles(
     """Each unit runs its groups in waves, of as many as its registers and local memory hold."""
     (a, b), split, slices = stagings, config["split_k"], config["slices"]
     tile, columns, turns = config["m0"] * config["n0"], b.lines.extent, a.turns(split)
-    ends = tile * (_RESULT / min(slices, 4) + _JOIN * (slices > 1))
+    result = _RAGGED_RESULT if columns % LANES else _RESULT
+    ends = tile * (result / min(slices, 4) + _JOIN * (slices > 1))
     issued = turns * _turn(config, stagings) + ends
-    loading = turns * _STAGED * (a.count + b.count) * a.steps
+    loading = turns * sum(map(_loading, stagings))
     waiting = _ALONE * issued + turns * _TURN + slices * _SLICE
 
     def wave(groups: int) -> float:
@@ -69,12 +72,16 @@ def _turn(config: Settings, stagings: Sequence[Staging]) -> float:
     m0, n0, a = config["m0"], config["n0"], stagings[0]
     step = m0 * n0 + _READ * (m0 // gcd(m0, LANES) + n0 // gcd(n0, LANES))
     step += _DOT * (m0 + 2) * n0 * (a.per_step > 1)  # zero points add a row and a column
-    staging = sum(
-        s.loads * (_LOAD + _TRANSPOSED * s.width if s.is_transposing else _LOAD * s.per_step)
-        for s in stagings
-    )
+    staging = _LOAD * sum(s.loads * (1 if s.is_transposing else s.per_step) for s in stagings)
+    if a.turns(config["split_k"]) * config["split_k"] * a.steps * a.per_step > a.depth.extent:
+        staging += sum(s.loads * (s.width + 2) for s in stagings)  # to test for the depth's end
     turn = a.k0 * step + staging + _WINDOW_LOAD * _window_loads(a)
     return turn * (1 + _SECOND_BUFFER * (config["buffers"] - 1))
+
+
+def _loading(staging: Staging) -> float:
+    run = staging.steps if staging.is_transposing else staging.count
+    return staging.count * staging.steps * (_STAGED + _UNWANTED * max(_LINE / run - 1, 0))
 
 
 def _window_loads(staging: Staging) -> int:

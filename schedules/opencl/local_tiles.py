@@ -48,7 +48,6 @@ _KEYS = "m0", "n0", "k0", "group_m", "group_n", "slices", "buffers"
 _SHAPES = (
     (16, 8, 8, 8, 16, 1, 1),
     (16, 8, 8, 8, 16, 2, 1),
-    (8, 8, 8, 8, 16, 1, 1),
     (8, 8, 16, 16, 8, 1, 1),
     (8, 8, 16, 8, 8, 1, 1),
     (8, 8, 16, 8, 8, 2, 1),
@@ -104,7 +103,7 @@ class LocalTiles(GpuContraction):
 
         def is_good(config: Settings) -> bool:
             # A large tile in a group that was cut to a narrow matrix leaves too few warps.
-            is_cut = config["m0"] * config["n0"] > max(self.group_size(config), 64)
+            is_cut = config["m0"] * config["n0"] > self.group_size(config)
             return not (is_cut or self.refusal(config) or self.waste(config))
 
         outputs = self.matrices * self.rows * self.problem.n

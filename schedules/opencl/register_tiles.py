@@ -48,7 +48,7 @@ from tilewright.schedules.tiles.site import Site
 UNPACKED_ROWS = 256
 
 # Each row of tiles reads B again. On an H100, local memory wins from about this many on.
-_STREAMED_TILES = 8
+_STREAMED_TILES = 4
 
 _MOST_OPERATIONS = 1024  # multiply-adds in the loop's body, beyond which it is only longer
 
@@ -229,10 +229,10 @@ def _multiply(name: str, plan: Plan, a: Operand, b: Operand) -> Function:
         operands = a.blocks(kernel, row), b.blocks(kernel, column)
         part = kernel.bind(block.split * slices.count + own)
         for tap in nested(problem.taps, lambda axis: tiles(kernel, axis, 1)):
-            for step in _steps(kernel, plan, part):
-                _add_step(
-                    kernel, plan, sums, operands, {**block.origin, **tap, problem.depth: step}
-                )
+            origin = {**block.origin, **tap}
+            with kernel.when(Site(kernel, origin).condition(problem.gate)):
+                for step in _steps(kernel, plan, part):
+                    _add_step(kernel, plan, sums, operands, {**origin, problem.depth: step})
     sums.settle()
     if slices.count > 1:
         memory = kernel.allocate(plan.dtype, slices.elements(m0 * power_of_two(n0)), "shared")

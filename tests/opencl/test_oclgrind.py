@@ -79,6 +79,7 @@ def test_stencils():
             case("depthwise_conv2d", config, input=(1, 7, 13, 6), **WINDOW),
             case("depthwise_conv2d", config, None, True, input=(2, 2, 5, 13), **WINDOW, **NCHW),
             case("conv2d", config, input=(1, 3, 5, 2), filters=6, activation="tanh", **WINDOW),
+            case("conv2d", config, input=(1, 2, 3, 5), filters=9, **WINDOW, **NCHW),
             case("pool2d", config, input=(1, 5, 9, 4), stride=2, dtype="float16", **WINDOW),
         ]
     assert_all_right(cases, device=OCLGRIND)
