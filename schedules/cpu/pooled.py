@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from itertools import pairwise
 
-from tvm import ir
+from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Access, Axis, Reduction
 from tilewright.schedules.cpu.dialect import CpuDialect
+from tilewright.schedules.tiles.dialect import lane_count, vector_type
 from tilewright.schedules.tiles.loops import Tile
 from tilewright.schedules.tiles.patch import Element, Point, points
 from tilewright.schedules.tiles.site import Lanes, Site
 from tilewright.schedules.tiles.stencil import widen
 from tilewright.schedules.tiles.transfer import MAX_STRIDE
 from tilewright.schedules.tiles.vectors import shifted
+
+_NANS = 2**10 - 1  # of each sign, in float16
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ def fold_windows(
     dialect, source = nest.dialect, factor.access
     assert isinstance(dialect, CpuDialect)
     dtype = dialect.arithmetic_type(reduction.dtype)
-    reader = site.reader(source, partial(widen, nest, reduction, factor))
+    is_ranked = is_ranked_maximum(reduction, dialect)
+    reader = site.reader(source, _rank if is_ranked else partial(widen, nest, reduction, factor))
 
     def fold(values: Sequence[ir.Expr]) -> ir.Expr:
         if reduction.kind == "max":
@@ -75,9 +79,36 @@ def fold_windows(
     totals = _shared([list(filter(None, window)) for window in windows])
     # One column of outputs after another, so that few of the input's are in registers.
     for i in sorted(range(len(vectors)), key=lambda i: _place(vectors[i])):
-        terms = [start(i), (total := totals[i]) and nest.bind(dialect.cast(value(total), dtype))]
-        known = [term for term in terms if term is not None]
+        known = [] if (earlier := start(i)) is None else [earlier]
+        if total := totals[i]:
+            own = _unrank(value(total)) if is_ranked else value(total)
+            known.append(nest.bind(dialect.cast(own, dtype)))
         yield i, fold(known) if known else None
+
+
+def is_ranked_maximum(reduction: Reduction, dialect: CpuDialect) -> bool:
+    """Whether it is of float16, which this CPU can compare sooner as integers than as float32."""
+    return (reduction.kind, reduction.dtype) == ("max", "float16") and not dialect.has_halves
+
+
+def _ordered(bits: ir.Expr) -> ir.Expr:
+    """Turns a sign and a magnitude into an int16 of the same order, and back."""
+    return bits ^ ((bits >> tirx.const(15, "int16")) & tirx.const(0x7FFF, "int16"))
+
+
+def _rank(value: ir.Expr) -> ir.Expr:
+    """An int16 that rises with a float16. The negative NaNs wrap round to the top."""
+    lanes = lane_count(value)
+    ordered = _ordered(tirx.reinterpret(vector_type("int16", lanes), value))
+    moved = ordered.astype(vector_type("uint16", lanes)) - tirx.const(_NANS, "uint16")
+    return moved.astype(vector_type("int16", lanes))
+
+
+def _unrank(rank: ir.Expr) -> ir.Expr:
+    lanes = lane_count(rank)
+    moved = rank.astype(vector_type("uint16", lanes)) + tirx.const(_NANS, "uint16")
+    bits = _ordered(moved.astype(vector_type("int16", lanes)))
+    return tirx.reinterpret(vector_type("float16", lanes), bits)
 
 
 def _all_points(axes: Sequence[Axis]) -> list[Point]:

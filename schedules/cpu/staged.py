@@ -75,6 +75,9 @@ class CpuStaged(Schedule):
         """Where inputs are narrower than sums, and the copy stays in L2."""
         if self._image.source.memory.dtype == self._word.sum_dtype:
             return False
+        converts_freely = "f16c" in self.target.cpu.features and self._word.depth == 1
+        if converts_freely and not _is_direct(self._stencil, self._image):
+            return False  # as part of each vector's load
         return self._layout(self.default({})).scratch_bytes <= self.target.cpu.l2_bytes
 
     def knobs(self) -> Knobs:
@@ -89,11 +92,12 @@ class CpuStaged(Schedule):
         """Tiles have about half the registers for sums. The epilogue's constants need the rest."""
         by_lane, image = self._dialect.picks_lanes_freely, self._image
         taps = prod(axis.extent for axis in self._stencil.reduction.axes) / self._word.depth
-        # Loads limit a depthwise sum of more than three words, so more pixels share each weight.
-        is_long = taps > 3 and not _is_direct(self._stencil, image)
-        tile_x, registers = (3, 4) if by_lane and not is_long else (4, 2)
-        if tile_x == 3 and image.columns.dilation >= 3:
-            tile_x = 2  # its pixels share no input, and so need more registers
+        if taps > (3 if by_lane else 5) and not _is_direct(self._stencil, image):
+            tile_x, registers = 4, 2  # loads limit a long sum, so more pixels share each weight
+        elif by_lane:  # pixels that share no input need more registers
+            tile_x, registers = 3 if image.columns.dilation < 3 else 2, 4
+        else:  # 32 channels, which narrow into one register of bytes
+            tile_x, registers = (4, 2) if self._lanes > 8 else (2, 4)
         config = {"tile_x": tile_x, "vectors": registers // self._registers_per_sum}
         # Out of a loop, x86's weights would be copied to the stack for each row of the output.
         config |= {"unroll": by_lane and taps <= MAX_STRAIGHT_TAPS} | dict(pinned)
@@ -118,8 +122,11 @@ class CpuStaged(Schedule):
         # Where a tile has only part of each pixel's cache line, the next finds the rest in L1.
         columns, line = self._image.columns, CACHE_LINE * (filters == 1)
         pixels = layout.staged_rows * columns.input.extent + layout.height * columns.output.extent
-        crowding = (layout.scratch_bytes + pixels * line) / self.target.cpu.l1_bytes
-        return (products + copies) * (1 + 0.15 * crowding)
+        size, cpu = layout.scratch_bytes + pixels * line, self.target.cpu
+        # On a Zen 3, a band that has outgrown L1 is about 15% slower, however far it has.
+        return (products + copies) * (
+            1 + min(0.1 * size / cpu.l1_bytes, 0.15) + 0.3 * size / cpu.l2_bytes
+        )
 
     def canonical(self, config: Settings) -> Settings:
         rows = self._image.rows

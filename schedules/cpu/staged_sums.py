@@ -31,7 +31,9 @@ class _TileSite(Site):
         self._outer, self._shared = outer, shared
 
     def read(self, access: Access, lanes: Lanes) -> ir.Expr:
-        return (self._outer if access in self._shared else super()).read(access, lanes)
+        if access in self._shared:
+            return self._outer.read(access, lanes)
+        return super().read(access, lanes)
 
 
 class WindowSums:

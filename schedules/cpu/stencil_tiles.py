@@ -5,6 +5,7 @@ from math import prod
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.dialect import CpuDialect
+from tilewright.schedules.cpu.pooled import is_ranked_maximum
 from tilewright.schedules.schedule import Settings
 from tilewright.schedules.tiles.integers import ceil_divide, round_up
 from tilewright.schedules.tiles.loops import interior, segments
@@ -16,8 +17,9 @@ class StencilTiles:
     def __init__(self, stencil: Stencil, dialect: CpuDialect) -> None:
         self._stencil, self._dialect = stencil, dialect
         dtype = self._dialect.arithmetic_type(stencil.reduction.dtype)
-        # Integer sums start as vectors of a narrower type, each of which widens into two registers.
-        self._widening = 2 if dtype in ("int16", "int32") else 1
+        is_narrow = dtype in ("int16", "int32") or is_ranked_maximum(stencil.reduction, dialect)
+        # Those start as vectors of a narrower type, each of which widens into two registers.
+        self._widening = 2 if is_narrow else 1
         self.lanes = self._dialect.max_lanes(dtype) * self._widening
         self.lane_steps = lane_steps(stencil.stage, self.lanes)
         self.sliding = stencil.sliding_axes(list(self.lane_steps))

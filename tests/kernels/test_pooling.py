@@ -13,14 +13,16 @@ TARGETS = ("host", "aarch64:cortex-a76")
 def test_a_nan_at_any_tap_wins_the_maximum(name):
     """Each channel has its NaN, of either sign, at another place among infinities."""
     rng, target = np.random.default_rng(0), resolve_target(name)
-    image = rng.choice([-np.inf, -1, 2, np.inf], (1, 3, 17, 51)).astype(np.float32)
+    image = rng.choice([-np.inf, -np.inf, -2, -1, 2, np.inf], (1, 3, 17, 51))
     image.reshape(51, 51)[np.diag_indices(51)] = rng.choice([np.nan, -np.nan], 51)
-    keys = {"kernel": 3, "stride": 2, "padding": "same"}
-    images = {"NHWC": image, "NCHW": np.ascontiguousarray(image.transpose(0, 3, 1, 2))}
-    cases = [
-        case(target, "pool2d", {"vectors": 1}, inputs=[x], input=x.shape, layout=layout, **keys)
-        for layout, x in images.items()
+    images = [
+        ("NHWC", image.astype(np.float16)),
+        ("NCHW", image.transpose(0, 3, 1, 2).astype(np.float32, order="C")),
     ]
+    cases = []
+    for layout, x in images:
+        keys = {"input": x.shape, "dtype": x.dtype.name, "layout": layout, "padding": "same"}
+        cases.append(case(target, "pool2d", {"vectors": 1}, inputs=[x], kernel=3, stride=2, **keys))
     assert_all_right(cases, target)
 
 
