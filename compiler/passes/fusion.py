@@ -43,7 +43,7 @@ def _group(last: Value, network: Network, order: Mapping[Value, int]) -> list[Va
     while waiting and len(members) < MAX_STEPS - 1:
         _, value = heappop(waiting)
         is_private = all(user in members for user in network.users[value])
-        if value is not last and not (is_private and _can_join(value, last)):
+        if value is not last and not (is_private and _can_join(value, members)):
             continue
         if not isinstance(value.operator, Pointwise):
             head = head or value
@@ -55,13 +55,13 @@ def _group(last: Value, network: Network, order: Mapping[Value, int]) -> list[Va
     return [head, *members[::-1]] if head else members[::-1]
 
 
-def _can_join(value: Value, last: Value) -> bool:
+def _can_join(value: Value, members: list[Value]) -> bool:
     operator = value.operator
-    if operator is None or isinstance(operator, _LEFT_ALONE) or value.shape != last.shape:
+    if operator is None or isinstance(operator, _LEFT_ALONE) or value.shape != members[0].shape:
         return False
     # Fused floats can round differently, which must not decide an integer.
     is_rounded = value.dtype in FLOATS and not isinstance(operator, Cast | Dequantize)
-    return last.dtype in FLOATS or not is_rounded
+    return not is_rounded or all(member.dtype in FLOATS for member in members)
 
 
 def _fused(members: list[Value], new: Mapping[Value, Value]) -> Value:

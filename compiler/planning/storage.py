@@ -64,14 +64,11 @@ class _Arranger:
     def _claim_inputs(self, value: Value) -> None:
         """Has a value's inputs computed straight into its own memory."""
         operator, place = value.operator, self._places.get(value)
-        is_reshaped = any(
-            user and isinstance(user.operator, Reshape) for user in self._users[value]
-        )
         if isinstance(operator, Concat):
             place = self._places.setdefault(value, _whole(value))
             for source, part in zip(value.inputs, _parts(value, place), strict=True):
                 self._claim(source, part)
-        elif isinstance(operator, Transpose) and (place or is_reshaped):
+        elif isinstance(operator, Transpose) and (place or self._blocks_reshape(operator, value)):
             place = place or _whole(value)
             strides = tuple(
                 s for _, s in sorted(zip(operator.axes, place.view.strides, strict=True))
@@ -81,6 +78,12 @@ class _Arranger:
             inverse = operator.changed(input=operator.shape, shape=operator.input)
             if view := inverse.view(place.view):
                 self._claim(value.inputs[0], Location(place.block, view))
+
+    def _blocks_reshape(self, transpose: Transpose, value: Value) -> bool:
+        """Whether a reshape of it would need a copy, were its input dense."""
+        view = transpose.view(dense(transpose.input))
+        users = (user.operator for user in self._users[value] if user)
+        return any(isinstance(user, Reshape) and not (view and user.view(view)) for user in users)
 
     def _claim(self, value: Value, place: Location) -> None:
         if value.operator is not None and is_contiguous(value.shape, place.view):

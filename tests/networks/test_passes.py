@@ -175,7 +175,8 @@ def test_a_shared_or_smaller_result_is_not_fused(m):
 
 def test_rounded_floats_are_not_fused_into_an_integer_result(m):
     y = m.binary("add", m.binary("multiply", m.input(9), 50.0), constant(np.float32([0.3])))
-    assert after(fuse, m.network(m.op("cast", y, to="int32"))) == ["multiply+add", "cast"]
+    y = m.op("cast", m.op("cast", y, to="int32"), to="float32")
+    assert after(fuse, m.network(y)) == ["multiply+add", "cast+cast"]
 
 
 def test_a_long_chain_is_cut_into_several_kernels(m):

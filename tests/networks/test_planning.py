@@ -53,10 +53,11 @@ def test_attention_moves_no_data():
     x = m.input(6, 8)
 
     def heads(axes):
-        return transposed(reshaped(m.op("gemm", x, m=6, n=8, k=8), (6, 2, 4)), axes)
+        y = transposed(reshaped(m.op("gemm", x, m=6, n=8, k=8), (1, 6, 2, 4)), (0, *axes))
+        return reshaped(y, y.shape[1:])
 
-    scores = m.op("gemm", heads((1, 0, 2)), heads((1, 2, 0)), batch=2, m=6, n=6, k=4)
-    mixed = m.op("gemm", m.op("softmax", scores, axis=2), heads((1, 0, 2)), batch=2, m=6, n=4, k=6)
+    scores = m.op("gemm", heads((2, 1, 3)), heads((2, 3, 1)), batch=2, m=6, n=6, k=4)
+    mixed = m.op("gemm", m.op("softmax", scores, axis=2), heads((2, 1, 3)), batch=2, m=6, n=4, k=6)
     y = m.op("gemm", reshaped(transposed(mixed, (1, 0, 2)), (6, 8)), m=6, n=8, k=8)
     assert {step.operator.op for step in arrange(m.network(y))} == {"gemm", "softmax"}
 

@@ -84,7 +84,7 @@ def plan(name, target, shift=0):
         name=name,
         inputs=(TensorType(X, (ROWS, COLUMNS), "float32"), TensorType(K, (), "int64")),
         outputs=(TensorType(Y, (ROWS, COLUMNS), "float32"), TensorType(FLAGS, (ROWS,), "bool")),
-        kernels=(Kernel({"op": "handmade"}, {"schedule": "none"}, "default", "", code, ()),),
+        kernels=(Kernel({"op": "handmade"}, {"schedule": "none"}, "default", "", code),),
         layers=(
             Layer(LAYER_NAMES[0], "scale", 10**12, 0, ((scale,),), window, turned),
             Layer(LAYER_NAMES[1], "add", 0, 10**9, tuple(bands), (), result),
