@@ -18,7 +18,7 @@ TILE_CYCLES = 8
 # Setting and storing a few sums overlaps the neighbouring tiles' multiply-adds, and each further
 # one stalls them. By vector width: how many, and the cycles of a stall. Fitted to a Neoverse N1
 # (modelled) and a Zen 3 (measured), and scaled from that by the registers for AVX-512.
-OVERLAP = {16: (12, 2), 32: (12, 5), 64: (24, 5)}
+OVERLAP = {16: (12, 2), 32: (8, 5), 64: (16, 5)}
 
 NARROWING_CYCLES = 6
 
@@ -72,9 +72,10 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
     m, n, k = sizes
     by_lane = dialect.picks_lanes_freely and not unit.is_dot
     a_share = unit.rows * unit.depth * itemsize(unit.a.dtype) / 16 if by_lane else 1
-    overlapped, stall = OVERLAP[dialect.cpu.vector_bytes]
-    # pmaddwd's sum waits only for an addition.
-    latency = 2 if unit.a.dtype == "int16" and not dialect.picks_lanes_freely else LATENCY
+    (overlapped, stall), latency = OVERLAP[dialect.cpu.vector_bytes], LATENCY
+    if unit.a.dtype == "int16" and not dialect.picks_lanes_freely:
+        # pmaddwd's sum waits only for an addition, and narrowing spaces the stores out.
+        stall, latency = 0, 2
     total = 0.0
     for down in segments(m, m0):
         for across in segments(n, n0):
