@@ -68,7 +68,8 @@ def _race(built: Built, threads: int, at_peak: Sampler, peak_multiply_adds: int)
         command = built.command(threads)
         samplers["C"] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
         seconds = fastest(samplers)
-    ours = Timed(seconds["C"]) if subject.accepts(built.outputs()) else WRONG
+    timed = Timed(seconds["C"]) if subject.accepts(built.outputs()) else WRONG
+    ours = built.verify(threads) or timed
     rival = best([Timed(seconds[m] - seconds["empty"], m) for m in right] or [WRONG])
     peers = dict.fromkeys((litert.NAME, ort.NAME), Declined("not its format")) | {peer.NAME: rival}
     floor = seconds["peak"] * built.multiply_adds / peak_multiply_adds / threads

@@ -26,7 +26,7 @@ def run(subjects: Sequence[Subject], root: Path, records: Path | None, layers: b
         built.link()
         regions = model_regions(built.command(marks_layers=layers), arm_machine())
         cycles = [region.cycles for region in regions]
-        ours = Timed(sum(cycles)) if subject.accepts(built.outputs()) else WRONG
+        ours = built.verify() or (Timed(sum(cycles)) if subject.accepts(built.outputs()) else WRONG)
         peer, error = offer, "-"
         if not isinstance(offer, Declined):
             (result,) = offer

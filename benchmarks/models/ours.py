@@ -14,10 +14,15 @@ from elftools.elf.elffile import ELFFile
 
 from benchmarks.models.subject import Subject
 from benchmarks.ours import HERE, describe_origins
-from benchmarks.table import figure
+from benchmarks.table import Failed, figure
 from tilewright import Error
+from tilewright.cli.session import TIMEOUT
 from tilewright.emit.toolchain import Toolchain
+from tilewright.measure.device import resolve_device
 from tilewright.measure.model import BEGIN, END
+from tilewright.measure.network.built import BuiltModel
+from tilewright.measure.plan import Settings
+from tilewright.measure.running import run_batch
 from tilewright.runtime.manifest import FileRecord, read_manifest
 
 _POLL_SECONDS = 0.1
@@ -26,7 +31,7 @@ _POLL_SECONDS = 0.1
 class Built:
     def __init__(self, subject: Subject, target: str, root: Path, records: Path | None) -> None:
         """Uses an earlier build under `root`, if that was of the same file and records."""
-        self.subject, self._folder = subject, root / target.replace(":", "-") / subject.name
+        self.subject, self._folder = subject, root / target.replace(":", "-") / subject.path.name
         self.library, notes = self._folder / "library", self._folder / "build.json"
         causes = [FileRecord.of(path).sha256 for path in (subject.path, records) if path]
         if not notes.exists() or json.loads(notes.read_text())["causes"] != causes:
@@ -54,6 +59,14 @@ class Built:
             "Live, KB": figure(record.live_bytes / 1024),
             "Scratch, KB": figure(record.scratch_bytes / 1024),
         }
+
+    def verify(self, threads: int = 1) -> Failed | None:
+        """Layer by layer. Outputs alone can say little: noise is all background to a segmenter."""
+        library, device = BuiltModel(self.library), resolve_device(None, self.manifest.target)
+        workloads = library.workloads(self.subject.path, [[*self.subject.inputs.values()]])
+        batch = library.prepare(workloads, Settings(timeout=TIMEOUT, threads=threads), False)
+        ((_, result),) = run_batch(device, batch)
+        return None if result.status == "ok" else Failed(f"{result.status}: {result.message}")
 
     def link(self) -> None:
         """See driver.c."""

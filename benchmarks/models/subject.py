@@ -65,7 +65,7 @@ class Subject:
             np.concatenate([x.ravel() for x in each], dtype=float)
             for each in (outputs, self.expected[: len(outputs)])
         )
-        return float(np.linalg.norm(got - wanted) / np.linalg.norm(wanted))
+        return float(np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1))
 
     def accepts(self, outputs: Sequence[np.ndarray], from_peer: bool = False) -> bool:
         """XNNPACK rounds its own way, and an arg-max can make anything of that."""

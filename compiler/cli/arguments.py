@@ -18,7 +18,10 @@ Inputs = Annotated[
 ]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
 TargetName = Annotated[
-    str, typer.Option("--target", "-t", metavar="T", help="See `tilewright targets`.")
+    str,
+    typer.Option(
+        "--target", "-t", metavar="T", help="See `tilewright targets`. `build` takes T,T,... too."
+    ),
 ]
 HostName = Annotated[
     str | None, typer.Option(metavar="T", help="The CPU that drives an OpenCL target.")
