@@ -49,8 +49,13 @@ class StagedLayout:
         return Axis("group", ceil_divide(latest + rows.tap.extent, depth))
 
     @cached_property
+    def offsets(self) -> list[int]:
+        return self.word.offsets(self.stencil.reduction.factors[1])
+
+    @cached_property
     def part(self) -> Axis:
-        return Axis("part", self.word.parts(self.stencil.reduction.factors[1]))
+        """Each weight less the offsets, and then each of those."""
+        return Axis("part", 1 + len(self.offsets))
 
     @property
     def staged_rows(self) -> int:

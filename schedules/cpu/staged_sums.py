@@ -123,7 +123,7 @@ class WindowSums:
     def _seed(self, vector: int) -> ir.Expr:
         nest, dtype, width = self._nest, self._layout.word.sum_dtype, self._width
         if self._seeds is None:
-            return broadcast(tirx.const(0, dtype), width)
+            return self._zeros()
         start = vector * width % max(len(self._pixel), width)
         return Reader(nest, dtype).own_copy([Element(self._seeds, start + i) for i in range(width)])
 
@@ -135,20 +135,30 @@ class WindowSums:
         packed = site.at({layout.group: Tile(group)})
         inputs, weights = staged.reader(layout.inputs), packed.reader(layout.weights)
         taps = points({axis: Tile.at(0, axis.extent) for axis in layout.taps}, layout.taps)
-        uses = []
-        for i, t in self._order(len(vectors), len(taps)):
+        across, uses = max(len(self._pixel) // self._width, 1), []
+        for i, t in self._order(len(vectors), len(taps), across):
             lanes = self._places(vectors[i], taps[t])
             factors = staged.elements(layout.inputs, lanes), packed.elements(layout.weights, lanes)
-            uses.append((i, *factors))
+            # Filters have the same offsets, whose products go to one further sum for each pixel.
+            if not (self._is_direct and across > 1 and taps[t][layout.part]):
+                uses.append((i, *factors))
+            elif i % across == 0:
+                uses.append((len(vectors) + i // across, *factors))
         if self._is_direct and nest.dialect.picks_lanes_freely:
             inputs.preload(element for _, elements, _ in uses for element in elements)
-        sums, loaded = list(sums), {}
+        totals, loaded = dict(enumerate(sums)), {}
         for i, elements, own in uses:
             # Loaded again for each tile: there are too many to keep, and a spill costs a store too.
             if (key := tuple(own)) not in loaded:
                 loaded[key] = weights.own_copy(own)
-            sums[i] = nest.bind(layout.word.add(inputs.vector(elements), loaded[key], sums[i]))
-        return sums
+            total = totals[i] if i in totals else self._zeros()
+            totals[i] = nest.bind(layout.word.add(inputs.vector(elements), loaded[key], total))
+        if len(totals) == len(sums):
+            return list(totals.values())
+        return [nest.bind(totals[i] + totals[len(sums) + i // across]) for i in range(len(sums))]
+
+    def _zeros(self) -> ir.Expr:
+        return broadcast(tirx.const(0, self._layout.word.sum_dtype), self._width)
 
     def _places(self, lanes: Lanes, tap: Point) -> Lanes:
         """The elements of each lane's word. Lanes to spare repeat the first."""
@@ -164,9 +174,8 @@ class WindowSums:
         """Whether all lanes share each input, as the filters of a convolution do."""
         return not self._layout.lane_steps.keys() & self._layout.column_axes.keys()
 
-    def _order(self, vectors: int, taps: int) -> list[tuple[int, int]]:
+    def _order(self, vectors: int, taps: int, across: int) -> list[tuple[int, int]]:
         """Pairs of a vector and a tap, so that few operands are in registers at a time."""
-        across = max(len(self._pixel) // self._width, 1)
 
         def key(pair: tuple[int, int]) -> tuple[int, ...]:
             (pixel, column), tap = divmod(pair[0], across), pair[1]

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Access, Index
 from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.staged_layout import StagedLayout
 from tilewright.schedules.program import Function
-from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.dialect import broadcast, vector_type
 from tilewright.schedules.tiles.integers import remainder
 from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
@@ -42,30 +41,25 @@ def _interleave(site: Site, layout: StagedLayout, lanes: Lanes) -> None:
     factor = layout.stencil.reduction.factors[1]
     guards = Index({rows.tap: 1}), Index({rows.tap: -1}, rows.tap.extent - 1)
     padded = replace(factor.access, guards=guards, fill=factor.zero_point)
-    for turn in nested([layout.phase, layout.group, *layout.taps], lambda a: tiles(nest, a, 1)):
+    axes = [layout.phase, layout.group, *(a for a in layout.taps if a is not layout.part)]
+    for turn in nested(axes, lambda axis: tiles(nest, axis, 1)):
         start = turn[layout.phase].start * rows.stride
         first = turn[layout.group].start * word.depth - remainder(start, word.depth)
         reach = 1 - word.depth, (layout.group.extent - 1) * word.depth
         tile = Tile.at(first) if isinstance(first, int) else Tile(nest.bind(first), range=reach)
         here, writer = site.at({**turn, rows.tap: tile}), Writer(nest)
         for place in range(word.depth):
-            value = _read(here, layout, padded, shifted(lanes, {rows.tap: place}))
-            if layout.part.extent > 1:
-                value = _part(nest, value, nest.index(turn[layout.part].start), word.weight_dtype)
-            elements = here.elements(layout.weights, shifted(lanes, {layout.place: place}))
-            writer.write(elements, nest.bind(nest.dialect.cast(value, word.weight_dtype)))
+            parts = [_read(here, layout, padded, shifted(lanes, {rows.tap: place}))]
+            row = nest.index(tile.start + place)
+            for offset in layout.offsets:
+                is_real = tirx.all(row >= 0, row < rows.tap.extent).astype("int32")
+                parts.append(broadcast(nest.bind(is_real * offset), len(lanes)))
+                parts[0] -= parts[-1]
+            for part, value in enumerate(parts):
+                where = shifted(lanes, {layout.part: part, layout.place: place})
+                narrow = nest.bind(nest.dialect.cast(value, word.weight_dtype))
+                writer.write(here.elements(layout.weights, where), narrow)
         writer.flush()
-
-
-def _part(nest: Nest, value: ir.Expr, number: ir.Expr, dtype: str) -> ir.Expr:
-    """Each part takes as much of what the earlier ones left as its type holds."""
-    limits = np.iinfo(dtype)
-
-    def taken(count: ir.Expr) -> ir.Expr:
-        scale = broadcast(nest.bind(count.astype("int32")), lane_count(value))
-        return tirx.min(tirx.max(value, scale * int(limits.min)), scale * int(limits.max))
-
-    return nest.bind(taken(number + 1) - taken(number))
 
 
 def _correct(site: Site, layout: StagedLayout, lanes: Lanes, corrections: Access) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
 from tvm import ir
 
 from tilewright.schedules.analysis import Axis, Factor, Stage
@@ -38,10 +37,12 @@ class Word:
         operand = Operand(problem.lhs, unit.a.dtype, _FLIPS.get((dtype, unit.a.dtype), 0))
         return cls(operand, unit.b.dtype, unit.dtype, unit.depth, unit.columns, unit.apply)
 
-    def parts(self, weights: Factor) -> int:
-        """How many of `weight_dtype` it takes to add up to any weight less its zero point."""
-        if self.sum_dtype != "int32":
-            return 1
-        given, own = np.iinfo(weights.access.memory.dtype), np.iinfo(self.weight_dtype)
-        ends = (given.max, own.max), (given.min, own.min)
-        return max(-((weights.zero_point - end) // limit) for end, limit in ends)
+    def offsets(self, weights: Factor) -> list[int]:
+        """What must be taken off each weight, beyond its zero point, for it to fit `weight_dtype`.
+
+        It comes in parts that fit too, each of which is multiplied as further weights are.
+        """
+        if self.weight_dtype != "int8":
+            return []
+        offset = _FLIPS.get((weights.access.memory.dtype, "int8"), 0) - weights.zero_point
+        return [64, 64] if offset == 128 else [offset] * bool(offset)
