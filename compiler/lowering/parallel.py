@@ -1,5 +1,7 @@
 """Lowers many kernels at once, on as many cores as that is worth."""
 
+import ctypes
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from multiprocessing import current_process
@@ -14,6 +16,7 @@ Progress = Callable[[int, int], None]
 
 # A worker spends about 1.5 s importing TVM, which is the time to lower about six kernels.
 _KERNELS_PER_WORKER = 6
+_PR_SET_PDEATHSIG = 1
 
 
 def lower_all(
@@ -35,9 +38,14 @@ def _as_finished(lower: Callable[..., T], jobs: Sequence[tuple]) -> Iterator[tup
         yield from ((place, lower(*job)) for place, job in enumerate(jobs))
         return
     # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.
-    pool = loky.ProcessPoolExecutor(workers)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with_parent)
     try:
         futures = {pool.submit(lower, *job): place for place, job in enumerate(jobs)}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
     finally:
         pool.shutdown(kill_workers=True)
+
+
+def _end_with_parent() -> None:
+    """A build that is killed cannot shut its workers down, and they would wait for ever."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
