@@ -145,6 +145,11 @@ class Neon(CpuDialect):
         A saturating shift leaves twice the result in the upper halves, and a halving addition
         rounds it and adds the offset.
         """
+        if 1 <= (_constant(n) or 0) <= 16:  # one instruction shifts by a constant and narrows
+            narrow = partial(intrinsic, "int16", 4, "aarch64.neon.sqrshrn")
+            length = tirx.const(_constant(n), "int32")
+            halves = self._by_register(nest, lambda value: narrow(value, length), x)
+            return self._narrow_halves(nest, halves, offset, low, high, dtype)
         lifted = self._in_fours(nest, "sqshl", x, _like(n, LIFTED_BITS) - n)
         count = lane_count(lifted)
         halves = nest.bind(tirx.reinterpret(vector_type("int16", 2 * count), lifted))
@@ -206,7 +211,7 @@ class X86(CpuDialect):
         name = {16: "ssse3.pmul.hr.sw.128", 32: "avx2.pmul.hr.sw", 64: "avx512.pmul.hr.sw.512"}
         return intrinsic("int16", lane_count(a), f"x86.{name[self.cpu.vector_bytes]}", a, q)
 
-    def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr) -> ir.Expr:
+    def _high_product(self, a: ir.Expr, q: ir.Expr, rounded: ir.Expr, is_constant: bool) -> ir.Expr:
         """pmuldq multiplies the even lanes, so the odd ones are moved down to take their turn.
 
         LLVM finds it only from this pair of shifts, once `q` has been hoisted out of a loop.
@@ -214,18 +219,23 @@ class X86(CpuDialect):
         count = lane_count(a)
 
         def wide(value: ir.Expr, odd: int) -> ir.Expr:
+            pairs = vector_type("int64", count // 2)
             moved = tirx.Shuffle([value], [i | 1 for i in range(count)]) if odd else value
-            return (tirx.reinterpret(vector_type("int64", count // 2), moved) << 32) >> 32
+            return (tirx.reinterpret(pairs, moved) << 32) >> 32
 
         half = tirx.const(2**30 if _constant(rounded) else 0, "int64")
         even = (wide(a, 0) * wide(q, 0) + half) >> 31
-        odd = (wide(a, 1) * wide(q, 1) + half) << 1
+        odd = wide(a, 1) * wide(q, 1) + half
+        # A left shift would be folded into a constant, and make it too large for pmuldq.
+        odd = odd >> 31 if is_constant else odd << 1
         words = [tirx.reinterpret(vector_type("int32", count), value) for value in (even, odd)]
-        return tirx.Shuffle(words, [i % 2 * count + i for i in range(count)])
+        return tirx.Shuffle(words, [i % 2 * (count - is_constant) + i for i in range(count)])
 
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         if op == "high_product":
-            return self._by_register(nest, partial(self._high_product, rounded=args[2]), *args[:2])
+            is_constant = _constant(args[1]) is not None
+            multiply = partial(self._high_product, rounded=args[2], is_constant=is_constant)
+            return self._by_register(nest, multiply, *args[:2])
         if op in ("min", "max") and dtype.startswith("float"):
             return self._extreme(nest, op, args if _constant(args[0]) is None else args[::-1])
         return super().operate(nest, op, dtype, args)

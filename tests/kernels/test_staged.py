@@ -84,20 +84,20 @@ def test_every_shift_and_the_farthest_zero_points(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "instruction"),
+    ("name", "dtype", "instruction"),
     [
-        ("aarch64:cortex-a76", "sdot"),
-        ("x86-64:haswell", "vpmaddwd"),
-        ("x86-64:alderlake", "vpdpbusd.*ymm"),
-        ("x86-64:znver4", "vpdpbusd.*zmm"),
+        ("aarch64:cortex-a76", "int8", "sdot"),
+        ("x86-64:haswell", "int8", "vpmaddwd"),
+        ("x86-64:alderlake", "uint8", "vpdpbusd.*ymm"),
+        ("x86-64:znver4", "int8", "vpdpbusd.*zmm"),
     ],
 )
-def test_8_bit_depthwise_is_a_few_kilobytes_of_dot_products(name, instruction):
+def test_8_bit_depthwise_is_a_few_kilobytes_of_dot_products(name, dtype, instruction):
     target, keys = resolve_target(name), {"input": (1, 56, 56, 64), "kernel": 3, "padding": "same"}
-    kernel = case(target, "depthwise_conv2d", {}, **keys, **quantized("int8", 64))
+    kernel = case(target, "depthwise_conv2d", {}, **keys, **quantized(dtype, 64))
     text = listing(kernel.node, target, kernel.config).code
     assert re.search(instruction, text)
-    assert "pmuludq" not in text
+    assert not re.search("pmuludq|pmullq", text)
     assert len(lower(kernel.node, target, kernel.config, "kernel").code) < 8192
 
 
