@@ -21,6 +21,8 @@ from tilewright.targets import Target
 
 Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
 
+MAX_RECORDS_BYTES = 256 << 20  # half a million trials
+
 _LINE_START = '{"format":'
 
 
@@ -120,6 +122,11 @@ def default_records_path(source: str | PathLike[str]) -> Path:
 def read_records(path: Path) -> Records:
     try:
         state = path.stat()
+        if not path.is_file() or state.st_size > MAX_RECORDS_BYTES:  # a device may never end
+            raise Error(
+                f"{path}: cannot read the tuning records; accepted: a regular file of at most "
+                f"{MAX_RECORDS_BYTES >> 20} MiB"
+            )
         return _read(path.absolute(), (state.st_ino, state.st_mtime_ns, state.st_size))
     except OSError as error:
         raise Error(f"{path}: cannot read the tuning records: {error.strerror}") from None
@@ -162,7 +169,10 @@ def add_trials(path: Path, trials: Sequence[Trial]) -> int:
         if new:
             size = file.seek(0, os.SEEK_END)
             is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * is_torn + "".join(line + "\n" for line in new).encode())
+            added = b"\n" * is_torn + "".join(line + "\n" for line in new).encode()
+            if size + len(added) > MAX_RECORDS_BYTES:
+                raise Error(f"{path} is full; make room with: tilewright records prune")
+            file.write(added)
             file.flush()
             os.fsync(file.fileno())
     return len(new)

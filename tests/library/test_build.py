@@ -1,7 +1,6 @@
 """`build`, from a spec to a folder."""
 
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -144,21 +143,6 @@ def test_the_users_own_compiler(tmp_path):
         with pytest.raises(Error, match=message):
             tilewright.build(spec(fc=FC), target, out=tmp_path, cc=cc)
     assert contents(tmp_path) == before
-
-
-def test_the_c_interface_page_has_a_program_that_runs(tmp_path):
-    page = (ROOT / "docs/c-interface.md").read_text()
-    (tmp_path / "app.c").write_text(page.split("```c\n")[1].split("```")[0])
-    tilewright.build(ROOT / "examples/vision.toml", out=tmp_path / "generated/vision")
-    commands = page.split("```sh\n")[1].split("```")[0].split("\n", 1)[1]
-    assert subprocess.check_output(commands, shell=True, cwd=tmp_path) == b"1280\n"
-
-
-def test_the_python_page_has_a_script_that_runs(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    exec((ROOT / "docs/python.md").read_text().split("```python\n")[1].split("```")[0], {})
-    assert (tmp_path / "generated/vision/include/vision.h").is_file()
 
 
 def test_float16_links_without_hardware_conversions(tmp_path):

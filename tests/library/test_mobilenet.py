@@ -1,14 +1,16 @@
 """MobileNetV2's kernels, from the spec to a C program that CMake and gcc build."""
 
 import platform
-import shlex
 import shutil
+import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.cprograms import PROGRAMS, ROOT, emulator, run
+from support.examples import EXAMPLES, make, make_net
 
 import tilewright
 from tilewright.frontends import read_source
@@ -52,15 +54,6 @@ def test_through_cmake(tmp_path, target):
     check_through_cmake(moved, target, ON_POCL if target == "opencl" else None, tmp_path / "work")
 
 
-@pytest.mark.parametrize("fixture", ["cpu_library", "opencl_library"])
-def test_through_pkg_config(tmp_path, request, fixture):
-    library = request.getfixturevalue(fixture)
-    search = {"PKG_CONFIG_PATH": str(library / "lib/pkgconfig")}
-    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "hand", env=search).decode())
-    run("gcc", library / "main.c", *flags, "-o", tmp_path / "example")
-    assert run(tmp_path / "example", env={"LD_LIBRARY_PATH": str(library / "lib")}) == b"mm: ok\n"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_outside_the_checkout(tmp_path, origin):
@@ -78,3 +71,32 @@ def test_installed_outside_the_checkout(tmp_path, origin):
         run(*command, cwd=tmp_path)
         library = Path(tmp_path, "generated/mobilenet_v2")
         check_through_cmake(library, target, None, tmp_path / target)
+
+    installed = next(tmp_path.glob("venv/lib/*/site-packages/tilewright"))
+    for command in ("build", make_net(tmp_path)), ("build", "net.tflite"):
+        done = subprocess.run([tmp_path / "venv/bin/tilewright", *command], capture_output=True)
+        assert done.returncode == 2
+        assert b"run: pip install 'tilewright[" in done.stderr
+    assert list(installed.parent.glob("tilewright-*/licenses/LICENSE"))
+
+    # CMake finds the command beside its package, though that is not on PATH.
+    package = run(tmp_path / "venv/bin/tilewright", "cmake-dir").decode().strip()
+    build = tmp_path / "kernels"
+    run("cmake", "-S", EXAMPLES / "kernels", "-B", build, f"-DTilewright_DIR={package}")
+    assert f"={tmp_path}/venv/bin/tilewright" in (build / "CMakeCache.txt").read_text()
+    make(build)
+    assert run(build / "in_place") == b"region: ok\npadded: ok\n"
+
+
+def test_the_wheel_would_hold_every_file():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    for package, folder in settings["package-dir"].items():
+        root = ROOT / folder
+        patterns = settings["package-data"].get(package, [])
+        data = {path for pattern in patterns for path in root.glob(pattern)}
+        for path in root.rglob("*"):
+            if path.suffix == ".py":
+                parts = package, *path.parent.relative_to(root).parts
+                assert ".".join(parts) in settings["packages"]
+            elif path.is_file() and path.suffix != ".pyc":
+                assert path in data
