@@ -85,7 +85,7 @@ class CpuStaged(Schedule):
             "tile_y": (1, 2, 4, 8, 16),
             "tile_x": (1, 2, 3, 4, 5, 6, 8, 12, 16),
             "vectors": (1, 2, 3, 4, 8),
-            "unroll": SWITCH,
+            "unroll_rows": SWITCH,
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
@@ -100,7 +100,7 @@ class CpuStaged(Schedule):
             tile_x, registers = (4, 2) if self._lanes > 8 else (2, 4)
         config = {"tile_x": tile_x, "vectors": registers // self._registers_per_sum}
         # Out of a loop, x86's weights would be copied to the stack for each row of the output.
-        config |= {"unroll": by_lane and taps <= MAX_STRAIGHT_TAPS} | dict(pinned)
+        config |= {"unroll_rows": by_lane and taps <= MAX_STRAIGHT_TAPS} | dict(pinned)
         heights = [pinned["tile_y"]] if "tile_y" in pinned else self.knobs()["tile_y"]
         return min((self.canonical({"tile_y": h} | config) for h in heights), key=self._band_cost)
 
