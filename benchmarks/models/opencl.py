@@ -90,8 +90,7 @@ def report(folder: Path, text: str, shows_layers: bool) -> Report:
         f"Microseconds at batch 1 on {found['device']}, for the target `{plan['target']}`. "
         f"{found['note']}{plan['tuning']}"
     )
-    footprints = [entry["footprint"] for entry in plan["models"]]
-    more = {"Start-up, in milliseconds": starts, "Build time, size and memory": footprints} | tables
+    more = {"Start-up, in milliseconds": starts} | tables
     title = f"Models on {found['device']}"
     return compare_models("opencl", title, caption, rows, microseconds, more=more)
 
@@ -146,7 +145,6 @@ def _describe(built: Built, model: onnx.ModelProto, folder: Path) -> dict[str, o
         "name": subject.name,
         "nodes": nodes,
         "layers": [(x.summary, x.multiply_adds, x.bytes_moved) for x in built.record.layers],
-        "footprint": built.footprint(),
     }
 
 
