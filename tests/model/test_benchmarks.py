@@ -10,7 +10,10 @@ from benchmarks.ours import Driver
 from benchmarks.peers import Declined, litert, openblas, ort
 from benchmarks.rounds import in_program
 from benchmarks.table import WRONG, Row, Timed, compare, figure
-from tilewright.ops import OPERATORS
+
+# Those that ACL's kernels have too. The others are timed within whole models.
+OPERATORS = {"gemm", "gemm_reshape_lhs", "gemm_reshape_rhs", "conv2d", "depthwise_conv2d"}
+OPERATORS |= {"im2col", "pool2d", "space_to_batch", "batch_to_space", "stack"}
 
 CASES = [
     make(dtype=dtype)
@@ -59,14 +62,14 @@ def test_the_driver_is_right_on_several_threads(tmp_path):
 
 
 def test_the_suite_has_every_operator_and_no_name_twice():
-    assert {case.operator.op for case in suite.CPU} == set(OPERATORS)
+    assert {case.operator.op for case in suite.CPU} == OPERATORS
     assert len({case.name for case in suite.CPU}) == len(suite.CPU)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_fresh_shapes_follow_the_seed_and_cover_every_operator(seed):
     few, many = (fresh.draw(seed, number, suite.CPU) for number in (len(OPERATORS), 60))
-    assert {case.operator.op for case in few} == set(OPERATORS)
+    assert {case.operator.op for case in few} == OPERATORS
     assert all(case.is_fresh and case in many for case in few)
     assert len({case.name for case in many} - {case.name for case in suite.CPU}) == 60
     assert few != fresh.draw(seed + 1, len(OPERATORS), suite.CPU)
