@@ -19,7 +19,7 @@ from tilewright.targets import resolve_targets
 from tilewright.tuning.choose import choose_config
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-QUICK = {"README.md", "c-interface.md", "python.md"}
+QUICK = {"README.md", "python.md"}
 
 
 def name(page):

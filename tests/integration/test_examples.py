@@ -20,7 +20,7 @@ def prebuilt(tmp_path_factory):
     """Moved after it was built."""
     folder = tmp_path_factory.mktemp("prebuilt")
     built = pipeline.build(EXAMPLES / "vision.toml", out=folder / "vision")
-    return built.rename(folder / "it's $a library")
+    return built.rename(folder / 'it\'s "${a}"; library')
 
 
 def assert_scores(lines, path):
@@ -30,7 +30,8 @@ def assert_scores(lines, path):
 
 def test_find_package_and_static_musl(prebuilt, tmp_path):
     musl = "-DCMAKE_C_COMPILER=musl-gcc", "-DCMAKE_EXE_LINKER_FLAGS=-static"
-    configure(EXAMPLES / "prebuilt", tmp_path, f"-DCMAKE_PREFIX_PATH={prebuilt}", *musl)
+    package = f"-Dvision_DIR={prebuilt}/lib/cmake/vision"
+    configure(EXAMPLES / "prebuilt", tmp_path, "-GNinja", package, *musl)
     make(tmp_path)
     assert run(tmp_path / "app") == b"1280\n"
     assert b"INTERP" not in run("readelf", "-l", tmp_path / "app")
