@@ -155,13 +155,15 @@ def _standing_in(value: Value, original: Value) -> Value:
 
 def _pass_label(value: Value, label: Label | None) -> None:
     """Labels a value and, since views come and go, what it is a view of."""
+    from tilewright.ops import Reshape, Transpose  # which import this file
+
     while label and value.operator:
         if value.label is None:
             object.__setattr__(value, "label", label)  # a copy would be computed twice
-        if value.operator.op == "transpose":
-            axes = value.operator.axes  # type: ignore[attr-defined]
+        if isinstance(value.operator, Transpose):
+            axes = value.operator.axes
             label = Label(label.name, tuple(axes[a] for a in label.axes) if label.axes else axes)
-        elif value.operator.op != "reshape" or label.axes:
+        elif not isinstance(value.operator, Reshape) or label.axes:
             return
         (value,) = value.inputs
 

@@ -158,6 +158,9 @@ class Fused(Operator):
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return self.head.multiply_adds(sizes)
 
+    def reference_steps(self) -> int:
+        return self.head.reference_steps()
+
     @property
     def tolerance(self) -> float:
         is_exact = np.dtype(self.output().dtype).kind != "f"
@@ -169,6 +172,11 @@ class Fused(Operator):
             for source, array in zip(reads, operator.sample_inputs(rng, sizes), strict=True):
                 arrays.setdefault(source, array)
         return [arrays[tensor.name] for tensor in self.inputs()]
+
+
+def head_of(operator: Operator) -> Operator:
+    """The operator itself, or its first step."""
+    return operator.head if isinstance(operator, Fused) else operator
 
 
 def _is_extra(source: object) -> bool:

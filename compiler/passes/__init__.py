@@ -3,6 +3,7 @@
 from tilewright.graph import Network
 from tilewright.passes.activations import merge_activations
 from tilewright.passes.affine import fold_affine
+from tilewright.passes.concats import nest_concats
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.dilation import restore_dilation
 from tilewright.passes.fusion import fuse
@@ -16,6 +17,7 @@ PASSES = (
     to_integers,
     fold_constants,
     recognise_idioms,
+    nest_concats,
     to_channels_last,
     sink_reshapes,
     restore_dilation,

@@ -33,7 +33,7 @@ def _folded(sums: Value, binary: Binary, operand: np.ndarray) -> Value | None:
     if given and (given[0].data is None or len(given[0].shape) > 1):
         return None
     channels = np.broadcast_to(operand.reshape(-1), operator.output_channels()).astype(np.float64)
-    keys: dict[str, object] = {"activation": binary.activation, "clamp": binary.clamp}
+    keys = binary.model_dump(include={"activation", "clamp", "negative_slope"})
     bias = given[0].data.astype(np.float64) if given and given[0].data is not None else None
     if isinstance(operator, Gemm):
         bias = None if bias is None or not operator.beta else bias * operator.beta

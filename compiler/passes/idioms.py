@@ -42,7 +42,7 @@ _NORMS = [
 
 def recognise_idioms(network: Network) -> Network:
     def rule(value: Value, _: Value) -> Value | None:
-        if value.dtype not in FLOATS or not isinstance(value.operator, Binary):
+        if value.dtype not in FLOATS or not value.shape or not isinstance(value.operator, Binary):
             return None
         return _activation(value) or _layer_norm(value) or _scaled_norm(value)
 
@@ -51,7 +51,7 @@ def recognise_idioms(network: Network) -> Network:
 
 def _activation(value: Value) -> Value | None:
     for function, pattern in _ACTIVATIONS:
-        if (found := _match(pattern, value, {})) and found["x"].shape == value.shape != ():
+        if (found := _match(pattern, value, {})) and found["x"].shape == value.shape:
             unary = Unary(input=value.shape, function=function, dtype=value.dtype)
             return apply(unary, found["x"])
     return None
@@ -71,6 +71,7 @@ def _layer_norm(value: Value) -> Value | None:
     return apply(norm, found["x"], scale, bias)
 
 
+@np.errstate(all="ignore")
 def _scaled_norm(value: Value) -> Value | None:
     """A layer norm takes over a constant factor or term that follows it."""
     for function in "multiply", "add":
@@ -84,9 +85,11 @@ def _scaled_norm(value: Value) -> Value | None:
             if operand.shape != scale.shape:
                 continue
             if function == "add":
-                return apply(norm.operator, x, scale, constant(bias.data + operand.data))
-            scale, bias = (constant(data * operand.data) for data in (scale.data, bias.data))
-            return apply(norm.operator, x, scale, bias)
+                arrays = scale.data, bias.data + operand.data
+            else:
+                arrays = scale.data * operand.data, bias.data * operand.data
+            if np.isfinite(arrays).all():
+                return apply(norm.operator, x, *map(constant, arrays))
     return None
 
 
@@ -101,8 +104,9 @@ def _match(pattern: Op | str | float, value: Value, found: Found) -> Found | Non
     if isinstance(pattern, str):
         return found | {pattern: value} if found.get(pattern, value) is value else None
     if isinstance(pattern, float):
-        is_scalar = value.data is not None and value.size == 1
-        return found if is_scalar and isclose(value.data.item(), pattern, rel_tol=1e-6) else None  # type: ignore[union-attr]
+        if value.data is None or value.size > 1:
+            return None
+        return found if isclose(value.data.item(), pattern, rel_tol=1e-6) else None
     if not _is(pattern.function, value):
         return None
     if pattern.function == "mean":

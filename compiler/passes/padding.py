@@ -5,9 +5,10 @@ from math import inf
 import numpy as np
 
 from tilewright.graph import Network, Value, apply
-from tilewright.ops import Pad, Pool2d
+from tilewright.ops import Pad, Pool2d, Unary
+from tilewright.ops.activation import ActivatedOperator
 from tilewright.ops.convolution import Convolution
-from tilewright.ops.fields import MAX_WINDOW
+from tilewright.ops.fields import FLOATS, MAX_WINDOW
 
 
 def fold_padding(network: Network) -> Network:
@@ -28,17 +29,24 @@ def _folded(value: Value) -> Value | None:
     if any([*batch, *channels]) or max(margins) > MAX_WINDOW:
         return None
     keys: dict[str, object] = {"input": pad.input, "padding": margins}
-    outside: float = window.encoding("input").zero_point
+    is_neutral = pad.fill == window.encoding("input").zero_point
     if isinstance(window, Pool2d):
         is_inside = max(margins[:2]) < window.span(0) and max(margins[2:]) < window.span(1)
         if window.kernel == "global" or window.rounding != "floor" or not is_inside:
             return None
         if window.kind == "max":
-            outside = np.iinfo(window.dtype).min if window.quantized else -inf
+            is_neutral = pad.fill <= _lowest(padded.inputs[0])
         elif any(own) and not window.count_padding:
             return None
         else:
             keys["count_padding"] = True
-    if pad.fill != outside:
-        return None
-    return apply(window.changed(**keys), padded.inputs[0], *others)
+    return apply(window.changed(**keys), padded.inputs[0], *others) if is_neutral else None
+
+
+def _lowest(value: Value) -> float:
+    """No element is below it. Keras pads a ReLU's result with zeros before it takes maxima."""
+    if value.dtype not in FLOATS:
+        return np.iinfo(value.dtype).min
+    operator = value.operator
+    bounds = operator.curve.bounds() if isinstance(operator, Unary | ActivatedOperator) else None
+    return bounds[0] if bounds else -inf

@@ -81,10 +81,11 @@ def band_buffers(chain: Chain) -> list[int]:
     """Where in the scratch each inner step's first row goes, and then the scratch's size.
 
     A kernel may load, and then ignore, elements next to those it needs, so each buffer has a row to
-    spare on both sides.
+    spare on both sides, and at least the widest vector.
     """
     offsets, size = [], max(step.compiled.scratch_bytes for step in chain.steps)
     for i, step in enumerate(chain.steps[:-1]):
-        offsets.append(aligned(size + row_bytes(step)))
-        size = offsets[-1] + (chain.buffer_rows(i) + 1) * row_bytes(step)
+        spare = aligned(row_bytes(step))
+        offsets.append(aligned(size) + spare)
+        size = offsets[-1] + chain.buffer_rows(i) * row_bytes(step) + spare
     return [*offsets, aligned(size)]

@@ -11,13 +11,16 @@ from math import prod
 from typing import NamedTuple
 
 from tilewright.graph import dense
-from tilewright.ops import Fused, Pool2d
+from tilewright.ops import Pool2d
 from tilewright.ops.convolution import Convolution
+from tilewright.ops.fused import head_of
 from tilewright.planning.kernels import BoundStep
 from tilewright.targets import Cpu
 
 _LONGEST = 3  # expand, depthwise and project
 _FEWEST_BANDS = 8  # so that a phone's cores all have one
+_MOST_BANDS = 256  # each is a row of the library's table, however tall the image
+_HEIGHTS_TRIED = 32  # one of them suits any tile
 # What a byte costs that is written past L2 and read back, beyond what prefetching hides.
 _CYCLES_PER_BYTE = 1 / 12
 _MULTIPLY_ADDS_PER_VECTOR_BYTE = 1 / 2  # two float32 pipes; 8-bit layers are about twice as quick
@@ -56,11 +59,11 @@ def chains(steps: Sequence[BoundStep], cpu: Cpu) -> list[Chain]:
     for last, step in enumerate(steps):
         options = [(0.0, Chain((step,)))]
         for first in range(last - 1, max(last - _LONGEST, -1), -1):
-            if uses[steps[first].step.operands[-1].block] != 2 or not _feeds(
-                *steps[first : first + 2]
-            ):
+            is_private = uses[steps[first].step.operands[-1].block] == 2
+            if not is_private or not _feeds(steps[first], steps[first + 1]):
                 break
-            options += ((_gain(chain, cpu), chain) for chain in _bandings(steps[first : last + 1]))
+            if any(inner.step.value.nbytes > cpu.l2_bytes for inner in steps[first:last]):
+                options += ((_gain(c, cpu), c) for c in _bandings(steps[first : last + 1]))
         before = (last - len(chain.steps) for _, chain in options)
         totals = [
             gain + (best[i][0] if i >= 0 else 0)
@@ -84,13 +87,15 @@ def _feeds(producer: BoundStep, consumer: BoundStep) -> bool:
 
 
 def _window(step: BoundStep) -> Convolution | Pool2d:
-    operator = step.node.operator
-    return operator.head if isinstance(operator, Fused) else operator  # type: ignore[return-value]
+    """Of a step that has a row axis."""
+    operator = head_of(step.node.operator)
+    assert isinstance(operator, Convolution | Pool2d)
+    return operator
 
 
 def _row_axis(step: BoundStep) -> int | None:
     """The window's axis that runs over one image's rows, or over its pixels."""
-    operator = _window(step)
+    operator = head_of(step.node.operator)
     if not isinstance(operator, Convolution | Pool2d) or step.compiled.code.pack:
         return None
     if operator.layout != "NHWC" or operator.batch != 1:
@@ -104,7 +109,8 @@ def _row_axis(step: BoundStep) -> int | None:
 
 def _bandings(steps: Sequence[BoundStep]) -> Iterator[Chain]:
     height = steps[-1].step.value.shape[1]
-    for rows in range(min(-(-height // _FEWEST_BANDS), 32), 0, -1):
+    heights = range(-(-height // _MOST_BANDS), -(-height // _FEWEST_BANDS) + 1)
+    for rows in reversed(heights[:_HEIGHTS_TRIED]):
         bands = [
             _band(steps, range(top, min(top + rows, height))) for top in range(0, height, rows)
         ]

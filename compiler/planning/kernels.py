@@ -11,7 +11,7 @@ from tilewright.frontends.spec import node_key, node_table
 from tilewright.graph import Node, View, dense
 from tilewright.lowering.layer import CompiledLayer, lower_layer
 from tilewright.lowering.parallel import Progress, lower_all
-from tilewright.ops import Fused
+from tilewright.ops.fused import head_of
 from tilewright.planning.packing import Packer
 from tilewright.planning.plan import ALIGNMENT, Kernel
 from tilewright.planning.storage import Block, Step, is_contiguous
@@ -70,7 +70,7 @@ def _named(steps: Sequence[Step]) -> Iterator[tuple[str, Step]]:
     """Steps with equal operators have one name."""
     names: dict[str, str] = {}
     for step in steps:
-        op = step.operator.head.op if isinstance(step.operator, Fused) else step.operator.op
+        op = head_of(step.operator).op
         yield names.setdefault(node_key(Node(op, step.operator)), f"{op}_{len(names)}"), step
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tilewright.graph import Network, Shape, Value, View, dense
-from tilewright.ops import Concat, Conv2d, Fused, Gemm, Operator, Reshape, Transpose
+from tilewright.ops import Concat, Conv2d, Gemm, Operator, Reshape, Transpose
+from tilewright.ops.fused import head_of
 from tilewright.ops.pointwise import Pointwise
 from tilewright.ops.viewing import ViewOperator
 
@@ -119,7 +120,7 @@ class _Arranger:
 
 
 def _takes_any_order(user: Value, value: Value, view: View) -> bool:
-    operator = user.operator.head if isinstance(user.operator, Fused) else user.operator
+    operator = user.operator and head_of(user.operator)
     if isinstance(operator, Conv2d):
         return value is user.inputs[0] and operator.channels <= _FEW_CHANNELS
     if isinstance(operator, Gemm):

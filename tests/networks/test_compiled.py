@@ -4,8 +4,8 @@ import random
 from dataclasses import replace
 
 import pytest
-from support.networks import Maker, assert_close, outputs, sample
-from support.random_networks import random_network
+from support.networks import Maker, assert_close, outputs, sample, tolerance
+from support.random_networks import TYPE_MIXES, random_network
 
 import tilewright
 from tilewright.pipeline import build_graph
@@ -21,7 +21,8 @@ def check(network, target, folder, threads=1, l2_bytes=None):
     for seed in range(2):
         arrays = sample(network, seed)
         results = run(*arrays)
-        assert_close(results if isinstance(results, tuple) else [results], outputs(network, arrays))
+        results = results if isinstance(results, tuple) else [results]
+        assert_close(results, outputs(network, arrays), tolerance(network))
     return run.record
 
 
@@ -46,13 +47,49 @@ def test_chains_run_in_bands(seed, tmp_path):
     assert any("bands" in layer.summary for layer in record.layers)
 
 
-@pytest.mark.parametrize(("seed", "target"), list(enumerate(TARGETS)))
+def odd_windows(seed):
+    """Pools, residuals, Winograd's shapes, 8 bits, and padding that holds whole windows."""
+    rng, m = random.Random(seed), Maker(seed)
+    dtype = rng.choice(["float32", "float32", "float16", "int8"])
+    x = m.input(1, rng.randint(150, 260), rng.choice([1, 5, 8]), rng.choice([3, 16]), dtype=dtype)
+    scales = {"input": {"scale": 0.1, "zero_point": 3}, "weights": {"scale": 0.002}}
+    quant = {"quant": scales | {"output": {"scale": 0.2}}} if dtype == "int8" else {}
+    for _ in range(3):
+        op, keys = rng.choice(
+            [
+                ("conv2d", {"filters": 32, "dilation": rng.choice([1, 1, 2]), **quant}),
+                ("depthwise_conv2d", {"dilation": rng.choice([1, 2]), **quant}),
+                ("pool2d", {"kind": rng.choice(["max", "average"]), "rounding": "ceil"}),
+            ]
+        )
+        keys |= {"kernel": rng.choice([1, 2, 3, 3]), "stride": rng.choice([1, 1, 1, 2])}
+        y = m.op(op, x, padding=rng.choice(["same", "same", [9, 14, 2, 2]]), **keys)
+        x = m.binary("add", y, m.input(*y.shape, dtype=dtype)) if rng.random() < 0.3 else y
+    return m.network(x)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(30))
+def test_any_windows_may_run_in_bands(seed, tmp_path):
+    check(odd_windows(seed), TARGETS[seed % 2], tmp_path, threads=3, l2_bytes=16384)
+
+
+def test_a_tall_image_has_few_bands(tmp_path):
+    m = Maker()
+    y = m.op("depthwise_conv2d", m.input(1, 40_000, 1, 2), kernel=[3, 1])
+    network = m.network(m.op("pool2d", y, kernel=[2, 1]))
+    (layer,) = check(network, "host", tmp_path, threads=2, l2_bytes=16384).layers
+    assert int(layer.summary.split()[-2]) <= 256
+
+
+@pytest.mark.parametrize(("seed", "target"), list(enumerate([*TARGETS, "host"])))
 def test_a_random_network(seed, target, tmp_path):
-    check(random_network(seed, length=16), target, tmp_path, threads=2)
+    check(random_network(seed, 16, TYPE_MIXES[seed]), target, tmp_path, threads=2)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("seed", range(10, 30))
 def test_many_random_networks(seed, target, tmp_path):
-    check(random_network(seed * 4 + TARGETS.index(target), length=20), target, tmp_path)
+    dtypes = TYPE_MIXES[seed % len(TYPE_MIXES)]
+    check(random_network(seed * 4 + TARGETS.index(target), 20, dtypes), target, tmp_path)

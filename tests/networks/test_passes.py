@@ -8,8 +8,10 @@ from tilewright.graph import apply, constant
 from tilewright.ops import Unary
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
+from tilewright.passes import optimise
 from tilewright.passes.activations import merge_activations
 from tilewright.passes.affine import fold_affine
+from tilewright.passes.concats import nest_concats
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.dilation import restore_dilation
 from tilewright.passes.fusion import fuse
@@ -55,6 +57,20 @@ def test_batch_norm_folds_into_weights_and_bias(m, op, shape, keys):
     assert after(fold_affine, m.network(y)) == [op]
 
 
+def test_a_folded_sum_keeps_its_activation(m):
+    y = m.op("gemm", m.input(5, 6), m=5, n=6, k=6)
+    y = m.op("binary", y, m.weights(6), function="add", activation="leaky_relu", negative_slope=0.5)
+    assert after(fold_affine, m.network(y)) == ["gemm"]
+
+
+@pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 0])
+@pytest.mark.parametrize("function", ["multiply", "divide", "add"])
+def test_infinities_and_nans_are_not_spread_by_folding(m, function, odd):
+    x, operand = m.input(5, 3), constant(np.float32([2, odd, 1]))
+    sums = m.op("gemm", x, m=5, n=3, k=3, bias=True), m.op("layer_norm", x)
+    after(optimise, m.network(*(m.binary(function, y, operand) for y in sums)))
+
+
 def test_what_is_not_affine_in_a_private_sum_stays(m):
     def conv(**keys):
         return m.op("conv2d", m.input(1, 6, 6, 2), filters=6, kernel=1, **keys)
@@ -97,6 +113,24 @@ def test_a_pad_folds_into_a_window_that_would_read_the_same(m, pad, window, fold
     keys = {key: value for key, value in window.items() if key != "op"}
     y = m.op(window["op"], m.op("pad", m.input(1, 6, 7, 3), **pad), kernel=3, **keys)
     assert after(fold_padding, m.network(y)) == ["pad"] * (not folds) + [window["op"]]
+
+
+@pytest.mark.parametrize(
+    ("function", "value", "folds"), [("relu", 0, True), ("relu", 0.5, False), ("tanh", 0, False)]
+)
+def test_a_pad_that_can_never_win_a_maximum_folds(m, function, value, folds):
+    y = m.unary(function, m.input(1, 6, 7, 3))
+    y = m.op("pad", y, padding=[[0, 0], [1, 1], [1, 1], [0, 0]], value=value)
+    network = m.network(m.op("pool2d", y, kernel=3, stride=2))
+    assert ("pad" not in after(fold_padding, network)) == folds
+
+
+def test_a_concat_extends_an_earlier_one_along_the_same_axis(m):
+    parts = [m.input(2, 3) for _ in range(4)]
+    joins = (m.op("concat", *parts[:count], axis=axis) for count, axis in [(2, 1), (3, -1), (4, 0)])
+    network = m.network(*joins)
+    after(nest_concats, network)
+    assert [len(value.inputs) for value in nest_concats(network).outputs.values()] == [2, 2, 4]
 
 
 @pytest.mark.parametrize(("crop", "merges"), [([0, 1, 0, 2], True), ([3, 0, 0, 0], False)])
@@ -177,6 +211,11 @@ def test_rounded_floats_are_not_fused_into_an_integer_result(m):
     y = m.binary("add", m.binary("multiply", m.input(9), 50.0), constant(np.float32([0.3])))
     y = m.op("cast", m.op("cast", y, to="int32"), to="float32")
     assert after(fuse, m.network(y)) == ["multiply+add", "cast+cast"]
+
+
+def test_fusing_does_not_fold_what_was_too_slow_to_fold(m):
+    pool = m.op("pool2d", m.weights(1, 400, 400, 1), kernel=200)
+    assert kinds(fuse(m.network(m.unary("relu", pool)))) == ["pool2d+relu"]
 
 
 def test_a_long_chain_is_cut_into_several_kernels(m):

@@ -4,9 +4,8 @@ import random
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
-from support.networks import Maker, assert_close, outputs, sample
-from support.random_networks import random_network
+from support.networks import Maker, assert_close, sample, tolerance
+from support.random_networks import TYPE_MIXES, random_network
 
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
@@ -20,32 +19,49 @@ def in_arena(step):
 
 
 def execute(network, arrays):
-    """Runs each step's reference on the memory that the plan gives it."""
+    """Runs each step's reference on the memory that the plan gives it. Gives the outputs, and
+    each labelled result."""
     steps = arrange(network)
     arena = plan_arena([in_arena(step) for step in steps])
-    memory = np.full(arena.size // 4, np.nan, np.float32)
-    results = [np.full(value.shape, np.nan, np.float32) for value in network.outputs.values()]
+    memory = np.full(arena.size, 255, np.uint8)
+    results = [np.full(value.shape, 99).astype(value.dtype) for value in network.outputs.values()]
 
-    def tensor(place, shape):
-        block = place.block
+    def tensor(place, kind):
+        block, size = place.block, np.dtype(kind.dtype).itemsize
         if block.port is not None:
-            flat = [*arrays, *results][block.port].reshape(-1)
+            held = np.asarray([*arrays, *results][block.port])
+        elif block.data is not None:
+            held = np.ascontiguousarray(block.data)
         else:
-            flat = memory[arena.offsets[block] // 4 :] if block.data is None else block.data.ravel()
-        return as_strided(flat[place.view.offset :], shape, [4 * s for s in place.view.strides])
+            held = memory[arena.offsets[block] :][: block.nbytes]
+        strides = [size * stride for stride in place.view.strides]
+        return np.ndarray(kind.shape, kind.dtype, held, size * place.view.offset, strides)  # checks
 
+    labelled = []
     for step in steps:
-        *inputs, output = map(tensor, step.operands, (t.shape for t in step.operator.tensors()))
+        *inputs, output = map(tensor, step.operands, step.operator.tensors())
         assert not any(np.shares_memory(output, array) for array in inputs)
         output[...] = step.operator.reference(*inputs)
-    return results
+        if label := step.value.label:
+            labelled.append((label.name, output.transpose(label.axes or range(output.ndim)).copy()))
+    return results, labelled
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_a_planned_network_computes_what_the_plain_one_does(seed):
-    network = random_network(seed)
+@np.errstate(all="ignore")
+def check(network):
     arrays = sample(network)
-    assert_close(execute(optimise(network), arrays), outputs(network, arrays))
+    results, labelled = execute(optimise(network), arrays)
+    known = network.evaluate(*arrays)
+    assert_close(results, [known[value] for value in network.outputs.values()], tolerance(network))
+    named = {value.label.name: array for value, array in known.items() if value.label}
+    for name, held in labelled:
+        assert_close([held.ravel()], [named[name].ravel()], tolerance(network))
+
+
+@pytest.mark.parametrize("dtypes", TYPE_MIXES, ids="-".join)
+def test_a_planned_network_computes_what_the_plain_one_does(dtypes):
+    for seed in range(40):
+        check(random_network(seed, dtypes=dtypes))
 
 
 def test_attention_moves_no_data():
@@ -68,6 +84,17 @@ def test_concat_and_slice_are_views():
     both = m.op("concat", m.unary("exp", x), m.unary("tanh", x), axis=3)
     part = m.op("slice", both, start=[0, 1, 0, 2], stop=[1, 4, 4, 5])
     assert [step.operator.op for step in arrange(m.network(m.unary("abs", part)))] == ["unary"] * 3
+
+
+def test_a_dense_block_copies_nothing():
+    m = Maker()
+    parts = [m.op("conv2d", m.input(1, 3, 6, 6), filters=4, kernel=1, layout="NCHW")]
+    for _ in range(5):
+        y = m.unary("relu", m.op("concat", *parts, axis=1))
+        parts.append(m.op("conv2d", y, filters=2, kernel=3, padding=1, layout="NCHW"))
+    network = m.network(m.op("reduce", m.op("concat", *parts, axis=1), axes=[2, 3]))
+    check(network)
+    assert "reshape" not in {step.operator.op for step in arrange(optimise(network))}
 
 
 @pytest.mark.parametrize("seed", range(20))

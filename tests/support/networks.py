@@ -4,6 +4,7 @@ import numpy as np
 
 from tilewright.graph import Label, Network, Value, apply, constant
 from tilewright.ops import OPERATORS, Fused
+from tilewright.ops.fields import FLOATS
 
 
 class Maker:
@@ -18,6 +19,13 @@ class Maker:
 
     def weights(self, *shape, low=-1.0):
         return constant(self.rng.uniform(low, 1, shape).astype(np.float32))
+
+    def like(self, dtype, shape):
+        """A constant, whose floats are far from 0."""
+        data = (
+            self.rng.uniform(0.5, 1, shape) if dtype in FLOATS else self.rng.integers(0, 2, shape)
+        )
+        return constant(np.asarray(data if dtype in (*FLOATS, "bool") else 77 * data + 3, dtype))
 
     def op(self, op, *values, **keys):
         """Shapes are taken from `values`, and the inputs after those are random constants."""
@@ -48,7 +56,7 @@ def sample(network, seed=1):
     return [
         rng.uniform(-1, 1, v.shape).astype(v.dtype)
         if v.dtype.startswith("float")
-        else rng.integers(0, 256, v.shape).astype(v.dtype)
+        else rng.integers(0, 2 if v.dtype == "bool" else 256, v.shape).astype(v.dtype)
         for v in network.inputs.values()
     ]
 
@@ -58,11 +66,19 @@ def outputs(network, arrays):
     return [known[value] for value in network.outputs.values()]
 
 
-def assert_close(results, expected):
+def tolerance(network):
+    """Each float16 operator may be off by a rounding, and these networks are a dozen deep."""
+    return 5e-3 if any(value.dtype == "float16" for value in network.values) else 2e-5
+
+
+def assert_close(results, expected, tolerance=2e-5):
     assert [(r.shape, r.dtype) for r in results] == [(e.shape, e.dtype) for e in expected]
     for result, wanted in zip(results, expected, strict=True):
         if wanted.dtype.kind == "f":
-            assert np.linalg.norm(result - wanted) <= 2e-5 * np.linalg.norm(wanted)
+            is_finite = np.isfinite(wanted)
+            np.testing.assert_array_equal(result[~is_finite], wanted[~is_finite])
+            exact = wanted[is_finite].astype(np.float64)
+            assert np.linalg.norm(result[is_finite] - exact) <= tolerance * np.linalg.norm(exact)
         else:
             np.testing.assert_array_equal(result, wanted)
 

@@ -1,0 +1,24 @@
+"""Makes a concat that only adds an input to an earlier one extend that one.
+
+PyTorch writes each layer of a DenseNet so. An input can be computed straight into only one concat,
+and all the others would copy it.
+"""
+
+from tilewright.graph import Network, Value
+from tilewright.ops import Concat
+from tilewright.ops.concat import concatenated
+
+
+def nest_concats(network: Network) -> Network:
+    joined: dict[tuple[int, tuple[Value, ...]], Value] = {}
+
+    def rule(value: Value, _: Value) -> Value | None:
+        if not isinstance(value.operator, Concat):
+            return None
+        axis, parts = value.operator.position, value.inputs
+        if earlier := joined.get((axis, parts[:-1])):
+            value = concatenated([earlier, parts[-1]], axis)
+        joined[axis, parts] = value
+        return value
+
+    return network.rewritten(rule)
