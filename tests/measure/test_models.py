@@ -5,19 +5,24 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import onnx_models, tflite_models
+from support import handmade_model, onnx_models, tflite_models
 
 import tilewright
+from tilewright.emit.folder import publish
+from tilewright.emit.network import network_files
+from tilewright.emit.toolchain import Toolchain
 from tilewright.frontends import read_source
 from tilewright.measure.network.bounds import Bounds
 from tilewright.measure.network.inputs import draw_inputs, index_limits
 from tilewright.measure.plan import Bound
 from tilewright.runtime.manifest import read_manifest
+from tilewright.targets import resolve_target
 
 MARK = np.float32(0.7654321)  # a weight that can be found in the library
 
@@ -137,6 +142,26 @@ def test_the_cycle_model_costs_each_layer(cli, library):
     assert "modelled cycles" in printed
     assert first > 4 * 16 * 16 / 32 and second > 4 * 16 * 8 / 32  # the core's peak
     assert first + second == both and both / 2 < whole < both * 2
+
+
+@pytest.mark.parametrize(
+    ("target", "fault", "message"),
+    [
+        ("host", "short", "layer 0, .*wrote past the end of the arena"),
+        ("opencl", "short", "layer 0, .*wrote past the end of the arena"),
+        ("host", "unwritten", "changes with the addresses, the poison or the threads"),
+    ],
+)
+def test_a_fault_of_memory_gets_no_time(cli, target, fault, message):
+    resolved = resolve_target(target)
+    plan = handmade_model.plan("net", resolved)
+    faults = {"short": {"arena_bytes": 64}, "unwritten": {"layers": plan.layers[1:]}}
+    publish(
+        network_files(replace(plan, **faults[fault]), resolved, Toolchain(resolved.cpu)),
+        Path("net"),
+    )
+    printed = cli("bench", "net", status=1)
+    assert re.search(message, printed) and "share" not in printed
 
 
 def test_the_models_file_must_be_the_one_that_was_built(cli, library):

@@ -13,7 +13,7 @@ from tilewright.graph import Network, Shape
 from tilewright.measure.job import Batch
 from tilewright.measure.network.bounds import Bounds
 from tilewright.measure.network.inputs import Inputs, draw_inputs, index_limits
-from tilewright.measure.network.runtimes import NAMES, open_runtime
+from tilewright.measure.network.runtimes import open_runtime
 from tilewright.measure.plan import Action, Expectation, ModelWorkload, Settings, Task
 from tilewright.measure.program import link_built
 from tilewright.runtime.manifest import FileRecord, ModelRecord, read_manifest
@@ -94,7 +94,7 @@ class BuiltModel:
             [_as_held(t.name, outputs[i], t.resolve({}), t.dtype) for _, (_, outputs) in done]
             for i, t in enumerate(self.record.outputs)
         ]
-        is_onnx = NAMES[path.suffix.lower()] == NAMES[".onnx"]
+        is_onnx = path.suffix.lower() == ".onnx"
         expected = [
             each
             for variant, record in enumerate(self.records)
