@@ -80,9 +80,15 @@ class Plan:
         plan.problem = replace(self.problem, rhs=stage.reduction.factors[-1])
         return plan
 
-    def block(self, kernel: Kernel, rows: int, columns: int) -> Block:
+    def block(self, kernel: Kernel, rows: int, columns: int, may_idle: bool) -> Block:
+        """Unless groups `may_idle`, only those that meet the window are launched."""
         problem, split = self.problem, {self._split: 1}
-        starts, is_wanted = kernel.spread(self._steps(rows, columns) | split, self.window)
+        steps = self._steps(rows, columns) | split
+        starts, is_wanted = (
+            kernel.spread(steps, self.window)
+            if may_idle
+            else (kernel.cover(steps, self.window), True)
+        )
         origin = {axis: Tile(starts[axis], range=axis.range) for axis in (*problem.outer, *split)}
         corner = starts[problem.rows], starts[problem.columns]
         return Block(origin, *corner, starts.get(self._split, 0), is_wanted)

@@ -84,6 +84,21 @@ class Kernel(Nest):
                 conditions += [begin - steps[axis] < starts[axis], end > starts[axis]]
         return starts, all_of(conditions)
 
+    def cover(self, steps: Mapping[Axis, int], window: Window) -> dict[Axis, Int]:
+        """Gives each group one tile that meets the window, and returns its start.
+
+        That costs divisions at run time, which suits a kernel with much to do in a tile.
+        """
+        spans = {axis: window.span(axis) for axis, step in steps.items() if axis.range[1] >= step}
+        firsts = {axis: divide(begin, steps[axis]) for axis, (begin, _) in spans.items()}
+        counts = [divide(end - 1, steps[a]) + 1 - firsts[a] for a, (_, end) in spans.items()]
+        self._groups = prod(counts)
+        tiles = self.digits(call("int32", 1, "(int)get_group_id", 0), counts[::-1])[::-1]
+        starts: dict[Axis, Int] = dict.fromkeys(steps, 0)
+        for (axis, first), tile in zip(firsts.items(), tiles, strict=False):
+            starts[axis] = self.bind(((first + tile) & _NOT_NEGATIVE) * steps[axis])
+        return starts
+
     def barrier(self) -> None:
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
 

@@ -12,7 +12,7 @@ from itertools import chain, product
 from math import gcd, inf, prod
 from typing import Any
 
-from tvm import ir, tirx
+from tvm import ir
 
 from tilewright.schedules.analysis import Factor, Memory, Stage
 from tilewright.schedules.analysis.access import Int
@@ -36,7 +36,7 @@ from tilewright.schedules.opencl.weights import Launches, weighted_program
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import Lane, vector_type
-from tilewright.schedules.tiles.integers import all_of, power_of_two, remainder
+from tilewright.schedules.tiles.integers import power_of_two, remainder
 from tilewright.schedules.tiles.site import Site
 
 _MOST_OPERATIONS = 2048  # multiply-adds in the loop's body: 32 KB of NVIDIA's instructions
@@ -224,7 +224,8 @@ class _Fragments:
 def _multiply(name: str, plan: Plan, stagings: list[Staging]) -> Function:
     config, slices = plan.config, plan.slices
     kernel = Kernel(slices.count * slices.places)
-    block = plan.block(kernel, stagings[0].count, stagings[1].count)
+    # Idle groups would make the number of turns a variable, which cost an H100 up to 22%.
+    block = plan.block(kernel, stagings[0].count, stagings[1].count, may_idle=False)
     memory = kernel.allocate(plan.dtype, _local_elements(config, stagings), "shared")
     *places, own = _position(kernel, config)
 
@@ -241,15 +242,15 @@ def _multiply(name: str, plan: Plan, stagings: list[Staging]) -> Function:
     sums = plan.sums(kernel, is_dot=stagings[0].per_step > 1)
     _accumulate(kernel, plan, block, memory, stagings, fragments, sums)
     sums.settle()
-    tile = lines(0, block.row), lines(1, block.column)
+    tile = [lines(0, block.row), lines(1, block.column)]
     owners = _owners(plan)
     if slices.count > 1:
         parts, place = sums.parts(*owners), kernel.item() % slices.places
         room = _local_elements(config, stagings)
         slices.join(kernel, [part.registers for part in parts], "add", memory, (own, place), room)
         sums, numbers = parts[0], kernel.digits(own, owners[::-1])[::-1]
-        tile = tuple(map(partial(_part, kernel), tile, owners, numbers))
-    with kernel.when(all_of([block.is_wanted, own < prod(owners)])):
+        tile = list(map(partial(_part, kernel), tile, owners, numbers))
+    with kernel.when(own < prod(owners)):
         results = Results(plan.problem, plan.stage, plan.window)
         results.store(Site(kernel, block.origin), sums, *tile)
     return kernel.launch(name)
@@ -315,8 +316,7 @@ def _accumulate(
 
     fetch(0)
     publish(0, 0)
-    wanted = turns if block.is_wanted is True else tirx.Select(block.is_wanted, turns, 0)
-    with kernel.loop("turn", 0, wanted) as turn:
+    with kernel.loop("turn", 0, turns) as turn:
         current = kernel.bind(remainder(turn, config["buffers"]) * size)
         if turns > 1:
             with kernel.when(turn < turns - 1):

@@ -207,7 +207,7 @@ def _in_place(problem: Contraction, m0: int, n0: int) -> tuple[InPlace, InPlace]
 def _multiply(name: str, plan: Plan, a: Operand, b: Operand) -> Function:
     problem, config, slices = plan.problem, plan.config, plan.slices
     m0, n0, kernel = config["m0"], config["n0"], Kernel(slices.count * slices.places)
-    block = plan.block(kernel, m0 * config["group_m"], n0 * config["group_n"])
+    block = plan.block(kernel, m0 * config["group_m"], n0 * config["group_n"], may_idle=True)
 
     # Neighbouring work-items go the way that memory does.
     order = ["group_n", "group_m", "slices"]

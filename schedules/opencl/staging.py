@@ -114,11 +114,16 @@ class Stager:
         size = len(self._vectors[0]) * itemsize(self._stored)
         self._held = "int32" if size >= WORD > itemsize(self._stored) else self._stored
         held = vector_type(self._held, size // itemsize(self._held))
+        # Where no line is past the end, a work-item's loads are constant distances apart.
+        is_whole = (
+            isinstance(staging.lines.extent, int) and staging.lines.extent % staging.count == 0
+        )
+        locate = staging.lines.within if is_whole else staging.lines.origin
         for start in range(0, total, staging.items):
             minor, major = kernel.digits(number + start % across, [across, total])
             minor, major = minor * width, major + start // across
             step, line = (minor, major) if is_transposing else (major, minor)
-            tile = staging.lines.origin(kernel, first + line, 1 if is_transposing else width)
+            tile = locate(kernel, kernel.bind(first + line), 1 if is_transposing else width)
             place = kernel.bind(staging.start(step) + line)
             exists = start + staging.items <= total or number < total - start
             registers = [kernel.register(held) for _ in self._vectors]

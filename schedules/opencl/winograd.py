@@ -27,7 +27,7 @@ from tilewright.schedules.analysis import (
     Term,
 )
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.squares import Direction, directions
+from tilewright.schedules.analysis.squares import Direction, clipped_stage, directions
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.gemm_variants import LHS_LAYOUT, RHS_LAYOUT
 from tilewright.schedules.opencl.base import GpuSchedule
@@ -200,7 +200,7 @@ class _Form:
 
     def transform_outputs(self, width: int, window: Window) -> Function:
         kernel, problem = Kernel(self._gpu.usual_group), self._problem
-        stage = _clipped_stage(problem.stage, self._directions)
+        stage = clipped_stage(problem.stage, self._directions)
         y, x = problem.row_axes
         with self._share(kernel, stage.output, problem.columns, width, window) as (site, lanes):
             read = partial(_read, site, self._sums, lanes, self._points)
@@ -248,20 +248,6 @@ class _Form:
             origin[axis] = Tile(kernel.bind(place * step), step, (0, (count - 1) * step))
         with kernel.when(is_wanted):
             yield Site(kernel, origin), [{channel: lane} for lane in range(width)]
-
-
-def _clipped_stage(stage: Stage, ways: Sequence[Direction]) -> Stage:
-    """The stage, neither storing past the output's edges nor reading for what lies there."""
-
-    def clipped(access: Access) -> Access:
-        return replace(access, guards=(*access.guards, *(way.output_guard() for way in ways)))
-
-    new: dict[Term, Term] = {}
-    for term in stage.value.nodes():
-        new[term] = replace(term, args=tuple(new[arg] for arg in term.args))
-        if term.op == "read" and term.value.axes() & {way.axis for way in ways}:
-            new[term] = replace(term, value=clipped(term.value))
-    return replace(stage, output=clipped(stage.output), value=new[stage.value])
 
 
 def _read(site: Site, access: Access, lanes: Lanes, axes: Sequence[Axis], *at: int) -> ir.Expr:

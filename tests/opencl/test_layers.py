@@ -45,12 +45,12 @@ def test_weights_are_packed_at_build_time(config, dtype, monkeypatch, tmp_path):
     [
         Gemm(m=196, n=64, k=384, bias=True),
         Conv2d(input=(1, 14, 14, 64), filters=64, stride=2, **WINDOW),
-        DepthwiseConv2d(input=(1, 56, 56, 144), **WINDOW),
+        DepthwiseConv2d(input=(8, 56, 56, 144), **WINDOW),
     ],
 )
 def test_vectors_stay_aligned(operator):
     node = Node("layer", operator, views={})
     layer = lower_layer(node, TARGET, Space(node, TARGET).default(), "p", True)
     source = layer.code.text.decode()
-    assert re.search(r"float4\*\)output_", source)
+    assert re.search(r"float[24]\*\)output_", source)
     assert not re.search("vload|vstore", source)
