@@ -1,6 +1,7 @@
 """Lowers many kernels at once, on as many cores as that is worth."""
 
 import ctypes
+import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
@@ -38,7 +39,7 @@ def _as_finished(lower: Callable[..., T], jobs: Sequence[tuple]) -> Iterator[tup
         yield from ((place, lower(*job)) for place, job in enumerate(jobs))
         return
     # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.
-    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with_parent)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_end_with_parent, initargs=(os.getpid(),))
     try:
         futures = {pool.submit(lower, *job): place for place, job in enumerate(jobs)}
         yield from ((futures[future], future.result()) for future in as_completed(futures))
@@ -46,6 +47,8 @@ def _as_finished(lower: Callable[..., T], jobs: Sequence[tuple]) -> Iterator[tup
         pool.shutdown(kill_workers=True)
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(parent: int) -> None:
     """A build that is killed cannot shut its workers down, and they would wait for ever."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.getppid() != parent:  # it was killed while this worker started
+        os._exit(1)
