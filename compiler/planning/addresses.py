@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from math import prod
+
+import numpy as np
 
 from tilewright.planning.arena import aligned, plan_arena
 from tilewright.planning.bands import Chain, row_bytes
 from tilewright.planning.kernels import BoundStep
 from tilewright.planning.plan import ALIGNMENT, Place
-from tilewright.planning.storage import Block
+from tilewright.planning.storage import Block, Step
 
 _SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
 
@@ -66,15 +69,21 @@ class Addresses:
         return Place(place.region, 0, place.port) if self._is_opencl else place
 
     def describe(self, chain: Chain) -> str:
-        def shown(blocks: Sequence[Block]) -> str:
-            return ", ".join(
-                f"{self.arena.offsets[b]}+{b.nbytes}" if b.port is None else f"port {b.port}"
-                for b in blocks
-                if b.port is not None or b in self.arena.offsets
-            )
+        inputs = [text for step in chain.steps for text in self._shown(step.step)[:-1] if text]
+        return f"{', '.join(inputs)} -> {self._shown(chain.steps[-1].step)[-1]}"
 
-        inputs = [place.block for step in chain.steps for place in step.step.operands[:-1]]
-        return f"{shown(inputs)} -> {shown([chain.steps[-1].step.operands[-1].block])}"
+    def _shown(self, step: Step) -> list[str]:
+        """Where each tensor lies, or "" for a constant or a band."""
+        texts = []
+        for tensor, place in zip(step.operator.tensors(), step.operands, strict=True):
+            block, start = place.block, self.arena.offsets.get(place.block)
+            size = prod(tensor.resolve({})) * np.dtype(tensor.dtype).itemsize
+            part = "part of " * (size < block.nbytes)
+            if block.port is not None:
+                texts.append(f"{part}port {block.port}")
+            else:
+                texts.append("" if start is None else f"{part}{start}+{block.nbytes}")
+        return texts
 
 
 def band_buffers(chain: Chain) -> list[int]:

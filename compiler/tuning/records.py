@@ -27,7 +27,8 @@ _LINE_START = '{"format":'
 
 
 class Trial(BaseModel):
-    model_config = ConfigDict(frozen=True, strict=True)
+    # A pad's value may be infinite, which would otherwise be written as null.
+    model_config = ConfigDict(frozen=True, strict=True, ser_json_inf_nan="constants")
 
     format: Literal[1]
     time: float = Field(ge=0, le=1e11)

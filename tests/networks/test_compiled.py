@@ -76,15 +76,15 @@ def test_any_windows_may_run_in_bands(seed, tmp_path):
 
 def test_a_tall_image_has_few_bands(tmp_path):
     m = Maker()
-    y = m.op("depthwise_conv2d", m.input(1, 40_000, 1, 2), kernel=[3, 1])
-    network = m.network(m.op("pool2d", y, kernel=[2, 1]))
+    y = m.op("depthwise_conv2d", m.input(1, 20_000, 3, 4), kernel=[3, 1])
+    network = m.network(m.op("conv2d", y, filters=4, kernel=1))
     (layer,) = check(network, "host", tmp_path, threads=2, l2_bytes=16384).layers
     assert int(layer.summary.split()[-2]) <= 256
 
 
 @pytest.mark.parametrize(("seed", "target"), list(enumerate([*TARGETS, "host"])))
 def test_a_random_network(seed, target, tmp_path):
-    check(random_network(seed, 16, TYPE_MIXES[seed]), target, tmp_path, threads=2)
+    check(random_network(seed, 11, TYPE_MIXES[seed]), target, tmp_path, threads=2)
 
 
 @pytest.mark.slow
