@@ -37,7 +37,7 @@ from tilewright.measure import plan as plan_format
 from tilewright.measure.job import Job
 from tilewright.measure.plan import Settings, Task, Timing
 from tilewright.measure.result import Result
-from tilewright.ops.sliding import SlidingOperator
+from tilewright.ops.base.sliding import SlidingOperator
 from tilewright.targets import resolve_target
 from tilewright.tuning.choose import choose_config
 

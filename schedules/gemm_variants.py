@@ -1,6 +1,6 @@
 """ACL's three forms of GEMM and their keys, which mean the same on every target."""
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 
 VARIANTS = ("native", "reshaped_rhs", "reshaped")

@@ -26,9 +26,9 @@ from tilewright.ops import (
     SpaceToBatch,
     Stack,
 )
-from tilewright.ops.activation import ActivatedOperator
-from tilewright.ops.fields import sides
-from tilewright.ops.sliding import SlidingOperator
+from tilewright.ops.base.activation import ActivatedOperator
+from tilewright.ops.base.fields import sides
+from tilewright.ops.base.sliding import SlidingOperator
 
 NAME = "ACL"
 _DRIVER = Path(__file__).with_name("acl_driver.cpp")

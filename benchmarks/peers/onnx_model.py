@@ -13,9 +13,10 @@ from onnx import helper, numpy_helper
 
 from benchmarks.case import Case, packs_weights
 from benchmarks.peers import Declined
-from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, Pool2d, Stack, numeric
-from tilewright.ops.activation import ActivatedOperator
-from tilewright.ops.sliding import SlidingOperator
+from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, Pool2d, Stack
+from tilewright.ops.base.activation import ActivatedOperator
+from tilewright.ops.base.sliding import SlidingOperator
+from tilewright.ops.references import numeric
 
 _OPSET, _IR_VERSION = 20, 9
 _ACTIVATIONS = {

@@ -7,7 +7,8 @@ from threadpoolctl import ThreadpoolController
 
 from benchmarks.case import Case
 from benchmarks.peers import Declined, Prepared
-from tilewright.ops import Gemm, numeric
+from tilewright.ops import Gemm
+from tilewright.ops.references import numeric
 
 NAME = "OpenBLAS"
 

@@ -18,8 +18,8 @@ from tilewright.ops import (
     SpaceToBatch,
     Stack,
 )
-from tilewright.ops.fields import sides
-from tilewright.ops.sliding import SlidingOperator
+from tilewright.ops.base.fields import sides
+from tilewright.ops.base.sliding import SlidingOperator
 
 _FUSED = {"none": 0, "relu": 1, "relu6": 3}
 _SEPARATE = {"sigmoid": "LOGISTIC", "tanh": "TANH", "hard_swish": "HARD_SWISH", "gelu": "GELU"}

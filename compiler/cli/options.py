@@ -8,7 +8,7 @@ from tilewright.errors import Error
 from tilewright.frontends.refusals import bad_value, shown
 from tilewright.graph import Node
 from tilewright.measure.workload import timed_sizes
-from tilewright.ops.fields import MAX_SIZE
+from tilewright.ops.base.fields import MAX_SIZE
 
 
 def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:

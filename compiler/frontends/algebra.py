@@ -26,8 +26,8 @@ from tilewright.ops import (
 )
 from tilewright.ops import concat as joining
 from tilewright.ops import transpose as permuting
-from tilewright.ops.fields import ALL_TYPES
-from tilewright.ops.litert import COMPARISONS
+from tilewright.ops.base.fields import ALL_TYPES
+from tilewright.ops.references.litert import COMPARISONS
 from tilewright.ops.reshape import reshaped
 
 Operand = Value | float

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.graph import Shape
-from tilewright.ops.fields import MAX_RANK, MAX_SIZE
+from tilewright.ops.base.fields import MAX_RANK, MAX_SIZE
 
 MAX_MODEL_BYTES = 2 << 30
 """What a flatbuffer or a protocol buffer can address."""

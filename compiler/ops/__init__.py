@@ -1,6 +1,7 @@
 """The operators, one to a file."""
 
 from tilewright.ops.arg_max import ArgMax
+from tilewright.ops.base.operator import Operator
 from tilewright.ops.batch_norm import BatchNorm
 from tilewright.ops.batch_to_space import BatchToSpace
 from tilewright.ops.binary import Binary
@@ -16,7 +17,6 @@ from tilewright.ops.gemm import Gemm
 from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
 from tilewright.ops.im2col import Im2Col
 from tilewright.ops.layer_norm import LayerNorm
-from tilewright.ops.operator import Operator
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
 from tilewright.ops.quantize import Dequantize, Quantize

@@ -8,9 +8,9 @@ from pydantic import StrictBool, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.fields import BYTES, FLOATS, AnyCase, axis_of
-from tilewright.ops.folding import FoldingOperator, Formula, Place
-from tilewright.ops.stages import Store, Tensors
+from tilewright.ops.base.fields import BYTES, FLOATS, AnyCase, axis_of
+from tilewright.ops.base.folding import FoldingOperator, Formula, Place
+from tilewright.ops.base.stages import Store, Tensors
 
 
 class ArgMax(FoldingOperator):

@@ -8,9 +8,9 @@ from pydantic import Field, StrictInt
 from tvm import ir, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.fields import FLOATS, Dimensions, Real, axis_of
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import At, Store, Tensors, load, numbered, stage
+from tilewright.ops.base.fields import FLOATS, Dimensions, Real, axis_of
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import At, Store, Tensors, load, numbered, stage
 
 _PARAMETERS = ("scale", "bias", "mean", "variance")
 

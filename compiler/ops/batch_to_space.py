@@ -8,10 +8,10 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.ops import numeric, windows
-from tilewright.ops.fields import Margins, Pair, refuse, sides
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.stages import At, Requirement, Store, Tensors, by_name, stage, within
+from tilewright.ops.base.fields import Margins, Pair, refuse, sides
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.stages import At, Requirement, Store, Tensors, by_name, stage, within
+from tilewright.ops.references import numeric, windows
 
 
 class BatchToSpace(ImageOperator):

@@ -8,13 +8,14 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType, Value
-from tilewright.ops import approximations, litert, numeric, steps, wrapping
-from tilewright.ops.activation import ActivatedOperator
-from tilewright.ops.fields import FLOATS, MAX_FLOAT, AnyCase, Dimensions, refuse
-from tilewright.ops.plane import Plane, fit_plane
-from tilewright.ops.pointwise import Pointwise, applied
-from tilewright.ops.quantization import PairQuantization
-from tilewright.ops.stages import Tensors
+from tilewright.ops.arithmetic import approximations, steps, wrapping
+from tilewright.ops.arithmetic.plane import Plane, fit_plane
+from tilewright.ops.base.activation import ActivatedOperator
+from tilewright.ops.base.fields import FLOATS, MAX_FLOAT, AnyCase, Dimensions, refuse
+from tilewright.ops.base.pointwise import Pointwise, applied
+from tilewright.ops.base.quantization import PairQuantization
+from tilewright.ops.base.stages import Tensors
+from tilewright.ops.references import litert, numeric
 
 Arithmetic = Literal["add", "subtract", "multiply", "minimum", "maximum", "squared_difference"]
 Comparison = Literal["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from tilewright.graph import Shape
-from tilewright.ops import numeric
-from tilewright.ops.fields import Dimensions, refuse
-from tilewright.ops.stages import Index
-from tilewright.ops.viewing import ViewOperator
+from tilewright.ops.base.fields import Dimensions, refuse
+from tilewright.ops.base.stages import Index
+from tilewright.ops.base.viewing import ViewOperator
+from tilewright.ops.references import numeric
 
 
 class Broadcast(ViewOperator):

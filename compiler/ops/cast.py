@@ -7,12 +7,12 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType, Value
-from tilewright.ops import numeric
-from tilewright.ops.approximations import number
-from tilewright.ops.fields import BYTES, FLOATS, Dimensions, DType, refuse
-from tilewright.ops.pointwise import Pointwise, applied
-from tilewright.ops.requantize import saturate
-from tilewright.ops.stages import Tensors
+from tilewright.ops.arithmetic.approximations import number
+from tilewright.ops.arithmetic.requantize import saturate
+from tilewright.ops.base.fields import BYTES, FLOATS, Dimensions, DType, refuse
+from tilewright.ops.base.pointwise import Pointwise, applied
+from tilewright.ops.base.stages import Tensors
+from tilewright.ops.references import numeric
 
 
 class Cast(Pointwise):

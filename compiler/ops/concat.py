@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, StrictInt
 
 from tilewright.graph import Shape, TensorType, Value, apply
-from tilewright.ops import numeric
-from tilewright.ops.fields import Dimensions, axis_of, refuse
-from tilewright.ops.joining import MAX_COUNT, JoiningOperator, copied
-from tilewright.ops.stages import Index, Store, Tensors, numbered
+from tilewright.ops.base.fields import Dimensions, axis_of, refuse
+from tilewright.ops.base.joining import MAX_COUNT, JoiningOperator, copied
+from tilewright.ops.base.stages import Index, Store, Tensors, numbered
+from tilewright.ops.references import numeric
 
 # Output rows this short are written a column at a time, since schedules weave the columns of many
 # rows into whole vectors.

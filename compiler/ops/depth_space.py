@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import ALL_TYPES, AnyCase, Step, refuse
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.stages import At, Axes, Index, Store, Tensors, by_name, stage
+from tilewright.ops.base.fields import ALL_TYPES, AnyCase, Step, refuse
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.stages import At, Axes, Index, Store, Tensors, by_name, stage
+from tilewright.ops.references import numeric
 
 
 class DepthSpaceOperator(ImageOperator):

@@ -7,10 +7,10 @@ from typing import ClassVar
 import numpy as np
 from tvm import ir, te
 
-from tilewright.ops import numeric, windows
-from tilewright.ops.convolution import Convolution
-from tilewright.ops.fields import Count
-from tilewright.ops.stages import At, Store, Tensors
+from tilewright.ops.base.convolution import Convolution
+from tilewright.ops.base.fields import Count
+from tilewright.ops.base.stages import At, Store, Tensors
+from tilewright.ops.references import numeric, windows
 
 
 class DepthwiseConv2d(Convolution):

@@ -11,10 +11,10 @@ from tvm import ir, te
 
 from tilewright.errors import Error
 from tilewright.graph import TensorType
-from tilewright.ops.fields import refuse
-from tilewright.ops.operator import Operator
-from tilewright.ops.pointwise import Pointwise, spread
-from tilewright.ops.stages import Store, Tensors, guarded
+from tilewright.ops.base.fields import refuse
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.pointwise import Pointwise, spread
+from tilewright.ops.base.stages import Store, Tensors, guarded
 
 MAX_STEPS = 16
 

@@ -9,10 +9,10 @@ from pydantic import Field, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.graph import Shape, TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import ALL_TYPES, MAX_RANK, AnyCase, Dimensions, axis_of, refuse
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Index, Store, Tensors, numbered, stage
+from tilewright.ops.base.fields import ALL_TYPES, MAX_RANK, AnyCase, Dimensions, axis_of, refuse
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import Index, Store, Tensors, numbered, stage
+from tilewright.ops.references import numeric
 
 
 class GatherOperator(Operator):

@@ -8,10 +8,10 @@ from pydantic import StrictBool
 from tvm import ir, te, tirx
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import AnyCase, Count, Extent, Real, size
-from tilewright.ops.stages import At, Store, Tensors, load, stage
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.fields import AnyCase, Count, Extent, Real, size
+from tilewright.ops.base.stages import At, Store, Tensors, load, stage
+from tilewright.ops.base.weighted import WeightedOperator
+from tilewright.ops.references import numeric
 
 
 class Gemm(WeightedOperator):

@@ -9,11 +9,11 @@ from pydantic import Field, StrictBool, StrictInt
 from tvm import ir
 
 from tilewright.graph import RuntimeSize, Size, TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import Count, Extent, Step, size
-from tilewright.ops.operator import Operator
-from tilewright.ops.packing import Packing
-from tilewright.ops.stages import At, Store, Tensors, by_name, guarded, stage
+from tilewright.ops.base.fields import Count, Extent, Step, size
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.packing import Packing
+from tilewright.ops.base.stages import At, Store, Tensors, by_name, guarded, stage
+from tilewright.ops.references import numeric
 
 MAX_BLOCK = 256
 """Far more than a register tile holds. ACL stops at 16."""

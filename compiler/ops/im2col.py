@@ -9,10 +9,10 @@ from pydantic import StrictBool
 from tvm import ir, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric, windows
-from tilewright.ops.fields import Count
-from tilewright.ops.sliding import DilatedOperator
-from tilewright.ops.stages import At, Index, Store, Tensors, by_name, stage
+from tilewright.ops.base.fields import Count
+from tilewright.ops.base.sliding import DilatedOperator
+from tilewright.ops.base.stages import At, Index, Store, Tensors, by_name, stage
+from tilewright.ops.references import numeric, windows
 
 
 class Im2Col(DilatedOperator):

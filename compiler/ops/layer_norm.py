@@ -8,9 +8,9 @@ from pydantic import Field, StrictFloat, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.fields import FLOATS, MAX_FLOAT, axis_of
-from tilewright.ops.folding import FoldingOperator, Place
-from tilewright.ops.stages import Store, Tensors
+from tilewright.ops.base.fields import FLOATS, MAX_FLOAT, axis_of
+from tilewright.ops.base.folding import FoldingOperator, Place
+from tilewright.ops.base.stages import Store, Tensors
 
 
 class LayerNorm(FoldingOperator):

@@ -8,10 +8,10 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from tvm import ir, te
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import ALL_TYPES, FLOATS, AnyCase, Dimensions, refuse
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import At, Index, Store, Tensors, guarded, numbered, stage, within
+from tilewright.ops.base.fields import ALL_TYPES, FLOATS, AnyCase, Dimensions, refuse
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import At, Index, Store, Tensors, guarded, numbered, stage, within
+from tilewright.ops.references import numeric
 
 Width = Annotated[StrictInt, Field(ge=0)]
 

@@ -8,13 +8,13 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric, windows
-from tilewright.ops.averaging import Averager
-from tilewright.ops.fields import AnyCase, refuse
-from tilewright.ops.pooling import PoolingOperator
-from tilewright.ops.requantize import saturate
-from tilewright.ops.stages import At, Store, Tensors, load, stage
-from tilewright.ops.summing import SummingOperator
+from tilewright.ops.arithmetic.averaging import Averager
+from tilewright.ops.arithmetic.requantize import saturate
+from tilewright.ops.base.fields import AnyCase, refuse
+from tilewright.ops.base.pooling import PoolingOperator
+from tilewright.ops.base.stages import At, Store, Tensors, load, stage
+from tilewright.ops.base.summing import SummingOperator
+from tilewright.ops.references import numeric, windows
 
 
 class Pool2d(SummingOperator, PoolingOperator):

@@ -7,11 +7,12 @@ import numpy as np
 from tvm import ir
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric, steps
-from tilewright.ops.fields import BYTES, FLOATS, AnyCase, Dimensions, refuse
-from tilewright.ops.pointwise import Pointwise
-from tilewright.ops.quantization import OutputQuantization, Quantization
-from tilewright.ops.stages import Tensors
+from tilewright.ops.arithmetic import steps
+from tilewright.ops.base.fields import BYTES, FLOATS, AnyCase, Dimensions, refuse
+from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.quantization import OutputQuantization, Quantization
+from tilewright.ops.base.stages import Tensors
+from tilewright.ops.references import numeric
 
 
 class Quantize(Pointwise):

@@ -8,12 +8,21 @@ from pydantic import Field, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops import approximations, numeric
-from tilewright.ops.fields import ALL_TYPES, FLOATS, MAX_FLOAT, MAX_RANK, AnyCase, axis_of, refuse
-from tilewright.ops.folding import FoldingOperator, Formula, Place
-from tilewright.ops.requantize import fixed_point, high_product, rounding_shift
-from tilewright.ops.stages import Store, Tensors
-from tilewright.ops.steps import encode, steps_of
+from tilewright.ops.arithmetic import approximations
+from tilewright.ops.arithmetic.requantize import fixed_point, high_product, rounding_shift
+from tilewright.ops.arithmetic.steps import encode, steps_of
+from tilewright.ops.base.fields import (
+    ALL_TYPES,
+    FLOATS,
+    MAX_FLOAT,
+    MAX_RANK,
+    AnyCase,
+    axis_of,
+    refuse,
+)
+from tilewright.ops.base.folding import FoldingOperator, Formula, Place
+from tilewright.ops.base.stages import Store, Tensors
+from tilewright.ops.references import numeric
 
 Function = Literal[
     "sum", "mean", "max", "min", "product", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"

@@ -11,10 +11,10 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.graph import Shape, Value, View, apply, constant
-from tilewright.ops import numeric
-from tilewright.ops.fields import Dimensions, refuse
-from tilewright.ops.stages import Index, Store, Tensors, numbered, stage
-from tilewright.ops.viewing import ViewOperator
+from tilewright.ops.base.fields import Dimensions, refuse
+from tilewright.ops.base.stages import Index, Store, Tensors, numbered, stage
+from tilewright.ops.base.viewing import ViewOperator
+from tilewright.ops.references import numeric
 
 
 class Reshape(ViewOperator):

@@ -6,11 +6,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from tvm import ir
 
-from tilewright.ops import blending, numeric, windows
-from tilewright.ops.blending import Tap
-from tilewright.ops.resampling import ResamplingOperator
-from tilewright.ops.stages import At, Index, Store, Tensors, by_name, stage
-from tilewright.ops.taps import Stretch, Taps
+from tilewright.ops.arithmetic import blending
+from tilewright.ops.arithmetic.blending import Tap
+from tilewright.ops.base.resampling import ResamplingOperator
+from tilewright.ops.base.stages import At, Index, Store, Tensors, by_name, stage
+from tilewright.ops.base.taps import Stretch, Taps
+from tilewright.ops.references import numeric, windows
 
 _NARROW_BITS = 8
 """A byte times weights of this many bits fits in 16, and is exact in TFLite's floats."""

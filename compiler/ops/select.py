@@ -7,10 +7,10 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.graph import TensorType, Value
-from tilewright.ops import numeric
-from tilewright.ops.fields import Dimensions
-from tilewright.ops.pointwise import Pointwise, applied
-from tilewright.ops.stages import Tensors
+from tilewright.ops.base.fields import Dimensions
+from tilewright.ops.base.pointwise import Pointwise, applied
+from tilewright.ops.base.stages import Tensors
+from tilewright.ops.references import numeric
 
 
 class Select(Pointwise):

@@ -9,12 +9,12 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops import approximations, fixed_softmax
-from tilewright.ops.fields import MAX_FLOAT, axis_of, refuse
-from tilewright.ops.folding import FoldingOperator, Formula, Place
-from tilewright.ops.requantize import high_product, rounding_shift
-from tilewright.ops.stages import Store, Tensors
-from tilewright.ops.steps import encode
+from tilewright.ops.arithmetic import approximations, fixed_softmax
+from tilewright.ops.arithmetic.requantize import high_product, rounding_shift
+from tilewright.ops.arithmetic.steps import encode
+from tilewright.ops.base.fields import MAX_FLOAT, axis_of, refuse
+from tilewright.ops.base.folding import FoldingOperator, Formula, Place
+from tilewright.ops.base.stages import Store, Tensors
 
 
 class Softmax(FoldingOperator):

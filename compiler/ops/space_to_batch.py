@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 from tvm import ir
 
-from tilewright.ops import numeric, windows
-from tilewright.ops.blocking import BlockingOperator
-from tilewright.ops.stages import At, Store, Tensors, by_name, guarded, stage, within
+from tilewright.ops.base.blocking import BlockingOperator
+from tilewright.ops.base.stages import At, Store, Tensors, by_name, guarded, stage, within
+from tilewright.ops.references import numeric, windows
 
 
 class SpaceToBatch(BlockingOperator):

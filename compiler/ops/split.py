@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, StrictInt
 
 from tilewright.graph import Shape
-from tilewright.ops import numeric
-from tilewright.ops.fields import Count, axis_of, refuse
-from tilewright.ops.stages import Index
-from tilewright.ops.viewing import ViewOperator
+from tilewright.ops.base.fields import Count, axis_of, refuse
+from tilewright.ops.base.stages import Index
+from tilewright.ops.base.viewing import ViewOperator
+from tilewright.ops.references import numeric
 
 
 class PartOperator(ViewOperator):

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, StrictInt
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops import numeric
-from tilewright.ops.fields import Extent, Layout, refuse, size
-from tilewright.ops.joining import MAX_COUNT, JoiningOperator, copied
-from tilewright.ops.stages import Store, Tensors, numbered
+from tilewright.ops.base.fields import Extent, Layout, refuse, size
+from tilewright.ops.base.joining import MAX_COUNT, JoiningOperator, copied
+from tilewright.ops.base.stages import Store, Tensors, numbered
+from tilewright.ops.references import numeric
 
 MAX_RANK = 5
 """Of the inputs, so that the output has at most ACL's six axes."""

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import StrictInt
 
 from tilewright.graph import Shape, Value, apply
-from tilewright.ops import numeric
-from tilewright.ops.fields import refuse
-from tilewright.ops.stages import Index
-from tilewright.ops.viewing import ViewOperator
+from tilewright.ops.base.fields import refuse
+from tilewright.ops.base.stages import Index
+from tilewright.ops.base.viewing import ViewOperator
+from tilewright.ops.references import numeric
 
 
 class Transpose(ViewOperator):

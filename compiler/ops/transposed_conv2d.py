@@ -11,11 +11,11 @@ from pydantic import StrictBool
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops import numeric, windows
-from tilewright.ops.fields import MAX_WINDOW, Count, Margin, Margins, Pair, refuse, sides
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.stages import At, Store, Tensors, by_name, guarded, load, stage, within
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.fields import MAX_WINDOW, Count, Margin, Margins, Pair, refuse, sides
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.stages import At, Store, Tensors, by_name, guarded, load, stage, within
+from tilewright.ops.base.weighted import WeightedOperator
+from tilewright.ops.references import numeric, windows
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import get_args
 
 from tilewright.graph import Network, Value, apply
 from tilewright.ops import Unary
-from tilewright.ops.activation import Activation
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.activation import Activation
+from tilewright.ops.base.weighted import WeightedOperator
 
 _NAMES = get_args(get_args(Activation)[0])
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tilewright.graph import Network, Value, apply, constant
 from tilewright.ops import Binary, DepthwiseConv2d, Gemm
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.weighted import WeightedOperator
 
 
 def fold_affine(network: Network) -> Network:

@@ -2,8 +2,8 @@
 
 from tilewright.graph import Network, Value, apply
 from tilewright.ops import BatchToSpace, SpaceToBatch
-from tilewright.ops.convolution import Convolution
-from tilewright.ops.fields import sides
+from tilewright.ops.base.convolution import Convolution
+from tilewright.ops.base.fields import sides
 
 
 def restore_dilation(network: Network) -> Network:

@@ -6,10 +6,10 @@ from heapq import heappop, heappush
 
 from tilewright.graph import Network, Value, apply
 from tilewright.ops import Cast, Concat, Dequantize, Fused, Pad, Stack
-from tilewright.ops.fields import FLOATS
+from tilewright.ops.base.fields import FLOATS
+from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.fused import MAX_STEPS, Step, step_table
-from tilewright.ops.pointwise import Pointwise
-from tilewright.ops.viewing import ViewOperator
 
 # Views cost nothing as they are, and the others would repeat the steps for each of their parts.
 _LEFT_ALONE = (ViewOperator, Concat, Pad, Stack, Fused)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.graph import Network, Value, apply, constant
 from tilewright.ops import Binary, LayerNorm, Reduce, Unary
-from tilewright.ops.fields import FLOATS
+from tilewright.ops.base.fields import FLOATS
 
 Found = dict[str, Value]
 

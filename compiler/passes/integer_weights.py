@@ -6,9 +6,9 @@ import numpy as np
 
 from tilewright.graph import Value, apply, constant
 from tilewright.ops import Binary, Cast, Dequantize, Gemm, Reshape, Slice, Transpose
-from tilewright.ops.fields import BYTES, MAX_SIZE
-from tilewright.ops.quantization import Encoding
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.fields import BYTES, MAX_SIZE
+from tilewright.ops.base.quantization import Encoding
+from tilewright.ops.base.weighted import WeightedOperator
 
 # In steps of the output. ONNX Runtime's quantizer gives a dead channel a bias within 0.01% of
 # overflowing, and making room for its sums moves it by up to 0.03 steps in MobileNetV2.

@@ -25,11 +25,11 @@ from tilewright.ops import (
     Resize,
     Unary,
 )
+from tilewright.ops.base.quantization import Encoding
+from tilewright.ops.base.viewing import ViewOperator
+from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.depth_space import DepthSpaceOperator
 from tilewright.ops.gather import GatherOperator
-from tilewright.ops.quantization import Encoding
-from tilewright.ops.viewing import ViewOperator
-from tilewright.ops.weighted import WeightedOperator
 from tilewright.passes.integer_weights import weighted_in_integers
 
 # The int8 q stands for the uint8 q + 128.

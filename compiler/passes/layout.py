@@ -18,8 +18,8 @@ from tilewright.ops import (
     Transpose,
     TransposedConv2d,
 )
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.pointwise import Pointwise
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 

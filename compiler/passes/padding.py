@@ -6,9 +6,9 @@ import numpy as np
 
 from tilewright.graph import Network, Value, apply
 from tilewright.ops import Pad, Pool2d, Unary
-from tilewright.ops.activation import ActivatedOperator
-from tilewright.ops.convolution import Convolution
-from tilewright.ops.fields import FLOATS, MAX_WINDOW
+from tilewright.ops.base.activation import ActivatedOperator
+from tilewright.ops.base.convolution import Convolution
+from tilewright.ops.base.fields import FLOATS, MAX_WINDOW
 
 
 def fold_padding(network: Network) -> Network:

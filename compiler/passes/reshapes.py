@@ -2,9 +2,9 @@
 
 from tilewright.graph import Network, Shape, Value, View, apply, dense
 from tilewright.ops import Reshape
-from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.reshape import reshaped
-from tilewright.ops.viewing import ViewOperator
 
 
 def sink_reshapes(network: Network) -> Network:

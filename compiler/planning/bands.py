@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tilewright.graph import dense
 from tilewright.ops import Pool2d
-from tilewright.ops.convolution import Convolution
+from tilewright.ops.base.convolution import Convolution
 from tilewright.ops.fused import head_of
 from tilewright.planning.kernels import BoundStep
 from tilewright.targets import Cpu

@@ -11,7 +11,7 @@ from tilewright.graph import Network, TensorType, Value
 from tilewright.lowering.layer import LayerCall
 from tilewright.lowering.parallel import Progress
 from tilewright.ops import Fused
-from tilewright.ops.fields import MAX_SIZE
+from tilewright.ops.base.fields import MAX_SIZE
 from tilewright.planning.addresses import Addresses, band_buffers
 from tilewright.planning.bands import Chain, Piece, chains, row_bytes
 from tilewright.planning.kernels import BoundStep, compile_steps

@@ -7,9 +7,9 @@ import numpy as np
 
 from tilewright.graph import Network, Shape, Value, View, dense
 from tilewright.ops import Concat, Conv2d, Gemm, Operator, Reshape, Transpose
+from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.fused import head_of
-from tilewright.ops.pointwise import Pointwise
-from tilewright.ops.viewing import ViewOperator
 
 # A convolution of so few channels reads its input one element at a time, whatever the layout.
 _FEW_CHANNELS = 4

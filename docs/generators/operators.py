@@ -23,8 +23,8 @@ from tilewright.ops import (
     requantize,
     resampling,
 )
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.pointwise import Pointwise
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.pointwise import Pointwise
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "operators.md"

@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import prod
 
 from tilewright.graph import Node
-from tilewright.ops.fields import BYTES, FLOATS
-from tilewright.ops.operator import Store
+from tilewright.ops.base.fields import BYTES, FLOATS
+from tilewright.ops.base.operator import Store
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Term
 from tilewright.schedules.analysis.computation import (
     Computation,

@@ -8,7 +8,7 @@ import numpy as np
 from tvm import ir, te
 
 from tilewright.graph import Node, Size
-from tilewright.ops.stages import table
+from tilewright.ops.base.stages import table
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
 
 BLOCK_BYTES = 64

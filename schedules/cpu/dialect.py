@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 from tvm import ir, tirx
 
-from tilewright.ops.requantize import LIFTED_BITS
+from tilewright.ops.arithmetic.requantize import LIFTED_BITS
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Table
 from tilewright.schedules.cpu import shuffles

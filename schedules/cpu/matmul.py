@@ -7,7 +7,7 @@ from math import gcd
 
 from tvm import ir
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction

@@ -7,7 +7,7 @@ from math import prod
 
 from tvm import ir, tirx
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Index, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import dialect_of

@@ -11,7 +11,7 @@ from math import prod
 
 from tvm import ir, tirx
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.tensors import ordinal

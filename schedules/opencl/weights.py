@@ -6,7 +6,7 @@ from math import prod
 
 import tvm_ffi
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Computation, Index, Memory, Stage
 from tilewright.schedules.analysis.access import Int, Product
 from tilewright.schedules.analysis.contraction import Contraction

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tilewright.ops.packing import Packing
+from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.tiles.integers import divide, remainder
 from tilewright.schedules.tiles.patch import Element, Row

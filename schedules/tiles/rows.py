@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tvm import ir
 
-from tilewright.ops.folding import neutral
+from tilewright.ops.base.folding import neutral
 from tilewright.schedules.analysis import Axis, Fold, Memory, Reduction, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.rows import Rows, per_row

@@ -22,8 +22,8 @@ import tilewright
 from tilewright import Error
 from tilewright.lowering.lower import listing
 from tilewright.ops import OPERATORS, Binary, Cast, Quantize, Select, Unary, binary, unary
-from tilewright.ops.fields import ALL_TYPES
-from tilewright.ops.steps import every_byte
+from tilewright.ops.arithmetic.steps import every_byte
+from tilewright.ops.base.fields import ALL_TYPES
 from tilewright.targets import resolve_target
 
 SPECIAL = [

@@ -6,7 +6,7 @@ import numpy as np
 from support.chance import ACTIVATIONS, CLAMPS, between, encoding, flip, length, pick
 
 from tilewright.ops import binary, unary
-from tilewright.ops.fields import ALL_TYPES, BYTES, FLOATS
+from tilewright.ops.base.fields import ALL_TYPES, BYTES, FLOATS
 
 
 def _shape(rng):

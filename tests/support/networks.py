@@ -4,7 +4,7 @@ import numpy as np
 
 from tilewright.graph import Label, Network, Value, apply, constant
 from tilewright.ops import OPERATORS, Fused
-from tilewright.ops.fields import FLOATS
+from tilewright.ops.base.fields import FLOATS
 
 
 class Maker:

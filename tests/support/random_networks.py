@@ -9,8 +9,8 @@ from support.networks import Maker
 
 from tilewright.errors import Error
 from tilewright.graph import apply, constant
+from tilewright.ops.base.fields import BYTES, FLOATS
 from tilewright.ops.binary import binary
-from tilewright.ops.fields import BYTES, FLOATS
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.select import selected
 from tilewright.ops.transpose import transposed

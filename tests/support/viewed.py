@@ -9,7 +9,7 @@ from tvm import te
 
 from tilewright.graph import TensorType
 from tilewright.ops import Operator
-from tilewright.ops.stages import Store
+from tilewright.ops.base.stages import Store
 
 
 class Viewed(Operator):

@@ -10,7 +10,7 @@ from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.frontends.onnx.windows import AutoPad, convolution
 from tilewright.graph import Value, apply, constant
 from tilewright.ops import Dequantize, Quantize
-from tilewright.ops.fields import BYTES
+from tilewright.ops.base.fields import BYTES
 
 _WEIGHT_TYPES = ("int2", "uint2", "int4", "uint4", "int16", "uint16", "int32")
 

@@ -10,7 +10,7 @@ from tilewright.frontends.algebra import is_float, positions
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Shape, Value, apply
 from tilewright.ops import Resize
-from tilewright.ops.resampling import Coordinates, Rounding
+from tilewright.ops.base.resampling import Coordinates, Rounding
 from tilewright.ops.reshape import reshaped
 
 Mode = Literal["nearest", "linear"]

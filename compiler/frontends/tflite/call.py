@@ -11,7 +11,7 @@ from tilewright.errors import Error
 from tilewright.frontends.models import quoted
 from tilewright.frontends.tflite.file import Operation, Tensor, enum_names
 from tilewright.graph import Value
-from tilewright.ops.fields import BYTES
+from tilewright.ops.base.fields import BYTES
 
 Keys = dict[str, object]
 

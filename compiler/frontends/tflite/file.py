@@ -13,7 +13,7 @@ import tflite
 from tilewright.errors import Error
 from tilewright.frontends.models import check_node_count, quoted
 from tilewright.graph import Shape
-from tilewright.ops.fields import ALL_TYPES
+from tilewright.ops.base.fields import ALL_TYPES
 
 SCHEMA_VERSION = 3
 

@@ -9,7 +9,7 @@ from tilewright.errors import Error
 from tilewright.frontends.tflite.call import Call, Converters, Keys, activation, encoding
 from tilewright.graph import Value, apply
 from tilewright.ops import BatchToSpace, DepthToSpace, Pool2d, Resize, SpaceToBatch, SpaceToDepth
-from tilewright.ops.fields import BYTES
+from tilewright.ops.base.fields import BYTES
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.unary import unary
 

@@ -14,10 +14,10 @@ from tilewright.frontends.tflite.call import (
 )
 from tilewright.graph import Value, constant
 from tilewright.ops import Dequantize, Quantize
+from tilewright.ops.base.fields import ALL_TYPES, BYTES, FLOATS
+from tilewright.ops.base.pointwise import applied
 from tilewright.ops.binary import binary
 from tilewright.ops.cast import converted
-from tilewright.ops.fields import ALL_TYPES, BYTES, FLOATS
-from tilewright.ops.pointwise import applied
 from tilewright.ops.select import selected
 from tilewright.ops.unary import unary
 

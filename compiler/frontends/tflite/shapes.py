@@ -18,8 +18,9 @@ from tilewright.frontends.tflite.call import (
 )
 from tilewright.frontends.tflite.images import kept_encoding
 from tilewright.graph import Shape, Value, apply, constant
-from tilewright.ops import Pad, numeric
+from tilewright.ops import Pad
 from tilewright.ops.cast import converted
+from tilewright.ops.references import numeric
 from tilewright.ops.reshape import reshaped
 
 _MIRRORS = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMETRIC: "symmetric"}

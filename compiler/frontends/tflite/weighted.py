@@ -15,7 +15,7 @@ from tilewright.frontends.tflite.call import (
 from tilewright.frontends.tflite.images import padding
 from tilewright.graph import Value, apply
 from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, TransposedConv2d
-from tilewright.ops.fields import BYTES, FLOATS
+from tilewright.ops.base.fields import BYTES, FLOATS
 from tilewright.ops.reshape import reshaped
 
 

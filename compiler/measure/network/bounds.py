@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.graph import Network, Value
 from tilewright.measure.plan import Bound
 from tilewright.ops import Concat, Dequantize, Unary
-from tilewright.ops.viewing import ViewOperator
+from tilewright.ops.base.viewing import ViewOperator
 
 # Five times what one kernel is allowed: a layer may be three, and the runtime rounds too.
 _LAYER_TOLERANCES = {"float32": 1e-4, "float16": 1e-2}

@@ -11,8 +11,8 @@ from tilewright.errors import Error
 from tilewright.frontends.models import quoted
 from tilewright.graph import Network, TensorType, Value
 from tilewright.ops import Cast
+from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.gather import GatherOperator
-from tilewright.ops.viewing import ViewOperator
 
 Inputs = list[np.ndarray]
 """Those of one run."""

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
 
 from tilewright.graph import TensorType
-from tilewright.ops.fields import ALL_TYPES, BYTES, FLOATS, AnyCase, refuse
-from tilewright.ops.image import ImageOperator
+from tilewright.ops.base.fields import ALL_TYPES, BYTES, FLOATS, AnyCase, refuse
+from tilewright.ops.base.image import ImageOperator
 
 MAX_SIDE = 2**20
 """float32 tells eighths of a pixel apart up to here, and 1024ths fit in int32."""

@@ -7,9 +7,9 @@ from typing import ClassVar
 from tvm import te
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops.fields import ALL_TYPES
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Axes, Index, Store, stage
+from tilewright.ops.base.fields import ALL_TYPES
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import Axes, Index, Store, stage
 
 MAX_COUNT = 64
 """OpenCL promises 1024 bytes of kernel arguments: a pointer and an offset for each of 64."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ops.stages import Index
+from tilewright.ops.base.stages import Index
 
 Pixel = Callable[[Index, Index], ir.Expr]
 """The input at a row and a column."""

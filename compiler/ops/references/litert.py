@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilewright.ops import numeric
-from tilewright.ops.activation import Curve
-from tilewright.ops.quantization import Encoding
+from tilewright.ops.base.activation import Curve
+from tilewright.ops.base.quantization import Encoding
+from tilewright.ops.references import numeric
 
 COMPARISONS = {
     "equal": np.equal,

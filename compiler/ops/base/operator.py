@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from tilewright.errors import Error
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.ops.fields import BYTES, FLOATS, MAX_SIZE, DType, plain, refuse
-from tilewright.ops.quantization import Encoding, Quantization
-from tilewright.ops.stages import Requirement, Store, Tensors
+from tilewright.ops.base.fields import BYTES, FLOATS, MAX_SIZE, DType, plain, refuse
+from tilewright.ops.base.quantization import Encoding, Quantization
+from tilewright.ops.base.stages import Requirement, Store, Tensors
 
 
 class Setting(NamedTuple):

@@ -8,11 +8,11 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops.activation import ActivatedOperator
-from tilewright.ops.fields import MAX_SIZE, refuse
-from tilewright.ops.requantize import MAX_SCALE, Requantizer, Rule, saturate
-from tilewright.ops.stages import Tensors
-from tilewright.ops.summing import SummingOperator
+from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, Rule, saturate
+from tilewright.ops.base.activation import ActivatedOperator
+from tilewright.ops.base.fields import MAX_SIZE, refuse
+from tilewright.ops.base.stages import Tensors
+from tilewright.ops.base.summing import SummingOperator
 
 
 @np.errstate(over="ignore")

@@ -9,10 +9,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from tilewright.ops.activation import ActivatedOperator, Curve
-from tilewright.ops.operator import Operator
-from tilewright.ops.quantization import Encoding
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.activation import ActivatedOperator, Curve
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.quantization import Encoding
+from tilewright.ops.base.weighted import WeightedOperator
 
 
 def _logistic(x: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 from tvm import ir, te
 
 from tilewright.graph import Shape, TensorType, Value, apply
-from tilewright.ops.fields import ALL_TYPES, refuse
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import At, Index, Store, Tensors, numbered, stage
+from tilewright.ops.base.fields import ALL_TYPES, refuse
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import At, Index, Store, Tensors, numbered, stage
 
 
 class Pointwise(Operator):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright.ops.stages import Index
+from tilewright.ops.base.stages import Index
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from pydantic import StrictBool
 from tvm import ir
 
 from tilewright.graph import TensorType
-from tilewright.ops.sliding import DilatedOperator
-from tilewright.ops.stages import At, Axes, Store, Tensors, by_name, load, stage
-from tilewright.ops.weighted import WeightedOperator
+from tilewright.ops.base.sliding import DilatedOperator
+from tilewright.ops.base.stages import At, Axes, Store, Tensors, by_name, load, stage
+from tilewright.ops.base.weighted import WeightedOperator
 
 
 class Convolution(WeightedOperator, DilatedOperator):

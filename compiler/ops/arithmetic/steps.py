@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ops.approximations import number, with_sign
-from tilewright.ops.fields import AnyCase, refuse
-from tilewright.ops.quantization import Encoding
-from tilewright.ops.requantize import MAX_SCALE, Requantizer, saturate
+from tilewright.ops.arithmetic.approximations import number, with_sign
+from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, saturate
+from tilewright.ops.base.fields import AnyCase, refuse
+from tilewright.ops.base.quantization import Encoding
 
 PointwiseRule = Annotated[Literal["double", "float"], AnyCase]
 

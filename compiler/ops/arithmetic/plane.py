@@ -10,8 +10,8 @@ from math import hypot
 import numpy as np
 from tvm import ir, tirx
 
-from tilewright.ops.requantize import saturate
-from tilewright.ops.steps import every_byte
+from tilewright.ops.arithmetic.requantize import saturate
+from tilewright.ops.arithmetic.steps import every_byte
 
 # What is added to each rounded slope, likeliest first.
 _NUDGES = sorted(product(range(-2, 3), repeat=2), key=lambda pair: hypot(*pair))

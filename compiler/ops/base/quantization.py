@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictFloat, StrictInt
 
-from tilewright.ops.fields import refuse
+from tilewright.ops.base.fields import refuse
 
 # From float32's least normal number, to where the product of two is still a float32.
 Scale = Annotated[StrictFloat, Field(ge=1.2e-38, le=1e19)]

@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from tvm import ir
 
-from tilewright.ops.fields import AnyCase
-from tilewright.ops.operator import Operator
+from tilewright.ops.base.fields import AnyCase
+from tilewright.ops.base.operator import Operator
 
 
 class SummingOperator(Operator):

@@ -5,7 +5,7 @@ from math import exp
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ops.requantize import fixed_point, high_product
+from tilewright.ops.arithmetic.requantize import fixed_point, high_product
 
 SUM_BITS = 19
 """Exponentials are added up in Q12.19."""

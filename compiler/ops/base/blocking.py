@@ -9,10 +9,19 @@ from pydantic import Field, StringConstraints
 from tvm import te, tirx
 
 from tilewright.graph import RuntimeSize, Size, TensorType
-from tilewright.ops.fields import MAX_SIZE, MAX_WINDOW, AnyCase, Count, Margins, Pair, refuse, sides
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.operator import Setting
-from tilewright.ops.stages import Index, Requirement, Tensors
+from tilewright.ops.base.fields import (
+    MAX_SIZE,
+    MAX_WINDOW,
+    AnyCase,
+    Count,
+    Margins,
+    Pair,
+    refuse,
+    sides,
+)
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.operator import Setting
+from tilewright.ops.base.stages import Index, Requirement, Tensors
 
 Multiple = Annotated[str, StringConstraints(pattern=r"^\w{1,64}( ?\* ?[1-9][0-9]{0,8})?$")]
 

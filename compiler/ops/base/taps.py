@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.ops.resampling import FRACTION_BITS
+from tilewright.ops.base.resampling import FRACTION_BITS
 
 
 class Stretch(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.fields import FLOATS, Dimensions
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Index, Store, numbered, stage
+from tilewright.ops.base.fields import FLOATS, Dimensions
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import Index, Store, numbered, stage
 
 Place = Sequence[Index]
 Formula = Callable[[Place], ir.Expr]

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from tvm import ir, te
 
-from tilewright.ops.fields import MAX_WINDOW, AnyCase, Margins, Pair, refuse, sides
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.stages import At, Index, guarded, within
+from tilewright.ops.base.fields import MAX_WINDOW, AnyCase, Margins, Pair, refuse, sides
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.stages import At, Index, guarded, within
 
 
 class SlidingOperator(ImageOperator):

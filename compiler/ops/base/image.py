@@ -3,9 +3,9 @@
 from typing import TypeVar
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops.fields import MAX_SIZE, Count, Extent, Layout, refuse, size
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Axes
+from tilewright.ops.base.fields import MAX_SIZE, Count, Extent, Layout, refuse, size
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import Axes
 
 T = TypeVar("T")
 

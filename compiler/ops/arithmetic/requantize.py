@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ops.fields import AnyCase
+from tilewright.ops.base.fields import AnyCase
 
 Rule = Annotated[Literal["double", "single", "nearest", "float"], AnyCase]
 

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tilewright.ops.image import ImageOperator
-from tilewright.ops.pooling import PoolingOperator
-from tilewright.ops.sliding import DilatedOperator, SlidingOperator
+from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.pooling import PoolingOperator
+from tilewright.ops.base.sliding import DilatedOperator, SlidingOperator
 
 
 def to_nhwc(op: ImageOperator, image: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import ClassVar
 from tvm import ir
 
 from tilewright.graph import Shape, TensorType, View
-from tilewright.ops.fields import ALL_TYPES, Dimensions
-from tilewright.ops.operator import Operator
-from tilewright.ops.stages import Index, Store, Tensors, numbered, stage
+from tilewright.ops.base.fields import ALL_TYPES, Dimensions
+from tilewright.ops.base.operator import Operator
+from tilewright.ops.base.stages import Index, Store, Tensors, numbered, stage
 
 
 class ViewOperator(Operator):
