@@ -9,6 +9,9 @@ import numpy as np
 from tilewright.planning.plan import ALIGNMENT
 from tilewright.planning.storage import Block
 
+_GOOD_ENOUGH = 1.02
+_ROUNDS = 4
+
 
 @dataclass(frozen=True)
 class Arena:
@@ -25,7 +28,7 @@ def aligned(size: int, alignment: int = ALIGNMENT) -> int:
 def plan_arena(uses: Sequence[Iterable[Block]]) -> Arena:
     """`uses` lists the blocks that each layer touches.
 
-    The best packing is NP-hard to find. Each order below is greedy, and the smallest result wins.
+    The best packing is NP-hard to find. Each try below is greedy, and the smallest result wins.
     """
     spans: dict[Block, tuple[int, int]] = {}
     for time, blocks in enumerate(uses):
@@ -48,14 +51,20 @@ def plan_arena(uses: Sequence[Iterable[Block]]) -> Arena:
         [-sizes, -length],
         [first],
     )
-    packings = []
+    best = Arena({}, int(sizes.sum()) + 1, live)
     for keys, top in product(orders, (0, live)):
-        offsets = _place(np.lexsort(keys), sizes, first, last, top)
-        placed = dict(zip(spans, offsets.tolist(), strict=True))
-        packings.append(Arena(placed, int((offsets + sizes).max()), live))
-        if packings[-1].size == live:
-            break
-    return min(packings, key=lambda arena: arena.size)
+        order = np.lexsort(keys)
+        for _ in range(_ROUNDS):
+            offsets = _place(order, sizes, first, last, top)
+            if (size := int((offsets + sizes).max())) < best.size:
+                best = Arena(dict(zip(spans, offsets.tolist(), strict=True)), size, live)
+            if best.size <= live * _GOOD_ENOUGH:
+                return best
+            # Those that stuck out choose first next time.
+            order = order[
+                np.argsort((offsets + sizes)[order] <= live * _GOOD_ENOUGH, kind="stable")
+            ]
+    return best
 
 
 def _place(
