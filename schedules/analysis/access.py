@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import inf
 from typing import Any, TypeAlias
@@ -76,6 +76,14 @@ class Term:
         visit(self)
         return list(seen)
 
+    def rewritten(self, rule: Callable[[Term], Term]) -> Term:
+        """Applies a rule to each node, after its arguments."""
+        new: dict[Term, Term] = {}
+        for term in self.nodes():
+            args = tuple(new[arg] for arg in term.args)
+            new[term] = rule(term if args == term.args else replace(term, args=args))
+        return new[self]
+
     def leaves(self, op: str) -> list[Any]:
         return [term.value for term in self.nodes() if term.op == op]
 
@@ -142,6 +150,16 @@ class Index:
         """The elements whose values this index depends on, as a gather's does."""
         for _, part in self.parts:
             yield from part.index.reads() if isinstance(part, Product) else part.leaves("read")
+
+    def forms(self) -> Iterator[Index]:
+        """The affine forms whose values decide this index's, its own first."""
+        yield self
+        for _, part in self.parts:
+            if isinstance(part, Product):
+                yield from part.index.forms()
+            else:
+                yield from (Index({axis: 1}) for axis in part.leaves("axis"))
+                yield from (form for read in part.leaves("read") for form in read.offset.forms())
 
     def computed_axes(self) -> Iterator[Axis]:
         """The axes whose positions are in the parts that are not affine."""

@@ -17,6 +17,11 @@ class Factor:
     access: Access
     zero_point: int = 0
 
+    def flip(self, dtype: str) -> int:
+        """What flipping the top bit takes off 8-bit values, if they need that to become `dtype`."""
+        flips = {("uint8", "int8"): 128, ("int8", "uint8"): -128}
+        return flips.get((self.access.memory.dtype, dtype), 0)
+
 
 @dataclass(frozen=True)
 class Reduction:
@@ -27,6 +32,11 @@ class Reduction:
     axes: tuple[Axis, ...]
     factors: tuple[Factor, ...]
     """Weights come last."""
+
+    @property
+    def op(self) -> str:
+        """The operation that takes in a term."""
+        return "add" if self.kind == "sum" else "max"
 
     @property
     def neutral(self) -> float:

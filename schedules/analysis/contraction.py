@@ -102,6 +102,16 @@ class Contraction:
         return Access(weights.memory, Index(), guards)
 
     @property
+    def suits_tiles(self) -> bool:
+        """A window over one channel, with a few columns at most, has too little to share."""
+        return not (self.taps and self.n <= 4 and self.k == 1)
+
+    @property
+    def is_plain_gemm(self) -> bool:
+        """Whether it has a depth and columns, and neither a window nor padding."""
+        return self.k > 1 and self.n > 1 and not self.taps and not self.lhs.access.guards
+
+    @property
     def has_depth_minor_weights(self) -> bool:
         """Whether plain weights are contiguous along the depth, as a transposed B is."""
         return self.rhs.access.step(self.depth) == 1

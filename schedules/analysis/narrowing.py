@@ -1,6 +1,5 @@
 """Rewrites a stage to give the same results from narrower arithmetic."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
@@ -11,15 +10,6 @@ from tilewright.schedules.analysis.computation import Reduction, Stage
 
 MAX_SHORT_SUM = 128
 """So many 8-bit values, with or without their zero points, add up to less than 2^15."""
-
-
-def rewritten(formula: Term, rule: Callable[[Term], Term]) -> Term:
-    """Applies a rule to each node, after its arguments."""
-    new: dict[Term, Term] = {}
-    for term in formula.nodes():
-        args = tuple(new[arg] for arg in term.args)
-        new[term] = rule(term if args == term.args else replace(term, args=args))
-    return new[formula]
 
 
 def is_byte_sum(reduction: Reduction) -> bool:
@@ -49,7 +39,7 @@ def with_short_sum(stage: Stage) -> Stage:
         return wide if term.op == "total" else term
 
     reduction = replace(reduction, dtype=dtype, factors=(factor,))
-    return replace(stage, value=rewritten(stage.value, rule), reduction=reduction)
+    return replace(stage, value=stage.value.rewritten(rule), reduction=reduction)
 
 
 def _short_multiplier(q: Term, reach: int) -> Term | None:
@@ -74,7 +64,7 @@ def with_plain_bias(stage: Stage) -> Stage:
                 return replace(term, args=(total, replace(bias.args[0], dtype="float32")))
         return term
 
-    return replace(stage, value=rewritten(stage.value, rule))
+    return replace(stage, value=stage.value.rewritten(rule))
 
 
 def with_half_clamps(stage: Stage) -> Stage:
@@ -95,13 +85,10 @@ def with_half_clamps(stage: Stage) -> Stage:
         return Term("cast", "float16", (term,))
 
     def rule(term: Term) -> Term:
-        is_rounding = term.op == "cast" and (term.dtype, term.args[0].dtype) == (
-            "float16",
-            "float32",
-        )
-        return half(term.args[0]) if is_rounding else term
+        is_to_half = (term.op, term.dtype) == ("cast", "float16")
+        return half(term.args[0]) if is_to_half and term.args[0].dtype == "float32" else term
 
-    return replace(stage, value=rewritten(stage.value, rule))
+    return replace(stage, value=stage.value.rewritten(rule))
 
 
 def _is_widened(term: Term) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from tilewright.schedules.analysis.access import Axis, Index, Range, Term
-from tilewright.schedules.analysis.narrowing import rewritten
 
 
 def settled(formula: Term, ranges: Mapping[Axis, Range]) -> Term:
@@ -16,4 +15,4 @@ def settled(formula: Term, ranges: Mapping[Axis, Range]) -> Term:
                 return term.args[(low >= 0) == (term.op == "min")]
         return term
 
-    return rewritten(formula, rule)
+    return formula.rewritten(rule)

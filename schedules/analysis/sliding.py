@@ -28,7 +28,7 @@ class Slide:
     @classmethod
     def of(cls, source: Access, output: Axis, tap: Axis) -> "Slide | None":
         """None unless the two axes move every index of the source in one proportion."""
-        forms = [form for index in (source.offset, *source.guards) for form in _forms(index)]
+        forms = [form for index in (source.offset, *source.guards) for form in index.forms()]
         pairs = [(form[output], form[tap]) for form in forms]
         stride = dilation = 1
         if output.extent > 1 and tap.extent > 1:
@@ -115,10 +115,3 @@ class Image:
 def moving(axes: set[Axis]) -> set[Axis]:
     """Without those of extent 1, which an index may still name."""
     return {axis for axis in axes if axis.range[1]}
-
-
-def _forms(index: Index) -> Iterator[Index]:
-    yield index
-    for _, part in index.parts:
-        if isinstance(part, Product):
-            yield from _forms(part.index)

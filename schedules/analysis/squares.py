@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from tilewright.schedules.analysis.access import Access, Axis, Index, Term
 from tilewright.schedules.analysis.computation import Stage
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.narrowing import rewritten
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,11 @@ def directions(problem: Contraction, taps: int = 3) -> tuple[Direction, Directio
     return (down, across) if down and across and down.stride == across.stride else None
 
 
+def clipped_image(image: Access, ways: Sequence[Direction]) -> Access:
+    """Where squares overhang the output, the inputs that only the overhang needs are not read."""
+    return replace(image, guards=(*image.guards, *(way.input_guard() for way in ways)))
+
+
 def clipped_stage(stage: Stage, ways: Sequence[Direction]) -> Stage:
     """Where squares overhang the output, nothing is written, nor read for the epilogue."""
 
@@ -67,4 +71,4 @@ def clipped_stage(stage: Stage, ways: Sequence[Direction]) -> Stage:
     def rule(term: Term) -> Term:
         return replace(term, value=clipped(term.value)) if term.op == "read" else term
 
-    return replace(stage, output=clipped(stage.output), value=rewritten(stage.value, rule))
+    return replace(stage, output=clipped(stage.output), value=stage.value.rewritten(rule))

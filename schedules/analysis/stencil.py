@@ -5,6 +5,7 @@ from math import prod
 
 from tilewright.schedules.analysis.access import Access, Axis, Memory
 from tilewright.schedules.analysis.computation import Computation, Factor, Reduction, Stage
+from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.from_te import copy_stage
 from tilewright.schedules.analysis.narrowing import (
     with_half_clamps,
@@ -21,8 +22,8 @@ class Stencil:
 
     @classmethod
     def of(cls, computation: Computation) -> "Stencil | None":
-        stage = computation.stages[0]
-        if stage.reduction is None:
+        stage, matrices = computation.stages[0], Contraction.of(computation)
+        if stage.reduction is None or (matrices and matrices.is_plain_gemm):
             return None
         weights = stage.reduction.factors[-1].access if computation.weights else None
         return cls(stage, stage.reduction, weights)

@@ -1,19 +1,19 @@
 """GEMM and convolution on a CPU: the search space, the default rule and the program."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import product
-from math import gcd
 from typing import Any
 
-from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.cpu.contraction_program import (
+    STREAMING_ROWS,
+    TYPICAL_ROWS,
+    Functions,
+    can_be_native,
+)
 from tilewright.schedules.cpu.dialect import dialect_of
-from tilewright.schedules.cpu.matmul import Matmul, Tiling
-from tilewright.schedules.cpu.movement import copy_function
-from tilewright.schedules.cpu.operands import PackedWeights, PassingWeights
-from tilewright.schedules.cpu.prefetch import Prefetcher
+from tilewright.schedules.cpu.matmul import Tiling
 from tilewright.schedules.cpu.tile_cost import cycles, fitting, narrowing_cycles, tile_waste
 from tilewright.schedules.cpu.units import Unit, choose_unit
 from tilewright.schedules.gemm_variants import (
@@ -22,34 +22,18 @@ from tilewright.schedules.gemm_variants import (
     RHS_LAYOUT,
     VARIANTS,
     canonical_layout,
-    lhs_packing,
-    rhs_packing,
 )
-from tilewright.schedules.program import Program, Window
+from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import SWITCH, Knobs, Schedule, Settings
 from tilewright.schedules.tiles.integers import ceil_divide, itemsize, power_of_two, round_up
-from tilewright.schedules.tiles.nest import Nest
 from tilewright.targets import Target
-
-# Up to about this many rows, B is read too few times for packing it on each call to pay.
-FEW_ROWS = 24
-
-# Up to this many rows, weights that arrive from memory take a noticeable share of the time: at 6
-# bytes a cycle, 2% for float32 on NEON and 4% on AVX2.
-STREAMING_ROWS = 256
 
 # Up to this many rows, halving the weights' bytes gains more than widening them in every tile
 # costs. That is 3% on a Zen 3, and on NEON 8% for integers and 25% for float16.
 NARROW_ROWS = {"x86_64": 64, "aarch64": 8}
 
-# Enough rows to share evenly between eight threads.
-MANY_ROWS = 192
-
 # A shorter block of the depth spends too long on setting up each tap and on its partial sums.
 MIN_DEPTH = 128
-
-# The rule takes a run-time M to be large. Its tails have tiles of their own anyway.
-TYPICAL_ROWS = 840
 
 
 class CpuContraction(Schedule):
@@ -61,13 +45,12 @@ class CpuContraction(Schedule):
         assert problem is not None
         self._problem, self._dialect = problem, dialect_of(target.cpu)
         self._is_float = problem.dtype != "int32"
-        self._can_be_native = self._is_float and not problem.lhs.access.guards
+        self._can_be_native = can_be_native(problem)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         problem = Contraction.of(computation)
-        # A window over one channel, with a few columns at most, is left to the stencil.
-        return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
+        return problem is not None and problem.suits_tiles
 
     def is_preferred(self) -> bool:
         problem = self._problem
@@ -131,75 +114,10 @@ class CpuContraction(Schedule):
         }
 
     def build(self, config: Settings) -> Program:
-        config, problem, dialect = self.canonical(config), self._problem, self._dialect
+        config, weights = self.canonical(config), self.computation.weights
+        assert weights is not None
         unit, tiling = self._unit(config), self._tiling(config)
-        packing = rhs_packing(config, problem.k)
-        lhs = lhs_packing(config, tiling.kc or problem.k)
-        steps = {**dict.fromkeys(problem.outer, 1), problem.rows: tiling.m0}
-        # Threads that share out the columns would each pack all of A, or sum its rows.
-        if not (lhs or unit.b.zero_point) or (problem.m or 0) < max(problem.n, MANY_ROWS):
-            steps[problem.columns] = tiling.n0
-        window = Window.over(steps, dialect.index_dtype)
-        if packing is None:
-            weights = self.computation.weights
-            assert weights is not None
-            run = Matmul(Nest(dialect), problem, unit, tiling, None, None).function("run", window)
-            return Program(
-                window,
-                run=(run.called_with(weights.as_packed),),
-                pack=(copy_function(weights.copy, dialect),),
-                run_unpacked=(run,),
-                packed_bytes=weights.size * itemsize(problem.rhs.access.memory.dtype),
-            )
-        packed = PackedWeights(problem, unit, packing, config["narrow_rhs"])
-        prefetcher = self._prefetcher(packed, tiling)
-        matmul = Matmul(Nest(dialect), problem, unit, tiling, packed, lhs, prefetcher)
-        is_wanted, unpacked = problem.rows.extent <= FEW_ROWS, None
-        if self._can_be_native and is_wanted is not False:
-            unpacked = self._in_place(unit, tiling)
-        elif self._can_be_native and problem.weight_groups:
-            is_wanted, unpacked = True, self._in_passing(unit, tiling, packing, lhs)
-        return Program(
-            window,
-            run=(matmul.function("run", window),),
-            pack=(packed.pack(Nest(dialect)),),
-            run_unpacked=(unpacked.function("unpacked", window),) if unpacked else (),
-            unpacked_when=is_wanted,
-            packed_bytes=packed.size_bytes,
-            scratch_bytes=max(matmul.scratch_bytes, unpacked.scratch_bytes if unpacked else 0),
-        )
-
-    def _in_passing(
-        self, unit: Unit, tiling: Tiling, packing: Packing, lhs: Packing | None
-    ) -> Matmul:
-        """Each thread packs the matrices of a batch that it uses, while they are in its cache."""
-        problem = self._problem
-        column_bytes = problem.k * problem.tap_count * itemsize(unit.b.dtype)
-        room = max(self.target.cpu.l2_bytes // 4 // column_bytes, 1)
-        tiling = replace(tiling, nc=round_up(min(room, problem.n), tiling.n0))
-        weights = PassingWeights(problem, unit, packing, tiling.nc)
-        return Matmul(Nest(self._dialect), problem, unit, tiling, weights, lhs)
-
-    def _prefetcher(self, weights: PackedWeights, tiling: Tiling) -> Prefetcher | None:
-        problem = self._problem
-        rows = problem.m or TYPICAL_ROWS
-        has_blocks = tiling.nc or tiling.kc or tiling.mc > tiling.m0
-        if not (has_blocks and tiling.m0 < rows <= STREAMING_ROWS and weights.packing.group == 1):
-            return None
-        return Prefetcher(problem, weights, (tiling.m0, tiling.k0), ceil_divide(rows, tiling.m0))
-
-    def _in_place(self, unit: Unit, tiling: Tiling) -> Matmul | None:
-        """Reads plain weights, within the window of a kernel that has this unit and tiling."""
-        problem, dialect = self._problem, self._dialect
-        if problem.has_depth_minor_weights and not unit.is_dot:
-            if problem.lhs.access.step(problem.depth) != 1:
-                return None
-            # Eight dot products at a time, in tiles that divide the others.
-            unit, m0 = choose_unit(problem, dialect, dot_lanes=32), gcd(tiling.m0, 2)
-            tiling = Tiling(m0, gcd(tiling.n0, 8 // m0), unit.depth, m0, 0, 0)
-        elif unit.is_dot and not problem.has_depth_minor_weights:
-            return None
-        return Matmul(Nest(dialect), problem, unit, tiling, None, None)
+        return Functions(self._problem, self._dialect, unit, tiling).program(config, weights)
 
     def _unit(self, config: Settings) -> Unit:
         is_native = config["variant"] == "native"

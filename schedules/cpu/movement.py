@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
+from tilewright.schedules.analysis.computation import Weights
 from tilewright.schedules.cpu.dialect import CpuDialect, dialect_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
@@ -70,6 +71,20 @@ def copy_function(stage: Stage, dialect: CpuDialect) -> Function:
     nest, stage = Nest(dialect), in_output_order(stage)
     _move(nest, [stage], _tiling(stage, _SHUFFLED_BYTES, 4), 4, Window(dialect.index_dtype))
     return nest.function("pack")
+
+
+def copying_program(
+    weights: Weights, dialect: CpuDialect, window: Window, run: Function, scratch_bytes: int = 0
+) -> Program:
+    """For a function that reads plain weights, whose packing is therefore a dense copy."""
+    return Program(
+        window,
+        run=(run.called_with(weights.as_packed),),
+        pack=(copy_function(weights.copy, dialect),),
+        run_unpacked=(run,),
+        packed_bytes=weights.size * itemsize(weights.copy.output.memory.dtype),
+        scratch_bytes=scratch_bytes,
+    )
 
 
 def _tiling(stage: Stage, vector_bytes: int, vectors: int) -> Tiling:

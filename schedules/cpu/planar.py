@@ -9,17 +9,17 @@ from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Matmul, Tiling
-from tilewright.schedules.cpu.movement import copy_function
+from tilewright.schedules.cpu.movement import copying_program
 from tilewright.schedules.cpu.operands import PassingWeights
 from tilewright.schedules.cpu.tile_cost import cycles, fitting, tile_waste
 from tilewright.schedules.cpu.units import choose_unit
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
-from tilewright.schedules.tiles.integers import itemsize, round_up
+from tilewright.schedules.tiles.integers import round_up
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.targets import Target
 
-K0 = 4
+K0 = 4  # 16 bytes of each row of weights, as `contraction` takes of A
 
 # With fewer, too much of the last vector is wasted, and transposing the results costs less.
 MIN_PIXELS = 32
@@ -88,11 +88,4 @@ class CpuPlanar(Schedule):
         image = PassingWeights(problem, self._unit, packing, tiling.nc)
         matmul = Matmul(Nest(dialect), problem, self._unit, tiling, image, None)
         run = matmul.function("run", window)
-        return Program(
-            window,
-            run=(run.called_with(weights.as_packed),),
-            pack=(copy_function(weights.copy, dialect),),
-            run_unpacked=(run,),
-            packed_bytes=weights.size * itemsize("float32"),
-            scratch_bytes=matmul.scratch_bytes,
-        )
+        return copying_program(weights, dialect, window, run, matmul.scratch_bytes)

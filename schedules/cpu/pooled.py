@@ -14,7 +14,7 @@ from tilewright.schedules.tiles.dialect import lane_count, vector_type
 from tilewright.schedules.tiles.loops import Tile
 from tilewright.schedules.tiles.patch import Element, Point, points
 from tilewright.schedules.tiles.site import Lanes, Site
-from tilewright.schedules.tiles.stencil import widen
+from tilewright.schedules.tiles.stencil import as_operand
 from tilewright.schedules.tiles.transfer import MAX_STRIDE
 from tilewright.schedules.tiles.vectors import shifted
 
@@ -54,7 +54,9 @@ def fold_windows(
     assert isinstance(dialect, CpuDialect)
     dtype = dialect.arithmetic_type(reduction.dtype)
     is_ranked = is_ranked_maximum(reduction, dialect)
-    reader = site.reader(source, _rank if is_ranked else partial(widen, nest, reduction, factor))
+    reader = site.reader(
+        source, _rank if is_ranked else partial(as_operand, nest, reduction, factor)
+    )
 
     def fold(values: Sequence[ir.Expr]) -> ir.Expr:
         if reduction.kind == "max":

@@ -15,7 +15,7 @@ from tilewright.schedules.tiles.integers import power_of_two
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Site
-from tilewright.schedules.tiles.stencil import combine, widen, window_turns
+from tilewright.schedules.tiles.stencil import as_operand, combine, window_turns
 from tilewright.schedules.tiles.transfer import MAX_STRIDE, Reader
 from tilewright.schedules.tiles.vectors import fold_lanes
 
@@ -62,14 +62,13 @@ class CpuReduction(Schedule):
                 total.set(dialect.constant(reduction.neutral, dtype))
             for taps, sums in window_turns(nest, reduction, reduction.axes, lanes, totals):
                 site, run = Site(nest, {**origin, **taps}), points(taps, [along])
-                convert = partial(widen, nest, reduction, factor)
+                convert = partial(as_operand, nest, reduction, factor)
                 reader = Reader(nest, factor.access.memory.dtype, neutral, convert)
                 for output, total in zip(outputs, sums, strict=True):
                     elements = site.elements(factor.access, [{**output, **tap} for tap in run])
                     value = reader.vector(elements + [None] * (lanes - len(run)))
                     factors = [value] * len(reduction.factors)
-                    total.set(combine(nest, reduction.kind, dtype, factors, total.get()))
-            op = "add" if reduction.kind == "sum" else "max"
-            folded = nest.pick(fold_lanes(nest, [total.get() for total in totals], op))
+                    total.set(combine(nest, reduction.op, dtype, factors, total.get()))
+            folded = nest.pick(fold_lanes(nest, [total.get() for total in totals], reduction.op))
             finish(Site(nest, origin), stage, [(outputs, folded)], is_seeded=False)
         return Program(window, run=(nest.function("run"),))

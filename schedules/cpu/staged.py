@@ -8,6 +8,7 @@ from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.analysis.sliding import Image
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.dialect import dialect_of
+from tilewright.schedules.cpu.prefetch import LINE_BYTES
 from tilewright.schedules.cpu.staged_layout import StagedLayout
 from tilewright.schedules.cpu.staged_nest import StagedNest
 from tilewright.schedules.cpu.staged_weights import pack_function
@@ -23,7 +24,6 @@ MAX_DEPTH = 4
 MAX_ROW_TAPS = 64
 # The whole window is, by default, up to this many multiplications a sum: under 1 KB for a tile.
 MAX_STRAIGHT_TAPS = 12
-CACHE_LINE = 64
 
 
 def _is_direct(stencil: Stencil, image: Image) -> bool:
@@ -120,7 +120,7 @@ class CpuStaged(Schedule):
         # A staged vector takes a load, a shuffle and a store.
         copies = 3 * words / filters * layout.staged_groups * bands / rows.output.extent
         # Where a tile has only part of each pixel's cache line, the next finds the rest in L1.
-        columns, line = self._image.columns, CACHE_LINE * (filters == 1)
+        columns, line = self._image.columns, LINE_BYTES * (filters == 1)
         pixels = layout.staged_rows * columns.input.extent + layout.height * columns.output.extent
         size, cpu = layout.scratch_bytes + pixels * line, self.target.cpu
         # On a Zen 3, a band that has outgrown L1 is about 15% slower, however far it has.

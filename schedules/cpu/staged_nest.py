@@ -31,11 +31,8 @@ from tilewright.schedules.tiles.vectors import shifted
 
 class StagedNest:
     def __init__(self, layout: StagedLayout, dialect: CpuDialect, config: Settings) -> None:
-        self._layout, self._tile_x, self._is_unrolled = (
-            layout,
-            config["tile_x"],
-            config["unroll_rows"],
-        )
+        self._layout, self._tile_x = layout, config["tile_x"]
+        self._is_unrolled = config["unroll_rows"]
         self._lanes = config["vectors"] * layout.word.lanes
         self._nest, self._stage = Nest(dialect), layout.stencil.stage
         rows, columns, source = layout.image.rows, layout.image.columns, layout.image.source

@@ -9,6 +9,7 @@ from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.staged_layout import StagedLayout
 from tilewright.schedules.program import Function
 from tilewright.schedules.tiles.dialect import broadcast, vector_type
+from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.integers import remainder
 from tilewright.schedules.tiles.loops import Tile, nested, tiles
 from tilewright.schedules.tiles.nest import Nest
@@ -31,9 +32,8 @@ def pack_function(layout: StagedLayout, dialect: CpuDialect) -> Function:
 
 def _read(site: Site, layout: StagedLayout, access: Access, lanes: Lanes) -> ir.Expr:
     """Weights less their zero point, in the sum's type."""
-    zero_point = layout.stencil.reduction.factors[1].zero_point
-    value = site.nest.dialect.cast(site.read(access, lanes), layout.word.sum_dtype)
-    return site.nest.bind(value - zero_point if zero_point else value)
+    nest, weights = site.nest, layout.stencil.reduction.factors[1]
+    return nest.bind(widened(nest, weights, layout.word.sum_dtype, site.read(access, lanes)))
 
 
 def _interleave(site: Site, layout: StagedLayout, lanes: Lanes) -> None:

@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation
-from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.sliding import Image
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.dialect import dialect_of
@@ -45,10 +44,7 @@ class CpuStencil(Schedule):
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        matrices = Contraction.of(computation)
-        is_gemm = matrices is not None and not matrices.taps and not matrices.lhs.access.guards
-        is_deep = matrices is not None and matrices.k > 1 and matrices.n > 1
-        return Stencil.of(computation) is not None and not (is_gemm and is_deep)
+        return Stencil.of(computation) is not None
 
     def knobs(self) -> Knobs:
         return {
@@ -122,11 +118,10 @@ class CpuStencil(Schedule):
     def build(self, config: Settings) -> Program:
         config, weights = self.canonical(config), self.computation.weights
         steps = self._tiles.steps(config)
-        window = Window.over({a: steps.get(a, 1) for a in self._order(config)}, "int64")
-        stencil, copy = self._stencil.repacked(list(self._tiles.lane_steps)) or (
-            self._stencil,
-            None,
-        )
+        grid = {axis: steps.get(axis, 1) for axis in self._order(config)}
+        window = Window.over(grid, self._dialect.index_dtype)
+        repacked = self._stencil.repacked(list(self._tiles.lane_steps))
+        stencil, copy = repacked or (self._stencil, None)
         run = self._function(stencil, config, window)
         if weights is None:
             return Program(window, run=(run,))

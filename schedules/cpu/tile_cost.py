@@ -20,6 +20,7 @@ TILE_CYCLES = 8
 # (modelled) and a Zen 3 (measured), and scaled from that by the registers for AVX-512.
 OVERLAP = {16: (12, 2), 32: (8, 5), 64: (16, 5)}
 
+# Requantizing and storing one row of 16 results.
 NARROWING_CYCLES = 6
 
 # Each sum of each kind of tile takes about 100 bytes of code, which a model fetches on every run.

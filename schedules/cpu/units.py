@@ -137,9 +137,7 @@ def _fmlal(a: ir.Expr, b: ir.Expr, sums: ir.Expr) -> ir.Expr:
 
 
 def _bytes(factor: Factor, dtype: str) -> Operand:
-    """Flipping the top bit moves 8-bit values between signed and unsigned."""
-    is_same = factor.access.memory.dtype == dtype
-    return Operand(factor, dtype, 0 if is_same else 128 if dtype == "int8" else -128)
+    return Operand(factor, dtype, factor.flip(dtype))
 
 
 def _neon(name: str, *args: ir.Expr) -> ir.Expr:

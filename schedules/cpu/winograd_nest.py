@@ -15,7 +15,7 @@ from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.squares import Direction, clipped_stage
+from tilewright.schedules.analysis.squares import Direction, clipped_image, clipped_stage
 from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.matmul import Matmul, Tiling
 from tilewright.schedules.cpu.operands import PackedWeights, Span, plain_weights
@@ -190,8 +190,8 @@ class WinogradNest:
         return shifted(lanes, {self._point: i * self._transforms.points + j})
 
     def _transform_inputs(self, square: Site, inputs: Access) -> None:
-        (down, across), image = self._directions, self._problem.lhs.access
-        image = replace(image, guards=(*image.guards, down.input_guard(), across.input_guard()))
+        down, across = self._directions
+        image = clipped_image(self._problem.lhs.access, self._directions)
 
         def read(site: Site, lanes: Lanes, i: int, j: int) -> ir.Expr:
             elements = site.elements(image, shifted(lanes, down.input(i) | across.input(j)))

@@ -10,8 +10,6 @@ from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import CpuDialect
 from tilewright.schedules.cpu.units import Operand, choose_unit
 
-_FLIPS = {("uint8", "int8"): 128, ("int8", "uint8"): -128}
-
 
 @dataclass(frozen=True)
 class Word:
@@ -34,7 +32,7 @@ class Word:
         dtype = source.memory.dtype
         signed = replace(source, memory=replace(source.memory, dtype=dtype.removeprefix("u")))
         unit = choose_unit(replace(problem, lhs=Factor(signed), rows=Axis("m", 1)), dialect)
-        operand = Operand(problem.lhs, unit.a.dtype, _FLIPS.get((dtype, unit.a.dtype), 0))
+        operand = Operand(problem.lhs, unit.a.dtype, problem.lhs.flip(unit.a.dtype))
         return cls(operand, unit.b.dtype, unit.dtype, unit.depth, unit.columns, unit.apply)
 
     def offsets(self, weights: Factor) -> list[int]:
@@ -44,5 +42,5 @@ class Word:
         """
         if self.weight_dtype != "int8":
             return []
-        offset = _FLIPS.get((weights.access.memory.dtype, "int8"), 0) - weights.zero_point
+        offset = weights.flip("int8") - weights.zero_point
         return [64, 64] if offset == 128 else [offset] * bool(offset)

@@ -20,6 +20,11 @@ COUNTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 class GpuSchedule(Schedule):
+    tables_refusal = (
+        "quant.weights.scale needs {}, so use one scale, "
+        "or split the channels among several kernels"
+    )
+
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         assert target.gpu is not None
@@ -55,11 +60,8 @@ class GpuSchedule(Schedule):
             return f"config makes work-groups of {size}; accepted: at most {gpu.max_group_size}"
         if (size := self.local_bytes(config)) > gpu.local_bytes:
             return f"config needs {size} bytes of local memory; accepted: at most {gpu.local_bytes}"
-        tables = {read.memory for stage in self.computation.stages for read in stage.reads}
-        size = sum(stored_table(m.table).nbytes for m in tables if m.table is not None)
-        if size > CONSTANT_BYTES:
-            return (
-                f"quant.weights.scale needs {size} bytes of constant memory; accepted: at most "
-                f"{CONSTANT_BYTES}, so use one scale, or split the channels among several kernels"
-            )
-        return None
+        reads = [read for stage in self.computation.stages for read in stage.reads]
+        memories = {a.memory for read in reads for a in (read, *read.offset.reads())}
+        size = sum(stored_table(m.table).nbytes for m in memories if m.table is not None)
+        excess = f"{size} bytes of constant memory; accepted: at most {CONSTANT_BYTES}"
+        return self.tables_refusal.format(excess) if size > CONSTANT_BYTES else None

@@ -32,7 +32,7 @@ from tilewright.schedules.tiles.site import Site
 from tilewright.targets import Target
 
 TYPICAL_ROWS = 512
-"""What the rules take a run-time M to be. """
+"""What the rules take a run-time M to be."""
 
 SPLITS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128)
 
@@ -146,8 +146,7 @@ class GpuContraction(GpuSchedule):
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
         problem = Contraction.of(computation)
-        # With few columns and a window one element deep, nothing is shared: that is a stencil.
-        return problem is not None and not (problem.taps and problem.n <= 4 and problem.k == 1)
+        return problem is not None and problem.suits_tiles
 
     def is_preferred(self) -> bool:
         """Over few channels, a stencil shares more: its tile's windows overlap."""

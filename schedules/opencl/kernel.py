@@ -41,6 +41,9 @@ class Kernel(Nest):
         """Every array is aligned for the widest access, as buffers are."""
         return super().allocate(dtype, size, scope, self.dialect.max_lanes(dtype))
 
+    def group(self) -> ir.Expr:
+        return call("int32", 1, "(int)get_group_id", 0)
+
     def item(self) -> Int:
         """This work-item's number in its group."""
         mask = power_of_two(self.group_size) - 1
@@ -70,8 +73,7 @@ class Kernel(Nest):
         counts += [ceil_divide(axis.extent, steps[axis]) for axis in axes[1:]]
         self._groups = ceil_divide(prod(counts), per_group)
 
-        group = call("int32", 1, "(int)get_group_id", 0)
-        number = self.bind((group * per_group + place) & _NOT_NEGATIVE)
+        number = self.bind((self.group() * per_group + place) & _NOT_NEGATIVE)
         outermost, *others = self.digits(number, counts[::-1])[::-1]
         conditions = [outermost < counts[0]] if per_group > 1 else []
         starts: dict[Axis, Int] = dict.fromkeys(steps, 0)
@@ -93,7 +95,7 @@ class Kernel(Nest):
         firsts = {axis: divide(begin, steps[axis]) for axis, (begin, _) in spans.items()}
         counts = [divide(end - 1, steps[a]) + 1 - firsts[a] for a, (_, end) in spans.items()]
         self._groups = prod(counts)
-        tiles = self.digits(call("int32", 1, "(int)get_group_id", 0), counts[::-1])[::-1]
+        tiles = self.digits(self.group(), counts[::-1])[::-1]
         starts: dict[Axis, Int] = dict.fromkeys(steps, 0)
         for (axis, first), tile in zip(firsts.items(), tiles, strict=False):
             starts[axis] = self.bind(((first + tile) & _NOT_NEGATIVE) * steps[axis])

@@ -7,8 +7,8 @@ from math import inf, prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
-from tilewright.schedules.opencl.base import CONSTANT_BYTES, GROUP_SIZES, GpuSchedule
-from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD, call, stored_table
+from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
+from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.tiling import shapes
 from tilewright.schedules.program import Function, Program, Window
@@ -41,6 +41,9 @@ class GpuMovement(GpuSchedule):
     """A work-item moves `rows` vectors of `lanes` elements, in work-groups of `group`."""
 
     name = "movement"
+    tables_refusal = (
+        "its tables of positions need {}, so use a smaller size, or build it as a layer of a model"
+    )
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
@@ -90,17 +93,6 @@ class GpuMovement(GpuSchedule):
     def group_size(self, config: Settings) -> int:
         return config["group"]
 
-    def refusal(self, config: Settings) -> str | None:
-        reads = [read for stage in self.computation.stages for read in stage.reads]
-        memories = {a.memory for read in reads for a in (read, *read.offset.reads())}
-        size = sum(stored_table(m.table).nbytes for m in memories if m.table is not None)
-        if size > CONSTANT_BYTES:
-            return (
-                f"its tables of positions need {size} bytes of constant memory; accepted: at most "
-                f"{CONSTANT_BYTES}, so use a smaller size, or build it as a layer of a model"
-            )
-        return super().refusal(config)
-
     def waste(self, config: Settings) -> str | None:
         group = self._groups[0]
         steps = _tiling(group[0], config["lanes"], config["rows"]).steps
@@ -129,7 +121,7 @@ class _Mover(Kernel):
     def move(self, group: Sequence[Stage], plan: Tiling, window: Window) -> None:
         first, grid = self._groups, {axis: plan.steps.get(axis, 1) for axis in group[0].axes}
         is_first = isinstance(first, int) and first == 0
-        with self.when(is_first or call("int32", 1, "(int)get_group_id", 0) >= first):
+        with self.when(is_first or self.group() >= first):
             place = self.item() - first * self.group_size
             starts, is_wanted = self.spread(grid, window, self.group_size, place)
             with self.when(is_wanted):

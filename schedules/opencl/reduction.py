@@ -11,11 +11,12 @@ from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.slices import Slices
-from tilewright.schedules.opencl.sums import LANES, widened
+from tilewright.schedules.opencl.sums import LANES
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import vector_type
 from tilewright.schedules.tiles.epilogue import finish
+from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.integers import all_of, ceil_divide, power_of_two
 from tilewright.schedules.tiles.loops import Tile
 from tilewright.schedules.tiles.nest import Register
@@ -42,7 +43,6 @@ class GpuReduction(GpuSchedule):
         self._stage = stage = computation.stages[0]
         assert stage.reduction is not None
         self._reduction, self._source = stage.reduction, stage.reduction.factors[0].access
-        self._op = "add" if stage.reduction.kind == "sum" else "max"
         self._dtype = "float32" if stage.reduction.dtype.startswith("float") else "int32"
         self._taps = Flat(stage.reduction.axes, [self._source])
         self._lanes = Flat(stage.axes[-1:] or [Axis("all", 1)], [self._source])
@@ -149,18 +149,20 @@ class GpuReduction(GpuSchedule):
                     site = Site(kernel, {**origin, **self._taps.within(kernel, tap, run)})
                     self._add_taps(kernel, site, lanes, part)
         memory = kernel.allocate(self._dtype, slices.elements(count), "shared")
-        slices.join(kernel, [[total]], self._op, memory, (own, place))
+        slices.join(kernel, [[total]], reduction.op, memory, (own, place))
         with kernel.when(all_of([is_wanted, own < 1])):
             finish(Site(kernel, origin), stage, [(lanes, total.get())], is_seeded=False)
         return kernel.launch(name)
 
     def _add_taps(self, kernel: Kernel, site: Site, lanes: Lanes, total: Register) -> None:
         factors, taps = self._reduction.factors, points(site.origin, [self._taps.inner])
-        dtype = total.dtype.partition("x")[0]
+        dtype = total.element_type
         if len(taps) > 1:
             site.reader(self._source).preload(site.elements(self._source, taps))
         for tap in taps:
             value = site.read(self._source, shifted(lanes, tap))
             value = kernel.bind(widened(kernel, factors[0], dtype, value))
             term = kernel.bind(value * value) if len(factors) == 2 else value
-            total.set(kernel.dialect.operate(kernel, self._op, dtype, [total.get(), term]))
+            total.set(
+                kernel.dialect.operate(kernel, self._reduction.op, dtype, [total.get(), term])
+            )

@@ -3,16 +3,11 @@
 It suits GPUs whose local memory is only a cache, and products with too few rows to share much.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import product
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
-from tvm import ir
-
-from tilewright.schedules.analysis import Factor, Stage
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Stage
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
@@ -24,12 +19,10 @@ from tilewright.schedules.gemm_variants import (
     rhs_packing,
 )
 from tilewright.schedules.opencl.contraction import GpuContraction, Plan
-from tilewright.schedules.opencl.dialect import WORD
-from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.operands import Blocks, InPlace, Operand, Packed
-from tilewright.schedules.opencl.results import Lines, Results
+from tilewright.schedules.opencl.operands import InPlace, Operand, Packed
+from tilewright.schedules.opencl.register_nest import register_product
 from tilewright.schedules.opencl.slices import Slices
-from tilewright.schedules.opencl.sums import LANES, DotSums, Sums, as_words, can_dot, factor_reader
+from tilewright.schedules.opencl.sums import LANES
 from tilewright.schedules.opencl.weights import (
     Launches,
     packed_by,
@@ -39,10 +32,7 @@ from tilewright.schedules.opencl.weights import (
 )
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
-from tilewright.schedules.tiles.integers import all_of, ceil_divide, itemsize, power_of_two
-from tilewright.schedules.tiles.loops import Origin, Tile, nested, tiles
-from tilewright.schedules.tiles.packed import Block
-from tilewright.schedules.tiles.site import Site
+from tilewright.schedules.tiles.integers import ceil_divide, itemsize, power_of_two
 
 # Up to about this many rows, B is read too few times to pay for a launch that packs it.
 UNPACKED_ROWS = 256
@@ -139,7 +129,7 @@ class RegisterTiles(GpuContraction):
         after, dtype = plan.finishing(self.gpu.usual_group), problem.rhs.access.memory.dtype
 
         def launches(name: str, a: Operand, b: Operand, *before: Function) -> Launches:
-            many = *before, _multiply(name, plan, a, b), *after
+            many = *before, register_product(name, plan, a, b), *after
             if not self.may_have_few_rows:
                 return many
             return self._or_few_rows(
@@ -173,7 +163,7 @@ class RegisterTiles(GpuContraction):
 
     def multiply(self, config: Settings, window: Window) -> Function:
         plan = self._plan(config, window)
-        return _multiply("run", plan, *_in_place(self.problem, *plan.runs))
+        return register_product("run", plan, *_in_place(self.problem, *plan.runs))
 
     def _plan(self, config: Settings, window: Window | None = None) -> Plan:
         problem, config = self.problem, self.canonical(config)
@@ -193,7 +183,7 @@ class RegisterTiles(GpuContraction):
         tile = tile | {"n0": b.count}
         config = tile | self._grouping(tile, tile["m0"]) | {"group_m": 1}
         a, _ = _in_place(plan.problem, tile["m0"], b.count)
-        few = _multiply(name, Plan(plan.problem, config, plan.runs, plan.window), a, b)
+        few = register_product(name, Plan(plan.problem, config, plan.runs, plan.window), a, b)
         return self.by_rows((few,), most, many)
 
 
@@ -202,79 +192,3 @@ def _in_place(problem: Contraction, m0: int, n0: int) -> tuple[InPlace, InPlace]
         InPlace(problem.lhs, problem.rows, problem.row_axes, problem.depth, m0, False),
         InPlace(problem.rhs, problem.columns, (problem.columns,), problem.depth, n0, True),
     )
-
-
-def _multiply(name: str, plan: Plan, a: Operand, b: Operand) -> Function:
-    problem, config, slices = plan.problem, plan.config, plan.slices
-    m0, n0, kernel = config["m0"], config["n0"], Kernel(slices.count * slices.places)
-    block = plan.block(kernel, m0 * config["group_m"], n0 * config["group_n"], may_idle=True)
-
-    # Neighbouring work-items go the way that memory does.
-    order = ["group_n", "group_m", "slices"]
-    if problem.stage.output.step(problem.row_axes[-1]) == 1:
-        order = ["group_m", "group_n", "slices"]
-    elif isinstance(b, InPlace) and problem.has_depth_minor_weights:
-        order = ["slices", "group_n", "group_m"]
-    at = dict(zip(order, kernel.digits(kernel.item(), [config[key] for key in order]), strict=True))
-    own = at["slices"] if slices.count > 1 else 0
-    row = kernel.bind(block.row + at["group_m"] * m0)
-    column = kernel.bind(block.column + at["group_n"] * n0)
-    conditions = [block.is_wanted]
-    for start, axis in (row, problem.rows), (column, problem.columns):
-        begin, end = plan.window.span(axis)
-        conditions += [begin <= start, end > start]
-
-    sums = plan.sums(kernel, can_dot(problem, config["k0"]))
-    with kernel.when(all_of(conditions)):
-        operands = a.blocks(kernel, row), b.blocks(kernel, column)
-        part = kernel.bind(block.split * slices.count + own)
-        for tap in nested(problem.taps, lambda axis: tiles(kernel, axis, 1)):
-            origin = {**block.origin, **tap}
-            with kernel.when(Site(kernel, origin).condition(problem.gate)):
-                for step in _steps(kernel, plan, part):
-                    _add_step(kernel, plan, sums, operands, {**origin, problem.depth: step})
-    sums.settle()
-    if slices.count > 1:
-        memory = kernel.allocate(plan.dtype, slices.elements(m0 * power_of_two(n0)), "shared")
-        place = at["group_m"] * config["group_n"] + at["group_n"]
-        slices.join(kernel, [sums.registers], "add", memory, (own, place))
-    with kernel.when(all_of([*conditions, own < 1])):
-        results = Results(problem, plan.stage, plan.window, overlaps=isinstance(b, InPlace))
-        results.store(Site(kernel, block.origin), sums, Lines(row, m0, m0), Lines(column, n0, n0))
-    return kernel.launch(name)
-
-
-def _steps(kernel: Kernel, plan: Plan, part: Int) -> Iterator[Tile]:
-    """The parts of the depth take turns, `k0` elements at a time."""
-    k0, parts = plan.config["k0"], plan.slices.count * plan.config["split_k"]
-    whole, tail = divmod(plan.problem.k, k0)
-    rounds, left = divmod(whole, parts)
-    if whole:
-        with kernel.loop("k", 0, ceil_divide(whole - part, parts) if left else rounds) as turn:
-            yield Tile(kernel.bind((turn * parts + part) * k0), k0)
-    if tail:
-        with kernel.when(all_of([part <= left, part >= left])):
-            yield Tile.at(whole * k0, tail)
-
-
-def _add_step(
-    kernel: Kernel, plan: Plan, sums: Sums, operands: tuple[Blocks, Blocks], origin: Origin
-) -> None:
-    problem, depth = plan.problem, origin[plan.problem.depth].size
-    is_dot, sizes = isinstance(sums, DotSums), (plan.config["m0"], plan.config["n0"])
-    per_step = WORD if is_dot else 1
-
-    def side(factor: Factor, block: Block, count: int) -> Callable[[int, Sequence[int]], ir.Expr]:
-        reader = factor_reader(kernel, factor, None if is_dot else plan.dtype)
-        reader.preload(block(*cell) for cell in product(range(count), range(depth)))
-
-        def vector(first: int, lines: Sequence[int]) -> ir.Expr:
-            cells = product(lines, range(first, first + per_step))
-            value = reader.vector([block(*cell) for cell in cells])
-            return kernel.bind(as_words(kernel, factor, value)) if is_dot else value
-
-        return vector
-
-    a, b = map(side, (problem.lhs, problem.rhs), (blocks(origin) for blocks in operands), sizes)
-    for k in range(0, depth, per_step):
-        sums.add([a(k, (i,)) for i in range(sizes[0])], partial(b, k))

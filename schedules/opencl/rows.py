@@ -13,6 +13,7 @@ from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.opencl.base import COUNTS, GpuSchedule
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.opencl.sums import LANES
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.schedules.tiles.dialect import element_type, lane_count
@@ -22,7 +23,6 @@ from tilewright.schedules.tiles.nest import Register
 from tilewright.schedules.tiles.rows import Sweep, Turn, VectorShape
 from tilewright.targets import Target
 
-LANES = 4
 MAX_KEPT = 128
 """Values that a work-item keeps. More would live in memory as slow as computing them again."""
 MAX_JOINED = 16

@@ -11,8 +11,9 @@ from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.sums import LANES, as_words, widened, zero_word
+from tilewright.schedules.opencl.sums import LANES, as_words, zero_word
 from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
+from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.integers import Condition, ceil_divide, divide, itemsize, round_up
 from tilewright.schedules.tiles.loops import Origin
 from tilewright.schedules.tiles.nest import Register

@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Stage
-from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.kernel import Kernel
@@ -50,10 +49,7 @@ class GpuStencil(GpuSchedule):
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        matrices = Contraction.of(computation)
-        is_gemm = matrices is not None and not matrices.taps and not matrices.lhs.access.guards
-        is_deep = matrices is not None and matrices.k > 1 and matrices.n > 1
-        return Stencil.of(computation) is not None and not (is_gemm and is_deep)
+        return Stencil.of(computation) is not None
 
     def knobs(self) -> Knobs:
         return {

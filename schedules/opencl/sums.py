@@ -11,6 +11,7 @@ from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.opencl.dialect import WORD, call
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
+from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.integers import power_of_two
 from tilewright.schedules.tiles.nest import Register
 from tilewright.schedules.tiles.transfer import Reader
@@ -24,25 +25,15 @@ _DEEPEST_DOT = 65000
 Vectors = Callable[[Sequence[int]], ir.Expr]
 
 
-def widened(kernel: Kernel, factor: Factor, dtype: str, value: ir.Expr) -> ir.Expr:
-    """Stored elements of a factor, as terms of a sum of `dtype`."""
-    wide = kernel.dialect.cast(value, dtype)
-    return wide - factor.zero_point if factor.zero_point else wide
-
-
 def as_words(kernel: Kernel, factor: Factor, value: ir.Expr) -> ir.Expr:
     """Stored bytes of a factor, as signed bytes in words: flipping the top bit takes off 128."""
-    words, shift = kernel.dialect.reinterpret(value, "int32"), _shift(factor)
+    words, shift = kernel.dialect.reinterpret(value, "int32"), factor.flip("int8")
     return words ^ _word_of(shift) if shift else words
 
 
 def zero_word(factor: Factor) -> ir.Expr:
     """What `as_words` gives for the zero point."""
-    return _word_of(factor.zero_point - _shift(factor))
-
-
-def _shift(factor: Factor) -> int:
-    return 128 * (factor.access.memory.dtype == "uint8")
+    return _word_of(factor.zero_point - factor.flip("int8"))
 
 
 def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> Reader:
@@ -117,7 +108,7 @@ class DotSums(Sums):
     def __init__(self, kernel: Kernel, problem: Contraction, rows: int, columns: int) -> None:
         super().__init__(kernel, "int32", rows, columns)
         factors = problem.lhs, problem.rhs
-        self._p, self._q = (factor.zero_point - _shift(factor) for factor in factors)
+        self._p, self._q = (factor.zero_point - factor.flip("int8") for factor in factors)
         # The offset is 0, but hides the constants, whose products a compiler would take apart.
         offset = call("int32", 1, "(int)get_global_offset", 0)
         self._zeros = [kernel.bind(zero_word(factor) + offset) for factor in factors]

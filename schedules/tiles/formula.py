@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis.access import Int, Term
+from tilewright.schedules.analysis.computation import Factor
 from tilewright.schedules.analysis.inline import BINARY, UNARY
 from tilewright.schedules.tiles.dialect import broadcast, element_type, lane_count
 from tilewright.schedules.tiles.nest import Nest
@@ -94,6 +95,12 @@ def evaluate(
 
     # An element that is only moved keeps its bits, whatever type arithmetic would be done in.
     return stored(formula) if formula.op in ("read", "look_up") else number(formula)
+
+
+def widened(nest: Nest, factor: Factor, dtype: str, value: ir.Expr) -> ir.Expr:
+    """Stored elements of a factor, less its zero point, in `dtype`."""
+    wide = nest.dialect.cast(value, dtype)
+    return wide - tirx.const(factor.zero_point, dtype) if factor.zero_point else wide
 
 
 def _fusable(term: Term) -> tuple[Term, ...]:

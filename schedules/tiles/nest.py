@@ -26,6 +26,10 @@ class Register:
     def dtype(self) -> str:
         return str(self.buffer.ty.dtype.dtype)
 
+    @property
+    def element_type(self) -> str:
+        return self.dtype.partition("x")[0]
+
     def get(self) -> ir.Expr:
         return self.nest.bind(tirx.BufferLoad(self.buffer, [0]))
 

@@ -1,7 +1,7 @@
 """Locates the elements that an access touches around a tile's origin."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -59,7 +59,7 @@ class Patch:
         self._elements: dict[int, Element | None] = {}
         # One number tells apart the points that differ in any index: each has 64 bits of it.
         self._codes: dict[Axis, int] = defaultdict(int)
-        indices = (form for index in (access.offset, *access.guards) for form in _forms(index))
+        indices = (form for index in (access.offset, *access.guards) for form in index.forms())
         for place, index in enumerate(indices):
             for axis, coefficient in index.coefficients.items():
                 self._codes[axis] += coefficient << 64 * place
@@ -81,7 +81,7 @@ class Patch:
                 return None
             if low + shift < 0:
                 undecided.append(guard)
-        forms = [*_forms(offset)][1:] + [form for guard in undecided for form in _forms(guard)]
+        forms = [*offset.forms()][1:] + [form for guard in undecided for form in guard.forms()]
         key = *undecided, *(_shift(form, point) for form in forms)
         if key not in self._rows:
             condition = all_of(self._value(guard, point) >= 0 for guard in undecided)
@@ -124,14 +124,3 @@ class Patch:
 
 def _shift(index: Index, point: Point) -> int:
     return sum(index.coefficients.get(axis, 0) * distance for axis, distance in point.items())
-
-
-def _forms(index: Index) -> Iterator[Index]:
-    """The affine forms whose values decide an index's, its own first."""
-    yield index
-    for _, part in index.parts:
-        if isinstance(part, Product):
-            yield from _forms(part.index)
-        else:
-            yield from (Index({axis: 1}) for axis in part.leaves("axis"))
-            yield from (form for read in part.leaves("read") for form in _forms(read.offset))

@@ -12,6 +12,7 @@ from tvm import ir, tirx
 from tilewright.schedules.analysis import Access, Axis, Factor, Reduction, Stage
 from tilewright.schedules.analysis.narrowing import MAX_SHORT_SUM, is_byte_sum
 from tilewright.schedules.tiles.dialect import broadcast, vector_type
+from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.loops import Origin, blocks, nested, tiles
 from tilewright.schedules.tiles.nest import Nest, Register
 from tilewright.schedules.tiles.site import Lanes, Site
@@ -90,13 +91,11 @@ def window_turns(
         for span in blocks(nest, inner, size, (0, inner.extent)):
             sums = [nest.register(dtype) for dtype in dtypes] if size else totals
             for part in sums if size else ():
-                part.set(nest.dialect.constant(0, part.dtype.partition("x")[0]))
+                part.set(nest.dialect.constant(0, part.element_type))
             for tile in tiles(nest, inner, step, span):
                 yield {**origin, inner: tile}, sums
             for total, part in zip(totals, sums, strict=True) if size else ():
-                total.set(
-                    total.get() + nest.dialect.cast(part.get(), total.dtype.partition("x")[0])
-                )
+                total.set(total.get() + nest.dialect.cast(part.get(), total.element_type))
 
 
 def _get(registers: Sequence[Register], i: int) -> ir.Expr:
@@ -113,7 +112,7 @@ def _accumulate(
     nest = site.nest
     dtype = nest.dialect.arithmetic_type(reduction.dtype)
     readers = [
-        site.reader(factor.access, partial(widen, nest, reduction, factor))
+        site.reader(factor.access, partial(as_operand, nest, reduction, factor))
         for factor in reduction.factors
     ]
     source, uses = reduction.factors[0].access, []
@@ -139,7 +138,7 @@ def _accumulate(
         for i, operands in group:
             values = [reader.vector(lanes) for reader, lanes in zip(readers, operands, strict=True)]
             total = totals[i] if i in totals else start(i)
-            totals[i] = nest.bind(combine(nest, reduction.kind, dtype, values, total))
+            totals[i] = nest.bind(combine(nest, reduction.op, dtype, values, total))
             pending[i] -= 1
         yield from ((i, totals[i]) for i in dict(group) if not pending[i])
 
@@ -151,15 +150,14 @@ def _place(source: Access, lanes: Lanes) -> tuple[list[int], int]:
     return own, sum(source.reach(axis) * distance for axis, distance in first.items())
 
 
-def widen(nest: Nest, reduction: Reduction, factor: Factor, value: ir.Expr) -> ir.Expr:
+def as_operand(nest: Nest, reduction: Reduction, factor: Factor, value: ir.Expr) -> ir.Expr:
     """8-bit factors less their zero points fit 16 bits, which have widening multiplies."""
     dtype = "int16" if reduction.dtype == "int32" else nest.dialect.arithmetic_type(reduction.dtype)
-    wide = nest.dialect.cast(value, dtype)
-    return wide - tirx.const(factor.zero_point, dtype) if factor.zero_point else wide
+    return widened(nest, factor, dtype, value)
 
 
 def combine(
-    nest: Nest, kind: str, dtype: str, values: Sequence[ir.Expr], total: ir.Expr | None
+    nest: Nest, op: str, dtype: str, values: Sequence[ir.Expr], total: ir.Expr | None
 ) -> ir.Expr:
     dialect = nest.dialect
     if len(values) == 2 and dtype == "int32":
@@ -171,4 +169,4 @@ def combine(
         term = nest.bind(dialect.cast(values[0], dtype))
     if total is None:
         return term
-    return dialect.operate(nest, "add" if kind == "sum" else "max", dtype, [total, term])
+    return dialect.operate(nest, op, dtype, [total, term])

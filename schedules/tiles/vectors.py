@@ -1,4 +1,4 @@
-"""Chooses which axes of an output lie along a vector."""
+"""Lays points out in the lanes of vectors, and folds a vector's lanes into one."""
 
 from collections.abc import Sequence
 from math import gcd, prod

@@ -1,21 +1,16 @@
 """Rearranges lanes on a CPU. LLVM does well with two sources at a time, and badly with more."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Table
 from tilewright.schedules.tiles.dialect import (
     Lane,
-    broadcast,
     element_type,
     lane_count,
     vector_type,
 )
 from tilewright.schedules.tiles.integers import itemsize
-from tilewright.schedules.tiles.nest import Nest
-from tilewright.targets import Cpu
 
 _WOVEN_COUNTS = (4, 8, 16, 32, 64)
 
@@ -69,43 +64,3 @@ def _dealt(sources: Sequence[ir.Expr], phase: int) -> ir.Expr:
     half = len(sources) // 2
     halves = [_dealt(part, phase % half) for part in (sources[:half], sources[half:])]
     return tirx.Shuffle(halves, list(range(phase // half, 2 * lane_count(sources[0]), 2)))
-
-
-def shuffles_bytes(cpu: Cpu) -> bool:
-    return cpu.arch == "aarch64" or "ssse3" in cpu.features
-
-
-def look_up_bytes(nest: Nest, cpu: Cpu, table: Table, index: ir.Expr) -> ir.Expr:
-    """Looks a register of bytes up in a table of 256, by shuffling its sixteen rows."""
-    memory, lanes = table.memory, lane_count(index)
-    dtype = str(index.ty.dtype)
-
-    def row(number: int) -> ir.Expr:
-        loaded = nest.dialect.load(nest, memory, nest.index(memory.offset + 16 * number), 16)
-        value = nest.bind(nest.dialect.cast(loaded, "uint8"))
-        return nest.pick([(value, lane % 16) for lane in range(lanes)])
-
-    def number(value: int) -> ir.Expr:
-        return broadcast(tirx.const(value, "uint8"), lanes)
-
-    def call(name: str, *args: ir.Expr) -> ir.Expr:
-        return nest.bind(tirx.call_llvm_pure_intrin(dtype, f"llvm.{name}", *args))
-
-    if cpu.arch == "aarch64":  # tbl gives 0 for an index beyond its four rows
-        quarters = (
-            call("aarch64.neon.tbl4", *map(row, range(4 * i, 4 * i + 4)), index ^ number(64 * i))
-            for i in range(4)
-        )
-        return reduce(tirx.BitwiseOr, quarters)
-    name = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}[lanes]
-    column = nest.bind(index & number(15))
-
-    def among(first: int, count: int) -> ir.Expr:
-        """Each of the index's upper bits halves the rows."""
-        if count == 1:
-            return call(f"x86.{name}", row(first), column)
-        half, bit = count // 2, number(8 * count)
-        lower, upper = among(first, half), among(first + half, half)
-        return nest.bind(tirx.Select(tirx.EQ(index & bit, bit), upper, lower))
-
-    return among(0, 16)
