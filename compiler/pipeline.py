@@ -1,6 +1,6 @@
 """From a source to a library: read, optimise, choose configs, lower, emit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilewright.emit.entry import Entry
@@ -9,12 +9,14 @@ from tilewright.emit.library import library_files
 from tilewright.emit.names import kernel_identifiers, library_identifier, symbol_prefix
 from tilewright.emit.network import network_files
 from tilewright.emit.toolchain import Toolchain
+from tilewright.errors import Error
 from tilewright.frontends import Shapes, Source, read_source
 from tilewright.graph import Config, Graph, Network, Node
 from tilewright.lowering.lower import lower
 from tilewright.lowering.parallel import Progress, lower_all
 from tilewright.passes import optimise
-from tilewright.planning.kernels import tunable_nodes
+from tilewright.planning.kernels import named_steps, tunable_nodes
+from tilewright.planning.plan import Plan
 from tilewright.planning.planner import plan_network
 from tilewright.planning.storage import arrange
 from tilewright.runtime.manifest import FileRecord
@@ -40,13 +42,23 @@ def build(
     return build_graph(graph, poorest, out, found, cc, progress, richer, file)
 
 
-def read_kernels(source: Source, inputs: Shapes | None = None) -> Graph:
-    """A spec's kernels, or the distinct ones that a model needs."""
+def read_kernels(source: Source, inputs: Shapes | None = None, wanted: Sequence[str] = ()) -> Graph:
+    """A spec's kernels, or those of a model that can be tuned, which any `wanted` one must be."""
     graph = read_source(source, inputs)
     if isinstance(graph, Graph):
         return graph
 
-    return Graph(graph.name, tunable_nodes(arrange(optimise(graph))))
+    steps = arrange(optimise(graph))
+    nodes = tunable_nodes(steps)
+    untunable = {name for name, _ in named_steps(steps)} - {node.name for node in nodes}
+    for name in wanted:
+        if name in untunable:
+            raise Error(
+                f"kernel {name} cannot be tuned: tuning is on dense tensors, and it reads or "
+                "writes a transposed or stepped view, so it keeps its default; "
+                f"accepted: {', '.join(node.name for node in nodes) or 'none in this model'}"
+            )
+    return Graph(graph.name, nodes)
 
 
 def build_graph(
@@ -66,20 +78,31 @@ def build_graph(
     folder = Path("generated", library_identifier(graph.name)) if out is None else Path(out)
     toolchain = Toolchain(target.cpu, cc)
     if isinstance(graph, Network):
-        network, plans, first = optimise(graph), [], 0
-        for each in (target, *richer):
-            plans.append((plan_network(network, each, records, progress, first), each))
-            first += len(plans[-1][0].kernels)
-        noted = FileRecord.of(file) if file else None
-        publish(network_files(*plans[0], toolchain, plans[1:], noted), folder)
-        return folder
-    kernel_identifiers(node.name for node in graph.nodes)  # refuses before the slow part
-    (entries, _), *others = (
-        (compile_graph(graph, each, records, progress, index * len(graph.nodes)), each)
-        for index, each in enumerate((target, *richer))
-    )
-    publish(library_files(graph.name, target, entries, toolchain, others), folder)
+        first, *others = _plans(optimise(graph), [target, *richer], records, progress)
+        files = network_files(*first, toolchain, others, FileRecord.of(file) if file else None)
+    else:
+        (entries, _), *richer_entries = _entries(graph, [target, *richer], records, progress)
+        files = library_files(graph.name, target, entries, toolchain, richer_entries)
+    publish(files, folder)
     return folder
+
+
+def _plans(
+    network: Network, targets: Sequence[Target], records: Path | None, progress: Progress | None
+) -> Iterator[tuple[Plan, Target]]:
+    first_kernel = 0
+    for target in targets:
+        plan = plan_network(network, target, records, progress, first_kernel)
+        first_kernel += len(plan.kernels)
+        yield plan, target
+
+
+def _entries(
+    graph: Graph, targets: Sequence[Target], records: Path | None, progress: Progress | None
+) -> Iterator[tuple[list[Entry], Target]]:
+    kernel_identifiers(node.name for node in graph.nodes)  # refuses before the slow part
+    for index, target in enumerate(targets):
+        yield compile_graph(graph, target, records, progress, index * len(graph.nodes)), target
 
 
 def compile_graph(

@@ -11,8 +11,8 @@ from tilewright.cli.stamp import Stamp
 from tilewright.emit.names import library_identifier
 from tilewright.errors import Error
 from tilewright.frontends import read_source
-from tilewright.frontends.refusals import bad_value
 from tilewright.graph import Network
+from tilewright.refusals import bad_value
 from tilewright.runtime.manifest import MANIFEST, ModelRecord, read_document, read_manifest
 from tilewright.targets import resolve_targets
 from tilewright.tuning.choose import find_records

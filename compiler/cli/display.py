@@ -1,8 +1,8 @@
-"""Tables, progress bars and numbers, as every command shows them."""
+"""Tables and progress bars, as every command shows them."""
 
-import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -43,24 +43,6 @@ def progress_bar() -> Progress:
     )
 
 
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    unit, scale = next(
-        (pair for pair in (("s", 1), ("ms", 1e3), ("us", 1e6)) if seconds * pair[1] >= 1),
-        ("ns", 1e9),
-    )
-    return f"{seconds * scale:.4g} {unit}"
-
-
-def number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
-
-
-def assignments(values: Mapping[str, object]) -> str:
-    return " ".join(f"{key}={value}" for key, value in values.items())
-
-
-def inline_table(values: Mapping[str, object]) -> str:
-    """A config as TOML, ready to be pinned."""
-    return "{ " + ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items()) + " }"
+def warning_printer(bar: Progress) -> Callable[[str], None]:
+    """Prints plain text above the bar."""
+    return partial(bar.console.print, markup=False, highlight=False, soft_wrap=True)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from tilewright.cli.display import inline_table
 from tilewright.cli.explaining_models import explain_model
 from tilewright.cli.options import read_shapes, select_kernels
 from tilewright.emit.entry import Entry
@@ -15,6 +14,7 @@ from tilewright.lowering.lower import listing
 from tilewright.pipeline import compile_graph
 from tilewright.schedules import Space
 from tilewright.targets import Target, resolve_target
+from tilewright.text import inline_table
 from tilewright.tuning.choose import find_records
 
 
@@ -44,10 +44,7 @@ def _facts(entry: Entry, target: Target) -> list[tuple[str, str]]:
     node, compiled = entry.node, entry.compiled
     space, named = Space(node, target), partial(name_sizes, names=node.operator.size_names())
     facts = [
-        (
-            t.name,
-            f"{t.dtype} [{', '.join(map(str, t.shape))}]" + ", strided" * (t.name in node.strided),
-        )
+        (t.name, f"{t.dtype} {t.shape_text}" + ", strided" * (t.name in node.strided))
         for t in node.operator.tensors()
     ]
     axes = (f"{axis.name} 0 to {named(axis.extent)} by {axis.step}" for axis in compiled.window)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilewright.cli.display import inline_table, print_table
+from tilewright.cli.display import print_table
 from tilewright.cli.options import select_kernels
 from tilewright.graph import Network
 from tilewright.lowering.lower import listing
@@ -12,6 +12,7 @@ from tilewright.planning.kernels import compile_steps
 from tilewright.planning.planner import plan_steps
 from tilewright.planning.storage import arrange
 from tilewright.targets import Target
+from tilewright.text import inline_table
 
 
 def explain_model(

@@ -4,12 +4,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
-from math import prod
-
-import numpy as np
 
 from tilewright.cli import measuring_models
-from tilewright.cli.display import assignments, duration, number, print_table
+from tilewright.cli.display import print_table
 from tilewright.cli.options import read_sizes, select_kernels
 from tilewright.cli.session import TIMEOUT, TIMING, Request, Session, status_of
 from tilewright.graph import Node
@@ -20,6 +17,7 @@ from tilewright.measure.result import Result
 from tilewright.measure.running import MODEL_HERTZ
 from tilewright.measure.workload import checked_sizes, timed_sizes
 from tilewright.runtime.manifest import read_manifest
+from tilewright.text import assignments, duration, number
 
 
 @dataclass(frozen=True)
@@ -135,5 +133,4 @@ def _bench_row(row: _Row) -> list[str]:
 def _work(row: _Row) -> tuple[int, int]:
     """Operations, at two to a multiply-add, and the bytes in all tensors."""
     operator, sizes = row.node.operator, row.sizes
-    size = sum(prod(t.resolve(sizes)) * np.dtype(t.dtype).itemsize for t in operator.tensors())
-    return 2 * operator.multiply_adds(sizes), size
+    return 2 * operator.multiply_adds(sizes), operator.tensor_bytes(sizes)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tilewright.cli.display import duration, number, print_table
+from tilewright.cli.display import print_table
 from tilewright.cli.session import TIMEOUT, TIMING, Request, Session, status_of
 from tilewright.errors import Error
 from tilewright.frontends.models import quoted
@@ -17,6 +17,7 @@ from tilewright.measure.plan import ModelWorkload, Settings, Timing
 from tilewright.measure.result import Result
 from tilewright.measure.running import MODEL_HERTZ
 from tilewright.runtime.manifest import FileRecord, LayerRecord
+from tilewright.text import duration, number
 
 _RUNS = 3
 _MOST_NAME = 40  # characters in a table; converters join many names into one

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from math import prod
 
 from tilewright.errors import Error
-from tilewright.frontends.refusals import bad_value, shown
 from tilewright.graph import Node
 from tilewright.measure.workload import timed_sizes
 from tilewright.ops.base.fields import MAX_SIZE
+from tilewright.refusals import bad_value, shown
 
 
 def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:

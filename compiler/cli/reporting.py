@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tilewright.cli.options import read_shapes
 from tilewright.errors import Error
-from tilewright.frontends.refusals import bad_value
 from tilewright.pipeline import read_kernels
+from tilewright.refusals import bad_value
 from tilewright.targets import resolve_target
 from tilewright.tuning.records import default_records_path
 from tilewright.tuning.report import write_report

@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from tilewright.cli.bundles import WAITING, ask_for_results, bring_back
-from tilewright.cli.display import progress_bar
+from tilewright.cli.display import progress_bar, warning_printer
 from tilewright.errors import Error
 from tilewright.measure.bundle import Bundle, bundle_folder
 from tilewright.measure.job import Batch
@@ -81,7 +80,7 @@ class Session:
     def _use_pool(self, is_timing: bool) -> None:
         request = self._request
         with progress_bar() as bar:
-            warn = partial(bar.console.print, markup=False, highlight=False, soft_wrap=True)
+            warn = warning_printer(bar)
             with open_pool(
                 request.devices, self._target, request.cc, request.scheduler, is_timing, warn
             ) as pool:

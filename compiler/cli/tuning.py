@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
-from tilewright.cli.display import assignments, duration, print_table, progress_bar
+from tilewright.cli.display import print_table, progress_bar, warning_printer
 from tilewright.cli.options import read_shapes, read_sizes, select_kernels
 from tilewright.errors import Error
-from tilewright.frontends.refusals import bad_value
 from tilewright.graph import Node
 from tilewright.measure.pool import open_pool
 from tilewright.pipeline import read_kernels
+from tilewright.refusals import bad_value
 from tilewright.schedules import Space
 from tilewright.targets import Target, resolve_target
+from tilewright.text import assignments, duration
 from tilewright.tuning.live import tune
 from tilewright.tuning.records import default_records_path
 from tilewright.tuning.standing import Standing
@@ -51,7 +52,8 @@ def read_request(
     inputs: Sequence[str] | None = None,
 ) -> Request:
     seconds = None if time is None else _read_time(time)
-    target, graph = resolve_target(target_name, host), read_kernels(source, read_shapes(inputs))
+    target = resolve_target(target_name, host)
+    graph = read_kernels(source, read_shapes(inputs), kernels)
     nodes, given = select_kernels(graph.nodes, kernels), read_sizes(graph.nodes, sizes)
     for node in nodes:
         Space(node, target).complete(node.pinned)  # refuses a bad pin before any work
@@ -69,10 +71,7 @@ def _read_time(text: str) -> float:
 def run(request: Request, devices: Sequence[str], cc: str | None, scheduler: str | None) -> int:
     start = monotonic()
     with progress_bar() as bar:
-
-        def warn(text: str) -> None:
-            bar.console.print(text, markup=False, highlight=False, soft_wrap=True)
-
+        warn = warning_printer(bar)
         with open_pool(devices, request.target, cc, scheduler, warn=warn) as pool:
             tuner, task = request.tuner(pool.name), bar.add_task("Tuning", total=None)
 

@@ -11,12 +11,11 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from hashlib import file_digest
 from pathlib import Path
 
 from tilewright.emit.package import write_files
 from tilewright.errors import Error
-from tilewright.runtime.manifest import MANIFEST, read_document
+from tilewright.runtime.manifest import MANIFEST, file_hash, read_document
 
 _STAGED = ".tilewright-staged"
 _READY = ".tilewright-ready"
@@ -78,10 +77,7 @@ def _is_plain_file(path: Path) -> bool:
 
 
 def _hash(path: Path) -> str:
-    if not _is_plain_file(path):
-        return ""
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+    return file_hash(path) if _is_plain_file(path) else ""
 
 
 def _refuse_conflicts(files: Mapping[str, bytes], folder: Path, ours: set[str]) -> None:

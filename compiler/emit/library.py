@@ -65,7 +65,7 @@ def _record(entry: Entry) -> KernelRecord:
     return KernelRecord(
         name=entry.node.name,
         op=operator.op,
-        keys=operator.model_dump(mode="json", exclude_defaults=True),
+        keys=operator.given_keys(),
         strided=tuple(sorted(entry.node.strided)),
         config=entry.config,
         origin=entry.origin,

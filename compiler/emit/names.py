@@ -83,6 +83,15 @@ def kernel_identifiers(names: Iterable[str]) -> list[str]:
     return list(owners)
 
 
+def c_types(library: str, dtype: str, is_output: bool, is_buffer: bool) -> tuple[str, str]:
+    """The type of a tensor's element, and that of the argument: a pointer or an OpenCL buffer."""
+    element = C_TYPES[dtype].format(library=library)
+    return (
+        element,
+        "struct _cl_mem *" if is_buffer else f"{'' if is_output else 'const '}{element} *",
+    )
+
+
 def symbol_prefix(library: str, index: int) -> str:
     """Starts the symbols of the library's `index`-th compiled kernel."""
     return f"{library_identifier(library)}__{index}_"

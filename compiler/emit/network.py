@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 
-from tilewright.emit.names import C_TYPES, library_identifier, port_fields
+from tilewright.emit.names import c_types, library_identifier, port_fields
 from tilewright.emit.package import Files, Package, code_hash
 from tilewright.emit.tables import BASES, Tables, TensorRow
 from tilewright.emit.toolchain import Toolchain
+from tilewright.graph import dense
+from tilewright.planning.arena import aligned
 from tilewright.planning.plan import ALIGNMENT, Plan
 from tilewright.runtime.manifest import (
     FileRecord,
@@ -58,8 +59,8 @@ def network_files(
         "ports": ports,
         "input_count": len(plan.inputs),
         "alignment": ALIGNMENT,
-        "arena_bytes": _aligned(max(1, *(each.arena_bytes for each in plans))),
-        "scratch_bytes": _aligned(max(each.scratch_bytes for each in plans)),
+        "arena_bytes": aligned(max(1, *(each.arena_bytes for each in plans))),
+        "scratch_bytes": aligned(max(each.scratch_bytes for each in plans)),
         "stack_bytes": frames + max(kernel.stack_bytes for kernel in kernels),
         "constants_symbol": constants_symbol,
         "constant_bytes": len(data[constants_symbol]),
@@ -78,23 +79,17 @@ def network_files(
     ).files(toolchain)
 
 
-def _aligned(size: int) -> int:
-    return size + -size % ALIGNMENT
-
-
 def _ports(library: str, plan: Plan, opencl: bool) -> list[_Port]:
     fields = port_fields(library, [t.name for t in plan.inputs], [t.name for t in plan.outputs])
     ports = []
     for index, tensor in enumerate((*plan.inputs, *plan.outputs)):
         is_input, shape = index < len(plan.inputs), tensor.resolve({})
-        c_type = C_TYPES[tensor.dtype].format(library=library)
-        strides = tuple(prod(shape[d + 1 :]) for d in range(len(shape)))
+        strides = dense(shape).strides if shape else ()
         role = "input" if is_input else "output"
         ports.append(
             _Port(
                 fields[index],
-                c_type,
-                "struct _cl_mem *" if opencl else f"{'const ' * is_input}{c_type} *",
+                *c_types(library, tensor.dtype, not is_input, opencl),
                 f"{role} {tensor.name[:_MAX_TEXT]!a}: {tensor.dtype} {list(shape)}",
                 TensorRow(tensor.name, tensor.dtype, shape, strides, index),
             )

@@ -106,11 +106,11 @@ class Package:
         p = self.manifest.name
         templates = {
             "main.c": f"{self._kind}/main.c",
-            f"lib/cmake/{p}/{p}Config.cmake": "library/config.cmake",
-            f"lib/pkgconfig/{p}.pc": "library/library.pc",
+            f"lib/cmake/{p}/{p}Config.cmake": "common/config.cmake",
+            f"lib/pkgconfig/{p}.pc": "common/library.pc",
         }
         if self.manifest.target.gpu:
-            templates["src/opencl_api.h"] = "library/opencl_api.h"
+            templates["src/opencl_api.h"] = "common/opencl_api.h"
         return self._render(templates)
 
     def _render(self, templates: Mapping[str, str]) -> Files:

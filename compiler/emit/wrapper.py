@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.emit.entry import Entry
-from tilewright.emit.names import C_TYPES, name_sizes, size_fields
+from tilewright.emit.names import c_types, name_sizes, size_fields
 from tilewright.emit.package import code_hash
 from tilewright.graph import TensorType
 from tilewright.lowering.compiled import Call
@@ -102,11 +102,8 @@ class Wrapper:
             else Axis(self.size_names.index(size.name), size.times, size.over, *border)
             for size, border in zip(tensor.shape, borders, strict=True)
         )
-        c_type = C_TYPES[tensor.dtype].format(library=self._library)
-        if self._opencl and not tensor.on_host:
-            pointer_type = "struct _cl_mem *"
-        else:
-            pointer_type = f"{c_type} *" if tensor == self._types[-1] else f"const {c_type} *"
+        is_output, is_buffer = tensor == self._types[-1], self._opencl and not tensor.on_host
+        c_type, pointer_type = c_types(self._library, tensor.dtype, is_output, is_buffer)
         order = f": {self.settings[tensor.name].order}" if tensor.on_host else ""
         return Tensor(
             name=tensor.name,
@@ -119,7 +116,7 @@ class Wrapper:
             runtime_rank=max((d + 1 for d, axis in enumerate(axes) if axis.size >= 0), default=0),
             fixed_elements=elements,
             axes=axes,
-            summary=f"{tensor.dtype} [{', '.join(map(str, tensor.shape))}]{order}",
+            summary=f"{tensor.dtype} {tensor.shape_text}{order}",
         )
 
     @cached_property
@@ -156,7 +153,7 @@ class Wrapper:
 
     @property
     def summary(self) -> str:
-        keys = self._operator.model_dump(mode="json", exclude_defaults=True)
+        keys = self._operator.given_keys()
         keys |= self._operator.model_dump(mode="json", include={"layout"})
         return ", ".join(f"{key} = {_brief(value)}" for key, value in keys.items())
 

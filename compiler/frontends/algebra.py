@@ -5,6 +5,7 @@ functions fold them, and apply an operator to anything else.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -17,6 +18,7 @@ from tilewright.ops import (
     Broadcast,
     Cast,
     Gather,
+    GatherNd,
     Gemm,
     Operator,
     Reduce,
@@ -71,6 +73,24 @@ def counting(shape: Shape, axis: int) -> Value:
 def along(vector: Value, axis: int, rank: int) -> Value:
     """Shaped to broadcast along one of `rank` axes."""
     return reshaped(vector, (vector.size, *[1] * (rank - 1 - position(axis, rank))))
+
+
+def without_axes(x: Value, axes: Sequence[int]) -> Value:
+    """They are counted from the front, and have size 1."""
+    return reshaped(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
+
+
+def completed(shape: Sequence[int], size: int) -> Shape:
+    """The shape with `size` elements, where one of its sizes may be given as -1."""
+    if shape.count(-1) == 1 and (known := -prod(shape)) > 0:
+        return tuple(size // known if each == -1 else each for each in shape)
+    return tuple(shape)
+
+
+def apply_reshaped(operator: Operator, *values: Value | None) -> Value:
+    """`apply`, on those values that are given, each in the shape that the operator takes."""
+    shapes = (tensor.resolve({}) for tensor in operator.inputs())
+    return apply(operator, *map(reshaped, filter(None, values), shapes))
 
 
 def _made(
@@ -161,6 +181,16 @@ def broadcast(x: Value, shape: Sequence[int]) -> Value:
     return _made(shape, x.dtype, [x], lambda array: np.broadcast_to(array, shape).copy(), build)
 
 
+def tiled(x: Value, repeats: Sequence[int]) -> Value:
+    for axis, times in zip(range(len(x.shape)), repeats, strict=True):
+        before, (size, *after) = x.shape[:axis], x.shape[axis:]
+        if times != 1:
+            rows, columns = prod(before), size * prod(after)
+            copies = broadcast(reshaped(x, (rows, 1, columns)), (rows, times, columns))
+            x = reshaped(copies, (*before, times * size, *after))
+    return x
+
+
 def transposed(x: Value, axes: Sequence[int]) -> Value:
     if sorted(axes) != list(range(len(x.shape))):
         raise Error(f"the order of axes must name each of {len(x.shape)} once")
@@ -184,6 +214,11 @@ def sliced(x: Value, parts: dict[int, slice]) -> Value:
         return apply(Slice(input=x.shape, start=start, stop=stop, step=steps, dtype=x.dtype), x)
 
     return _made(tuple(map(len, ranges)), x.dtype, [x], lambda array: array[slices].copy(), build)
+
+
+def divided(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    """Consecutive parts, with these sizes along an axis."""
+    return [sliced(x, {axis: slice(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def concatenated(values: Sequence[Value], axis: int) -> Value:
@@ -218,6 +253,13 @@ def gathered(x: Value, indices: Value, axis: int) -> Value:
     return _made(shape, x.dtype, [x, indices], lambda array, at: array.take(at, axis), build)
 
 
+def gathered_nd(x: Value, indices: Value, batch_axes: int = 0) -> Value:
+    keys = {"indices": indices.shape, "index_dtype": indices.dtype, "batch_axes": batch_axes}
+    operator = GatherNd(input=x.shape, dtype=x.dtype, **keys)
+    check_indices(indices, operator.indexed_sizes())
+    return apply(operator, x, indices, is_scalar=not operator.output_shape())
+
+
 def check_indices(indices: Value, sizes: int | Sequence[int]) -> None:
     limits = np.array(sizes)
     if indices.data is not None and ((indices.data < -limits) | (indices.data >= limits)).any():
@@ -235,5 +277,4 @@ def matmul(a: Value, b: Value, **keys: object) -> Value:
     else:
         operator = Gemm(batch=prod(batch), m=m, n=n, k=k, dtype=a.dtype, **keys)
         a, b = broadcast(a, (*batch, m, k)), broadcast(b, (*batch, k, n))
-    operands = map(reshaped, (a, b), (tensor.resolve({}) for tensor in operator.inputs()))
-    return reshaped(apply(operator, *operands), (*batch, *rows, *columns))
+    return reshaped(apply_reshaped(operator, a, b), (*batch, *rows, *columns))

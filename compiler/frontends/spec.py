@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 
 from tilewright.errors import Error
-from tilewright.frontends.refusals import bad_value, shown, unknown_key
 from tilewright.graph import Config, Graph, Node
 from tilewright.ops import OPERATORS, Operator
+from tilewright.refusals import bad_value, shown, unknown_key
 
 MAX_KERNELS = 4096
 MAX_NAME_LENGTH = 200
@@ -36,7 +36,7 @@ def read_spec(spec: Mapping[str, object], default_name: str = "kernels") -> Grap
 
 def node_table(node: Node) -> dict[str, object]:
     """The table, as JSON data, that reads back as `node` without its pinned config."""
-    keys = node.operator.model_dump(mode="json", exclude_defaults=True)
+    keys = node.operator.given_keys()
     strided = {"strided": sorted(node.strided)} if node.strided else {}
     return {"op": node.operator.op, **keys, **strided}
 

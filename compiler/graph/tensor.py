@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,10 @@ class TensorType:
 
     def resolve(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(s if isinstance(s, int) else s.resolve(sizes) for s in self.shape)
+
+    def nbytes(self, sizes: Mapping[str, int]) -> int:
+        return prod(self.resolve(sizes)) * np.dtype(self.dtype).itemsize
+
+    @property
+    def shape_text(self) -> str:
+        return f"[{', '.join(map(str, self.shape))}]"

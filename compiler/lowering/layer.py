@@ -8,8 +8,7 @@ import tvm_ffi
 from tvm import ir, sym, tirx
 
 from tilewright.graph import Config, Node
-from tilewright.lowering import llvm
-from tilewright.lowering.lower import generate
+from tilewright.lowering.lower import compile_program
 from tilewright.schedules import Space
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.cpu.dialect import dialect_of
@@ -101,14 +100,8 @@ def _code(program: Program, target: Target, prefix: str) -> Code:
     def calls(functions: Sequence[Function]) -> tuple[LayerCall, ...]:
         return tuple(_call(function, prefix) for function in functions)
 
-    text = generate(program, target, prefix)
-    return Code(
-        text.encode() if target.gpu else llvm.assemble(text, target.cpu),
-        calls(program.pack),
-        calls(program.run),
-        0 if target.gpu else llvm.stack_bytes(text, target.cpu),
-        max(function.local_bytes for function in program.functions()),
-    )
+    text, stack_bytes, local_bytes = compile_program(program, target, prefix)
+    return Code(text, calls(program.pack), calls(program.run), stack_bytes, local_bytes)
 
 
 def _call(function: Function, prefix: str) -> LayerCall:

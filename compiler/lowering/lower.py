@@ -29,7 +29,7 @@ class Listing:
 def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKernel:
     space = Space(node, target)
     program, computation = space.build(config), space.computation
-    text = generate(program, target, prefix)
+    code, stack_bytes, local_bytes = compile_program(program, target, prefix)
 
     def calls(functions: Sequence[Function]) -> tuple[Call, ...]:
         return tuple(_call(function, prefix) for function in functions)
@@ -50,10 +50,19 @@ def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKe
         unpacked_when=c_text(program.unpacked_when),
         packed_bytes=c_text(program.packed_bytes),
         scratch_bytes=c_text(program.scratch_bytes),
-        code=text.encode() if target.gpu else llvm.assemble(text, target.cpu),
-        stack_bytes=0 if target.gpu else llvm.stack_bytes(text, target.cpu),
-        local_bytes=max(function.local_bytes for function in program.functions()),
+        code=code,
+        stack_bytes=stack_bytes,
+        local_bytes=local_bytes,
     )
+
+
+def compile_program(program: Program, target: Target, prefix: str) -> tuple[bytes, int, int]:
+    """An ELF object or OpenCL C, and the bytes of stack and of local memory that it needs."""
+    text = generate(program, target, prefix)
+    local_bytes = max(function.local_bytes for function in program.functions())
+    if target.gpu:
+        return text.encode(), 0, local_bytes
+    return llvm.assemble(text, target.cpu), llvm.stack_bytes(text, target.cpu), local_bytes
 
 
 def listing(node: Node, target: Target, config: Config) -> Listing:

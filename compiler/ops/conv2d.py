@@ -8,7 +8,7 @@ import numpy as np
 from tvm import ir, te
 
 from tilewright.ops.base.convolution import Convolution
-from tilewright.ops.base.fields import Count
+from tilewright.ops.base.fields import Count, check_groups
 from tilewright.ops.base.stages import At, Store, Tensors
 from tilewright.ops.references import numeric, windows
 
@@ -28,8 +28,8 @@ class Conv2d(Convolution):
     """Splits the channels and the filters into groups that do not mix."""
 
     def check(self) -> None:
-        self.check_groups(self.groups, self.channels, "input channels")
-        self.check_groups(self.groups, self.filters, "filters")
+        check_groups(self.groups, self.channels, "input channels")
+        check_groups(self.groups, self.filters, "filters")
         super().check()
 
     def output_channels(self) -> int:

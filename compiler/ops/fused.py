@@ -42,7 +42,7 @@ def _read_step(table: Any) -> Step:  # noqa: ANN401
 
 
 def step_table(step: Step) -> dict[str, object]:
-    keys = step.operator.model_dump(mode="json", exclude_defaults=True)
+    keys = step.operator.given_keys()
     return {"op": step.operator.op, **keys, "reads": list(step.reads)}
 
 
@@ -157,6 +157,10 @@ class Fused(Operator):
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return self.head.multiply_adds(sizes)
+
+    def bytes_moved(self, sizes: Mapping[str, int]) -> int:
+        unread = self.head.tensor_bytes(sizes) - self.head.bytes_moved(sizes)
+        return self.tensor_bytes(sizes) - unread
 
     def reference_steps(self) -> int:
         return self.head.reference_steps()

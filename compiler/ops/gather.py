@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -63,6 +64,10 @@ class GatherOperator(Operator):
 
         axes = numbered(tensors["output"].shape)
         return [Store(stage(axes, lambda at: element(*vars(at).values())))]
+
+    def bytes_moved(self, sizes: Mapping[str, int]) -> int:
+        unread = max(prod(self.input) - prod(self.output_shape()), 0)
+        return self.tensor_bytes(sizes) - unread * np.dtype(self.dtype).itemsize
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         limits = np.array(self.indexed_sizes())

@@ -9,7 +9,7 @@ from pydantic import StrictBool
 from tvm import ir, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.base.fields import Count
+from tilewright.ops.base.fields import Count, check_groups
 from tilewright.ops.base.sliding import DilatedOperator
 from tilewright.ops.base.stages import At, Index, Store, Tensors, by_name, stage
 from tilewright.ops.references import numeric, windows
@@ -32,7 +32,7 @@ class Im2Col(DilatedOperator):
 
     def check(self) -> None:
         super().check()
-        self.check_groups(self.groups, self.channels, "input channels")
+        check_groups(self.groups, self.channels, "input channels")
         if self.quantized:
             self.require_default("has_bias", f"a quantized bias is int32, not {self.dtype}")
 

@@ -9,7 +9,7 @@ from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
 from tilewright.ops.arithmetic.averaging import Averager
-from tilewright.ops.arithmetic.requantize import saturate
+from tilewright.ops.arithmetic.steps import encode
 from tilewright.ops.base.fields import AnyCase, refuse
 from tilewright.ops.base.pooling import PoolingOperator
 from tilewright.ops.base.stages import At, Store, Tensors, load, stage
@@ -40,7 +40,7 @@ class Pool2d(SummingOperator, PoolingOperator):
             refuse("kind", self.kind, reason, '"max" or "average"')
         most = self._averager().largest_total() // self.reach("input")
         if not most:
-            reason = f"the input's scale is {self._averager().ratio:.3g} times that"
+            reason = f"the input's scale is {self.scale_ratio():.3g} times that"
             refuse("quant.output.scale", self.encoding("output").scale, reason, "a nearer one")
         if self.terms() > most:
             reason = "its sum could overflow int32"
@@ -53,9 +53,7 @@ class Pool2d(SummingOperator, PoolingOperator):
         return self.image_type("output", self.batch, *self.output_plane(), self.channels)
 
     def _averager(self) -> Averager:
-        return Averager(
-            self.encoding("input").scales.item() / self.encoding("output").scales.item()
-        )
+        return Averager(self.scale_ratio())
 
     def _empty_axes(self) -> list[int]:
         """The axes along which a window can hold only padding."""
@@ -99,8 +97,7 @@ class Pool2d(SummingOperator, PoolingOperator):
         return (tirx.sqrt(mean) if self.kind == "l2" else mean).astype(self.dtype)
 
     def _encode(self, steps: ir.Expr) -> ir.Expr:
-        limits, zero_point = np.iinfo(self.dtype), self.encoding("output").zero_point
-        return saturate(steps + zero_point, (limits.min, limits.max), self.dtype)
+        return encode(steps, self.encoding("output"), self.dtype)
 
     @np.errstate(invalid="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class Quantize(Pointwise):
             refuse("quant.input", source.model_dump(), "the input is a float", "no quant.input")
         self.quant.check(self.dtype if self.quantized else self.to, self.to)
         if self._is_fixed_point():
-            steps.check_factor(self._ratio(), self.quant.output)
+            steps.check_factor(self.scale_ratio(), self.quant.output)
 
     def inputs(self) -> tuple[TensorType, ...]:
         return (TensorType("input", self.input, self.dtype),)
@@ -52,13 +52,10 @@ class Quantize(Pointwise):
     def _is_fixed_point(self) -> bool:
         return self.quantized and self.rounding == "away"
 
-    def _ratio(self) -> float:
-        return self.encoding("input").scales.item() / self.quant.output.scales.item()
-
     def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
         (x,), source, target = elements, self.encoding("input"), self.quant.output
-        if self._is_fixed_point() or (self.quantized and self._ratio() == 1):
-            result = steps.scaled(steps.steps_of(x, source), self._ratio())
+        if self._is_fixed_point() or (self.quantized and self.scale_ratio() == 1):
+            result = steps.scaled(steps.steps_of(x, source), self.scale_ratio())
             return steps.encode(result, target, self.to)
         real = steps.dequantize(x, source) if self.quantized else x.astype("float32")
         return steps.quantize(real, target, self.to, self.rounding)
@@ -66,7 +63,7 @@ class Quantize(Pointwise):
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         (x,), source, target = arrays, self.encoding("input"), self.quant.output
         if self._is_fixed_point():
-            result = numeric.times(x.astype(np.int64) - source.zero_point, self._ratio())
+            result = numeric.times(x.astype(np.int64) - source.zero_point, self.scale_ratio())
             return numeric.encoded(result, target, self.to)
         real = numeric.dequantized(x, source) if self.quantized else x
         return numeric.quantized(real, target, self.to, self.rounding)

@@ -73,8 +73,7 @@ class Reduce(FoldingOperator):
 
     def _scaling(self) -> tuple[int, int]:
         """q and n, such that LiteRT multiplies a quantized sum by q·2^(-31-n)."""
-        ratio = self.encoding("input").scales.item() / self.encoding("output").scales.item()
-        q, n = map(int, fixed_point(np.array(ratio)))
+        q, n = map(int, fixed_point(np.array(self.scale_ratio())))
         if n > 31:
             return 0, 0
         count = self.row_length() if self.function == "mean" else 1
@@ -167,10 +166,9 @@ class Reduce(FoldingOperator):
         if self.function == "mean":
             more = min(int(np.log2(count)), 62 - bits)
             q, bits = q * 2**more // count, bits + more
-        first = min(bits, 31)
-        rounded, divisor = (total * q + 2 ** (first - 1)) >> first, 2 ** (bits - first)
-        steps = np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
-        return numeric.encoded(steps, output, self.dtype)
+        return numeric.encoded(
+            numeric.shifted_twice(total * q, min(bits, 31), bits), output, self.dtype
+        )
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Sums that do not cancel, products near ±1, and rows of truth values that can agree."""

@@ -15,6 +15,7 @@ from tilewright.ops.arithmetic.steps import encode
 from tilewright.ops.base.fields import MAX_FLOAT, axis_of, refuse
 from tilewright.ops.base.folding import FoldingOperator, Formula, Place
 from tilewright.ops.base.stages import Store, Tensors
+from tilewright.ops.references import numeric
 
 
 class Softmax(FoldingOperator):
@@ -126,10 +127,7 @@ class Softmax(FoldingOperator):
 
     def _litert_shares(self, powers: np.ndarray) -> np.ndarray:
         """Each 31-bit power over its row's sum. The powers themselves come from `tables`."""
-
-        def times(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
-            return (a * b + 2**30) // 2**31
-
+        times = numeric.high_half
         total = ((powers + 2**11) // 2**12).sum(self.axis, keepdims=True)
         fraction, exponent = np.frexp(total)
         half = (fraction * 2**31).astype(np.int64)

@@ -11,7 +11,16 @@ from pydantic import StrictBool
 from tvm import ir, te, tirx
 
 from tilewright.graph import TensorType
-from tilewright.ops.base.fields import MAX_WINDOW, Count, Margin, Margins, Pair, refuse, sides
+from tilewright.ops.base.fields import (
+    Count,
+    Margin,
+    Margins,
+    Pair,
+    check_groups,
+    check_kernel,
+    refuse,
+    sides,
+)
 from tilewright.ops.base.image import ImageOperator
 from tilewright.ops.base.stages import At, Store, Tensors, by_name, guarded, load, stage, within
 from tilewright.ops.base.weighted import WeightedOperator
@@ -119,13 +128,9 @@ class TransposedConv2d(WeightedOperator, ImageOperator):
     """Whether a bias is added to each output channel."""
 
     def check(self) -> None:
-        for count, things in (self.channels, "input channels"), (self.filters, "filters"):
-            if count % self.groups:
-                reason = f"there are {count} {things}"
-                refuse("groups", self.groups, reason, f"a divisor of {count}")
-        if prod(self.kernel) > MAX_WINDOW:
-            reason = f"that is {prod(self.kernel)} elements"
-            refuse("kernel", self.kernel, reason, f"at most {MAX_WINDOW}")
+        check_groups(self.groups, self.channels, "input channels")
+        check_groups(self.groups, self.filters, "filters")
+        check_kernel(self.kernel)
         if min(side.extent for side in self._sides()) < 1:
             whole = [s.extent + sum(sides(self.padding, i)) for i, s in enumerate(self._sides())]
             refuse("padding", self.padding, "nothing is left", f"less than the output, {whole}")
@@ -195,10 +200,7 @@ class TransposedConv2d(WeightedOperator, ImageOperator):
         total = stage(axes, window_sum)
 
         def result(at: At) -> ir.Expr:
-            value = load(total, at).astype(self.epilogue_dtype)
-            if self.bias:
-                value += tensors["bias"](output_channel(at)).astype(self.epilogue_dtype)
-            return self.finish(value, tensors, output_channel(at))
+            return self.finish_channel(load(total, at), tensors, output_channel(at), self.bias)
 
         def located(at: At) -> tuple[Sequence[ir.Expr], list[ir.Expr]]:
             y, has_y = rows.output(at.y, at.phase_y, at.gap_y)

@@ -96,7 +96,7 @@ class Unary(Pointwise):
             self.require_default("requantize", "there is no quant")
         elif self.requantize == "double" and self.function in litert.RESCALED:
             slope = max(abs(self.negative_slope), 1)
-            steps.check_factor(self._ratio() * slope, self.encoding("output"))
+            steps.check_factor(self.scale_ratio() * slope, self.encoding("output"))
 
     def inputs(self) -> tuple[TensorType, ...]:
         return (TensorType("input", self.input, self.dtype),)
@@ -104,9 +104,6 @@ class Unary(Pointwise):
     def _parameter(self, key: str) -> float:
         given = getattr(self, key)
         return _DEFAULTS[self.function].get(key, 1.0) if given is None else given
-
-    def _ratio(self) -> float:
-        return self.encoding("input").scales.item() / self.encoding("output").scales.item()
 
     def _is_tabulated(self) -> bool:
         """Only a clamp is cheaper to compute than to look up."""
@@ -132,7 +129,7 @@ class Unary(Pointwise):
         low, high = self.reference(steps.every_byte(self.dtype)[[0, -1]]).tolist()
         if source == target:
             return te.min(te.max(x, tirx.const(low, self.dtype)), tirx.const(high, self.dtype))
-        result = steps.scaled(steps.steps_of(x, source), self._ratio())
+        result = steps.scaled(steps.steps_of(x, source), self.scale_ratio())
         return steps.encode(result, target, self.dtype, (low, high))
 
     def _of_float(self, x: ir.Expr) -> ir.Expr:

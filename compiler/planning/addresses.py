@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
-from math import prod
-
-import numpy as np
 
 from tilewright.planning.arena import aligned, plan_arena
 from tilewright.planning.bands import Chain, row_bytes
@@ -77,7 +74,7 @@ class Addresses:
         texts = []
         for tensor, place in zip(step.operator.tensors(), step.operands, strict=True):
             block, start = place.block, self.arena.offsets.get(place.block)
-            size = prod(tensor.resolve({})) * np.dtype(tensor.dtype).itemsize
+            size = tensor.nbytes({})
             part = "part of " * (size < block.nbytes)
             if block.port is not None:
                 texts.append(f"{part}port {block.port}")

@@ -39,7 +39,7 @@ def compile_steps(
     progress: Progress | None = None,
     first_kernel: int = 0,
 ) -> list[BoundStep]:
-    nodes = [_node(*named, target) for named in _named(steps)]
+    nodes = [_node(*named, target) for named in named_steps(steps)]
     known: dict[object, int] = {}
     places = []
     jobs: list[tuple[Node, Target, Path | None, str, bool]] = []
@@ -62,11 +62,11 @@ def compile_steps(
 
 def tunable_nodes(steps: Sequence[Step]) -> tuple[Node, ...]:
     """The steps as a spec's kernels, on dense tensors: tuning those tunes the model."""
-    nodes = (Node(name, step.operator) for name, step in _named(steps) if _is_tunable(step))
+    nodes = (Node(name, step.operator) for name, step in named_steps(steps) if _is_tunable(step))
     return tuple({node.name: node for node in nodes}.values())
 
 
-def _named(steps: Sequence[Step]) -> Iterator[tuple[str, Step]]:
+def named_steps(steps: Sequence[Step]) -> Iterator[tuple[str, Step]]:
     """Steps with equal operators have one name."""
     names: dict[str, str] = {}
     for step in steps:

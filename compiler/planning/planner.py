@@ -1,7 +1,6 @@
 """Turns a network into a plan: arranges, compiles, bands, then writes out every launch."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -67,12 +66,11 @@ def _layers(chain: Chain, addresses: Addresses) -> Iterator[Layer]:
         bounds = [(Bound(i, False), Bound(i, True)) for i in range(len(compiled.window))]
         tasks = (_launches(last, compiled.code.run, addresses, _window(bounds)),)
     operators = [step.node.operator for step in chain.steps]
-    tensors = [tensor for operator in operators for tensor in operator.tensors()]
     yield Layer(
         name,
         summary,
         sum(operator.multiply_adds({}) for operator in operators),
-        sum(prod(t.resolve({})) * np.dtype(t.dtype).itemsize for t in tensors),
+        sum(operator.bytes_moved({}) for operator in operators),
         tasks,
         () if chain.bands else tuple(Range(axis.extent, axis.step) for axis in compiled.window),
         _result(last, addresses),

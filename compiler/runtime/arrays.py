@@ -33,7 +33,3 @@ def check_out(subject: str, out: object, shape: tuple[int, ...], dtype: np.dtype
         )
     if not out.flags.writeable:
         raise Error(f"{subject}: out is read-only")
-
-
-def shape_text(tensor: TensorType) -> str:
-    return f"[{', '.join(map(str, tensor.shape))}]"

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.graph import RuntimeSize, TensorType
-from tilewright.runtime.arrays import as_array, check_out, shape_text
+from tilewright.runtime.arrays import as_array, check_out
 from tilewright.runtime.manifest import KernelRecord
 
 Sizes = tuple[int, ...]
@@ -105,7 +105,7 @@ class Kernel:
             if len(array.shape) != len(tensor.shape) or array.shape != tensor.resolve(named):
                 used = {s.name for s in tensor.shape if isinstance(s, RuntimeSize)} & named.keys()
                 raise self._error(
-                    f"{tensor.name} has shape {list(array.shape)}; accepted: {shape_text(tensor)}"
+                    f"{tensor.name} has shape {list(array.shape)}; accepted: {tensor.shape_text}"
                     + "".join(f", with {name} = {named[name]}" for name in sorted(used))
                 )
         return named
@@ -114,8 +114,8 @@ class Kernel:
         return Error(f"{self._subject}: {message}")
 
     def __repr__(self) -> str:
-        inputs = ", ".join(f"{t.name}: {t.dtype}{shape_text(t)}" for t in self._inputs)
-        output = f"{self._dtype}{shape_text(self._output)}"
+        inputs = ", ".join(f"{t.name}: {t.dtype}{t.shape_text}" for t in self._inputs)
+        output = f"{self._dtype}{self._output.shape_text}"
         return f"<Kernel {self.record.name}({inputs}) -> {output}>"
 
 

@@ -64,8 +64,7 @@ class FileRecord:
 
     @classmethod
     def of(cls, path: Path) -> "FileRecord":
-        with path.open("rb") as file:
-            return cls(path.name, file_digest(file, "sha256").hexdigest())
+        return cls(path.name, file_hash(path))
 
 
 @dataclass(frozen=True)
@@ -150,12 +149,16 @@ def read_manifest(folder: Path) -> Manifest:
     raise Error(f"{folder / MANIFEST} is damaged: {reason}. Build the library again")
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
 def require_intact(folder: Path, name: str) -> None:
     """Refuses a file that is not as it was built. A damaged one can crash a loader or a linker."""
     hashes, path = read_document(folder).get("files"), folder / name
     try:
-        with path.open("rb") as file:
-            digest = file_digest(file, "sha256").hexdigest()
+        digest = file_hash(path)
     except OSError as error:
         raise Error(f"cannot load {path}: {error.strerror}") from None
     if not isinstance(hashes, dict) or hashes.get(name) != digest:

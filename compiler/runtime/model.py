@@ -8,7 +8,7 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.graph import TensorType
 from tilewright.planning.plan import Result
-from tilewright.runtime.arrays import as_array, check_out, shape_text
+from tilewright.runtime.arrays import as_array, check_out
 from tilewright.runtime.manifest import LayerRecord, ModelRecord, port_of
 
 
@@ -74,7 +74,7 @@ class Model:
         if array.shape != tensor.shape:
             raise Error(
                 f"{self._subject}: {tensor.name} has shape {list(array.shape)}; "
-                f"accepted: {shape_text(tensor)}"
+                f"accepted: {tensor.shape_text}"
             )
         return array
 
@@ -90,7 +90,7 @@ class Model:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{t.name}: {t.dtype}{shape_text(t)}" for t in tensors)
+            ", ".join(f"{t.name}: {t.dtype}{t.shape_text}" for t in tensors)
             for tensors in (self.record.inputs, self.record.outputs)
         )
         return f"<Model {self._name}({inputs}) -> {outputs}>"

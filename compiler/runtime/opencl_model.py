@@ -1,7 +1,6 @@
 """Runs a model on the OpenCL device, copying only its inputs there and its outputs back."""
 
 from collections.abc import Sequence
-from math import prod
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -24,7 +23,7 @@ class OpenClModelRunner:
         self.program = Program(binding, f"model {name!r}", cache)
         self._layers, self._lock = len(record.layers), Lock()
         ports = (*record.inputs, *record.outputs)
-        self._sizes = [prod(t.resolve({})) * np.dtype(t.dtype).itemsize for t in ports]
+        self._sizes = [tensor.nbytes({}) for tensor in ports]
         self._sizes.append(binding.function("arena_bytes")())
         self._buffers: list[Any] = []
         """The ports, then the arena."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from math import ceil, floor, log10
 
-from tilewright.cli.display import assignments, duration
+from tilewright.text import assignments, duration
 from tilewright.tuning.configs import tile_keys
 from tilewright.tuning.records import Trial
 from tilewright.tuning.standing import Standing

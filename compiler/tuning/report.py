@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilewright.cli.display import assignments, duration, inline_table
 from tilewright.emit.render import render
 from tilewright.errors import Error
 from tilewright.graph import Graph
 from tilewright.targets import Target
+from tilewright.text import assignments, duration, inline_table
 from tilewright.tuning import charts
 from tilewright.tuning.choose import choose_config
 from tilewright.tuning.records import Records, read_records

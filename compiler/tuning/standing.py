@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-import numpy as np
-
 from tilewright.frontends.spec import node_key
 from tilewright.graph import Config, Node
 from tilewright.measure.workload import timed_sizes
@@ -35,8 +33,7 @@ class Kernel:
 
     @property
     def tensor_bytes(self) -> int:
-        tensors = self.node.operator.tensors()
-        return sum(prod(t.resolve(self.sizes)) * np.dtype(t.dtype).itemsize for t in tensors)
+        return self.node.operator.tensor_bytes(self.sizes)
 
     @property
     def operations(self) -> int:

@@ -71,7 +71,7 @@ def test_wrappers_compile_for_android_and_need_only_what_bionic_has(tmp_path, ta
 @pytest.mark.parametrize("name", ["libGLES_mali.so", "libOpenCL-pixel.so"])
 def test_a_vendors_opencl_is_found(tmp_path, name):
     """The standard names lead to libraries without OpenCL's functions."""
-    (tmp_path / "api.h").write_text(api := render("library/opencl_api.h.j2", stamp=""))
+    (tmp_path / "api.h").write_text(api := render("common/opencl_api.h.j2", stamp=""))
     vendor = "".join(f"int {f}(void) {{ return 42; }}" for f in re.findall(r'"(cl\w+)"', api))
     if "pixel" in name:
         vendor = """

@@ -93,3 +93,12 @@ def test_a_random_network(seed, target, tmp_path):
 def test_many_random_networks(seed, target, tmp_path):
     dtypes = TYPE_MIXES[seed % len(TYPE_MIXES)]
     check(random_network(seed * 4 + TARGETS.index(target), 20, dtypes), target, tmp_path)
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_gather_moves_only_the_rows_that_it_takes(tmp_path, is_fused):
+    m = Maker()
+    rows = m.op("gather", m.weights(1000, 8), m.input(3, dtype="int32"), indices=[3])
+    network = m.network(m.unary("tanh", rows) if is_fused else rows)
+    run = tilewright.load(build_graph(network, resolve_target("host"), tmp_path))["run"]
+    assert [layer.bytes_moved for layer in run.record.layers] == [4 * (3 + 2 * 3 * 8)]

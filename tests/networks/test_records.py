@@ -3,10 +3,13 @@
 import random
 
 import numpy as np
+import pytest
 from support.networks import Maker, assert_close, outputs, sample
 
 import tilewright
+from tilewright import pipeline
 from tilewright.cli.explaining_models import explain_model
+from tilewright.cli.tuning import read_request
 from tilewright.frontends.spec import node_table
 from tilewright.passes import optimise
 from tilewright.pipeline import build_graph
@@ -40,3 +43,19 @@ def test_fused_and_strided_layers_take_their_records(tmp_path, capsys):
 
     explain_model(network, target, records, (), brief=True)
     assert "part of 0+800 -> part of 0+800" in capsys.readouterr().out
+
+
+def test_a_listed_kernel_that_cannot_be_tuned_says_why(tmp_path, monkeypatch):
+    m = Maker()
+    x = m.op("conv2d", m.input(1, 3, 6, 6), filters=8, kernel=3, layout="NCHW")
+    network = m.network(m.op("pool2d", x, kernel="global", layout="NCHW"))
+    monkeypatch.setattr(pipeline, "read_source", lambda *arguments: network)
+
+    def request(kernel):
+        return read_request(tmp_path / "net.onnx", "host", None, 1, None, None, [kernel], [])
+
+    assert [node.name for node in request("pool2d_1").nodes] == ["pool2d_1"]
+    with pytest.raises(tilewright.Error, match=r"conv2d_0 cannot .* transposed .*: pool2d_1$"):
+        request("conv2d_0")
+    with pytest.raises(tilewright.Error, match="is not valid"):
+        request("conv2d_9")

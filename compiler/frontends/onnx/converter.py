@@ -18,8 +18,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES
-from tilewright.frontends.refusals import shown
 from tilewright.graph import Value
+from tilewright.refusals import shown
 
 Ints = list[int]
 Converter = Callable[..., Value | list[Value]]

@@ -1,6 +1,5 @@
 """Converters of the operators that only move elements."""
 
-from itertools import accumulate, pairwise
 from math import prod
 from typing import Literal
 
@@ -12,7 +11,7 @@ from tilewright.frontends.algebra import binary, counting, position, positions, 
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import MAX_CONSTANT_RANK
 from tilewright.graph import Value, apply, constant
-from tilewright.ops import DepthToSpace, GatherNd, Pad, SpaceToDepth
+from tilewright.ops import DepthToSpace, Pad, SpaceToDepth
 from tilewright.ops.reshape import reshaped
 
 
@@ -32,9 +31,7 @@ def _reshape(data: Value, shape: Ints, *, allowzero: int = 0) -> Value:
     if len(shape) > MAX_CONSTANT_RANK:
         raise Error(f"the shape has {len(shape)} axes")
     sizes = [size if size or allowzero else data.shape[axis] for axis, size in enumerate(shape)]
-    if sizes.count(-1) == 1 and (known := -prod(sizes)) > 0:
-        sizes[sizes.index(-1)] = data.size // known
-    return reshaped(data, sizes)
+    return reshaped(data, algebra.completed(sizes, data.size))
 
 
 def _flatten(x: Value, *, axis: int) -> Value:
@@ -48,7 +45,7 @@ def _squeeze(data: Value, axes: Ints | None = None) -> Value:
     dropped = positions(axes, len(data.shape))
     if any(data.shape[axis] != 1 for axis in dropped):
         raise Error(f"axes {axes} of {list(data.shape)} do not all have size 1")
-    return reshaped(data, [size for axis, size in enumerate(data.shape) if axis not in dropped])
+    return algebra.without_axes(data, dropped)
 
 
 def _unsqueeze(data: Value, axes: Ints) -> Value:
@@ -74,12 +71,10 @@ def _split(
     if not split:
         each = -(-size // outputs)
         split = [each] * (outputs - 1) + [size - each * (outputs - 1) if num_outputs else each]
-    if (len(split), num_outputs or outputs, sum(split)) != (outputs, outputs, size) or min(
-        split
-    ) < 0:
+    has_count = len(split) == (num_outputs or outputs) == outputs
+    if not has_count or sum(split) != size or min(split) < 0:
         raise Error(f"an axis of size {size} does not split into its {outputs} outputs")
-    ends = accumulate(split, initial=0)
-    return [sliced(x, {axis: slice(start, stop)}) for start, stop in pairwise(ends)]
+    return algebra.divided(x, axis, split)
 
 
 def _slice(
@@ -98,12 +93,7 @@ def _expand(x: Value, shape: Ints) -> Value:
 
 
 def _tile(x: Value, repeats: Ints) -> Value:
-    for axis, times in zip(range(len(x.shape)), repeats, strict=True):
-        before, (size, *after) = x.shape[:axis], x.shape[axis:]
-        rows = reshaped(x, (prod(before), 1, size * prod(after)))
-        copies = algebra.broadcast(rows, (prod(before), times, size * prod(after)))
-        x = reshaped(copies, (*before, times * size, *after))
-    return x
+    return algebra.tiled(x, repeats)
 
 
 def _pad(
@@ -151,10 +141,7 @@ def _gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
 
 
 def _gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    keys = {"indices": indices.shape, "index_dtype": indices.dtype, "batch_axes": batch_dims}
-    operator = GatherNd(input=data.shape, dtype=data.dtype, **keys)
-    algebra.check_indices(indices, operator.indexed_sizes())
-    return apply(operator, data, indices, is_scalar=not operator.output_shape())
+    return algebra.gathered_nd(data, indices, batch_dims)
 
 
 def _scatter_nd(

@@ -8,15 +8,19 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends import algebra
-from tilewright.frontends.algebra import along, binary, broadcast, cast, position, reduced
+from tilewright.frontends.algebra import (
+    along,
+    binary,
+    broadcast,
+    cast,
+    position,
+    reduced,
+    without_axes,
+)
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.graph import Shape, Value, apply, constant
 from tilewright.ops import ArgMax, BatchNorm, LayerNorm, Softmax
 from tilewright.ops.reshape import reshaped
-
-
-def _without(x: Value, axes: list[int]) -> Value:
-    return reshaped(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
 def _reduce(
@@ -31,7 +35,7 @@ def _reduce(
         return reshaped(reduced(function, reshaped(x, (x.size, 1)), [1]), x.shape)
     axes = algebra.positions(axes or range(len(x.shape)), len(x.shape))
     result = reduced(function, x, axes)
-    return result if keepdims else _without(result, axes)
+    return result if keepdims else without_axes(result, axes)
 
 
 def _arg_extreme(
@@ -39,7 +43,7 @@ def _arg_extreme(
 ) -> Value:
     keys = {"axis": axis, "to": "int64", "minimum": minimum, "last": bool(select_last_index)}
     result = apply(ArgMax(input=x.shape, dtype=x.dtype, **keys), x)
-    return result if keepdims else _without(result, [position(axis, len(x.shape))])
+    return result if keepdims else without_axes(result, [position(axis, len(x.shape))])
 
 
 def _running_sum(x: Value, axis: int, *, exclusive: int, reverse: int) -> Value:

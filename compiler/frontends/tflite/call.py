@@ -23,6 +23,7 @@ CLAMPS: dict[str, Keys] = {
 }
 _ACTIVATIONS = enum_names(tflite.ActivationFunctionType)
 
+_PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
 _MOST_SETTINGS = 4096  # a split's sizes are the longest list
 
 
@@ -126,3 +127,15 @@ def activation(options: SimpleNamespace) -> Keys:
     if name not in CLAMPS:
         raise UnsupportedError(f"the fused activation {name}")
     return CLAMPS[name]
+
+
+def padding(options: SimpleNamespace) -> str:
+    if options.Padding not in _PADDINGS:
+        raise Error(f"its padding is number {options.Padding}; accepted: SAME or VALID")
+    return _PADDINGS[options.Padding]
+
+
+def kept_encoding(call: Call) -> Keys:
+    """The key `quant` for an operator that takes stored values as the output's."""
+    is_quantized = call.result.dtype in BYTES and len(call.result.scales)
+    return {"quant": {"input": encoding(call.result)}} if is_quantized else {}

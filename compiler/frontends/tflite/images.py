@@ -3,29 +3,18 @@
 from functools import partial
 from types import SimpleNamespace
 
-import tflite
-
 from tilewright.errors import Error
-from tilewright.frontends.tflite.call import Call, Converters, Keys, activation, encoding
+from tilewright.frontends.tflite.call import (
+    Call,
+    Converters,
+    activation,
+    kept_encoding,
+    padding,
+)
 from tilewright.graph import Value, apply
 from tilewright.ops import BatchToSpace, DepthToSpace, Pool2d, Resize, SpaceToBatch, SpaceToDepth
-from tilewright.ops.base.fields import BYTES
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.unary import unary
-
-_PADDINGS = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
-
-
-def padding(options: SimpleNamespace) -> str:
-    if options.Padding not in _PADDINGS:
-        raise Error(f"its padding is number {options.Padding}; accepted: SAME or VALID")
-    return _PADDINGS[options.Padding]
-
-
-def kept_encoding(call: Call) -> Keys:
-    """The key `quant` for an operator that takes stored values as the output's."""
-    is_quantized = call.result.dtype in BYTES and len(call.result.scales)
-    return {"quant": {"input": encoding(call.result)}} if is_quantized else {}
 
 
 def _pool(kind: str, call: Call) -> Value:

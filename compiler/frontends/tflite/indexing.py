@@ -1,13 +1,21 @@
 """Converters that take parts of a tensor."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from tilewright.errors import Error
-from tilewright.frontends.algebra import check_indices, gathered, position, positions, sliced
+from tilewright.frontends.algebra import (
+    check_indices,
+    divided,
+    gathered,
+    gathered_nd,
+    position,
+    positions,
+    sliced,
+    without_axes,
+)
 from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError
 from tilewright.graph import Value, apply
-from tilewright.ops import Gather, GatherNd
+from tilewright.ops import Gather
 from tilewright.ops.reshape import reshaped
 
 
@@ -64,7 +72,7 @@ def _reverse(call: Call) -> Value:
 def _parts(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     if sum(sizes) != x.shape[axis] or min(sizes, default=-1) < 0:
         raise Error(f"its {len(sizes)} parts do not make up an axis of {x.shape[axis]}")
-    return [sliced(x, {axis: slice(*ends)}) for ends in pairwise([0, *accumulate(sizes)])]
+    return divided(x, axis, sizes)
 
 
 def _split(call: Call) -> list[Value]:
@@ -85,7 +93,7 @@ def _unpack(call: Call) -> list[Value]:
     x = call[0]
     axis = position(call.options("Unpack").Axis, len(x.shape))
     parts = _parts(x, axis, [1] * len(call.operation.outputs))
-    return [reshaped(part, x.shape[:axis] + x.shape[axis + 1 :]) for part in parts]
+    return [without_axes(part, [axis]) for part in parts]
 
 
 def _gather(call: Call) -> Value:
@@ -101,14 +109,6 @@ def _gather(call: Call) -> Value:
     return reshaped(result, (*x.shape[:axis], *indices.shape[shared:], *x.shape[axis + 1 :]))
 
 
-def _gather_nd(call: Call) -> Value:
-    x, indices = call[0], call[1]
-    keys = {"indices": indices.shape, "index_dtype": indices.dtype}
-    operator, depth = GatherNd(input=x.shape, dtype=x.dtype, **keys), indices.shape[-1]
-    check_indices(indices, x.shape[:depth])
-    return reshaped(apply(operator, x, indices), (*indices.shape[:-1], *x.shape[depth:]))
-
-
 def _look_up(call: Call) -> Value:
     call.require_type("int32")
     if call[1].dtype != call.result.dtype:
@@ -119,7 +119,7 @@ def _look_up(call: Call) -> Value:
 CONVERTERS: Converters = {
     "EMBEDDING_LOOKUP": _look_up,
     "GATHER": _gather,
-    "GATHER_ND": _gather_nd,
+    "GATHER_ND": lambda call: gathered_nd(call[0], call[1]),
     "REVERSE_V2": _reverse,
     "SLICE": _slice,
     "SPLIT": _split,

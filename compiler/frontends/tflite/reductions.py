@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from tilewright.frontends.algebra import position
+from tilewright.frontends.algebra import position, without_axes
 from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError, activation
 from tilewright.graph import Value, apply, constant
 from tilewright.ops import ArgMax, Reduce, Softmax
 from tilewright.ops.binary import binary
-from tilewright.ops.reshape import reshaped
 
 _LEAST_NORM = 1e-6  # LiteRT's, which the file does not hold
 
@@ -23,9 +22,7 @@ def _reduce(function: str, call: Call) -> Value:
             raise UnsupportedError("8-bit inputs and no axes")
         return x
     result = apply(Reduce(input=x.shape, dtype=x.dtype, axes=axes, function=function, **quant), x)
-    if call.options("Reducer").KeepDims:
-        return result
-    return reshaped(result, [size for axis, size in enumerate(x.shape) if axis not in axes])
+    return result if call.options("Reducer").KeepDims else without_axes(result, axes)
 
 
 def _position_of_extreme(call: Call, minimum: bool) -> Value:
@@ -34,7 +31,7 @@ def _position_of_extreme(call: Call, minimum: bool) -> Value:
     operator = ArgMax(
         input=x.shape, dtype=x.dtype, axis=axis, to=call.result.dtype, minimum=minimum
     )
-    return reshaped(apply(operator, x), x.shape[:axis] + x.shape[axis + 1 :])
+    return without_axes(apply(operator, x), [axis])
 
 
 def _softmax(call: Call) -> Value:

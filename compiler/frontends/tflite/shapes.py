@@ -1,7 +1,5 @@
 """Converters that read, change or fill a shape, and those that join and pad tensors."""
 
-from math import prod
-
 import numpy as np
 import tflite
 
@@ -15,10 +13,11 @@ from tilewright.frontends.tflite.call import (
     UnsupportedError,
     activation,
     encoding,
+    kept_encoding,
 )
-from tilewright.frontends.tflite.images import kept_encoding
 from tilewright.graph import Shape, Value, apply, constant
 from tilewright.ops import Pad
+from tilewright.ops.base.fields import BYTES
 from tilewright.ops.cast import converted
 from tilewright.ops.references import numeric
 from tilewright.ops.reshape import reshaped
@@ -39,10 +38,8 @@ def _reshape(call: Call) -> Value:
     else:
         shape = list(call.options("Reshape").NewShape)
         shape = [] if shape == [0] else shape
-    if shape.count(-1) == 1 and (others := -prod(shape)) > 0:
-        shape[shape.index(-1)] = x.size // others
-    check_shape(call.result.name, shape)
-    return reshaped(x, shape)
+    check_shape(call.result.name, whole := algebra.completed(shape, x.size))
+    return reshaped(x, whole)
 
 
 def _squeeze(call: Call) -> Value:
@@ -63,14 +60,9 @@ def _transpose(call: Call) -> Value:
 
 
 def _tile(call: Call) -> Value:
-    x = call[0]
-    for axis, count in enumerate(call.integers(1, len(x.shape))):
-        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-        check_shape(call.result.name, shape := (*before, size * count, *after))
-        rows, columns = prod(before), size * prod(after)
-        if count > 1:
-            x = reshaped(broadcast(reshaped(x, (rows, 1, columns)), (rows, count, columns)), shape)
-    return x
+    x, repeats = call[0], call.integers(1, len(call[0].shape))
+    check_shape(call.result.name, [size * n for size, n in zip(x.shape, repeats, strict=True)])
+    return algebra.tiled(x, repeats)
 
 
 def _range(call: Call) -> Value:
@@ -104,7 +96,7 @@ def _concatenate(call: Call) -> Value:
 def _as_encoded_in_result(call: Call, number: int) -> Value:
     """LiteRT rescales uint8 inputs in float32, with a rounding that only a table reproduces."""
     x, tensor = call[number], call.tensor(number)
-    if x.dtype not in ("int8", "uint8") or not len(tensor.scales) + len(call.result.scales):
+    if x.dtype not in BYTES or not len(tensor.scales) + len(call.result.scales):
         return x
     if encoding(tensor) == encoding(call.result):
         return x

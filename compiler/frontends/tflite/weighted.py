@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from tilewright.errors import Error
-from tilewright.frontends.algebra import matmul, transposed
+from tilewright.frontends.algebra import apply_reshaped, matmul, transposed
 from tilewright.frontends.tflite.call import (
     Call,
     Converters,
@@ -11,10 +11,10 @@ from tilewright.frontends.tflite.call import (
     UnsupportedError,
     activation,
     encoding,
+    padding,
 )
-from tilewright.frontends.tflite.images import padding
-from tilewright.graph import Value, apply
-from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, TransposedConv2d
+from tilewright.graph import Value
+from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, TransposedConv2d
 from tilewright.ops.base.fields import BYTES, FLOATS
 from tilewright.ops.reshape import reshaped
 
@@ -45,13 +45,6 @@ def _filtering(call: Call, axis: int, image: int = 0) -> Keys:
     return keys
 
 
-def _applied(operator: Operator, *values: Value | None) -> Value:
-    """Weights and biases may have axes of size 1 that the operator lacks."""
-    given = [value for value in values if value is not None]
-    shapes = (tensor.resolve({}) for tensor in operator.inputs())
-    return apply(operator, *map(reshaped, given, shapes))
-
-
 def _window(options: SimpleNamespace) -> Keys:
     return {
         "stride": (options.StrideH, options.StrideW),
@@ -72,7 +65,7 @@ def _conv(call: Call) -> Value:
     filters, *kernel, depth = weights.shape
     keys = _window(call.options("Conv2D")) | _filtering(call, 0)
     keys |= {"filters": filters, "groups": _quotient(x.shape[3], depth), "bias": bool(bias)}
-    return _applied(Conv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
+    return apply_reshaped(Conv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
 
 
 def _depthwise(call: Call) -> Value:
@@ -80,7 +73,7 @@ def _depthwise(call: Call) -> Value:
     _, *kernel, channels = weights.shape
     keys = _window(call.options("DepthwiseConv2D")) | _filtering(call, 3)
     keys |= {"multiplier": _quotient(channels, x.shape[3]), "bias": bool(bias)}
-    return _applied(DepthwiseConv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
+    return apply_reshaped(DepthwiseConv2d(input=x.shape, kernel=kernel, **keys), x, weights, bias)
 
 
 def _transpose_conv(call: Call) -> Value:
@@ -98,7 +91,7 @@ def _transpose_conv(call: Call) -> Value:
     keys = _filtering(call, 0, image=2) | activation(options)
     keys |= {"stride": strides, "padding": cut, "output_padding": added, "bias": bool(bias)}
     operator = TransposedConv2d(input=x.shape, filters=filters, kernel=kernel, **keys)
-    return _applied(operator, x, weights, bias)
+    return apply_reshaped(operator, x, weights, bias)
 
 
 def _fully_connected(call: Call) -> Value:
@@ -111,7 +104,7 @@ def _fully_connected(call: Call) -> Value:
         keys["requantize"] = "nearest"
         if len(call.tensor(1).scales) > 1 and call.tensor(1).zero_points.any():
             raise UnsupportedError("a scale for each channel and a zero point that is not 0")
-    result = _applied(
+    result = apply_reshaped(
         Gemm(m=m, n=n, k=k, transpose_b=True, bias=bool(bias), **keys), x, weights, bias
     )
     return reshaped(result, (*x.shape[:-1], n)) if options.KeepNumDims else result

@@ -43,10 +43,7 @@ class Convolution(WeightedOperator, DilatedOperator):
         total = stage(axes, window_sum)
 
         def result(at: At) -> ir.Expr:
-            value = load(total, at).astype(self.epilogue_dtype)
-            if self.bias:
-                value += tensors["bias"](channel(at)).astype(self.epilogue_dtype)
-            return self.finish(value, tensors, channel(at))
+            return self.finish_channel(load(total, at), tensors, channel(at), self.bias)
 
         place = by_name(axes, lambda at: self.arrange(at.batch, at.y, at.x, channel(at)))
         return Store(stage(axes, result), place)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from math import prod
 from typing import Annotated, Literal, NoReturn
 
 import numpy as np
@@ -69,6 +70,16 @@ def sides(margins: int | tuple[int, int, int, int], axis: int) -> tuple[int, int
     if isinstance(margins, int):
         return margins, margins
     return margins[2 * axis], margins[2 * axis + 1]
+
+
+def check_kernel(kernel: tuple[int, int]) -> None:
+    if prod(kernel) > MAX_WINDOW:
+        refuse("kernel", kernel, f"that is {prod(kernel)} elements", f"at most {MAX_WINDOW}")
+
+
+def check_groups(groups: int, count: int, things: str) -> None:
+    if count % groups:
+        refuse("groups", groups, f"there are {count} {things}", f"a divisor of {count}")
 
 
 def refuse(key: str, value: object, reason: str, accepted: str) -> NoReturn:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,6 +13,7 @@ from tilewright.graph import RuntimeSize, TensorType
 from tilewright.ops.base.fields import BYTES, FLOATS, MAX_SIZE, DType, plain, refuse
 from tilewright.ops.base.quantization import Encoding, Quantization
 from tilewright.ops.base.stages import Requirement, Store, Tensors
+from tilewright.refusals import explain
 
 
 class Setting(NamedTuple):
@@ -48,8 +49,6 @@ class Operator(BaseModel, ABC):
         try:
             super().__init__(**keys)
         except ValidationError as error:
-            from tilewright.frontends.refusals import explain  # the front ends import this file
-
             raise Error(explain(type(self), keys, error)) from None
 
     @abstractmethod
@@ -83,6 +82,13 @@ class Operator(BaseModel, ABC):
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return 0
+
+    def tensor_bytes(self, sizes: Mapping[str, int]) -> int:
+        return sum(tensor.nbytes(sizes) for tensor in self.tensors())
+
+    def bytes_moved(self, sizes: Mapping[str, int]) -> int:
+        """`tensor_bytes`, less what a run is sure to leave unread."""
+        return self.tensor_bytes(sizes)
 
     def reference_steps(self) -> int:
         """About how much work the reference is, where that is more than a pass over its tensors."""
@@ -128,16 +134,24 @@ class Operator(BaseModel, ABC):
         return {"float32": 2e-5, "float16": 2e-3}.get(self.output().dtype, 0.0)
 
     def encoding(self, name: str) -> Encoding:
-        """`quant.input`, `quant.weights` or `quant.output`, which defaults to the input's."""
+        """The entry of `quant` that has this name, which defaults to the input's."""
         if self.quant is None:
             return Encoding(scale=1.0)
         return getattr(self.quant, name) or self.quant.input
+
+    def scale_ratio(self) -> float:
+        """The input's scale over the output's."""
+        return self.encoding("input").scales.item() / self.encoding("output").scales.item()
 
     def require_default(self, key: str, reason: str) -> None:
         """Refuses a key that asks for something that the kernel would not do."""
         default = type(self).model_fields[key].default
         if getattr(self, key) != default:
             refuse(key, getattr(self, key), reason, f"no {key}")
+
+    def given_keys(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, as JSON data."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def changed(self, **keys: object) -> Self:
         """The same operator with some other keys."""

@@ -6,7 +6,14 @@ from typing import Annotated, Literal
 
 from tvm import ir, te
 
-from tilewright.ops.base.fields import MAX_WINDOW, AnyCase, Margins, Pair, refuse, sides
+from tilewright.ops.base.fields import (
+    AnyCase,
+    Margins,
+    Pair,
+    check_kernel,
+    refuse,
+    sides,
+)
 from tilewright.ops.base.image import ImageOperator
 from tilewright.ops.base.stages import At, Index, guarded, within
 
@@ -104,10 +111,4 @@ class DilatedOperator(SlidingOperator):
 
     def check(self) -> None:
         super().check()
-        if prod(self.kernel) > MAX_WINDOW:
-            reason = f"that is {prod(self.kernel)} elements"
-            refuse("kernel", self.kernel, reason, f"at most {MAX_WINDOW}")
-
-    def check_groups(self, groups: int, count: int, things: str) -> None:
-        if count % groups:
-            refuse("groups", groups, f"there are {count} {things}", f"a divisor of {count}")
+        check_kernel(self.kernel)

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from tvm import ir
 
+from tilewright.ops.arithmetic.steps import steps_of
 from tilewright.ops.base.fields import AnyCase
 from tilewright.ops.base.operator import Operator
 
@@ -35,7 +36,7 @@ class SummingOperator(Operator):
     def widen(self, element: ir.Expr, encoding: str) -> ir.Expr:
         """An element of the input or the weights, as a term or a factor of one."""
         if self.quantized:
-            return element.astype("int32") - self.encoding(encoding).zero_point
+            return steps_of(element, self.encoding(encoding))
         return element.astype(self.accumulate)
 
     def reach(self, encoding: str) -> int:

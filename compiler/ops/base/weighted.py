@@ -8,7 +8,8 @@ import numpy as np
 from tvm import ir, te, tirx
 
 from tilewright.graph import Size, TensorType
-from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, Rule, saturate
+from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, Rule
+from tilewright.ops.arithmetic.steps import encode
 from tilewright.ops.base.activation import ActivatedOperator
 from tilewright.ops.base.fields import MAX_SIZE, refuse
 from tilewright.ops.base.stages import Tensors
@@ -94,11 +95,20 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
             return _clamp_halves(value.astype("float16"), *ends)
         if not self.quantized:
             return self.activate(value).astype(self.dtype)
-        zero_point, bounds = self.encoding("output").zero_point, self.quantized_bounds()
+        output, bounds = self.encoding("output"), self.quantized_bounds()
         scaled = self._requantizer().apply(
-            value, lambda name: tensors[name](channel), is_rectified=bounds[0] >= zero_point
+            value, lambda name: tensors[name](channel), is_rectified=bounds[0] >= output.zero_point
         )
-        return saturate(scaled + zero_point, bounds, self.dtype)
+        return encode(scaled, output, self.dtype, bounds)
+
+    def finish_channel(
+        self, total: ir.Expr, tensors: Tensors, channel: ir.Expr, has_bias: bool
+    ) -> ir.Expr:
+        """`finish`, from a bare sum whose bias is one number for each channel."""
+        value = total.astype(self.epilogue_dtype)
+        if has_bias:
+            value += tensors["bias"](channel).astype(self.epilogue_dtype)
+        return self.finish(value, tensors, channel)
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return prod(self.output().resolve(sizes)) * self.terms()

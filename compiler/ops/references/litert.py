@@ -97,10 +97,7 @@ def _hard_swish(steps: np.ndarray, scale: np.float32, unit: np.float32) -> np.nd
 
 def _inverse_root(steps: np.ndarray) -> np.ndarray:
     """2^20 / √steps, by five of Newton's steps from 1, on numbers with 28 bits after the point."""
-
-    def product(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
-        return (a * b + 2**30) >> 31
-
+    product = numeric.high_half
     steps = np.maximum(steps, 1)
     pairs = (29 - np.frexp(steps)[1]) // 2  # so that steps·4^pairs lies in [2^27, 2^29)
     half, x = steps << (2 * pairs - 2), np.full_like(steps, 2**28)

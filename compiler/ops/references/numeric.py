@@ -104,10 +104,21 @@ def times(total: np.ndarray, *factors: float, rule: str = "double") -> np.ndarra
     q, bits = np.array([to_31_bits(float(factor)) for factor in factors]).T
     # Products are under 2^62, so dividing by more than 2^63 gives 0 as well.
     product, bits = total.astype(np.int64) * q, np.minimum(bits, 63)
-    first = bits if rule == "single" else np.minimum(bits, 31)
+    return shifted_twice(product, bits if rule == "single" else np.minimum(bits, 31), bits)
+
+
+def shifted_twice(
+    product: np.ndarray, first: np.ndarray | int, bits: np.ndarray | int
+) -> np.ndarray:
+    """Drops `bits` bits: the `first` with ties upwards, and the rest with ties away from zero."""
     rounded = (product + (1 << (first - 1))) >> first
     divisor = 1 << (bits - first)
     return np.sign(rounded) * ((2 * abs(rounded) + divisor) // (2 * divisor))
+
+
+def high_half(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
+    """a·b / 2^31, with ties upwards."""
+    return (a * b + 2**30) >> 31
 
 
 def _scale_integers(op: WeightedOperator, total: np.ndarray) -> np.ndarray:
