@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import gcd
 
-from tvm import ir
+from tvm import ir, tirx
 
 from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Memory
@@ -27,6 +27,7 @@ from tilewright.schedules.cpu.prefetch import Prefetcher
 from tilewright.schedules.cpu.seeds import RowTerms, Seeds, cell_lanes
 from tilewright.schedules.cpu.units import Unit
 from tilewright.schedules.program import Function, Window
+from tilewright.schedules.tiles.dialect import wrapped
 from tilewright.schedules.tiles.epilogue import finish, is_long
 from tilewright.schedules.tiles.integers import Condition, all_of, itemsize, power_of_two, round_up
 from tilewright.schedules.tiles.loops import Origin, Tile, blocks, nested, tiles
@@ -184,14 +185,15 @@ class Matmul:
         return vectors
 
     def _sum_rows(self, site: Site, depth: Span) -> RowTerms:
-        """`-b_zero_point * sum(a)` for each row."""
+        """`-b_zero_point * sum(a)` for each row. Unlike the whole sum, it may wrap around."""
         nest, unit = self._nest, self._unit
         sums = Sums(nest, unit.for_one_column(), site.origin[self._row].size, 1)
         sums.start()
         self._accumulate(site, sums, depth, lambda _site: lambda _step: ones(unit.b))
         lanes = sums.lanes()
         registers = dict.fromkeys(value for value, _ in lanes.values())
-        scaled = {value: nest.bind(value * -unit.b.zero_point) for value in registers}
+        factor = tirx.const(-unit.b.zero_point, "int32")
+        scaled = {value: nest.bind(wrapped(tirx.Mul, value, factor)) for value in registers}
         return {i: (scaled[value], lane) for (i, _), (value, lane) in lanes.items()}
 
     def _tile(self, site: Site, depth: Span, row_terms: RowTerms) -> None:

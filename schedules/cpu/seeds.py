@@ -1,7 +1,7 @@
 """What the sums of a matrix multiplication start from: the bias, and terms for the zero points."""
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from tvm import ir, tirx
 
@@ -10,7 +10,7 @@ from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.microkernel import Cell
 from tilewright.schedules.cpu.units import Unit
-from tilewright.schedules.tiles.dialect import Lane
+from tilewright.schedules.tiles.dialect import Lane, wrapped
 from tilewright.schedules.tiles.loops import tiles
 from tilewright.schedules.tiles.patch import points
 from tilewright.schedules.tiles.site import Lanes, Site
@@ -55,7 +55,9 @@ class Seeds:
             for tile in tiles(nest, problem.columns, unit.columns, columns):
                 here, writer = site.at({problem.columns: tile}), Writer(nest)
                 lanes = points(here.origin, [problem.columns])
-                total = reduce(tirx.Add, (here.read(term, lanes) for term in self._terms))
+                total = reduce(
+                    partial(wrapped, tirx.Add), (here.read(term, lanes) for term in self._terms)
+                )
                 writer.write(here.elements(staged, lanes), nest.bind(total))
                 writer.flush()
             self._terms = [staged]
@@ -69,7 +71,7 @@ class Seeds:
         if row_terms:
             terms.append(nest.pick([row_terms[cell[0] if cell else 0] for cell in cells]))
         if terms:
-            return reduce(tirx.Add, terms)
+            return reduce(partial(wrapped, tirx.Add), terms)
         if self._zeros:
             return nest.bind(nest.dialect.reload(nest, self._zeros, nest.index(0), len(cells)))
         return tirx.const(0, unit.dtype)

@@ -9,7 +9,7 @@ from tvm import ir, tirx
 from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.cpu.dialect import X86, CpuDialect, intrinsic
-from tilewright.schedules.tiles.dialect import lane_count, vector_type
+from tilewright.schedules.tiles.dialect import lane_count, vector_type, wrapped
 from tilewright.schedules.tiles.integers import itemsize
 
 Pairs = tuple[tuple[int, int], ...]
@@ -123,8 +123,13 @@ def wide_unit(problem: Contraction, dialect: CpuDialect) -> Unit:
         return _outer(a, b, dtype, lanes, 1, dialect.multiply_add)
     a, b = (Operand(factor, "int16", factor.zero_point) for factor in factors)
     if isinstance(dialect, X86):
-        return _outer(a, b, dtype, lanes, 2, lambda x, y, s: s + dialect.pair_products(x, y))
-    return _outer(a, b, dtype, lanes, 1, lambda x, y, s: s + _neon("smull", y, x))
+        return _outer(a, b, dtype, lanes, 2, lambda x, y, s: _add(s, dialect.pair_products(x, y)))
+    return _outer(a, b, dtype, lanes, 1, lambda x, y, s: _add(s, _neon("smull", y, x)))
+
+
+def _add(sums: ir.Expr, products: ir.Expr) -> ir.Expr:
+    """Sums of Winograd's transformed integers wrap around."""
+    return wrapped(tirx.Add, sums, products)
 
 
 def _fmlal(a: ir.Expr, b: ir.Expr, sums: ir.Expr) -> ir.Expr:

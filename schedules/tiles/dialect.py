@@ -34,6 +34,18 @@ def broadcast(value: ir.Expr, lanes: int) -> ir.Expr:
     return value if lane_count(value) == lanes else tirx.Broadcast(value, lanes)
 
 
+def wrapped(operation: type[tirx.Add | tirx.Sub | tirx.Mul], a: ir.Expr, b: ir.Expr) -> ir.Expr:
+    """Lets vectors of int32 wrap around, which TVM's own arithmetic promises LLVM they never do.
+
+    LLVM narrows the truncated operation again, so it costs nothing.
+    """
+    if element_type(a) != "int32":
+        return operation(a, b)
+    lanes = max(lane_count(a), lane_count(b))
+    wide = (broadcast(x, lanes).astype(vector_type("int64", lanes)) for x in (a, b))
+    return operation(*wide).astype(vector_type("int32", lanes))
+
+
 class Dialect(ABC):
     """Arguments are variables or constants, and all of one operation's have as many lanes."""
 

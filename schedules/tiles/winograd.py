@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tvm import ir, tirx
 
-from tilewright.schedules.tiles.dialect import broadcast, element_type, lane_count
+from tilewright.schedules.tiles.dialect import broadcast, element_type, lane_count, wrapped
 from tilewright.schedules.tiles.nest import Nest
 
 Matrix = Sequence[Sequence[float]]
@@ -148,11 +148,11 @@ def _dot(nest: Nest, row: Sequence[float], values: Sequence[ir.Expr]) -> ir.Expr
 
     terms = [(c, value) for c, value in zip(row, values, strict=True) if c]
     (c, first), *rest = sorted(terms, key=lambda term: term[0] != 1)
-    total = first if c == 1 else first * factor(c)
+    total = first if c == 1 else wrapped(tirx.Mul, first, factor(c))
     for c, value in rest:
         if abs(c) == 1 or dtype != "float32":
-            term = value if abs(c) == 1 else value * factor(abs(c))
-            total = total + term if c > 0 else total - term
+            term = value if abs(c) == 1 else wrapped(tirx.Mul, value, factor(abs(c)))
+            total = wrapped(tirx.Add if c > 0 else tirx.Sub, total, term)
         else:
             total = nest.dialect.multiply_add(value, factor(c), total)
     return nest.bind(total)
