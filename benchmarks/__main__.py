@@ -10,7 +10,7 @@ import typer
 from benchmarks import footprint, fresh, host, neon, opencl, opencl_suite, suite
 from benchmarks.case import Case
 from benchmarks.models import commands as models
-from benchmarks.options import Filter, Notes, Records, Write, finish, select
+from benchmarks.options import Carry, Device, Filter, Notes, Records, Results, Write, finish, select
 from benchmarks.tuning import commands as tuning
 from tilewright import Error
 
@@ -63,14 +63,9 @@ def opencl_table(
     seed: Fresh = None,
     count: Count = FRESH_COUNT,
     target: str = "opencl:nvidia",
-    device: Annotated[str, typer.Option(help="A local device's type, or a part of its name.")] = "",
-    carry: Annotated[
-        Path | None, typer.Option(help="Run nothing, and write a folder for another machine.")
-    ] = None,
-    results: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="Read what the --carry folder printed."),
-    ] = None,
+    device: Device = "",
+    carry: Carry = None,
+    results: Results = None,
 ) -> None:
     """An OpenCL device, beside CLBlast, its floor and, if PyTorch has them, cuBLAS and cuDNN."""
     cases = select(opencl_suite.with_fresh(seed, count), only, write)

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -20,7 +20,7 @@ from benchmarks.ours import HERE, KERNEL, Driver, describe_origins
 from benchmarks.peers import Declined, litert, openblas, ort
 from benchmarks.peers.packages import output_of
 from benchmarks.progress import each
-from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python
+from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python, pinned
 from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, microseconds
 from tilewright.measure.device import Device, identify
 from tilewright.targets import host_cpu, resolve_target
@@ -78,17 +78,6 @@ def _driver(case: Case, folder: Path, records: Path | None) -> Driver | Failed:
         return Driver(case, "host", folder, records)
     except Exception as error:  # one kernel's fault should not lose a long run
         return Failed(f"{type(error).__name__}: {error}")
-
-
-@contextmanager
-def pinned(cores: Sequence[int]) -> Iterator[None]:
-    """Holds for this thread, and for the threads and programs that it starts meanwhile."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, cores)
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, before)
 
 
 class _Race:

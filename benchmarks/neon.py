@@ -10,7 +10,7 @@ from benchmarks.peers import Declined, acl, litert
 from benchmarks.peers.modelled import Modelled
 from benchmarks.peers.packages import arm_machine
 from benchmarks.progress import each
-from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, figure
+from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, thousands
 from tilewright.measure.model import CORE, Region, model_regions
 
 PEERS = (acl, litert)
@@ -31,13 +31,7 @@ def run(cases: Sequence[Case], records: Path | None, profile: int) -> Report:
             if profile and isinstance(side, Modelled):
                 print(f"\n==== {case.name}: {name} {side.method}\n{side.region.profile(profile)}")
     caption = f"Thousands of **modelled** cycles on {CORE}. {describe_origins(origins)}"
-    return compare(
-        "neon",
-        "NEON, modelled on a Neoverse N1",
-        caption,
-        rows,
-        lambda cycles: figure(cycles / 1000),
-    )
+    return compare("neon", "NEON, modelled on a Neoverse N1", caption, rows, thousands)
 
 
 def _model_ours(case: Case, records: Path | None, origins: list[str]) -> Modelled | Failed:

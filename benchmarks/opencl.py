@@ -100,7 +100,7 @@ def report(folder: Path, text: str, keeps_tuning: bool) -> Report:
     for i, (case, result) in enumerate(zip(plan["cases"], results, strict=True)):
         outcomes = {name: _best(methods[i]) for name, methods in found["peers"].items()}
         floor, is_fresh = found["floors"][i], case["is_fresh"]
-        rows.append(Row(case["name"], _ours(result), outcomes, floor, is_fresh=is_fresh))
+        rows.append(Row(case["name"], outcome_of(result), outcomes, floor, is_fresh=is_fresh))
         sizes["large" if case["is_large"] else "small"].append(rows[-1])
     caption = (
         f"Microseconds on {found['device']}, driver {found['driver']}, for the target "
@@ -176,7 +176,7 @@ def _copy_libraries(arch: str, folder: Path) -> list[str]:
     return versions
 
 
-def _ours(result: Result | None) -> Outcome:
+def outcome_of(result: Result | None) -> Outcome:
     if result and result.seconds:
         return Timed(result.seconds)
     return Failed(f"{result.status}: {result.message}" if result else "not reached")

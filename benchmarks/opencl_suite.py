@@ -30,6 +30,10 @@ _LARGE_MULTIPLY_ADDS, _LARGE_BYTES = 1 << 29, 32 << 20
 _GLOBAL = {"kind": "average", "kernel": "global"}
 
 _ADDED = [
+    gemm(1024, 1024, 1024),
+    gemm(4096, 4096, 4096),
+    gemm(3136, 128, 64),
+    depthwise((32, 112, 112, 96), **RELU6),
     # ResNet-18
     conv((56, 56, 64), 128, 3, 2, **RELU),
     conv((28, 28, 128), 128, 3, **RELU),
@@ -78,7 +82,7 @@ _ADDED = [
     gemm(2048, 2048, 2048, **FLOAT16),
 ]
 
-CASES = list({case.name: case for case in (*suite.CPU, *suite.OPENCL, *_ADDED)}.values())
+CASES = list({case.name: case for case in (*suite.CPU, *_ADDED)}.values())
 
 
 def is_large(case: Case) -> bool:

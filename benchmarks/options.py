@@ -22,6 +22,14 @@ Write = Annotated[bool, typer.Option("--write", help="Put the figures and chart 
 Notes = Annotated[
     bool, typer.Option("--notes", help="Say which method each peer used, or why it has no time.")
 ]
+Device = Annotated[str, typer.Option(help="A local device's type, or a part of its name.")]
+Carry = Annotated[
+    Path | None, typer.Option(help="Run nothing, and write a folder for another machine.")
+]
+Results = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="Read what the --carry folder printed."),
+]
 
 
 def select(cases: Sequence[T], only: str, write: bool) -> list[T]:

@@ -1,5 +1,6 @@
 """Times rivals in turn, so that all meet the same noise."""
 
+import os
 import subprocess
 import threading
 import timeit
@@ -57,6 +58,17 @@ def _calibrate(sampler: Sampler) -> int:
     while (spent := sampler(count)) < SAMPLE_SECONDS / 8:
         count *= 8
     return ceil(count * SAMPLE_SECONDS / spent)
+
+
+@contextmanager
+def pinned(cores: Sequence[int]) -> Iterator[None]:
+    """Holds for this thread, and for the threads and programs that it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def in_python(run: Callable[[], object]) -> Sampler:

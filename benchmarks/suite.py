@@ -1,4 +1,4 @@
-"""The cases of each table. Shapes are those of the networks named in the comments."""
+"""The cases of the CPU tables. Shapes are those of the networks named in the comments."""
 
 from math import sqrt
 
@@ -201,15 +201,6 @@ CPU = [
     gemm(4096, 3, 64, bias=True),
     gemm(512, 512, 512),
     depthwise((4, 112, 112, 96), **RELU6),
-]
-
-OPENCL = [
-    gemm(1024, 1024, 1024),
-    gemm(4096, 4096, 4096),
-    gemm(256, 256, 256),
-    gemm(3136, 128, 64),
-    depthwise((32, 112, 112, 96), **RELU6),
-    depthwise((56, 56, 144), **RELU6),
 ]
 
 FOOTPRINT = [gemm(3136, 144, 24, **EXPAND), gemm(512, 512, 512), depthwise((56, 56, 144), **RELU6)]

@@ -185,6 +185,10 @@ def microseconds(seconds: float) -> str:
     return figure(seconds * 1e6)
 
 
+def thousands(cycles: float) -> str:
+    return figure(cycles / 1000)
+
+
 def _ratio(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2f}"
 

@@ -10,7 +10,7 @@ import typer
 
 from benchmarks.models import host, neon, opencl
 from benchmarks.models.subject import hub, public
-from benchmarks.options import Filter, Notes, Records, Write, finish, select
+from benchmarks.options import Carry, Device, Filter, Notes, Records, Results, Write, finish, select
 from tilewright import Error
 
 app = typer.Typer(no_args_is_help=True, help="Whole models, beside their runtimes.")
@@ -70,14 +70,9 @@ def opencl_table(
     notes: Notes = False,
     layers: Layers = False,
     target: str = "opencl:nvidia",
-    device: Annotated[str, typer.Option(help="A local device's type, or a part of its name.")] = "",
-    carry: Annotated[
-        Path | None, typer.Option(help="Run nothing, and write a folder for another machine.")
-    ] = None,
-    results: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="Read what the --carry folder printed."),
-    ] = None,
+    device: Device = "",
+    carry: Carry = None,
+    results: Results = None,
 ) -> None:
     """MobileNetV2 and ResNet-18 on an OpenCL device, beside cuDNN if PyTorch has it."""
     subjects = select([subject for subject in hub() if subject.name in opencl.MODELS], only, write)

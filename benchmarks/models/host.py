@@ -13,14 +13,14 @@ import onnxruntime
 
 import tilewright
 from benchmarks.case import SMALLEST
-from benchmarks.host import peak, pinned
+from benchmarks.host import peak
 from benchmarks.models.ours import Built, describe_tuning
 from benchmarks.models.report import compare_models
 from benchmarks.models.subject import Subject
 from benchmarks.peers import Declined, Prepared, litert, ort
 from benchmarks.peers.tflite import Model
 from benchmarks.progress import each
-from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python
+from benchmarks.rounds import INSTANCES, Sampler, fastest, in_program, in_python, pinned
 from benchmarks.table import WRONG, Report, Row, Timed, best, microseconds
 from tilewright.measure.device import Device, identify
 from tilewright.targets import resolve_target

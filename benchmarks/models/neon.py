@@ -11,15 +11,12 @@ from benchmarks.peers import Declined, litert
 from benchmarks.peers.packages import arm_machine
 from benchmarks.peers.tflite import Model
 from benchmarks.progress import each
-from benchmarks.table import WRONG, Report, Row, Timed, figure
+from benchmarks.table import WRONG, Report, Row, Timed, thousands
 from tilewright.measure.model import CORE, model_regions
 
 
 def run(subjects: Sequence[Subject], root: Path, records: Path | None, layers: bool) -> Report:
-    files = (
-        Model(s.path.read_bytes(), [*s.inputs.values()]) if s.is_tflite else Declined("not TFLite")
-        for s in subjects
-    )
+    files = (Model(subject.path.read_bytes(), [*subject.inputs.values()]) for subject in subjects)
     rows, libraries, tables = [], [], {}
     for subject, offer in zip(each(subjects), litert.model_files(files), strict=True):
         libraries.append(built := Built(subject, f"aarch64:{CORE}", root, records))
@@ -42,8 +39,4 @@ def run(subjects: Sequence[Subject], root: Path, records: Path | None, layers: b
             tables[subject.name] = layer_table(built.record.layers, cycles, "Cycles", "a cycle")
     caption = f"Thousands of **modelled** cycles on {CORE}. {describe_tuning(libraries)}"
     title = "Models on NEON, modelled on a Neoverse N1"
-    return compare_models("neon", title, caption, rows, _thousands, libraries, tables)
-
-
-def _thousands(cycles: float) -> str:
-    return figure(cycles / 1000)
+    return compare_models("neon", title, caption, rows, thousands, libraries, tables)

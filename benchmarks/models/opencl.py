@@ -15,12 +15,12 @@ from onnx import helper, numpy_helper
 from benchmarks.models.ours import Built, describe_tuning
 from benchmarks.models.report import compare_models, layer_table
 from benchmarks.models.subject import FLOAT_ERROR, Subject
-from benchmarks.opencl import copy_loader
+from benchmarks.opencl import copy_loader, outcome_of
 from benchmarks.ours import HERE
 from benchmarks.peers import Declined
 from benchmarks.peers.packages import output_of
 from benchmarks.progress import each
-from benchmarks.table import WRONG, Failed, Report, Row, Table, Timed, best, microseconds
+from benchmarks.table import WRONG, Report, Row, Table, Timed, best, microseconds
 from tilewright import Error
 from tilewright.measure import plan as plan_format
 from tilewright.measure.job import Job
@@ -72,9 +72,7 @@ def report(folder: Path, text: str, shows_layers: bool) -> Report:
         raise Error(f"these are not the results of an export in {folder}: {error}") from None
     rows, starts, tables = [], [], {}
     for (entry, own), result in zip(pairs, results, strict=True):
-        ours = Failed(f"{result.status}: {result.message}" if result else "not reached")
-        if result and result.seconds:
-            ours = Timed(result.seconds)
+        ours = outcome_of(result)
         if shows_layers and isinstance(ours, Timed):
             layers = [LayerRecord("", *fields, None) for fields in entry["layers"]]
             times = [seconds * 1e6 for seconds in result.details.layer_seconds.values()]

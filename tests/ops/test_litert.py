@@ -1,33 +1,14 @@
 """The references against LiteRT's reference kernels. Integers must be equal."""
 
-import flatbuffers
 import numpy as np
 import pytest
-from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support.draw import assert_matches, draw_cases
+from support.tflite_models import Builder, litert_outputs, quantization
 
 from tilewright.ops import Softmax
 
 DTYPES = ["float32", "int8", "uint8"]
 FUSED = {"none": 0, "relu": 1, "clamp": 2, "relu6": 3}  # its clamp is to ±1
-
-
-def make(kind, **fields):
-    table = getattr(schema, f"{kind}T")()
-    assert set(fields) <= set(vars(table))
-    vars(table).update(fields)
-    return table
-
-
-def quantization(scale, zero_point=0, axis=0):
-    scales = np.atleast_1d(np.float32(scale))
-    return make(
-        "QuantizationParameters",
-        scale=scales,
-        zeroPoint=[zero_point] * len(scales),
-        quantizedDimension=axis,
-    )
 
 
 def encoded(op, name="input", axis=0):
@@ -36,42 +17,15 @@ def encoded(op, name="input", axis=0):
 
 def run(op, code, options, arrays, encodings, variables=1, **fields):
     """Runs one operator. The first `variables` arrays are inputs, and the rest constants."""
-    buffers, tensors = [make("Buffer")], []
-    result = np.zeros((), op.dtype)
-    for i, (array, encoding) in enumerate(
-        zip([*arrays, result], [*encodings, encoded(op, "output")], strict=True)
-    ):
-        constant = variables <= i < len(arrays)
-        if constant:
-            buffers.append(make("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
-        kind = getattr(schema.TensorType, str(array.dtype).upper())
-        keys = {"name": f"t{i}", "shape": array.shape, "buffer": constant * (len(buffers) - 1)}
-        tensors.append(make("Tensor", type=kind, quantization=encoding, **keys))
-    *inputs, output = range(len(tensors))
-    node = make(
-        "Operator",
-        inputs=inputs,
-        outputs=[output],
-        builtinOptionsType=getattr(schema.BuiltinOptions, options),
-        builtinOptions=make(options, **fields),
-    )
-    number = getattr(schema.BuiltinOperator, code)
-    graph = make(
-        "SubGraph", tensors=tensors, inputs=inputs[:variables], outputs=[output], operators=[node]
-    )
-    codes = [make("OperatorCode", builtinCode=number, deprecatedBuiltinCode=number)]
-    builder = flatbuffers.Builder()
-    model = make("Model", version=3, buffers=buffers, operatorCodes=codes, subgraphs=[graph])
-    builder.Finish(model.Pack(builder), b"TFL3")
-    interpreter = Interpreter(
-        model_content=bytes(builder.Output()),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-    )
-    interpreter.allocate_tensors()
-    for i in range(variables):
-        interpreter.set_tensor(i, np.ascontiguousarray(arrays[i]))
-    interpreter.invoke()
-    return interpreter.get_tensor(output)
+    builder = Builder()
+    operands = [
+        (builder.input if i < variables else builder.constant)(array, encoding)
+        for i, (array, encoding) in enumerate(zip(arrays, encodings, strict=True))
+    ]
+    result = {"to": op.dtype, "encoding": encoded(op, "output")}
+    builder.node(code, *operands, options=options, **result, **fields)
+    (output,) = litert_outputs(builder.content(), builder.arrays)
+    return output
 
 
 def nhwc(op, array):
@@ -118,14 +72,10 @@ def test_convolution(name, dtype):
         keys = window(op) | {"fusedActivationFunction": FUSED[op.activation]}
         keys |= {"dilationHFactor": op.dilation[0], "dilationWFactor": op.dilation[1]}
         if name == "conv2d":
-            got = run(
-                op, "CONV_2D", "Conv2DOptions", [image, weights, bias], weighted(op, 0), **keys
-            )
+            got = run(op, "CONV_2D", "Conv2D", [image, weights, bias], weighted(op, 0), **keys)
         else:
             arrays, keys["depthMultiplier"] = [image, weights[None], bias], op.multiplier
-            got = run(
-                op, "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", arrays, weighted(op, 3), **keys
-            )
+            got = run(op, "DEPTHWISE_CONV_2D", "DepthwiseConv2D", arrays, weighted(op, 3), **keys)
         assert_matches(op, got, want)
 
 
@@ -147,7 +97,7 @@ def test_fully_connected(dtype):
 
     for op, arrays in draw_cases("gemm", dtype, 60, revise):
         keys = {"fusedActivationFunction": FUSED[op.activation]}
-        got = run(op, "FULLY_CONNECTED", "FullyConnectedOptions", arrays, weighted(op, 0), **keys)
+        got = run(op, "FULLY_CONNECTED", "FullyConnected", arrays, weighted(op, 0), **keys)
         assert_matches(op, got, op.reference(*arrays))
 
 
@@ -163,7 +113,7 @@ def test_pooling(dtype):
         x = nhwc(op, image)
         height, width = x.shape[1:3] if op.kernel == "global" else op.kernel
         keys = window(op) | {"filterHeight": height, "filterWidth": width}
-        got = run(op, f"{op.kind.upper()}_POOL_2D", "Pool2DOptions", [x], [encoded(op)], **keys)
+        got = run(op, f"{op.kind.upper()}_POOL_2D", "Pool2D", [x], [encoded(op)], **keys)
         assert_matches(op, got, nhwc(op, op.reference(image)))
 
 
@@ -175,7 +125,7 @@ def test_space_to_batch(dtype):
             arrays[-1][::-1] if op.padding == "runtime" else np.int32(op.padding).reshape(2, 2)
         )
         operands, encodings = [nhwc(op, arrays[0]), block, padding], [encoded(op), None, None]
-        got = run(op, "SPACE_TO_BATCH_ND", "SpaceToBatchNDOptions", operands, encodings)
+        got = run(op, "SPACE_TO_BATCH_ND", "SpaceToBatchND", operands, encodings)
         assert_matches(op, got, nhwc(op, op.reference(*arrays)))
 
 
@@ -184,7 +134,7 @@ def test_batch_to_space(dtype):
     for op, (image,) in draw_cases("batch_to_space", dtype, 40):
         crop = np.broadcast_to(np.int32(op.crop), 4).reshape(2, 2)
         operands, encodings = [nhwc(op, image), np.int32(op.block), crop], [encoded(op), None, None]
-        got = run(op, "BATCH_TO_SPACE_ND", "BatchToSpaceNDOptions", operands, encodings)
+        got = run(op, "BATCH_TO_SPACE_ND", "BatchToSpaceND", operands, encodings)
         assert_matches(op, got, nhwc(op, op.reference(image)))
 
 
@@ -192,7 +142,7 @@ def test_batch_to_space(dtype):
 def test_stack(dtype):
     for op, arrays in draw_cases("stack", dtype, 30):
         keys = {"variables": op.count, "valuesCount": op.count, "axis": op.axis}
-        got = run(op, "PACK", "PackOptions", arrays, [encoded(op)] * op.count, **keys)
+        got = run(op, "PACK", "Pack", arrays, [encoded(op)] * op.count, **keys)
         assert_matches(op, got, op.reference(*arrays))
 
 
@@ -201,13 +151,13 @@ def test_reduce(dtype):
     codes = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX", "min": "REDUCE_MIN"}
     for op, (x,) in draw_cases("reduce", dtype, 150):
         arrays, encodings = [x, np.int32(op.axes)], [encoded(op), None]
-        got = run(op, codes[op.function], "ReducerOptions", arrays, encodings, keepDims=True)
+        got = run(op, codes[op.function], "Reducer", arrays, encodings, keepDims=True)
         assert_matches(op, got, op.reference(x))
 
 
 def litert_softmax(op, x):
     rows = [np.moveaxis(x, op.axis, -1)]
-    got = run(op, "SOFTMAX", "SoftmaxOptions", rows, [encoded(op)], beta=op.beta)
+    got = run(op, "SOFTMAX", "Softmax", rows, [encoded(op)], beta=op.beta)
     return np.moveaxis(got, -1, op.axis)
 
 
@@ -241,5 +191,5 @@ def test_transposed_convolution(dtype):
         keys = {"padding": 0, "strideH": op.stride[0], "strideW": op.stride[1], "variables": 3}
         keys["fusedActivationFunction"] = FUSED[op.activation]
         order = [None, encodings[1], encodings[0], encodings[2]]
-        got = run(op, "TRANSPOSE_CONV", "TransposeConvOptions", arrays, order, **keys)
+        got = run(op, "TRANSPOSE_CONV", "TransposeConv", arrays, order, **keys)
         assert_matches(op, got, want)

@@ -2,6 +2,7 @@
 
 from tilewright.graph import Node
 from tilewright.measure.candidates import Case, measure
+from tilewright.measure.plan import Settings
 from tilewright.ops import OPERATORS
 from tilewright.schedules import Space
 
@@ -24,11 +25,13 @@ def case(target, op, config, sizes=None, is_strided=False, inputs=None, **keys):
     return Case(node, Space(node, target).complete(config), sizes or {}, inputs)
 
 
-def assert_all_right(cases, target, device=None):
-    results = zip(cases, measure(cases, target, device), strict=True)
+def assert_all_right(cases, target, device=None, **settings):
+    """Returns the results."""
+    results = measure(cases, target, device, Settings(**settings))
     failures = [
         f"{c.node.operator!r} {c.sizes} {c.config}: {r.status}: {r.message}"
-        for c, r in results
+        for c, r in zip(cases, results, strict=True)
         if r.status != "ok"
     ]
     assert not failures, "\n".join(failures)
+    return results

@@ -1,8 +1,9 @@
 """What compiled kernels give for chosen arguments."""
 
+from support.cases import assert_all_right
+
 from tilewright.graph import Node
-from tilewright.measure.candidates import Case, measure
-from tilewright.measure.plan import Settings
+from tilewright.measure.candidates import Case
 from tilewright.targets import resolve_target
 
 
@@ -19,11 +20,5 @@ def kernel_outputs(target, calls):
         )
         sizes = {size.name: n for axes in pairs for size, n in axes if not isinstance(size, int)}
         cases.append(Case(Node("kernel", operator), sizes=sizes, inputs=arrays))
-    results = measure(cases, resolve_target(target), settings=Settings(keep_outputs=True))
-    failures = [
-        f"{case.node.operator!r}: {result.status}: {result.message}"
-        for case, result in zip(cases, results, strict=True)
-        if result.status != "ok"
-    ]
-    assert not failures, "\n".join(failures)
+    results = assert_all_right(cases, resolve_target(target), keep_outputs=True)
     return [result.output for result in results]

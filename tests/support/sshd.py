@@ -35,9 +35,8 @@ class Server:
         sshd = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         assert sshd, "these tests need openssh-server"
         if os.geteuid() == 0:
-            Path("/run/sshd").mkdir(
-                exist_ok=True
-            )  # as its service would; only root's sshd needs it
+            # As its service would. Only root's sshd needs it.
+            Path("/run/sshd").mkdir(exist_ok=True)
         self._log = folder / "log"
         self._log.touch()
         self._process = subprocess.Popen(
