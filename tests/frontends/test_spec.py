@@ -84,7 +84,7 @@ def test_a_mistake_in_an_object_is_an_error_too():
 @pytest.mark.parametrize("name", ["net.onnx", "net.TFLite"])
 def test_a_model_is_known_by_its_suffix_in_any_case(tmp_path, name):
     (tmp_path / name).write_bytes(b"\x08\x07\xff")
-    with pytest.raises(Error, match="not (an ONNX|a TFLite) model"):
+    with pytest.raises(Error, match=r"not (an ONNX|a TFLite) model"):
         read_source(tmp_path / name)
 
 
