@@ -205,7 +205,8 @@ class CpuContraction(Schedule):
         sizes = problem.m or TYPICAL_ROWS, problem.n, problem.k * problem.tap_count
         return cycles(self._unit(config), self._dialect, sizes, config["m0"], config["n0"])
 
-    def _rank(self, config: Settings) -> tuple[bool, float]:
+    def _rank(self, config: Settings) -> tuple[bool, bool, float]:
         problem = self._problem
         narrowing = narrowing_cycles(problem.m or TYPICAL_ROWS, problem.n, config["n0"])
-        return bool(self.waste(config)), self.cycles(config) + narrowing * (not self._is_float)
+        cost = self.cycles(config) + narrowing * (not self._is_float)
+        return bool(self.refusal(config)), bool(self.waste(config)), cost

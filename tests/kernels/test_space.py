@@ -19,6 +19,14 @@ def test_the_rule_gives_a_config_that_the_tuner_would_try(name):
     assert space.refusal(space.default()) is None
 
 
+@pytest.mark.parametrize("name", ["aarch64", "x86-64:haswell", "x86-64:znver4", "opencl:nvidia"])
+@pytest.mark.parametrize("m", [1, 2, 3])
+def test_the_rule_serves_a_classifier_with_transposed_weights(name, m):
+    node = Node("fc", Gemm(m=m, n=1000, k=512, transpose_b=True, bias=True))
+    space = Space(node, resolve_target(name))
+    assert space.refusal(space.default()) is None
+
+
 @pytest.mark.parametrize("name", ["aarch64", "x86-64:haswell", "opencl:mali-g78", "opencl:nvidia"])
 def test_acl_keys_can_be_pinned_on_every_target(name):
     pinned = {"variant": "reshaped_rhs", "m0": 4, "n0": 4, "k0": 4, "h0": 16}
