@@ -128,7 +128,7 @@ class _Race:
                 outcomes[peer.NAME] = WRONG
         with ExitStack() as programs:
             ours = _ours(case, driver, threads, programs) if isinstance(driver, Driver) else driver
-            seconds = fastest(samplers if isinstance(ours, Failed) else samplers | ours)
+            seconds = fastest(samplers if isinstance(ours, Failed) else samplers | ours, threads)
         for name, method in methods.items():
             call = seconds[f"empty {name}"]
             net = seconds[name] - call

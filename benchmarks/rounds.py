@@ -17,6 +17,8 @@ from tilewright import Error
 TURNS = 6
 SAMPLES = 3
 SAMPLE_SECONDS = 0.001
+WARMING = 3
+"""An idle core can take 4 ms to reach its speed, so threads first run for so many turns."""
 INSTANCES = 3
 """Where an instance's tensors happen to lie in memory can cost it 20% for as long as it lives."""
 
@@ -25,7 +27,7 @@ Sampler = Callable[[int], float]
 Cold caches and sleeping threads cost only the first."""
 
 
-def fastest(sides: Mapping[str, Sequence[Sampler]]) -> dict[str, float]:
+def fastest(sides: Mapping[str, Sequence[Sampler]], threads: int = 1) -> dict[str, float]:
     """Each side's seconds for a run, in its best sample: other work only ever adds time.
 
     A side's instances share its turns.
@@ -36,6 +38,8 @@ def fastest(sides: Mapping[str, Sequence[Sampler]]) -> dict[str, float]:
         for name, instances in sides.items():
             sampler, count = instances[turn % len(instances)], counts[name]
             _wait_for_idle_threads()
+            if threads > 1:
+                sampler(count * WARMING if count > 1 else 1)
             seconds[name] = min(seconds[name], sampler(count) / count)
     return seconds
 

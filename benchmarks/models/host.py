@@ -67,7 +67,7 @@ def _race(built: Built, threads: int, at_peak: Sampler, peak_multiply_adds: int)
     with ExitStack() as programs:
         command = built.command(threads)
         samplers["C"] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
-        seconds = fastest(samplers)
+        seconds = fastest(samplers, threads)
     timed = Timed(seconds["C"]) if subject.accepts(built.outputs()) else WRONG
     ours = built.verify(threads) or timed
     rival = best([Timed(seconds[m] - seconds["empty"], m) for m in right] or [WRONG])

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #define TRY(expression) \
   do { \
     const small_status tried = (expression); \
@@ -16,6 +16,38 @@
   do { \
     if (__builtin_expect(!(condition), 0)) return status; \
   } while (0)
+
+INLINE small_status checkPointer(const void *data, int alignment) {
+  REQUIRE(data, SMALL_ERROR_NULL);
+  REQUIRE(((uintptr_t)data & (uintptr_t)(alignment - 1)) == 0, SMALL_ERROR_ALIGNMENT);
+  return SMALL_OK;
+}
+
+/* ---- Statuses ---- */
+
+const char *small_status_message(small_status status) {
+  switch (status) {
+    case SMALL_OK: return "success";
+    case SMALL_ERROR_UNSUPPORTED: return "this CPU lacks one of the features that the kernels need: aarch64";
+    case SMALL_ERROR_NULL: return "a required argument is NULL";
+    case SMALL_ERROR_ALIGNMENT: return "a pointer or buffer is not aligned as required";
+    case SMALL_ERROR_SIZE: return "a run-time size is negative, or above 2^31 - 1";
+    case SMALL_ERROR_TOO_LARGE: return "a tensor reaches past 2^48 elements";
+    case SMALL_ERROR_LAYOUT: return "an offset or stride is not valid for its tensor";
+    case SMALL_ERROR_OVERLAP: return "the output overlaps another argument";
+    case SMALL_ERROR_WINDOW: return "the window is outside the kernel's, or off its steps";
+    case SMALL_ERROR_WORKSPACE: return "the workspace is missing or too small";
+    case SMALL_ERROR_BUFFER: return "a buffer is too small";
+    case SMALL_ERROR_PACKED: return "the weights were packed by other code, or for other sizes";
+    case SMALL_ERROR_NO_WEIGHTS: return "the kernel has no weights to pack";
+    case SMALL_ERROR_RANGE: return "an index, count or tensor name is out of range";
+    case SMALL_ERROR_RESOURCES: return "memory or threads have run out";
+    case SMALL_ERROR_NO_OPENCL: return "no OpenCL 1.2 library could be loaded (libOpenCL.so)";
+    default: return "unknown status";
+  }
+}
+
+const char *small_fingerprint(void) { return "01a15879642fc840"; }
 
 /* ceil(sizes[size] * times / over), or just `times` if `size` is -1. */
 struct small_axis {
@@ -47,33 +79,20 @@ struct small_code {
   Compute *runUnpacked;
   small_status (*entry)(const small_call *call, const small_window *window, const small_threads *threads);
   uint64_t packingId;
+  int64_t depth; /* multiply-adds for each element of the output */
 };
 
-/* ---- Statuses ---- */
-
-const char *small_status_message(small_status status) {
-  switch (status) {
-    case SMALL_OK: return "success";
-    case SMALL_ERROR_UNSUPPORTED: return "this CPU lacks one of the features that the kernels need: aarch64";
-    case SMALL_ERROR_NULL: return "a required argument is NULL";
-    case SMALL_ERROR_ALIGNMENT: return "a pointer or buffer is not aligned as required";
-    case SMALL_ERROR_SIZE: return "a run-time size is negative, or above 2^31 - 1";
-    case SMALL_ERROR_TOO_LARGE: return "a tensor reaches past 2^48 elements";
-    case SMALL_ERROR_LAYOUT: return "an offset or stride is not valid for its tensor";
-    case SMALL_ERROR_OVERLAP: return "the output overlaps another argument";
-    case SMALL_ERROR_WINDOW: return "the window is outside the kernel's, or off its steps";
-    case SMALL_ERROR_WORKSPACE: return "the workspace is missing or too small";
-    case SMALL_ERROR_BUFFER: return "a buffer is too small";
-    case SMALL_ERROR_PACKED: return "the weights were packed by other code, or for other sizes";
-    case SMALL_ERROR_NO_WEIGHTS: return "the kernel has no weights to pack";
-    case SMALL_ERROR_RANGE: return "an index, count or tensor name is out of range";
-    case SMALL_ERROR_RESOURCES: return "memory or threads have run out";
-    case SMALL_ERROR_NO_OPENCL: return "no OpenCL 1.2 library could be loaded (libOpenCL.so)";
-    default: return "unknown status";
-  }
+static int64_t countSteps(small_range range) {
+  return (range.end - range.start + range.step - 1) / range.step;
 }
 
-const char *small_fingerprint(void) { return "820d09c91cf7d7fb"; }
+static small_range splitRange(small_range range, int index, int count) {
+  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
+  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
+  const int64_t end = start + (each + (index < spare)) * range.step;
+  return (small_range){
+      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
+}
 
 /* ---- Shapes, layouts and windows ---- */
 
@@ -148,12 +167,6 @@ INLINE small_status checkSizes(const small_kernel *kernel, const small_call *cal
   return SMALL_OK;
 }
 
-INLINE small_status checkPointer(const void *data, int alignment) {
-  REQUIRE(data, SMALL_ERROR_NULL);
-  REQUIRE(((uintptr_t)data & (uintptr_t)(alignment - 1)) == 0, SMALL_ERROR_ALIGNMENT);
-  return SMALL_OK;
-}
-
 INLINE int isReplaced(const small_kernel *kernel, const small_call *call, int index) {
   return index == kernel->weights && call->packed;
 }
@@ -204,18 +217,6 @@ static small_status checkWindow(const small_window *window, const small_window *
     *isEmpty |= part.start == part.end;
   }
   return SMALL_OK;
-}
-
-static int64_t countSteps(small_range range) {
-  return (range.end - range.start + range.step - 1) / range.step;
-}
-
-static small_range splitRange(small_range range, int index, int count) {
-  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
-  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
-  const int64_t end = start + (each + (index < spare)) * range.step;
-  return (small_range){
-      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
 }
 
 small_status small_split_window(
@@ -288,14 +289,140 @@ small_status small_padded_layout(
   return SMALL_OK;
 }
 
-/* ---- Packing and running ---- */
+/* ---- The CPU ---- */
 
-INLINE int isSupported(void) { return 1; }
+/* variant() is the index of the richest target that this CPU can run, or -1. */
+INLINE int variant(void) { return 0; }
+
+INLINE int isSupported(void) { return variant() >= 0; }
 
 small_status small_supported(void) { return isSupported() ? SMALL_OK : SMALL_ERROR_UNSUPPORTED; }
 
-/* The parts of a workspace start on cache lines, so threads share none. */
+const char *small_variant(void) {
+  static const char *const names[] = {"aarch64"};
+  return isSupported() ? names[variant()] : NULL;
+}
+
+/* ---- Memory and threads ---- */
+
+/* Scratch memory starts on cache lines, so threads share none. */
 #define LINE 64
+
+/* The bytes from a tensor's first to its last. */
+typedef struct {
+  uintptr_t start, bytes;
+  int hasGaps;
+} Region;
+
+/* Regions with gaps may interleave, as two halves of an image do. */
+INLINE int overlap(Region a, Region b) {
+  if (a.hasGaps || b.hasGaps) return a.start == b.start;
+  return a.start < b.start + b.bytes && b.start < a.start + a.bytes;
+}
+
+INLINE small_status checkThreads(const small_threads *threads) {
+  REQUIRE(threads && threads->run, SMALL_ERROR_NULL);
+  REQUIRE(1 <= threads->count && threads->count <= SMALL_MAX_THREADS, SMALL_ERROR_RANGE);
+  return SMALL_OK;
+}
+
+/* The least work that is worth a thread, in multiply-adds. It takes a few microseconds, several
+ * times what handing it over does. */
+#define LEASTWORK 262144
+
+/* Cores differ in speed, as a phone's do, so a thread's share is cut into a few pieces that another
+ * can take over. Each piece reads some operands afresh, so it must be well worth that. */
+#define PIECESPERTHREAD 4
+#define LEASTPIECE (8 * LEASTWORK)
+#define MOSTCLAIMS 64
+
+typedef struct {
+  int threads, pieces;
+} Shares;
+
+/* A core does about four multiply-adds in the time that it moves a byte. */
+INLINE Shares chooseShares(const small_threads *threads, double multiplyAdds, double bytes) {
+  const double work = multiplyAdds + 4 * bytes, worth = work / LEASTWORK;
+  const int useful = worth < 2 ? 1 : worth < threads->count ? (int)worth : threads->count;
+  int pieces = useful;
+  while (useful > 1 && pieces < PIECESPERTHREAD * useful && pieces + useful <= MOSTCLAIMS &&
+         work >= (double)LEASTPIECE * (pieces + useful))
+    pieces += useful;
+  return (Shares){useful, pieces};
+}
+
+/* Cuts the axes from `d` on into at most `limit` pieces in all, so that the largest piece is as
+ * small as can be, and returns its volume. Ties go to the outer axes, whose pieces are contiguous. */
+static double cutWindow(const small_window *window, int d, int limit, int *pieces) {
+  if (d == window->rank) return 1;
+  const small_range range = window->axes[d];
+  const int64_t steps = countSteps(range);
+  double least = 0;
+  /* Of all counts that leave the same share to the inner axes, only the largest can win. */
+  for (int count = steps < limit ? (int)steps : limit; count > 0; count = limit / (limit / count + 1)) {
+    int inner[SMALL_MAX_WINDOW_RANK] = {0};
+    const small_range largest = splitRange(range, 0, count);
+    const double volume =
+        (double)(largest.end - largest.start) * cutWindow(window, d + 1, limit / count, inner);
+    if (least == 0 || volume < least) {
+      least = volume;
+      inner[d] = count;
+      memcpy(pieces, inner, sizeof inner);
+    }
+  }
+  return least;
+}
+
+/* Sets into how many pieces each axis is cut, and returns how many that makes in all. */
+static int countPieces(const small_window *window, int limit, int *pieces) {
+  int count = 1;
+  cutWindow(window, 0, limit, pieces);
+  for (int d = 0; d < window->rank; d++) count *= pieces[d];
+  return count;
+}
+
+static void findPiece(const small_window *window, const int *pieces, int index, small_range *axes) {
+  for (int d = window->rank - 1; d >= 0; d--) {
+    axes[d] = splitRange(window->axes[d], index % pieces[d], pieces[d]);
+    index /= pieces[d];
+  }
+}
+
+/* Runs one piece, with the scratch of one thread. */
+typedef void Piece(const void *job, int index, int thread);
+
+typedef struct {
+  Piece *piece;
+  const void *job;
+  Shares shares;
+  uint64_t claimed; /* a bit for each piece */
+} Team;
+
+/* A thread does its own pieces from the first, and then takes its neighbours' from their last. */
+static void claimPieces(void *context, int thread) {
+  Team *team = context;
+  const int count = team->shares.pieces, threads = team->shares.threads;
+  if (count == threads) {
+    team->piece(team->job, thread, thread);
+    return;
+  }
+  const int first = count * thread / threads, own = count * (thread + 1) / threads - first;
+  for (int turn = 0; turn < count; turn++) {
+    const int index = turn < own ? first + turn : (first + own - 1 - turn + count) % count;
+    const uint64_t bit = UINT64_C(1) << index;
+    if (!(__atomic_load_n(&team->claimed, __ATOMIC_RELAXED) & bit) &&
+        !(__atomic_fetch_or(&team->claimed, bit, __ATOMIC_RELAXED) & bit))
+      team->piece(team->job, index, thread);
+  }
+}
+
+INLINE void runPieces(const small_threads *threads, Piece *piece, const void *job, int useful, int count) {
+  Team team = {piece, job, {useful < count ? useful : count, count}, 0};
+  if (count == 1) piece(job, 0, 0);
+  else threads->run(threads->self, claimPieces, &team, team.shares.threads);
+}
+
+/* ---- Packing and running ---- */
 
 /* Packed weights start with this, in a line of its own. */
 typedef struct {
@@ -308,12 +435,6 @@ INLINE int64_t workspaceBytes(const small_kernel *kernel, const small_call *call
   const int64_t parts = packed + threads * roundUp(plan->scratchBytes, LINE);
   return parts ? parts + LINE - 1 : 0;
 }
-
-/* The bytes from a tensor's first to its last. */
-typedef struct {
-  uintptr_t start, bytes;
-  int hasGaps;
-} Region;
 
 INLINE small_status placeSpan(const small_kernel *kernel, const small_call *call, int index, Span span, Region *region) {
   const int element = kernel->tensors[index].element_bytes;
@@ -340,12 +461,6 @@ INLINE small_status quickSpan(const small_kernel *kernel, const small_call *call
   return SMALL_OK;
 }
 
-/* Regions with gaps may interleave, as two halves of an image do. */
-INLINE int overlap(Region a, Region b) {
-  if (a.hasGaps || b.hasGaps) return a.start == b.start;
-  return a.start < b.start + b.bytes && b.start < a.start + a.bytes;
-}
-
 /* A run that threads share. Axis d of its window is cut into pieces[d]. */
 typedef struct {
   Compute *compute;
@@ -357,45 +472,26 @@ typedef struct {
   int pieces[SMALL_MAX_WINDOW_RANK];
 } Job;
 
-/* Cuts the axes from `d` on into at most `limit` pieces in all, so that the largest piece is as
- * small as can be, and returns its volume. Ties go to the outer axes, whose pieces are contiguous. */
-static double cutWindow(const small_window *window, int d, int limit, int *pieces) {
-  if (d == window->rank) return 1;
-  const small_range range = window->axes[d];
-  const int64_t steps = countSteps(range);
-  double least = 0;
-  /* Of all counts that leave the same share to the inner axes, only the largest can win. */
-  for (int count = steps < limit ? (int)steps : limit; count > 0; count = limit / (limit / count + 1)) {
-    int inner[SMALL_MAX_WINDOW_RANK] = {0};
-    const small_range largest = splitRange(range, 0, count);
-    const double volume =
-        (double)(largest.end - largest.start) * cutWindow(window, d + 1, limit / count, inner);
-    if (least == 0 || volume < least) {
-      least = volume;
-      inner[d] = count;
-      memcpy(pieces, inner, sizeof inner);
-    }
-  }
-  return least;
-}
-
-static void runPiece(void *context, int index) {
+static void runPiece(const void *context, int index, int thread) {
   const Job *job = context;
   small_range axes[SMALL_MAX_WINDOW_RANK];
-  char *scratch = job->scratch ? job->scratch + index * job->scratchBytes : NULL;
-  for (int d = job->window->rank - 1; d >= 0; d--) {
-    axes[d] = splitRange(job->window->axes[d], index % job->pieces[d], job->pieces[d]);
-    index /= job->pieces[d];
-  }
-  job->compute(job->call, axes, job->packed, scratch);
+  findPiece(job->window, job->pieces, index, axes);
+  job->compute(job->call, axes, job->packed, job->scratch ? job->scratch + thread * job->scratchBytes : NULL);
 }
 
-static __attribute__((noinline)) void share(Job *job, const small_threads *threads) {
-  int tasks = 1;
-  cutWindow(job->window, 0, threads->count, job->pieces);
-  for (int d = 0; d < job->window->rank; d++) tasks *= job->pieces[d];
-  if (tasks == 1) runPiece(job, 0);
-  else threads->run(threads->self, runPiece, job, tasks);
+static __attribute__((noinline)) void share(
+    const small_kernel *kernel, const Plan *plan, Job *job, const small_threads *threads) {
+  double elements = 1, bytes = 0, part = 1;
+  for (int i = 0; i < kernel->tensor_count; i++) {
+    const small_tensor *tensor = &kernel->tensors[i];
+    elements = 1;
+    for (int d = 0; d < tensor->rank; d++) elements *= (double)sizeOf(tensor, job->call, d);
+    bytes += elements * tensor->element_bytes;
+  }
+  for (int d = 0; d < job->window->rank; d++)
+    part *= (double)(job->window->axes[d].end - job->window->axes[d].start) / (double)plan->extents[d];
+  const Shares shares = chooseShares(threads, part * elements * kernel->code->depth, part * bytes);
+  runPieces(threads, runPiece, job, shares.threads, countPieces(job->window, shares.pieces, job->pieces));
 }
 
 /* Validates everything, packs plain weights if the kernel cannot read them, and runs. Each kernel has
@@ -461,7 +557,7 @@ INLINE small_status run(
   if (threads) {
     Compute *compute = !packed && plan.readsPlainWeights ? code->runUnpacked : code->run;
     Job job = {compute, call, window, packed, scratch, roundUp(plan.scratchBytes, LINE), {0}};
-    share(&job, threads);
+    share(kernel, &plan, &job, threads);
   } else if (!packed && plan.readsPlainWeights) {
     code->runUnpacked(call, window->axes, packed, scratch);
   } else {
@@ -477,8 +573,8 @@ small_status small_run(const small_kernel *kernel, const small_call *call, const
 small_status small_run_parallel(
     const small_kernel *kernel, const small_call *call, const small_window *window,
     const small_threads *threads) {
-  REQUIRE(kernel && threads && threads->run, SMALL_ERROR_NULL);
-  REQUIRE(1 <= threads->count && threads->count <= SMALL_MAX_THREADS, SMALL_ERROR_RANGE);
+  REQUIRE(kernel, SMALL_ERROR_NULL);
+  TRY(checkThreads(threads));
   return kernel->code->entry(call, window, threads);
 }
 
@@ -593,14 +689,15 @@ static void runUnpacked0(const small_call *call, const small_range *axes, const 
 static small_status entry0(const small_call *call, const small_window *window, const small_threads *threads);
 
 static const struct small_code code0 = {
-    .steps = {4, 4, 4},
+    .steps = {2, 4, 4},
     .plan = plan0,
     .packedBytes = packedBytes0,
     .pack = pack0,
     .run = run0,
     .runUnpacked = runUnpacked0,
     .entry = entry0,
-    .packingId = UINT64_C(0xc5ff409d15d83311),
+    .packingId = UINT64_C(0xbc3962403ff65132),
+    .depth = 9,
 };
 
 static const small_kernel kernel0 = {
@@ -615,68 +712,6 @@ static const small_kernel kernel0 = {
 
 static small_status entry0(const small_call *call, const small_window *window, const small_threads *threads) {
   return run(&kernel0, call, window, threads);
-}
-
-typedef struct {
-  small_call call;
-  small_operand operands[4];
-} Bound0;
-
-static const small_call *bind0(const small_dw_args *args, Bound0 *bound) {
-  if (!args) return NULL;
-  bound->operands[0] = (small_operand){args->input, &args->input_layout};
-  bound->operands[1] = (small_operand){args->weights, NULL};
-  bound->operands[2] = (small_operand){args->bias, NULL};
-  bound->operands[3] = (small_operand){args->output, NULL};
-  bound->call = (small_call){
-      bound->operands, NULL, args->packed, args->workspace, args->workspace_bytes};
-  return &bound->call;
-}
-
-const small_kernel *small_dw_kernel(void) { return &kernel0; }
-
-small_status small_dw_describe(
-    const small_dw_args *args, const char *tensor, small_tensor_info *info) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_describe(&kernel0, call, tensor, info);
-}
-
-small_status small_dw_max_window(const small_dw_args *args, small_window *window) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_max_window(&kernel0, call, window);
-}
-
-small_status small_dw_packed_bytes(const small_dw_args *args, size_t *bytes) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_packed_bytes(&kernel0, call, bytes);
-}
-
-small_status small_dw_workspace_bytes(const small_dw_args *args, int threads, size_t *bytes) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_workspace_bytes(&kernel0, call, threads, bytes);
-}
-
-small_status small_dw_pack(const small_dw_args *args, small_dw_packed *packed, size_t bytes) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_pack(&kernel0, call, packed, bytes);
-}
-
-small_status small_dw_run(const small_dw_args *args, const small_window *window) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return entry0(call, window, NULL);
-}
-
-small_status small_dw_run_parallel(
-    const small_dw_args *args, const small_window *window, const small_threads *threads) {
-  Bound0 bound;
-  const small_call *call = bind0(args, &bound);
-  return small_run_parallel(&kernel0, call, window, threads);
 }
 
 /* ---- fc ---- */
@@ -748,7 +783,8 @@ static const struct small_code code1 = {
     .run = run1,
     .runUnpacked = runUnpacked1,
     .entry = entry1,
-    .packingId = UINT64_C(0xbc078191d0ce8e4c),
+    .packingId = UINT64_C(0x567108409515c42a),
+    .depth = 32,
 };
 
 static const small_kernel kernel1 = {
@@ -767,6 +803,85 @@ static small_status entry1(const small_call *call, const small_window *window, c
   return run(&kernel1, call, window, threads);
 }
 
+/* Each variant's kernels follow another's. */
+INLINE const small_kernel *kernelAt(int index) {
+  static const small_kernel *const kernels[] = {
+      &kernel0,
+      &kernel1,
+  };
+  return kernels[index];
+}
+
+const small_kernel *small_kernel_at(int index) {
+  return index >= 0 && index < SMALL_KERNEL_COUNT ? kernelAt(index) : NULL;
+}
+
+/* ---- The typed functions of dw ---- */
+
+typedef struct {
+  small_call call;
+  small_operand operands[4];
+} Bound0;
+
+static const small_call *bind0(const small_dw_args *args, Bound0 *bound) {
+  if (!args) return NULL;
+  bound->operands[0] = (small_operand){args->input, &args->input_layout};
+  bound->operands[1] = (small_operand){args->weights, NULL};
+  bound->operands[2] = (small_operand){args->bias, NULL};
+  bound->operands[3] = (small_operand){args->output, NULL};
+  bound->call = (small_call){
+      bound->operands, NULL, args->packed, args->workspace, args->workspace_bytes};
+  return &bound->call;
+}
+
+const small_kernel *small_dw_kernel(void) { return kernelAt(0); }
+
+small_status small_dw_describe(
+    const small_dw_args *args, const char *tensor, small_tensor_info *info) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_describe(kernelAt(0), call, tensor, info);
+}
+
+small_status small_dw_max_window(const small_dw_args *args, small_window *window) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_max_window(kernelAt(0), call, window);
+}
+
+small_status small_dw_packed_bytes(const small_dw_args *args, size_t *bytes) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_packed_bytes(kernelAt(0), call, bytes);
+}
+
+small_status small_dw_workspace_bytes(const small_dw_args *args, int threads, size_t *bytes) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_workspace_bytes(kernelAt(0), call, threads, bytes);
+}
+
+small_status small_dw_pack(const small_dw_args *args, small_dw_packed *packed, size_t bytes) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_pack(kernelAt(0), call, packed, bytes);
+}
+
+small_status small_dw_run(const small_dw_args *args, const small_window *window) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return kernelAt(0)->code->entry(call, window, NULL);
+}
+
+small_status small_dw_run_parallel(
+    const small_dw_args *args, const small_window *window, const small_threads *threads) {
+  Bound0 bound;
+  const small_call *call = bind0(args, &bound);
+  return small_run_parallel(kernelAt(0), call, window, threads);
+}
+
+/* ---- The typed functions of fc ---- */
+
 typedef struct {
   small_call call;
   small_operand operands[3];
@@ -784,56 +899,49 @@ static const small_call *bind1(const small_fc_args *args, Bound1 *bound) {
   return &bound->call;
 }
 
-const small_kernel *small_fc_kernel(void) { return &kernel1; }
+const small_kernel *small_fc_kernel(void) { return kernelAt(1); }
 
 small_status small_fc_describe(
     const small_fc_args *args, const char *tensor, small_tensor_info *info) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_describe(&kernel1, call, tensor, info);
+  return small_describe(kernelAt(1), call, tensor, info);
 }
 
 small_status small_fc_max_window(const small_fc_args *args, small_window *window) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_max_window(&kernel1, call, window);
+  return small_max_window(kernelAt(1), call, window);
 }
 
 small_status small_fc_packed_bytes(const small_fc_args *args, size_t *bytes) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_packed_bytes(&kernel1, call, bytes);
+  return small_packed_bytes(kernelAt(1), call, bytes);
 }
 
 small_status small_fc_workspace_bytes(const small_fc_args *args, int threads, size_t *bytes) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_workspace_bytes(&kernel1, call, threads, bytes);
+  return small_workspace_bytes(kernelAt(1), call, threads, bytes);
 }
 
 small_status small_fc_pack(const small_fc_args *args, small_fc_packed *packed, size_t bytes) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_pack(&kernel1, call, packed, bytes);
+  return small_pack(kernelAt(1), call, packed, bytes);
 }
 
 small_status small_fc_run(const small_fc_args *args, const small_window *window) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return entry1(call, window, NULL);
+  return kernelAt(1)->code->entry(call, window, NULL);
 }
 
 small_status small_fc_run_parallel(
     const small_fc_args *args, const small_window *window, const small_threads *threads) {
   Bound1 bound;
   const small_call *call = bind1(args, &bound);
-  return small_run_parallel(&kernel1, call, window, threads);
+  return small_run_parallel(kernelAt(1), call, window, threads);
 }
 
-const small_kernel *small_kernel_at(int index) {
-  static const small_kernel *const kernels[] = {
-      &kernel0,
-      &kernel1,
-  };
-  return index >= 0 && index < SMALL_KERNEL_COUNT ? kernels[index] : NULL;
-}

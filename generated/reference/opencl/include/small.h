@@ -37,12 +37,11 @@ struct _cl_mem;
 
 /* ---- Statuses ---- */
 
-/* SMALL_OK or an error. Each requirement of a kernel has its own value, from
- * SMALL_ERROR_REQUIREMENT upwards. A negative status is OpenCL's own error code. */
+/* SMALL_OK or an error. A negative status is OpenCL's own error code. */
 typedef int small_status;
 enum {
   SMALL_OK = 0, /* success */
-  SMALL_ERROR_UNSUPPORTED = 1, /* the device's work-groups or local memory are too small for this kernel */
+  SMALL_ERROR_UNSUPPORTED = 1, /* the device's work-groups or local memory are too small for a kernel */
   SMALL_ERROR_NULL = 2, /* a required argument is NULL */
   SMALL_ERROR_ALIGNMENT = 3, /* a pointer or buffer is not aligned as required */
   SMALL_ERROR_SIZE = 4, /* a run-time size is negative, or above 2^31 - 1 */
@@ -57,7 +56,7 @@ enum {
   SMALL_ERROR_RANGE = 13, /* an index, count or tensor name is out of range */
   SMALL_ERROR_RESOURCES = 14, /* memory or threads have run out */
   SMALL_ERROR_NO_OPENCL = 15, /* no OpenCL 1.2 library could be loaded (libOpenCL.so) */
-  SMALL_ERROR_REQUIREMENT = 100
+  SMALL_ERROR_REQUIREMENT = 100 /* and upwards: one for each requirement of a kernel */
 };
 
 /* Says what a status means. Never NULL. */
@@ -69,16 +68,36 @@ small_status small_supported(void);
 /* Identifies this build. manifest.json holds the same text. */
 const char *small_fingerprint(void);
 
+/* ---- The cache of binaries ---- */
+
+typedef enum {
+  SMALL_CACHE_UNUSED, /* the folder is NULL or empty, or the build failed */
+  SMALL_CACHE_HIT,
+  SMALL_CACHE_MISS, /* built from source, and saved */
+  SMALL_CACHE_UNSAVED /* built from source, but the binary could not be had or written */
+} small_cache_outcome;
+
+/* Keeps what the device's compiler makes, in a file for each source, device and driver. A damaged
+ * file is replaced. The folder is made if its parent exists, and any libraries and processes may
+ * share it. It holds code, so only those whom you trust should be able to write to it. */
+typedef struct {
+  const char *folder;
+  small_cache_outcome outcome; /* set by create_cached */
+} small_cache;
+
 /* ---- Tensors ---- */
 
 #define SMALL_MAX_RANK 8
 
+/* A bool is one byte, which must be 0 or 1. */
 typedef enum {
   SMALL_FLOAT32,
   SMALL_FLOAT16,
   SMALL_INT8,
   SMALL_UINT8,
-  SMALL_INT32
+  SMALL_INT32,
+  SMALL_INT64,
+  SMALL_BOOL
 } small_type;
 
 /* The bits of an IEEE 754 half-precision number. */
@@ -116,7 +135,11 @@ typedef struct {
   int64_t max_offset;
 } small_tensor_info;
 
-/* ---- Windows ---- */
+/* ---- Windows ----
+ *
+ * A window is a part of a kernel's work. Take the kernel's max_window, then move any start or end
+ * inwards to a multiple of its step. Windows that do not overlap write different elements, and
+ * together give the same bits as one whole run. An empty window does nothing. */
 
 #define SMALL_MAX_WINDOW_RANK 4
 
@@ -124,9 +147,6 @@ typedef struct {
   int64_t start, end, step;
 } small_range;
 
-/* A part of a kernel's work. Take the kernel's max_window, then move any start or end inwards to a
- * multiple of its step. Windows that do not overlap write different elements, and together give
- * the same bits as one whole run. An empty window does nothing. */
 typedef struct {
   int rank;
   small_range axes[SMALL_MAX_WINDOW_RANK];
@@ -199,6 +219,10 @@ typedef struct small_program small_program;
 small_status small_create(
     const small_kernel *kernel, struct _cl_context *context, struct _cl_device_id *device,
     small_program **program, char *log, size_t log_bytes);
+/* The same, through a cache. */
+small_status small_create_cached(
+    const small_kernel *kernel, struct _cl_context *context, struct _cl_device_id *device,
+    small_cache *cache, small_program **program, char *log, size_t log_bytes);
 /* Takes NULL too. Work that is already enqueued still finishes. */
 void small_release(small_program *program);
 
@@ -243,6 +267,9 @@ const small_kernel *small_dw_kernel(void);
 small_status small_dw_create(
     struct _cl_context *context, struct _cl_device_id *device, small_dw_program **program,
     char *log, size_t log_bytes);
+small_status small_dw_create_cached(
+    struct _cl_context *context, struct _cl_device_id *device, small_cache *cache,
+    small_dw_program **program, char *log, size_t log_bytes);
 void small_dw_release(small_dw_program *program);
 small_status small_dw_describe(
     const small_dw_args *args, const char *tensor, small_tensor_info *info);
@@ -263,7 +290,7 @@ small_status small_dw_run(
  * m = "rows", n = 16, k = 32
  *
  * Window: m to rows, step 2; n to 16, step 2.
- * Needs work-groups of 64 and 512 bytes of local memory.
+ * Needs work-groups of 64 and 1024 bytes of local memory.
  */
 
 typedef struct {
@@ -284,6 +311,9 @@ const small_kernel *small_fc_kernel(void);
 small_status small_fc_create(
     struct _cl_context *context, struct _cl_device_id *device, small_fc_program **program,
     char *log, size_t log_bytes);
+small_status small_fc_create_cached(
+    struct _cl_context *context, struct _cl_device_id *device, small_cache *cache,
+    small_fc_program **program, char *log, size_t log_bytes);
 void small_fc_release(small_fc_program *program);
 small_status small_fc_describe(
     const small_fc_args *args, const char *tensor, small_tensor_info *info);

@@ -2,36 +2,30 @@ __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void small__1__pack(__global float* restrict b_, __global float* restrict packed_) {
   int v_0_ = ((int)get_local_id(0) & 63);
   int v_1_ = ((((int)get_group_id(0) * 64) + v_0_) & 2147483647);
-  int v_2_ = (v_1_ % 8);
-  int v_3_ = (v_1_ / 8);
-  int v_4_ = (v_3_ * 4);
-  int v_5_ = (v_2_ * 2);
+  int v_2_ = (v_1_ % 4);
+  int v_3_ = (v_1_ / 4);
+  int v_4_ = (v_2_ * 2);
   if (v_3_ < 8) {
-    int v_6_ = min((int)v_5_, (int)14);
-    int v_7_ = ((v_4_ * 16) + v_6_);
-    float2 v_9_ = ((__global float2*)b_)[(v_7_ >> 1)];
-    float v_10_ = (v_9_).s0;
-    float2 v_11_ = ((__global float2*)b_)[((v_7_ >> 1) + 8)];
-    float v_12_ = (v_11_).s0;
-    float2 v_13_ = ((__global float2*)b_)[((v_7_ >> 1) + 16)];
-    float v_14_ = (v_13_).s0;
-    float2 v_15_ = ((__global float2*)b_)[((v_7_ >> 1) + 24)];
-    float v_16_ = (v_15_).s0;
-    float v_17_ = (v_9_).s1;
-    float v_18_ = (v_11_).s1;
-    float v_19_ = (v_13_).s1;
-    float v_20_ = (v_15_).s1;
-    int v_21_ = ((((v_5_ / 2) / 8) * 512) + (((v_4_ / 4) * 64) + (((v_5_ / 2) % 8) * 4)));
-    float4 v_22_ = (float4)(v_10_, v_12_, v_14_, v_16_);
-    ((__global float4*)packed_)[(v_21_ >> 2)] = v_22_;
-    float4 v_24_ = (float4)(v_17_, v_18_, v_19_, v_20_);
-    ((__global float4*)packed_)[((v_21_ >> 2) + 8)] = v_24_;
+    int v_5_ = ((v_3_ * 64) + (v_4_ * 2));
+    float4 v_7_ = ((__global float4*)b_)[(v_5_ >> 2)];
+    float4 v_8_ = ((__global float4*)b_)[((v_5_ >> 2) + 4)];
+    float4 v_9_ = ((__global float4*)b_)[((v_5_ >> 2) + 8)];
+    float4 v_10_ = ((__global float4*)b_)[((v_5_ >> 2) + 12)];
+    float4 v_11_ = (float4)((v_7_).s0, (v_8_).s0, (v_9_).s0, (v_10_).s0);
+    int v_12_ = ((v_3_ * 64) + (v_4_ * 4));
+    ((__global float4*)packed_)[(v_12_ >> 2)] = v_11_;
+    float4 v_14_ = (float4)((v_7_).s2, (v_8_).s2, (v_9_).s2, (v_10_).s2);
+    ((__global float4*)packed_)[((v_12_ >> 2) + 1)] = v_14_;
+    float4 v_15_ = (float4)((v_7_).s1, (v_8_).s1, (v_9_).s1, (v_10_).s1);
+    ((__global float4*)packed_)[((v_12_ >> 2) + 8)] = v_15_;
+    float4 v_16_ = (float4)((v_7_).s3, (v_8_).s3, (v_9_).s3, (v_10_).s3);
+    ((__global float4*)packed_)[((v_12_ >> 2) + 9)] = v_16_;
   }
 }
 
 __attribute__((reqd_work_group_size(32, 1, 1)))
 __kernel void small__1__run_few(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
-  __local float4 shared_25__ptr[12];
+  __local float4 shared_25__ptr[16];
   int v_0_ = ((int)get_group_id(0) & 2147483647);
   int v_1_ = (v_0_ + begin0);
   int v_2_ = ((int)get_local_id(0) & 31);
@@ -64,26 +58,26 @@ __kernel void small__1__run_few(__global float* restrict a_, __global float* res
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (v_4_ > 0) {
-    float2 v_26_ = sum_6__ptr[0];
-    ((__local float2*)shared_25__ptr)[(((((v_4_ - 1) * 8) + v_3_) * 2) >> 1)] = v_26_;
-  }
+  float2 v_26_ = sum_6__ptr[0];
+  ((__local float2*)shared_25__ptr)[((((v_4_ * 8) + v_3_) * 2) >> 1)] = v_26_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_4_ < 1) {
-    for (int slice_28_ = 0; slice_28_ < 3; ++slice_28_) {
-      float2 v_29_ = ((__local float2*)shared_25__ptr)[((((slice_28_ * 8) + v_3_) * 2) >> 1)];
+    float2 v_28_ = ((__local float2*)shared_25__ptr)[((((v_4_ * 8) + v_3_) * 2) >> 1)];
+    sum_6__ptr[0] = v_28_;
+    for (int slice_29_ = 1; slice_29_ < 4; ++slice_29_) {
       float2 v_30_ = sum_6__ptr[0];
-      sum_6__ptr[0] = (v_30_ + v_29_);
+      float2 v_31_ = ((__local float2*)shared_25__ptr)[(((((slice_29_ + v_4_) * 8) + v_3_) * 2) >> 1)];
+      sum_6__ptr[0] = (v_30_ + v_31_);
     }
   }
   if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_1_)) && ((bool)(end0 > v_1_)))) && ((bool)(begin1 <= v_5_)))) && ((bool)(end1 > v_5_)))) && ((bool)(v_4_ < 1))) {
-    float2 v_31_ = sum_6__ptr[0];
+    float2 v_32_ = sum_6__ptr[0];
     if (((bool)(begin1 <= v_5_)) && ((bool)(end1 > v_5_))) {
-      int v_32_ = min((int)(v_1_ - begin0), (int)((end0 - 1) - v_1_));
-      int v_33_ = min((int)v_1_, (int)(size0 - 1));
-      int v_34_ = ((v_33_ * 16) + v_5_);
-      if (v_32_ >= 0) {
-        ((__global float2*)output_)[(v_34_ >> 1)] = v_31_;
+      int v_33_ = min((int)(v_1_ - begin0), (int)((end0 - 1) - v_1_));
+      int v_34_ = min((int)v_1_, (int)(size0 - 1));
+      int v_35_ = ((v_34_ * 16) + v_5_);
+      if (v_33_ >= 0) {
+        ((__global float2*)output_)[(v_35_ >> 1)] = v_32_;
       }
     }
   }
@@ -91,7 +85,7 @@ __kernel void small__1__run_few(__global float* restrict a_, __global float* res
 
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void small__1__run(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
-  __local float4 shared_36__ptr[32];
+  __local float4 shared_36__ptr[64];
   int v_0_ = ((int)get_group_id(0) & 2147483647);
   int v_1_ = ((v_0_ + (begin0 / 8)) * 8);
   int v_2_ = ((int)get_local_id(0) & 63);
@@ -140,37 +134,39 @@ __kernel void small__1__run(__global float* restrict a_, __global float* restric
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (v_6_ > 0) {
-    float2 v_37_ = sum_9__ptr[0];
-    ((__local float2*)shared_36__ptr)[(((((v_6_ - 1) * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)] = v_37_;
-    float2 v_39_ = sum_10__ptr[0];
-    ((__local float2*)shared_36__ptr)[((((((v_6_ - 1) * 32) + ((v_5_ * 8) + v_3_)) + 32) * 2) >> 1)] = v_39_;
-  }
+  float2 v_37_ = sum_9__ptr[0];
+  ((__local float2*)shared_36__ptr)[((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)] = v_37_;
+  float2 v_39_ = sum_10__ptr[0];
+  ((__local float2*)shared_36__ptr)[(((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)] = v_39_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_6_ < 1) {
-    float2 v_40_ = ((__local float2*)shared_36__ptr)[((((v_5_ * 8) + v_3_) * 2) >> 1)];
-    float2 v_41_ = sum_9__ptr[0];
-    sum_9__ptr[0] = (v_41_ + v_40_);
-    float2 v_42_ = ((__local float2*)shared_36__ptr)[(((((v_5_ * 8) + v_3_) + 32) * 2) >> 1)];
-    float2 v_43_ = sum_10__ptr[0];
-    sum_10__ptr[0] = (v_43_ + v_42_);
+    float2 v_40_ = ((__local float2*)shared_36__ptr)[((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)];
+    sum_9__ptr[0] = v_40_;
+    float2 v_41_ = ((__local float2*)shared_36__ptr)[(((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)];
+    sum_10__ptr[0] = v_41_;
+    float2 v_42_ = sum_9__ptr[0];
+    float2 v_43_ = ((__local float2*)shared_36__ptr)[(((((1 + v_6_) * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)];
+    sum_9__ptr[0] = (v_42_ + v_43_);
+    float2 v_44_ = sum_10__ptr[0];
+    float2 v_45_ = ((__local float2*)shared_36__ptr)[((((((1 + v_6_) * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)];
+    sum_10__ptr[0] = (v_44_ + v_45_);
   }
   if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_7_)) && ((bool)(end0 > v_7_)))) && ((bool)(begin1 <= v_8_)))) && ((bool)(end1 > v_8_)))) && ((bool)(v_6_ < 1))) {
-    float2 v_44_ = sum_9__ptr[0];
-    float2 v_45_ = sum_10__ptr[0];
+    float2 v_46_ = sum_9__ptr[0];
+    float2 v_47_ = sum_10__ptr[0];
     if (((bool)(begin1 <= v_8_)) && ((bool)(end1 > v_8_))) {
-      int v_46_ = min((int)(v_7_ - begin0), (int)((end0 - 1) - v_7_));
-      int v_47_ = min((int)v_7_, (int)(size0 - 1));
-      int v_48_ = ((v_47_ * 16) + v_8_);
-      if (v_46_ >= 0) {
-        ((__global float2*)output_)[(v_48_ >> 1)] = v_44_;
+      int v_48_ = min((int)(v_7_ - begin0), (int)((end0 - 1) - v_7_));
+      int v_49_ = min((int)v_7_, (int)(size0 - 1));
+      int v_50_ = ((v_49_ * 16) + v_8_);
+      if (v_48_ >= 0) {
+        ((__global float2*)output_)[(v_50_ >> 1)] = v_46_;
       }
-      int v_50_ = (v_7_ + 1);
-      int v_51_ = min((int)(v_50_ - begin0), (int)((end0 - 1) - v_50_));
-      int v_52_ = min((int)v_50_, (int)(size0 - 1));
-      int v_53_ = ((v_52_ * 16) + v_8_);
-      if (v_51_ >= 0) {
-        ((__global float2*)output_)[(v_53_ >> 1)] = v_45_;
+      int v_52_ = (v_7_ + 1);
+      int v_53_ = min((int)(v_52_ - begin0), (int)((end0 - 1) - v_52_));
+      int v_54_ = min((int)v_52_, (int)(size0 - 1));
+      int v_55_ = ((v_54_ * 16) + v_8_);
+      if (v_53_ >= 0) {
+        ((__global float2*)output_)[(v_55_ >> 1)] = v_47_;
       }
     }
   }
@@ -178,7 +174,7 @@ __kernel void small__1__run(__global float* restrict a_, __global float* restric
 
 __attribute__((reqd_work_group_size(32, 1, 1)))
 __kernel void small__1__unpacked_few(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
-  __local float4 shared_24__ptr[12];
+  __local float4 shared_24__ptr[16];
   int v_0_ = ((int)get_group_id(0) & 2147483647);
   int v_1_ = (v_0_ + begin0);
   int v_2_ = ((int)get_local_id(0) & 31);
@@ -210,26 +206,26 @@ __kernel void small__1__unpacked_few(__global float* restrict a_, __global float
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (v_4_ > 0) {
-    float2 v_25_ = sum_6__ptr[0];
-    ((__local float2*)shared_24__ptr)[(((((v_4_ - 1) * 8) + v_3_) * 2) >> 1)] = v_25_;
-  }
+  float2 v_25_ = sum_6__ptr[0];
+  ((__local float2*)shared_24__ptr)[((((v_4_ * 8) + v_3_) * 2) >> 1)] = v_25_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_4_ < 1) {
-    for (int slice_27_ = 0; slice_27_ < 3; ++slice_27_) {
-      float2 v_28_ = ((__local float2*)shared_24__ptr)[((((slice_27_ * 8) + v_3_) * 2) >> 1)];
+    float2 v_27_ = ((__local float2*)shared_24__ptr)[((((v_4_ * 8) + v_3_) * 2) >> 1)];
+    sum_6__ptr[0] = v_27_;
+    for (int slice_28_ = 1; slice_28_ < 4; ++slice_28_) {
       float2 v_29_ = sum_6__ptr[0];
-      sum_6__ptr[0] = (v_29_ + v_28_);
+      float2 v_30_ = ((__local float2*)shared_24__ptr)[(((((slice_28_ + v_4_) * 8) + v_3_) * 2) >> 1)];
+      sum_6__ptr[0] = (v_29_ + v_30_);
     }
   }
   if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_1_)) && ((bool)(end0 > v_1_)))) && ((bool)(begin1 <= v_5_)))) && ((bool)(end1 > v_5_)))) && ((bool)(v_4_ < 1))) {
-    float2 v_30_ = sum_6__ptr[0];
+    float2 v_31_ = sum_6__ptr[0];
     if (((bool)(begin1 <= v_5_)) && ((bool)(end1 > v_5_))) {
-      int v_31_ = min((int)(v_1_ - begin0), (int)((end0 - 1) - v_1_));
-      int v_32_ = min((int)v_1_, (int)(size0 - 1));
-      int v_33_ = ((v_32_ * 16) + v_5_);
-      if (v_31_ >= 0) {
-        ((__global float2*)output_)[(v_33_ >> 1)] = v_30_;
+      int v_32_ = min((int)(v_1_ - begin0), (int)((end0 - 1) - v_1_));
+      int v_33_ = min((int)v_1_, (int)(size0 - 1));
+      int v_34_ = ((v_33_ * 16) + v_5_);
+      if (v_32_ >= 0) {
+        ((__global float2*)output_)[(v_34_ >> 1)] = v_31_;
       }
     }
   }
@@ -237,7 +233,7 @@ __kernel void small__1__unpacked_few(__global float* restrict a_, __global float
 
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void small__1__unpacked(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
-  __local float4 shared_35__ptr[32];
+  __local float4 shared_35__ptr[64];
   int v_0_ = ((int)get_group_id(0) & 2147483647);
   int v_1_ = ((v_0_ + (begin0 / 8)) * 8);
   int v_2_ = ((int)get_local_id(0) & 63);
@@ -285,37 +281,39 @@ __kernel void small__1__unpacked(__global float* restrict a_, __global float* re
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (v_6_ > 0) {
-    float2 v_36_ = sum_9__ptr[0];
-    ((__local float2*)shared_35__ptr)[(((((v_6_ - 1) * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)] = v_36_;
-    float2 v_38_ = sum_10__ptr[0];
-    ((__local float2*)shared_35__ptr)[((((((v_6_ - 1) * 32) + ((v_5_ * 8) + v_3_)) + 32) * 2) >> 1)] = v_38_;
-  }
+  float2 v_36_ = sum_9__ptr[0];
+  ((__local float2*)shared_35__ptr)[((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)] = v_36_;
+  float2 v_38_ = sum_10__ptr[0];
+  ((__local float2*)shared_35__ptr)[(((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)] = v_38_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_6_ < 1) {
-    float2 v_39_ = ((__local float2*)shared_35__ptr)[((((v_5_ * 8) + v_3_) * 2) >> 1)];
-    float2 v_40_ = sum_9__ptr[0];
-    sum_9__ptr[0] = (v_40_ + v_39_);
-    float2 v_41_ = ((__local float2*)shared_35__ptr)[(((((v_5_ * 8) + v_3_) + 32) * 2) >> 1)];
-    float2 v_42_ = sum_10__ptr[0];
-    sum_10__ptr[0] = (v_42_ + v_41_);
+    float2 v_39_ = ((__local float2*)shared_35__ptr)[((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)];
+    sum_9__ptr[0] = v_39_;
+    float2 v_40_ = ((__local float2*)shared_35__ptr)[(((((v_6_ * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)];
+    sum_10__ptr[0] = v_40_;
+    float2 v_41_ = sum_9__ptr[0];
+    float2 v_42_ = ((__local float2*)shared_35__ptr)[(((((1 + v_6_) * 32) + ((v_5_ * 8) + v_3_)) * 2) >> 1)];
+    sum_9__ptr[0] = (v_41_ + v_42_);
+    float2 v_43_ = sum_10__ptr[0];
+    float2 v_44_ = ((__local float2*)shared_35__ptr)[((((((1 + v_6_) * 32) + ((v_5_ * 8) + v_3_)) + 64) * 2) >> 1)];
+    sum_10__ptr[0] = (v_43_ + v_44_);
   }
   if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_7_)) && ((bool)(end0 > v_7_)))) && ((bool)(begin1 <= v_8_)))) && ((bool)(end1 > v_8_)))) && ((bool)(v_6_ < 1))) {
-    float2 v_43_ = sum_9__ptr[0];
-    float2 v_44_ = sum_10__ptr[0];
+    float2 v_45_ = sum_9__ptr[0];
+    float2 v_46_ = sum_10__ptr[0];
     if (((bool)(begin1 <= v_8_)) && ((bool)(end1 > v_8_))) {
-      int v_45_ = min((int)(v_7_ - begin0), (int)((end0 - 1) - v_7_));
-      int v_46_ = min((int)v_7_, (int)(size0 - 1));
-      int v_47_ = ((v_46_ * 16) + v_8_);
-      if (v_45_ >= 0) {
-        ((__global float2*)output_)[(v_47_ >> 1)] = v_43_;
+      int v_47_ = min((int)(v_7_ - begin0), (int)((end0 - 1) - v_7_));
+      int v_48_ = min((int)v_7_, (int)(size0 - 1));
+      int v_49_ = ((v_48_ * 16) + v_8_);
+      if (v_47_ >= 0) {
+        ((__global float2*)output_)[(v_49_ >> 1)] = v_45_;
       }
-      int v_49_ = (v_7_ + 1);
-      int v_50_ = min((int)(v_49_ - begin0), (int)((end0 - 1) - v_49_));
-      int v_51_ = min((int)v_49_, (int)(size0 - 1));
-      int v_52_ = ((v_51_ * 16) + v_8_);
-      if (v_50_ >= 0) {
-        ((__global float2*)output_)[(v_52_ >> 1)] = v_44_;
+      int v_51_ = (v_7_ + 1);
+      int v_52_ = min((int)(v_51_ - begin0), (int)((end0 - 1) - v_51_));
+      int v_53_ = min((int)v_51_, (int)(size0 - 1));
+      int v_54_ = ((v_53_ * 16) + v_8_);
+      if (v_52_ >= 0) {
+        ((__global float2*)output_)[(v_54_ >> 1)] = v_46_;
       }
     }
   }

@@ -29,24 +29,35 @@ typedef struct _cl_event *cl_event;
 #define CL_DEVICE_TYPE_GPU 4
 #define CL_DEVICE_TYPE_ACCELERATOR 8
 #define CL_DEVICE_TYPE_ALL 0xFFFFFFFF
+#define CL_PLATFORM_VERSION 0x0901
 #define CL_PLATFORM_NAME 0x0902
 #define CL_DEVICE_TYPE 0x1000
 #define CL_DEVICE_MAX_COMPUTE_UNITS 0x1002
 #define CL_DEVICE_MAX_WORK_GROUP_SIZE 0x1004
+#define CL_DEVICE_SINGLE_FP_CONFIG 0x101B
+#define CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT 128
 #define CL_DEVICE_LOCAL_MEM_SIZE 0x1023
 #define CL_DEVICE_NAME 0x102B
+#define CL_DEVICE_VENDOR 0x102C
 #define CL_DRIVER_VERSION 0x102D
 #define CL_DEVICE_VERSION 0x102F
+#define CL_DEVICE_PLATFORM 0x1031
 #define CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE 1
 #define CL_QUEUE_PROFILING_ENABLE 2
 #define CL_QUEUE_PROPERTIES 0x1093
 #define CL_MEM_READ_WRITE 1
+#define CL_MEM_WRITE_ONLY 2
 #define CL_MEM_READ_ONLY 4
 #define CL_MEM_USE_HOST_PTR 8
 #define CL_MEM_COPY_HOST_PTR 32
+#define CL_MEM_FLAGS 0x1101
 #define CL_MEM_SIZE 0x1102
 #define CL_MEM_HOST_PTR 0x1103
 #define CL_BUFFER_CREATE_TYPE_REGION 0x1220
+#define CL_PROGRAM_NUM_DEVICES 0x1162
+#define CL_PROGRAM_DEVICES 0x1163
+#define CL_PROGRAM_BINARY_SIZES 0x1165
+#define CL_PROGRAM_BINARIES 0x1166
 #define CL_PROGRAM_BUILD_LOG 0x1183
 #define CL_KERNEL_WORK_GROUP_SIZE 0x11B0
 #define CL_PROFILING_COMMAND_START 0x1282
@@ -65,9 +76,12 @@ static struct {
   cl_mem (*CreateBuffer)(cl_context, cl_ulong, size_t, void *, cl_int *);
   cl_mem (*CreateSubBuffer)(cl_mem, cl_ulong, cl_uint, const void *, cl_int *);
   cl_int (*GetMemObjectInfo)(cl_mem, cl_uint, size_t, void *, size_t *);
+  cl_int (*RetainMemObject)(cl_mem);
   cl_int (*ReleaseMemObject)(cl_mem);
   cl_program (*CreateProgramWithSource)(cl_context, cl_uint, const char **, const size_t *, cl_int *);
+  cl_program (*CreateProgramWithBinary)(cl_context, cl_uint, const cl_device_id *, const size_t *, const unsigned char **, cl_int *, cl_int *);
   cl_int (*BuildProgram)(cl_program, cl_uint, const cl_device_id *, const char *, void (*)(cl_program, void *), void *);
+  cl_int (*GetProgramInfo)(cl_program, cl_uint, size_t, void *, size_t *);
   cl_int (*GetProgramBuildInfo)(cl_program, cl_device_id, cl_uint, size_t, void *, size_t *);
   cl_int (*ReleaseProgram)(cl_program);
   cl_kernel (*CreateKernel)(cl_program, const char *, cl_int *);
@@ -101,9 +115,12 @@ static int bindOpenCL(void *library) {
       "clCreateBuffer",
       "clCreateSubBuffer",
       "clGetMemObjectInfo",
+      "clRetainMemObject",
       "clReleaseMemObject",
       "clCreateProgramWithSource",
+      "clCreateProgramWithBinary",
       "clBuildProgram",
+      "clGetProgramInfo",
       "clGetProgramBuildInfo",
       "clReleaseProgram",
       "clCreateKernel",
@@ -121,8 +138,16 @@ static int bindOpenCL(void *library) {
       "clFinish",
   };
   void *addresses[sizeof names / sizeof *names];
+  void *(*lookUp)(const char *) = NULL;
+#ifdef __ANDROID__
+  /* Older Pixels' library must be switched on, and hands out its functions itself. */
+  void (*enable)(void);
+  *(void **)&enable = dlsym(library, "enableOpenCL");
+  *(void **)&lookUp = dlsym(library, "loadOpenCLPointer");
+  if (enable) enable();
+#endif
   for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-    addresses[i] = dlsym(library, names[i]);
+    addresses[i] = lookUp ? lookUp(names[i]) : dlsym(library, names[i]);
     if (!addresses[i]) return 0;
   }
   memcpy(&cl, addresses, sizeof cl);
@@ -131,7 +156,13 @@ static int bindOpenCL(void *library) {
 
 static void findOpenCL(void) {
   /* NULL is the program itself. If it is linked to an OpenCL, its handles belong to that one. */
-  static const char *const files[] = {NULL, "libOpenCL.so.1", "libOpenCL.so"};
+  static const char *const files[] = {
+      NULL, "libOpenCL.so.1", "libOpenCL.so",
+#ifdef __ANDROID__
+      "libOpenCL-pixel.so", "libGLES_mali.so", "libPVROCL.so",
+#endif
+      "libmali.so", /* Arm's driver, where it is installed without a loader */
+  };
   for (size_t i = 0; i < sizeof files / sizeof *files && !isOpenCLLoaded; i++) {
     void *library = dlopen(files[i], RTLD_NOW);
     isOpenCLLoaded = library && bindOpenCL(library);

@@ -24,8 +24,7 @@ extern "C" {
 
 /* ---- Statuses ---- */
 
-/* SMALL_OK or an error. Each requirement of a kernel has its own value, from
- * SMALL_ERROR_REQUIREMENT upwards. */
+/* SMALL_OK or an error. */
 typedef int small_status;
 enum {
   SMALL_OK = 0, /* success */
@@ -44,28 +43,51 @@ enum {
   SMALL_ERROR_RANGE = 13, /* an index, count or tensor name is out of range */
   SMALL_ERROR_RESOURCES = 14, /* memory or threads have run out */
   SMALL_ERROR_NO_OPENCL = 15, /* no OpenCL 1.2 library could be loaded (libOpenCL.so) */
-  SMALL_ERROR_REQUIREMENT = 100
+  SMALL_ERROR_REQUIREMENT = 100 /* and upwards: one for each requirement of a kernel */
 };
 
 /* Says what a status means. Never NULL. */
 const char *small_status_message(small_status status);
 
-/* Whether this CPU can run the kernels. Packing and running check that too. */
+/* Whether this CPU can run the kernels. Every function that runs one checks that too. */
 small_status small_supported(void);
+
+/* The name of the target whose code runs on this CPU, or NULL if none can. */
+const char *small_variant(void);
 
 /* Identifies this build. manifest.json holds the same text. */
 const char *small_fingerprint(void);
+
+/* ---- Threads ---- */
+
+#define SMALL_MAX_THREADS 1024
+
+/* The caller's threads. `run` must call task(job, i) once for each i from 0 to tasks - 1, on any
+ * threads and in any order, and return when all have returned. `tasks` is at most `count`. */
+typedef struct {
+  int count;
+  void (*run)(void *self, void (*task)(void *job, int i), void *job, int tasks);
+  void *self;
+} small_threads;
+
+/* An optional pool of `count` threads, of which the caller is one. Runs that share a pool take
+ * turns. Destroy it once no run uses it. A child of fork() must make its own. */
+small_status small_threads_create(int count, small_threads **threads);
+void small_threads_destroy(small_threads *threads);
 
 /* ---- Tensors ---- */
 
 #define SMALL_MAX_RANK 8
 
+/* A bool is one byte, which must be 0 or 1. */
 typedef enum {
   SMALL_FLOAT32,
   SMALL_FLOAT16,
   SMALL_INT8,
   SMALL_UINT8,
-  SMALL_INT32
+  SMALL_INT32,
+  SMALL_INT64,
+  SMALL_BOOL
 } small_type;
 
 /* The bits of an IEEE 754 half-precision number. */
@@ -103,7 +125,11 @@ typedef struct {
   int64_t max_offset;
 } small_tensor_info;
 
-/* ---- Windows ---- */
+/* ---- Windows ----
+ *
+ * A window is a part of a kernel's work. Take the kernel's max_window, then move any start or end
+ * inwards to a multiple of its step. Windows that do not overlap write different elements, and
+ * together give the same bits as one whole run. An empty window does nothing. */
 
 #define SMALL_MAX_WINDOW_RANK 4
 
@@ -111,9 +137,6 @@ typedef struct {
   int64_t start, end, step;
 } small_range;
 
-/* A part of a kernel's work. Take the kernel's max_window, then move any start or end inwards to a
- * multiple of its step. Windows that do not overlap write different elements, and together give
- * the same bits as one whole run. An empty window does nothing. */
 typedef struct {
   int rank;
   small_range axes[SMALL_MAX_WINDOW_RANK];
@@ -123,23 +146,6 @@ typedef struct {
  * be empty. */
 small_status small_split_window(
     const small_window *window, int axis, int index, int count, small_window *piece);
-
-/* ---- Threads ---- */
-
-#define SMALL_MAX_THREADS 1024
-
-/* The caller's threads. `run` must call task(job, i) once for each i from 0 to tasks - 1, on any
- * threads and in any order, and return when all have returned. `tasks` is at most `count`. */
-typedef struct {
-  int count;
-  void (*run)(void *self, void (*task)(void *job, int i), void *job, int tasks);
-  void *self;
-} small_threads;
-
-/* An optional pool of `count` threads, of which the caller is one. Runs that share a pool take
- * turns. Destroy it once no run uses it. A child of fork() must make its own. */
-small_status small_threads_create(int count, small_threads **threads);
-void small_threads_destroy(small_threads *threads);
 
 /* ---- Any kernel ----
  *
@@ -205,7 +211,8 @@ small_status small_pack(const small_kernel *kernel, const small_call *call, void
 /* Runs a window, or the whole kernel if `window` is NULL, with a workspace for 1 thread. */
 small_status small_run(const small_kernel *kernel, const small_call *call, const small_window *window);
 
-/* The same, shared among `threads`, with a workspace for threads->count. */
+/* The same, shared among as many of `threads` as the work is worth, with a workspace for
+ * threads->count. */
 small_status small_run_parallel(
     const small_kernel *kernel, const small_call *call, const small_window *window,
     const small_threads *threads);
