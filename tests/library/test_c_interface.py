@@ -30,15 +30,22 @@ def test_a_kernel_takes_only_the_threads_that_its_work_is_worth(counting_program
     assert int(run(counting_program, rows)) == tasks
 
 
+def test_threads_take_over_each_others_pieces(gemm_library, tmp_path):
+    assert run_sanitized([gemm_library], "take_over.c", "thread", tmp_path) == b"111111"
+
+
 @pytest.fixture(scope="module")
-def counting_program(tmp_path_factory):
+def gemm_library(tmp_path_factory):
     """A row is 4,096 multiply-adds and 512 bytes, besides 16 KB of weights."""
-    folder = tmp_path_factory.mktemp("counting")
     spec = {"name": "ops", "kernels": {"mm": {"op": "gemm", "m": "rows", "n": 64, "k": 64}}}
-    library = pipeline.build(spec, out=folder / "ops")
-    inputs = [PROGRAMS / "count_tasks.c", library / "lib/libops.a"]
-    run("gcc", "-I", library / "include", *inputs, "-o", folder / "program")
-    return folder / "program"
+    return pipeline.build(spec, out=tmp_path_factory.mktemp("gemm") / "ops")
+
+
+@pytest.fixture(scope="module")
+def counting_program(gemm_library):
+    inputs = [PROGRAMS / "count_tasks.c", gemm_library / "lib/libops.a"]
+    run("gcc", "-I", gemm_library / "include", *inputs, "-o", gemm_library.parent / "program")
+    return gemm_library.parent / "program"
 
 
 def test_opencl_contract(tmp_path):
