@@ -107,7 +107,7 @@ def test_gather_matches_litert():
             [x, indices % x.shape[op.axis]],
             {"axis": op.axis, "batchDims": op.batch_axes},
         )
-        want = run_litert(op, "GATHER", "GatherOptions", arrays, [None, None], 2, **keys)
+        want = run_litert(op, "GATHER", "Gather", arrays, [None, None], 2, **keys)
         assert np.array_equal(op.reference(x, indices), want), op
 
 

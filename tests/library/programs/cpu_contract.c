@@ -148,8 +148,8 @@ static void backwards(void *self, void (*task)(void *, int), void *job, int task
 }
 
 static void ownThreads(void) {
-  /* The window has 4 x 3 steps. No cut uses 5 or 7 threads better than it uses one fewer. */
-  const int counts[][2] = {{2, 2}, {4, 4}, {5, 4}, {6, 6}, {7, 6}, {12, 12}, {64, 12}};
+  /* The window has 4 x 3 steps, so it is work for 12 threads at most. */
+  const int counts[][2] = {{2, 2}, {4, 4}, {5, 5}, {6, 6}, {7, 7}, {12, 12}, {64, 12}};
   for (int i = 0; i < 7; i++) {
     int tasks = 0;
     const hand_threads threads = {counts[i][0], backwards, &tasks};
