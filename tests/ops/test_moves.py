@@ -46,7 +46,7 @@ def litert_resize(op, x):
     return run_litert(
         op,
         "RESIZE_BILINEAR" if op.mode == "bilinear" else "RESIZE_NEAREST_NEIGHBOR",
-        f"{kind}Options",
+        kind,
         [nhwc(op, x), np.int32(op.size)],
         [encoded(op), None],
         alignCorners=op.coordinates == "align_corners",
