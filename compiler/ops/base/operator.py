@@ -50,6 +50,8 @@ class Operator(BaseModel, ABC):
             super().__init__(**keys)
         except ValidationError as error:
             raise Error(explain(type(self), keys, error)) from None
+        except UnicodeEncodeError:  # from pydantic, when a refusal quotes such a text
+            raise Error("a key or value holds a lone surrogate, which is not text") from None
 
     @abstractmethod
     def inputs(self) -> tuple[TensorType, ...]:
