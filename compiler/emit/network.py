@@ -7,9 +7,9 @@ from tilewright.emit.names import c_types, library_identifier, port_fields
 from tilewright.emit.package import Files, Package, code_hash
 from tilewright.emit.tables import BASES, Tables, TensorRow
 from tilewright.emit.toolchain import Toolchain
-from tilewright.graph import dense
+from tilewright.graph import ALIGNMENT, dense
 from tilewright.planning.arena import aligned
-from tilewright.planning.plan import ALIGNMENT, Plan
+from tilewright.planning.plan import Plan
 from tilewright.runtime.manifest import (
     FileRecord,
     LayerRecord,

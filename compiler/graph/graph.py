@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 Config = dict[str, int | bool | str]
 """A schedule's settings: flat, so that it can be stored, shown, pinned and replayed."""
 
+ALIGNMENT = 64
+"""In bytes: of a model's arena, constants and scratch, and of the blocks within them."""
+
 
 @dataclass(frozen=True)
 class View:

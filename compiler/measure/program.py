@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 from tilewright.emit.render import render
 from tilewright.emit.toolchain import Toolchain
+from tilewright.graph import ALIGNMENT
 from tilewright.measure import plan
 from tilewright.measure.model import BEGIN, END
-from tilewright.planning.plan import ALIGNMENT
 from tilewright.runtime.manifest import Manifest, copy_linkables
 from tilewright.targets import Target, host_cpu
 

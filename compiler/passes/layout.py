@@ -41,7 +41,7 @@ def _converted(value: Value) -> Value | None:
     if isinstance(operator, TransposedConv2d):
         grouped = reshaped(
             others[0],
-            (operator.groups, -(-operator.channels // operator.groups), *others[0].shape[1:]),
+            (operator.groups, operator.channels // operator.groups, *others[0].shape[1:]),
         )
         weights = _permuted(grouped, (0, 2, 3, 4, 1))
         others[0] = reshaped(weights, (operator.filters, *weights.shape[2:]))

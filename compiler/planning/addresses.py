@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
+from tilewright.graph import ALIGNMENT
 from tilewright.planning.arena import aligned, plan_arena
 from tilewright.planning.bands import Chain, row_bytes
 from tilewright.planning.kernels import BoundStep
-from tilewright.planning.plan import ALIGNMENT, Place
+from tilewright.planning.plan import Place
 from tilewright.planning.storage import Block, Step
 
 _SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`

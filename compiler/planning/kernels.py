@@ -8,12 +8,12 @@ import numpy as np
 
 from tilewright.emit.names import symbol_prefix
 from tilewright.frontends.spec import node_key, node_table
-from tilewright.graph import Node, View, dense
+from tilewright.graph import ALIGNMENT, Node, View, dense
 from tilewright.lowering.layer import CompiledLayer, lower_layer
 from tilewright.lowering.parallel import Progress, lower_all
 from tilewright.ops.fused import head_of
 from tilewright.planning.packing import Packer
-from tilewright.planning.plan import ALIGNMENT, Kernel
+from tilewright.planning.plan import Kernel
 from tilewright.planning.storage import Block, Step, is_contiguous
 from tilewright.targets import Target
 from tilewright.tuning.choose import Choice, choose_config

@@ -5,9 +5,6 @@ from typing import Literal
 
 from tilewright.graph import Config, Shape, TensorType
 
-ALIGNMENT = 64
-"""Of the arena, the constants and each thread's scratch, and of the blocks within them."""
-
 
 @dataclass(frozen=True)
 class Place:

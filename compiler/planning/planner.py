@@ -61,7 +61,8 @@ def _layers(chain: Chain, addresses: Addresses) -> Iterator[Layer]:
     summary = "; ".join(map(_summary, chain.steps))
     if chain.bands:
         summary += f", in {len(chain.bands)} bands"
-        tasks = tuple(_band(chain, band, addresses) for band in chain.bands)
+        buffers = band_buffers(chain)
+        tasks = tuple(_band(chain, band, buffers, addresses) for band in chain.bands)
     else:
         bounds = [(Bound(i, False), Bound(i, True)) for i in range(len(compiled.window))]
         tasks = (_launches(last, compiled.code.run, addresses, _window(bounds)),)
@@ -78,11 +79,13 @@ def _layers(chain: Chain, addresses: Addresses) -> Iterator[Layer]:
     )
 
 
-def _band(chain: Chain, band: Sequence[Piece], addresses: Addresses) -> tuple[Launch, ...]:
+def _band(
+    chain: Chain, band: Sequence[Piece], buffers: Sequence[int], addresses: Addresses
+) -> tuple[Launch, ...]:
     """Each kernel is given the address that its whole image would have, were all of it there."""
     images = [
         Place("scratch", offset - piece.rows.start * row_bytes(step))
-        for step, piece, offset in zip(chain.steps[:-1], band, band_buffers(chain), strict=False)
+        for step, piece, offset in zip(chain.steps[:-1], band, buffers, strict=False)
     ]
     launches: tuple[Launch, ...] = ()
     for step, piece, source, result in zip(

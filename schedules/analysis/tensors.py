@@ -7,11 +7,9 @@ from math import prod
 import numpy as np
 from tvm import ir, te
 
-from tilewright.graph import Node, Size
+from tilewright.graph import ALIGNMENT, Node, Size
 from tilewright.ops.base.stages import table
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
-
-BLOCK_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def ordinal(axes: Sequence[Axis]) -> Index:
 
 def block_start(name: str, dtype: str, index_dtype: str) -> ir.Expr:
     """Where a layer's memory starts in a buffer that it shares: `{name}_block` counts blocks."""
-    return ir.Var(f"{name}_block", index_dtype) * (BLOCK_BYTES // np.dtype(dtype).itemsize)
+    return ir.Var(f"{name}_block", index_dtype) * (ALIGNMENT // np.dtype(dtype).itemsize)
 
 
 def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, BoundTensor]:
