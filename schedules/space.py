@@ -8,6 +8,7 @@ from tilewright.errors import Error
 from tilewright.graph import Config, Node
 from tilewright.schedules import cpu, opencl
 from tilewright.schedules.analysis import analyse
+from tilewright.schedules.opencl.rescaling import with_wide_rounding
 from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 from tilewright.targets import Target
@@ -21,7 +22,8 @@ class Space:
 
     def __init__(self, node: Node, target: Target) -> None:
         self._node, self._target = node, target
-        self.computation = analyse(node, target)
+        computation = analyse(node, target)
+        self.computation = with_wide_rounding(computation) if target.gpu else computation
         kinds = opencl.SCHEDULES if target.gpu else cpu.SCHEDULES
         suited = [k(self.computation, target) for k in kinds if k.accepts(self.computation)]
         suited.sort(key=lambda schedule: not schedule.is_preferred())

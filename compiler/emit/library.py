@@ -46,7 +46,7 @@ def _package(name: str, variants: Sequence[tuple[Sequence[Entry], Target]]) -> P
         for i, (entry, identifier) in enumerate(zip(every, cycle(identifiers)))
     ]
     messages = (check.message for entry in every for check in entry.compiled.checks)
-    digest = code_hash(owners)
+    digest = code_hash([*owners, *filter(None, (entry.compiled.tables for entry in every))])
     others = tuple(Manifest(p, digest, its, tuple(map(_record, some))) for some, its in richer)
     return Package(
         Manifest(p, digest, target, tuple(map(_record, entries)), richer=others),

@@ -207,6 +207,10 @@ class Wrapper:
             room -= len(line.encode())
         return pieces
 
+    @property
+    def table_words(self) -> list[str]:
+        return [f"0x{word:x}" for word in np.frombuffer(self.compiled.tables, "<u4").tolist()]
+
     @cached_property
     def _sample_sizes(self) -> dict[str, int]:
         return self._operator.sample_sizes(2)

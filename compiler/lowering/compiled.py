@@ -12,6 +12,7 @@ Fields typed `CExpression` are C, over these variables, which the wrapper declar
 | `begin{i}`, `end{i}` | int64: the sub-window to run, along `window[i]`; never empty |
 | `packed` | `packed_bytes` of packed weights |
 | `scratch` | `scratch_bytes` that this call alone uses |
+| `tables` | OpenCL: a `cl_mem` that holds `CompiledKernel.tables` |
 | `scratch_offset` | int64, OpenCL: where the scratch starts in its `cl_mem`, in bytes |
 
 `begin{i}` is a multiple of the axis's step. `end{i}` is one too, or the axis's extent.
@@ -79,6 +80,8 @@ class CompiledKernel:
 
     code: bytes
     """An ELF object (CPU), or UTF-8 source (OpenCL). Every symbol has the requested prefix."""
+    tables: bytes = b""
+    """OpenCL: the constants that `run` and `run_unpacked` read, in whole words."""
     unpacked_when: CExpression = "1"
     """Of the run-time sizes. Where it fails, packing first is quicker than `run_unpacked`."""
     stack_bytes: int = 0

@@ -11,6 +11,7 @@ from tilewright.lowering.c_text import c_text
 from tilewright.lowering.compiled import Argument, Call, Check, CompiledKernel, WindowAxis
 from tilewright.schedules import Space
 from tilewright.schedules.analysis import Memory
+from tilewright.schedules.analysis.tensors import joined_tables
 from tilewright.schedules.program import Function, Program
 from tilewright.schedules.tiles.formula import scalar
 from tilewright.targets import Target
@@ -51,6 +52,7 @@ def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKe
         packed_bytes=c_text(program.packed_bytes),
         scratch_bytes=c_text(program.scratch_bytes),
         code=code,
+        tables=joined_tables(node.operator)[0] if target.gpu else b"",
         stack_bytes=stack_bytes,
         local_bytes=local_bytes,
     )

@@ -7,7 +7,6 @@ import numpy as np
 import tvm
 
 from tilewright.lowering.division import truncate_divisions
-from tilewright.schedules.opencl.dialect import C_TYPES
 from tilewright.schedules.program import Function
 
 _DEVICE_KERNEL = 2  # TVM's calling convention for a function that a host launches
@@ -32,6 +31,31 @@ int dot_bytes(int a, int b, int sum) {
   return sum + x.s0 * y.s0 + x.s1 * y.s1 + x.s2 * y.s2 + x.s3 * y.s3;
 }
 #endif"""
+
+# NVIDIA's compiler makes several instructions of the plain forms of these two.
+_PICK = """\
+int pick_bytes(int a, int b, int places) {
+#ifdef __NV_CL_C_VERSION
+  int picked;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(a), "r"(b), "r"(places));
+  return picked;
+#else
+  uchar4 digits = convert_uchar4((int4)(places) >> (int4)(0, 4, 8, 12) & 7);
+  return as_int(shuffle2(as_uchar4(a), as_uchar4(b), digits));
+#endif
+}"""
+
+_WIDE = """\
+long multiply_wide(int a, int b, long sum) {
+#ifdef __NV_CL_C_VERSION
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+  return sum;
+#else
+  return sum + (long)a * b;
+#endif
+}"""
+
+_FUNCTIONS = {"dot_bytes": _DOT, "pick_bytes": _PICK, "multiply_wide": _WIDE}
 
 
 def source(functions: Mapping[str, Function], tables: Mapping[str, np.ndarray]) -> str:
@@ -60,10 +84,10 @@ def _definitions(kernels: str, tables: Mapping[str, np.ndarray]) -> Iterator[str
     """What the dialect calls, since TIR cannot express it."""
     for name, n in sorted(set(re.findall(r"\b(from_half|to_half)(\d*)\(", kernels))):
         yield _once(name + n, _CONVERSIONS[name].format(n=n))
-    if "dot_bytes(" in kernels:
-        yield _once("dot_bytes", _DOT)
+    for name, definition in _FUNCTIONS.items():
+        if f"{name}(" in kernels:
+            yield _once(name, definition)
     for name, values in tables.items():
-        is_float = values.dtype.kind == "f"
-        words = ", ".join(f"{v.hex()}f" if is_float else str(v) for v in values.tolist())
-        yield f"__constant {C_TYPES[values.dtype.name]} all_{name}[] = {{{words}}};"
-        yield f"{'float' if is_float else 'int'} table_{name}(int i) {{ return all_{name}[i]; }}"
+        words = ", ".join(f"{value.hex()}f" for value in values.tolist())
+        yield f"__constant float all_{name}[] = {{{words}}};"
+        yield f"float table_{name}(int i) {{ return all_{name}[i]; }}"

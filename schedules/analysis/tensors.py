@@ -8,6 +8,7 @@ import numpy as np
 from tvm import ir, te
 
 from tilewright.graph import ALIGNMENT, Node, Size
+from tilewright.ops import Operator
 from tilewright.ops.base.stages import table
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
 
@@ -43,7 +44,7 @@ def block_start(name: str, dtype: str, index_dtype: str) -> ir.Expr:
 
 
 def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, BoundTensor]:
-    """`has_offsets`: whether a strided tensor's first element is a variable, not its address."""
+    """`has_offsets`: whether memory is in buffers, as on OpenCL, and so found by offsets."""
     operator = node.operator
     sizes = {name: ir.Var(f"size{i}", index_dtype) for i, name in enumerate(operator.size_names())}
 
@@ -69,8 +70,26 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
         placeholder = te.placeholder(shape, tensor.dtype, name)
         memory = Memory(name, tensor.dtype, offset)
         bound[name] = BoundTensor(placeholder, memory, shape, strides, tensor.on_host)
+    _, places = joined_tables(operator)
     for name, values in operator.tables().items():
-        dtype, embedded = values.dtype.name, values if node.views is None else None
-        memory = Memory(name, dtype, start(name, dtype), embedded)
+        dtype = values.dtype.name
+        if node.views is not None:
+            memory = Memory(name, dtype, start(name, dtype))
+        elif has_offsets:
+            memory = Memory("tables", dtype, places[name] // values.itemsize)
+        else:
+            memory = Memory(name, dtype, table=values)
         bound[name] = BoundTensor(table(name, values), memory, values.shape, (1,))
     return bound
+
+
+def joined_tables(operator: Operator) -> tuple[bytes, dict[str, int]]:
+    """The buffer of an OpenCL kernel's tables, and where each starts in it.
+
+    Constant memory may be only 64 KB, and NVIDIA reads it one address of a warp at a time.
+    """
+    data, places = b"", {}
+    for name, values in operator.tables().items():
+        places[name] = len(data)
+        data += values.tobytes() + bytes(-values.nbytes % ALIGNMENT)
+    return data, places

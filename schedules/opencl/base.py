@@ -7,24 +7,15 @@ from tvm import tirx
 
 from tilewright.schedules.analysis import Computation, Stage
 from tilewright.schedules.opencl.alignment import Alignment
-from tilewright.schedules.opencl.dialect import stored_table
 from tilewright.schedules.schedule import Schedule, Settings
 from tilewright.schedules.tiles.vectors import lane_steps
 from tilewright.targets import Target
-
-CONSTANT_BYTES = 64 * 1024
-"""All that OpenCL promises, and all that NVIDIA has."""
 
 GROUP_SIZES = (8, 16, 32, 64, 128, 256)
 COUNTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 class GpuSchedule(Schedule):
-    tables_refusal = (
-        "quant.weights.scale needs {}, so use one scale, "
-        "or split the channels among several kernels"
-    )
-
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         assert target.gpu is not None
@@ -60,8 +51,4 @@ class GpuSchedule(Schedule):
             return f"config makes work-groups of {size}; accepted: at most {gpu.max_group_size}"
         if (size := self.local_bytes(config)) > gpu.local_bytes:
             return f"config needs {size} bytes of local memory; accepted: at most {gpu.local_bytes}"
-        reads = [read for stage in self.computation.stages for read in stage.reads]
-        memories = {a.memory for read in reads for a in (read, *read.offset.reads())}
-        size = sum(stored_table(m.table).nbytes for m in memories if m.table is not None)
-        excess = f"{size} bytes of constant memory; accepted: at most {CONSTANT_BYTES}"
-        return self.tables_refusal.format(excess) if size > CONSTANT_BYTES else None
+        return None

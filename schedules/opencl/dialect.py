@@ -46,6 +46,11 @@ def call(dtype: str, lanes: int, name: str, *args: ir.Expr | int) -> ir.Expr:
     return tirx.call_pure_extern(vector_type(dtype, lanes), name, *args)
 
 
+def pick_bytes(a: ir.Expr, b: ir.Expr, places: int) -> ir.Expr:
+    """A word of two words' bytes. Each hexadecimal digit, from the lowest, is one of the eight."""
+    return call("int32", 1, "pick_bytes", a, b, places)
+
+
 def _lane(value: ir.Expr, lane: int) -> ir.Expr:
     return value if lane_count(value) == 1 else tirx.Shuffle([value], [lane])
 
@@ -61,20 +66,14 @@ def _mask(condition: ir.Expr, size: int) -> ir.Expr:
     return call(dtype, lanes, "convert_{type}", condition)
 
 
-def stored_table(table: np.ndarray) -> np.ndarray:
-    """Constant memory is small, so shifts and the like take a byte each."""
-    narrow = table.astype(np.int8) if table.dtype.kind == "i" else table
-    return narrow if np.array_equal(narrow, table) else table
-
-
 class OpenCL(Dialect):
-    """Lowering defines `from_half{n}`, `to_half{n}`, `dot_bytes` and `table_NAME`."""
+    """Lowering defines the functions that OpenCL lacks, such as `from_half{n}` and `table_NAME`."""
 
     index_dtype = "int32"
 
     def __init__(self) -> None:
         self.alignment = Alignment()
-        self.tables: dict[Memory, np.ndarray] = {}
+        self.tables: set[Memory] = set()
 
     def max_lanes(self, dtype: str) -> int:
         return VECTOR_BYTES // itemsize(dtype)
@@ -103,7 +102,7 @@ class OpenCL(Dialect):
 
     def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
         if memory.table is not None:
-            self.tables[memory] = memory.table
+            self.tables.add(memory)
             name = f"table_{memory.name}"
             values = [call(memory.dtype, 1, name, index + i) for i in range(lanes)]
             return self.shuffle([(value, 0) for value in values]) if lanes > 1 else values[0]
@@ -112,6 +111,15 @@ class OpenCL(Dialect):
         if lane_count(place) < count:
             place = call(dtype, count, "vload{n}", 0, tirx.address_of(place))
         return self.reinterpret(place, stored)
+
+    def or_fill(self, condition: ir.Expr, load: ir.Expr, fill: ir.Expr) -> ir.Expr:
+        """Narrow elements that were loaded as words are chosen as words."""
+        if not (isinstance(load, ir.Call) and load.args[0].value.startswith("as_")):
+            return super().or_fill(condition, load, fill)
+        words, stored = load.args[1], np.dtype(element_type(load))
+        word = np.full(WORD // stored.itemsize, fill.value, stored).view(np.int32).item()
+        chosen = super().or_fill(condition, words, tirx.const(word, "int32"))
+        return self.reinterpret(chosen, element_type(load))
 
     def store(self, nest: Nest, memory: Memory, index: ir.Expr, value: ir.Expr) -> tirx.Stmt:
         dtype, count, place = self._locate(nest, memory, index, lane_count(value))
@@ -154,6 +162,18 @@ class OpenCL(Dialect):
     def choose(self, condition: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         return tirx.if_then_else(condition, a, b)
 
+    def narrow(
+        self, nest: Nest, x: ir.Expr, offset: int, low: int, high: int, dtype: str
+    ) -> ir.Expr:
+        """NVIDIA's compiler would take six shuffles to make a word, rather than three."""
+        if lane_count(x) % WORD:
+            return super().narrow(nest, x, offset, low, high, dtype)
+        parts = self.scalars(self._clamp(nest, nest.bind(x + offset), low, high))
+        for places in 0x40, 0x5410:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [nest.bind(pick_bytes(a, b, places)) for a, b in pairs]
+        return self.reinterpret(nest.pick([(word, 0) for word in parts]), dtype)
+
     def operate(self, nest: Nest, op: str, dtype: str, args: Sequence[ir.Expr]) -> ir.Expr:
         lanes = lane_count(args[0])
         if op in ("min", "max") and dtype == "float32":
@@ -165,6 +185,9 @@ class OpenCL(Dialect):
             return call(kind, lanes, "select", args[2], args[1], _mask(args[0], itemsize(kind)))
         if op in _BITWISE and lanes > 1:
             return _BITWISE[op](*(_mask(arg, WORD) for arg in args))
+        if op == "multiply_wide":
+            operands = zip(*(self.scalars(nest.bind(arg)) for arg in args), strict=True)
+            return nest.pick([(call(dtype, 1, op, *three), 0) for three in operands])
         if op == "reinterpret":
             return self.reinterpret(args[0], dtype)
         if op in ("fabs", "sqrt", "nearbyint"):

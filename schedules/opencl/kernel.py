@@ -8,7 +8,7 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Axis, Memory
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.opencl.dialect import OpenCL, call, stored_table
+from tilewright.schedules.opencl.dialect import OpenCL, call
 from tilewright.schedules.program import Function, Window
 from tilewright.schedules.tiles.integers import (
     Condition,
@@ -21,6 +21,7 @@ from tilewright.schedules.tiles.integers import (
 from tilewright.schedules.tiles.nest import Nest
 
 _NOT_NEGATIVE = 2**31 - 1  # a mask that lets the device's compiler divide as if unsigned
+_HALF_WARP = 16
 
 
 class Kernel(Nest):
@@ -36,6 +37,12 @@ class Kernel(Nest):
         if variable is not value:
             self.dialect.alignment.define(variable, value)
         return variable
+
+    def parameter(self, memory: Memory) -> ir.Var:
+        """Regions of one buffer share it, as NVIDIA's driver takes 0.4 µs to pass each."""
+        same = (pointer for known, pointer in self._parameters.items() if known.name == memory.name)
+        shared = next(same, None)
+        return super().parameter(memory) if shared is None else shared
 
     def allocate(self, dtype: str, size: int, scope: str = "local", lanes: int = 1) -> Memory:
         """Every array is aligned for the widest access, as buffers are."""
@@ -58,13 +65,19 @@ class Kernel(Nest):
         return [*digits, number]
 
     def spread(
-        self, steps: Mapping[Axis, int], window: Window, per_group: int = 1, place: Int = 0
+        self,
+        steps: Mapping[Axis, int],
+        window: Window,
+        per_group: int = 1,
+        place: Int = 0,
+        woven: Axis | None = None,
     ) -> tuple[dict[Axis, Int], Condition]:
         """Gives each group `per_group` tiles. Returns the start of its tile number `place`, and
         whether that meets the window.
 
         Only the outermost axis is cut to the window. Along the others, tiles outside it are
         launched and stay idle, which leaves no division by a run-time value in the usual case.
+        After each half of a warp, the tiles move along `woven` before they go on along inner axes.
         """
         axes = [axis for axis, step in steps.items() if axis.range[1] >= step] or [Axis("all", 1)]
         step, (begin, end) = steps.get(axes[0], 1), window.span(axes[0])
@@ -74,6 +87,8 @@ class Kernel(Nest):
         self._groups = ceil_divide(prod(counts), per_group)
 
         number = self.bind((self.group() * per_group + place) & _NOT_NEGATIVE)
+        if woven in axes[1:]:
+            number = self._woven(number, counts[axes.index(woven) :])
         outermost, *others = self.digits(number, counts[::-1])[::-1]
         conditions = [outermost < counts[0]] if per_group > 1 else []
         starts: dict[Axis, Int] = dict.fromkeys(steps, 0)
@@ -85,6 +100,14 @@ class Kernel(Nest):
                 begin, end = window.span(axis)
                 conditions += [begin - steps[axis] < starts[axis], end > starts[axis]]
         return starts, all_of(conditions)
+
+    def _woven(self, number: Int, counts: Sequence[Int]) -> Int:
+        across, inner = counts[0], prod(counts[1:])
+        if not isinstance(across * inner, int) or inner % _HALF_WARP:
+            return number
+        radices = [_HALF_WARP, across, inner // _HALF_WARP, 1]
+        low, line, high, rest = self.digits(number, radices)
+        return self.bind(low + high * _HALF_WARP + (line + rest * across) * inner)
 
     def cover(self, steps: Mapping[Axis, int], window: Window) -> dict[Axis, Int]:
         """Gives each group one tile that meets the window, and returns its start.
@@ -105,5 +128,5 @@ class Kernel(Nest):
         self.emit(tirx.Evaluate(tirx.call_intrin("int32", "tirx.tvm_storage_sync", "shared")))
 
     def launch(self, name: str) -> Function:
-        tables = (replace(m, table=stored_table(t)) for m, t in self.dialect.tables.items())
-        return replace(self.function(name, self._groups, self.group_size), tables=tuple(tables))
+        function = self.function(name, self._groups, self.group_size)
+        return replace(function, tables=tuple(self.dialect.tables))

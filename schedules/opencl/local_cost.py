@@ -73,8 +73,6 @@ def _turn(config: Settings, stagings: Sequence[Staging]) -> float:
     step = m0 * n0 + _READ * (m0 // gcd(m0, LANES) + n0 // gcd(n0, LANES))
     step += _DOT * (m0 + 2) * n0 * (a.per_step > 1)  # zero points add a row and a column
     staging = _LOAD * sum(s.loads * (1 if s.is_transposing else s.per_step) for s in stagings)
-    if a.turns(config["split_k"]) * config["split_k"] * a.steps * a.per_step > a.depth.extent:
-        staging += sum(s.loads * (s.width + 2) for s in stagings)  # to test for the depth's end
     turn = a.k0 * step + staging + _WINDOW_LOAD * _window_loads(a)
     return turn * (1 + _SECOND_BUFFER * (config["buffers"] - 1))
 

@@ -125,22 +125,30 @@ def _accumulate(
     fragments: list[_Fragments],
     sums: Sums,
 ) -> None:
-    """Both kinds of load run ahead of the arithmetic: global by a turn, and local by a step."""
+    """Both kinds of load run ahead of the arithmetic: global by a turn, and local by a step.
+
+    The turns that may pass the depth's end come first, so the loop has no test for it.
+    """
     config, lhs, size = plan.config, stagings[0], sum(staging.size for staging in stagings)
     turns, corner = lhs.turns(config["split_k"]), (block.row, block.column)
     may_overrun = turns * config["split_k"] * lhs.steps * lhs.per_step > lhs.depth.extent
     stagers = [Stager(kernel, s, block.origin, at) for s, at in zip(stagings, corner, strict=True)]
 
-    def first_step(turn: Int) -> Int:
-        return (block.split * turns + turn) * lhs.steps
+    def first_step(turn: Int) -> tuple[Int, bool]:
+        """And whether the turn may overrun."""
+        if not may_overrun:
+            return (block.split * turns + turn) * lhs.steps, False
+        if isinstance(turn, int) and turn == 0:
+            return (config["split_k"] * (turns - 1) + block.split) * lhs.steps, True
+        return (block.split * (turns - 1) + turn - 1) * lhs.steps, False
 
     def fetch(turn: Int) -> None:
         for stager in stagers:
-            stager.fetch(first_step(turn), may_overrun)
+            stager.fetch(*first_step(turn))
 
     def publish(turn: Int, buffer: Int) -> None:
         for stager, offset in zip(stagers, (0, lhs.size), strict=True):
-            stager.deposit(memory, buffer + offset, first_step(turn), may_overrun)
+            stager.deposit(memory, buffer + offset, *first_step(turn))
         kernel.barrier()
         for fragment in fragments:
             fragment.load(buffer, 0)

@@ -8,10 +8,11 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor, Memory
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.opencl.byte_words import as_words, zero_word
 from tilewright.schedules.opencl.dialect import VECTOR_BYTES, WORD
 from tilewright.schedules.opencl.flat import Flat
 from tilewright.schedules.opencl.kernel import Kernel
-from tilewright.schedules.opencl.sums import LANES, as_words, zero_word
+from tilewright.schedules.opencl.sums import LANES
 from tilewright.schedules.tiles.dialect import broadcast, lane_count, vector_type
 from tilewright.schedules.tiles.formula import widened
 from tilewright.schedules.tiles.integers import Condition, ceil_divide, divide, itemsize, round_up

@@ -8,7 +8,8 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.opencl.dialect import WORD, call
+from tilewright.schedules.opencl.byte_words import DEEPEST_DOT, dot, hidden, signed_zero, zero_word
+from tilewright.schedules.opencl.dialect import WORD
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.dialect import Lane, broadcast, vector_type
 from tilewright.schedules.tiles.formula import widened
@@ -19,21 +20,7 @@ from tilewright.schedules.tiles.transfer import Reader
 LANES = 4
 """Of a vector of sums, which are 32 bits wide."""
 
-# Two sums of raw products, each up to 128², must fit an int32, with room for a padded last step.
-_DEEPEST_DOT = 65000
-
 Vectors = Callable[[Sequence[int]], ir.Expr]
-
-
-def as_words(kernel: Kernel, factor: Factor, value: ir.Expr) -> ir.Expr:
-    """Stored bytes of a factor, as signed bytes in words: flipping the top bit takes off 128."""
-    words, shift = kernel.dialect.reinterpret(value, "int32"), factor.flip("int8")
-    return words ^ _word_of(shift) if shift else words
-
-
-def zero_word(factor: Factor) -> ir.Expr:
-    """What `as_words` gives for the zero point."""
-    return _word_of(factor.zero_point - factor.flip("int8"))
 
 
 def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> Reader:
@@ -43,7 +30,7 @@ def factor_reader(kernel: Kernel, factor: Factor, dtype: str | None = None) -> R
 
 
 def can_dot(problem: Contraction, k0: int) -> bool:
-    is_shallow = problem.k * problem.tap_count <= _DEEPEST_DOT
+    is_shallow = problem.k * problem.tap_count <= DEEPEST_DOT
     return problem.dtype == "int32" and k0 % WORD == 0 and is_shallow
 
 
@@ -108,10 +95,8 @@ class DotSums(Sums):
     def __init__(self, kernel: Kernel, problem: Contraction, rows: int, columns: int) -> None:
         super().__init__(kernel, "int32", rows, columns)
         factors = problem.lhs, problem.rhs
-        self._p, self._q = (factor.zero_point - factor.flip("int8") for factor in factors)
-        # The offset is 0, but hides the constants, whose products a compiler would take apart.
-        offset = call("int32", 1, "(int)get_global_offset", 0)
-        self._zeros = [kernel.bind(zero_word(factor) + offset) for factor in factors]
+        self._p, self._q = map(signed_zero, factors)
+        self._zeros = [hidden(kernel, zero_word(factor)) for factor in factors]
         self._column_terms = {j: self._zero(self._lanes) for j in self._starts if self._p}
         self._row_terms = {i: self._zero(1) for i in range(rows) if self._q}
         self._corner = self._zero(1)
@@ -135,10 +120,5 @@ class DotSums(Sums):
     def _multiply_add(self, element: ir.Expr, weights: ir.Expr, register: Register) -> None:
         dialect, total = self._kernel.dialect, register.get()
         pairs = zip(dialect.scalars(weights), dialect.scalars(total), strict=True)
-        sums = [call("int32", 1, "dot_bytes", element, *pair) for pair in pairs]
+        sums = [dot(element, *pair) for pair in pairs]
         register.set(dialect.shuffle([(value, 0) for value in sums]))
-
-
-def _word_of(byte: int) -> ir.Expr:
-    word = int.from_bytes(bytes([byte % 256] * WORD), "little", signed=True)
-    return tirx.const(word, "int32")

@@ -76,6 +76,10 @@ class Dialect(ABC):
     def load(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr:
         return tirx.BufferLoad(nest.buffer(memory), [self._run(index, lanes)])
 
+    def or_fill(self, condition: ir.Expr, load: ir.Expr, fill: ir.Expr) -> ir.Expr:
+        """Makes a load only where the condition holds, and has the scalar `fill` elsewhere."""
+        return tirx.if_then_else(condition, load, broadcast(fill, lane_count(load)))
+
     def reload(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr | None:
         """A load that is really made each time, where that is cheaper than copying a register."""
         return None

@@ -125,17 +125,22 @@ class Nest:
         """A flat view of some memory, whose elements may be vectors of its own."""
         key = memory, dtype or self.dialect.storage_type(memory.dtype)
         if key not in self._buffers:
-            if memory not in self._pointers:
-                kind = ir.PointerType(
-                    ir.PrimType(self.dialect.storage_type(memory.dtype)), "global"
+            if memory not in self._pointers and memory.table is None:
+                self._pointers[memory] = self.parameter(memory)
+            elif memory not in self._pointers:
+                self._pointers[memory] = self.dialect.table_address(
+                    memory, self._pointer_to(memory)
                 )
-                if memory.table is None:
-                    self._parameters[memory] = ir.Var(f"{memory.name}_", kind)
-                    self._pointers[memory] = self._parameters[memory]
-                else:
-                    self._pointers[memory] = self.dialect.table_address(memory, kind)
             self._declarations.append(self._declare(*key))
         return self._buffers[key]
+
+    def parameter(self, memory: Memory) -> ir.Var:
+        """Makes the wrapper pass the memory's variable."""
+        self._parameters[memory] = ir.Var(f"{memory.name}_", self._pointer_to(memory))
+        return self._parameters[memory]
+
+    def _pointer_to(self, memory: Memory) -> ir.PointerType:
+        return ir.PointerType(ir.PrimType(self.dialect.storage_type(memory.dtype)), "global")
 
     def allocate(self, dtype: str, size: int, scope: str = "local", lanes: int = 1) -> Memory:
         """An array on the stack or, with scope "shared", in a work-group's local memory.

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from tvm import ir, tirx
+from tvm import ir
 
-from tilewright.schedules.tiles.dialect import Lane, broadcast, element_type, lane_count
+from tilewright.schedules.tiles.dialect import Lane, element_type, lane_count
 from tilewright.schedules.tiles.nest import Nest
 from tilewright.schedules.tiles.patch import Element, Row
 
@@ -115,8 +115,8 @@ class Reader:
             self._bases[row] = nest.bind(row.base + row.memory.offset)
         value = nest.dialect.load(nest, row.memory, nest.index(self._bases[row] + first), length)
         if row.condition is not True:
-            fill = broadcast(nest.dialect.constant(self._fill, element_type(value)), length)
-            value = tirx.if_then_else(row.condition, value, fill)
+            fill = nest.dialect.constant(self._fill, element_type(value))
+            value = nest.dialect.or_fill(row.condition, value, fill)
         return nest.bind(self._convert(nest.bind(value)))
 
 

@@ -10,10 +10,8 @@ from support.draw import draw_operator
 from support.draw_moves import KEYS
 from support.viewed import draw_views
 
-from tilewright import Error
 from tilewright.graph import Node
 from tilewright.measure.candidates import Case
-from tilewright.ops import Resize
 from tilewright.schedules import Space
 from tilewright.targets import resolve_target
 
@@ -112,11 +110,8 @@ def test_opencl_joins_its_inputs_in_one_launch():
     assert len(Space(joining.node, target).build(joining.config).run) == 1
 
 
-def test_opencl_refuses_tables_beyond_its_constant_memory_except_in_a_model():
-    target, operator = (
-        resolve_target("opencl"),
-        Resize(input=(1, 999, 2, 1), size=(6000, 2), **BILINEAR),
-    )
-    with pytest.raises(Error, match="72000 bytes of constant memory; accepted: at most 65536"):
-        Space(Node("kernel", operator), target).default()
-    assert Space(Node("kernel", operator, views={}), target).default()["schedule"] == "movement"
+def test_opencl_tables_may_outgrow_constant_memory():
+    """The positions take 72 KB, where OpenCL promises 64."""
+    target = resolve_target("opencl")
+    tall = case(target, "resize", {}, input=(1, 999, 2, 1), size=(6000, 2), **BILINEAR)
+    assert_all_right([tall], target)

@@ -63,7 +63,8 @@ def scaled_case(target, dtype, rule, zero_points):
         "output": {"scale": 1.0, "zero_point": low + zero_points[1]},
     }
     keys = {"input": (1, 4, 9, 36), "kernel": 3, "bias": True, "requantize": rule, "quant": quant}
-    kernel = case(target, "depthwise_conv2d", {"schedule": "staged"}, dtype=dtype, **keys)
+    config = {"lanes": 4, "dot": True} if target.gpu else {"schedule": "staged"}
+    kernel = case(target, "depthwise_conv2d", config, dtype=dtype, **keys)
     rng = np.random.default_rng(0)
     image, weights, _ = kernel.node.operator.sample_inputs(rng, {})
     weights[0, :2] = np.array([low, low + 255])[:, None]
@@ -72,7 +73,7 @@ def scaled_case(target, dtype, rule, zero_points):
     return Case(kernel.node, kernel.config, {}, [image, weights, bias.astype(np.int32)])
 
 
-@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76"])
+@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
 def test_every_shift_and_the_farthest_zero_points(name):
     target = resolve_target(name)
     kinds = [

@@ -1,6 +1,10 @@
 """Sizes of 1, primes, and one below, at and one above a work-item's tile and a group's."""
 
+from itertools import product
+
+import numpy as np
 import pytest
+from support.cases import quantized
 from support.gpu_cases import (
     MOVEMENT,
     PRODUCTS,
@@ -66,6 +70,42 @@ def test_stencils():
     cases = [case("depthwise_conv2d", config, input=(2, *size), **window) for size in sizes]
     cases += [case("pool2d", config, input=(1, *size), layout="NCHW", **window) for size in sizes]
     assert_all_right(cases)
+
+
+def test_dot_products_of_taps():
+    """Windows below, at and above four taps, whose tiles start on odd and even inputs."""
+    windows = [
+        {"kernel": 3, "padding": "same"},
+        {"kernel": 3, "padding": "valid"},
+        {"kernel": (2, 4), "padding": "same"},
+        {"kernel": 5, "stride": 2, "padding": "same"},
+        {"kernel": 3, "dilation": 2, "padding": "same"},
+        {"kernel": (3, 1), "stride": 3, "padding": "valid"},
+    ]
+    cases = []
+    for i, (window, dtype) in enumerate(product(windows, ("int8", "uint8"))):
+        config, channels = STENCIL | {"dot": True, "unroll": 2 - (i % 3 == 2)}, (8, 7, 5)[i % 3]
+        keys = {"input": (1, 7, 11, channels), "bias": True, **quantized(dtype, channels)}
+        cases.append(case("depthwise_conv2d", config, is_strided=i % 4 == 3, **window, **keys))
+    assert_all_right(cases)
+
+
+def test_ties_and_the_ends_of_int32_are_rescaled_exactly():
+    """Factors that are powers of two make ties of the biases, which are all that is summed."""
+    sums = [*range(-40, 41), -(2**31) + 2**16, 2**31 - 2**16, -(2**30), 2**30, 3 << 27, -3 << 27]
+    inputs = [np.zeros((1, 1), np.int8), np.zeros((1, len(sums)), np.int8), np.int32(sums)]
+    cases = []
+    for rule, shift in product(("double", "single"), (0, 1, 2, 4, 28)):
+        quant = {"input": {"scale": 1}, "weights": {"scale": 2**-shift}, "output": {"scale": 1}}
+        keys = {"dtype": "int8", "quant": quant, "requantize": rule, "bias": True}
+        cases.append(case("gemm", {}, inputs=inputs, m=1, n=len(sums), k=1, **keys))
+    assert_all_right(cases)
+
+
+def test_gathers_that_share_lines_within_a_warp():
+    """The 144 columns are whole half-warps, and the 13 pixels of a row are a tile and a tail."""
+    keys = {"input": (2, 16, 5, 13), "layout": "NCHW", "kernel": 3, "padding": "same"}
+    assert_all_right([case("im2col", {}, **keys)])
 
 
 def test_reductions():

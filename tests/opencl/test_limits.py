@@ -71,11 +71,14 @@ def test_winograd_is_the_default_where_it_repays_its_launches(target, batch, sch
     assert Space(Node("conv", conv), resolve_target(target)).default()["schedule"] == schedule
 
 
-def test_scales_fill_constant_memory_and_no_more():
-    """A channel has a multiplier of four bytes, and a shift of one."""
-    assert_all_right([case("gemm", {}, m=1, n=13107, k=4, **quantized("int8", 13107))])
-    with pytest.raises(Error, match="constant memory"):
-        case("gemm", {}, m=1, n=13108, k=4, **quantized("int8", 13108))
+def test_scales_may_outgrow_constant_memory():
+    assert_all_right([case("gemm", {}, m=1, n=20000, k=4, **quantized("int8", 20000))])
+
+
+def test_kernels_that_differ_in_their_scales_alone_keep_their_own():
+    first, second = quantized("int8", 8), quantized("int8", 8)
+    second["quant"]["weights"]["scale"].reverse()
+    assert_all_right([case("gemm", {}, m=3, n=8, k=16, **keys) for keys in (first, second)])
 
 
 def test_the_largest_stack_fits_the_arguments_that_opencl_promises():

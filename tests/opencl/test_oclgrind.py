@@ -82,6 +82,8 @@ def test_stencils():
             case("conv2d", config, input=(1, 2, 3, 5), filters=9, **WINDOW, **NCHW),
             case("pool2d", config, input=(1, 5, 9, 4), stride=2, dtype="float16", **WINDOW),
         ]
+    bytes_ = {"input": (1, 4, 7, 6), "kernel": 3, "bias": True, **quantized("uint8", 6)}
+    cases.append(case("depthwise_conv2d", STENCIL | {"dot": True}, **bytes_))
     assert_all_right(cases, device=OCLGRIND)
 
 

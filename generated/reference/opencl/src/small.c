@@ -587,7 +587,7 @@ static small_status endLaunches(Launcher *launcher, cl_event *event) {
 
 typedef void Compute(
     Launcher *launcher, const small_call *call, const small_range *axes, cl_mem packed,
-    cl_mem scratch, int64_t scratchOffset);
+    cl_mem scratch, int64_t scratchOffset, cl_mem tables);
 
 struct small_code {
   int64_t steps[SMALL_MAX_WINDOW_RANK];
@@ -597,6 +597,8 @@ struct small_code {
   Compute *run;
   Compute *runUnpacked;
   Source source;
+  const void *tables;
+  size_t tableBytes;
 };
 
 static int64_t countSteps(small_range range) {
@@ -811,6 +813,7 @@ small_status small_padded_layout(
 struct small_program {
   const small_kernel *kernel;
   Built built;
+  cl_mem tables; /* NULL if the kernel has none */
 };
 
 small_status small_create_cached(
@@ -822,7 +825,14 @@ small_status small_create_cached(
   small_program *made = calloc(1, sizeof *made);
   REQUIRE(made, SMALL_ERROR_RESOURCES);
   made->kernel = kernel;
-  const small_status status = openBuilt(&made->built, &kernel->code->source, &request);
+  const struct small_code *code = kernel->code;
+  small_status status = openBuilt(&made->built, &code->source, &request);
+  if (status == SMALL_OK && code->tables) {
+    cl_int error;
+    made->tables = cl.CreateBuffer(
+        context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, code->tableBytes, (void *)code->tables, &error);
+    status = error;
+  }
   if (status == SMALL_OK) *program = made;
   else small_release(made);
   return status;
@@ -835,7 +845,9 @@ small_status small_create(
 }
 
 void small_release(small_program *program) {
-  if (program) closeBuilt(&program->built);
+  if (!program) return;
+  if (program->tables) cl.ReleaseMemObject(program->tables);
+  closeBuilt(&program->built);
   free(program);
 }
 
@@ -974,7 +986,8 @@ small_status small_run(
     code->pack(&launcher, call, packed);
   }
   Compute *compute = !packed && plan.readsPlainWeights ? code->runUnpacked : code->run;
-  compute(&launcher, call, (window ? window : &whole)->axes, packed, call->workspace, scratchOffset);
+  compute(&launcher, call, (window ? window : &whole)->axes, packed, call->workspace, scratchOffset,
+          program->tables);
   return endLaunches(&launcher, event);
 }
 
@@ -1182,8 +1195,8 @@ static void pack0(Launcher *launcher, const small_call *call, cl_mem packed) {
 
 static void run0(
     Launcher *launcher, const small_call *call, const small_range *axes, cl_mem packed,
-    cl_mem scratch, int64_t scratch_offset) {
-  (void)axes, (void)packed, (void)scratch, (void)scratch_offset;
+    cl_mem scratch, int64_t scratch_offset, cl_mem tables) {
+  (void)axes, (void)packed, (void)scratch, (void)scratch_offset, (void)tables;
   const int64_t input_offset = offsetOf(&call->operands[0]);
   const int64_t input_stride1 = strideOf(tensors0, call, 0, 1);
   const int64_t input_stride2 = strideOf(tensors0, call, 0, 2);
@@ -1215,8 +1228,8 @@ static void run0(
 
 static void runUnpacked0(
     Launcher *launcher, const small_call *call, const small_range *axes, cl_mem packed,
-    cl_mem scratch, int64_t scratch_offset) {
-  (void)axes, (void)packed, (void)scratch, (void)scratch_offset;
+    cl_mem scratch, int64_t scratch_offset, cl_mem tables) {
+  (void)axes, (void)packed, (void)scratch, (void)scratch_offset, (void)tables;
   const int64_t input_offset = offsetOf(&call->operands[0]);
   const int64_t input_stride1 = strideOf(tensors0, call, 0, 1);
   const int64_t input_stride2 = strideOf(tensors0, call, 0, 2);
@@ -1636,8 +1649,8 @@ static void pack1(Launcher *launcher, const small_call *call, cl_mem packed) {
 
 static void run1(
     Launcher *launcher, const small_call *call, const small_range *axes, cl_mem packed,
-    cl_mem scratch, int64_t scratch_offset) {
-  (void)axes, (void)packed, (void)scratch, (void)scratch_offset;
+    cl_mem scratch, int64_t scratch_offset, cl_mem tables) {
+  (void)axes, (void)packed, (void)scratch, (void)scratch_offset, (void)tables;
   const int64_t size0 = call->sizes[0];
   const int64_t begin0 = axes[0].start;
   const int64_t end0 = axes[0].end;
@@ -1669,8 +1682,8 @@ static void run1(
 
 static void runUnpacked1(
     Launcher *launcher, const small_call *call, const small_range *axes, cl_mem packed,
-    cl_mem scratch, int64_t scratch_offset) {
-  (void)axes, (void)packed, (void)scratch, (void)scratch_offset;
+    cl_mem scratch, int64_t scratch_offset, cl_mem tables) {
+  (void)axes, (void)packed, (void)scratch, (void)scratch_offset, (void)tables;
   const int64_t size0 = call->sizes[0];
   const int64_t begin0 = axes[0].start;
   const int64_t end0 = axes[0].end;

@@ -1,0 +1,130 @@
+"""Sums an 8-bit stencil with dot products, each of four taps along the window's last axis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import product
+
+from tvm import ir, tirx
+
+from tilewright.schedules.analysis import Axis, Factor, Reduction
+from tilewright.schedules.opencl.byte_words import (
+    Transposer,
+    as_words,
+    dot,
+    hidden,
+    signed_zero,
+    zero_word,
+)
+from tilewright.schedules.opencl.dialect import WORD
+from tilewright.schedules.opencl.kernel import Kernel
+from tilewright.schedules.tiles.patch import Element, Point
+from tilewright.schedules.tiles.site import Lanes, Site
+from tilewright.schedules.tiles.vectors import shifted
+
+Word = tuple[Element | None, ...] | None
+"""One pixel or tap of four lanes, or None where it takes no part."""
+
+Quad = tuple[Word, ...]
+
+
+def accumulate(
+    columns: Sequence[Axis],
+    site: Site,
+    reduction: Reduction,
+    vectors: Sequence[Lanes],
+    taps: Sequence[Axis],
+    start: Callable[[int], ir.Expr | None],
+) -> Iterator[tuple[int, ir.Expr]]:
+    """For `reduce_tile`. Neighbours along `columns` share their inputs where taps are to spare."""
+    dots = _Dots(site, reduction, taps, columns, vectors)
+    for i, lanes in enumerate(vectors):
+        first = start(i)
+        seeds = [dots.zero] if first is None else dots.kernel.dialect.scalars(first)
+        totals = [
+            dots.total(lanes[lane - lane % WORD :][:WORD], lane % WORD, seeds[lane % len(seeds)])
+            for lane in range(len(lanes))
+        ]
+        yield i, dots.kernel.pick([(total, 0) for total in totals])
+
+
+class _Dots:
+    """`(a - p)·(b - q)` is `a·b - (p·b - p·q) - a·q`, whose middle term a tile's pixels share."""
+
+    def __init__(
+        self,
+        site: Site,
+        reduction: Reduction,
+        taps: Sequence[Axis],
+        columns: Sequence[Axis],
+        vectors: Sequence[Lanes],
+    ) -> None:
+        assert isinstance(site.nest, Kernel)
+        self.kernel, self.zero = site.nest, tirx.const(0, "int32")
+        self._site, self._taps, self._columns = site, taps, columns
+        self._source, self._weights = reduction.factors
+        self._transposer = Transposer(self.kernel)
+        self._zeros = [hidden(self.kernel, zero_word(factor)) for factor in reduction.factors]
+        self._word, self._shared_term = cache(self._load), cache(self._weights_term)
+        self._points = [
+            dict(zip(taps, distances, strict=True))
+            for distances in product(*(range(axis.extent) for axis in taps))
+        ]
+        # Only what some window of the tile holds is known to be within the tensor.
+        self._inputs = {
+            self._elements(self._source, lanes[first : first + WORD], point)
+            for lanes, point in product(vectors, self._points)
+            for first in range(0, len(lanes), WORD)
+        }
+
+    def total(self, lanes: Lanes, lane: int, seed: ir.Expr) -> ir.Expr:
+        """Of one of up to four lanes."""
+        bind, column = self.kernel.bind, self._transposer.column
+        total, excess = seed, self.zero
+        if signed_zero(self._source):
+            quads = tuple(quad for _, quad in self._quads(lanes, 0))
+            total = bind(total - self._shared_term(quads, lane))
+        for inputs, weights in self._quads(lanes, self._phase(lanes)):
+            a = column([self._word(self._source, word) for word in inputs], lane)
+            b = column([self._word(self._weights, word) for word in weights], lane)
+            total = bind(dot(a, b, total))
+            if signed_zero(self._weights):
+                q = column([self._zeros[1] if word else self.zero for word in weights], 0)
+                excess = bind(dot(a, q, excess))
+        return bind(total - excess)
+
+    def _weights_term(self, quads: Sequence[Quad], lane: int) -> ir.Expr:
+        p, q = signed_zero(self._source), signed_zero(self._weights)
+        term = tirx.const(-len(self._points) * p * q, "int32")
+        for quad in quads:
+            b = self._transposer.column([self._word(self._weights, word) for word in quad], lane)
+            term = self.kernel.bind(dot(self._zeros[0], b, term))
+        return term
+
+    def _phase(self, lanes: Lanes) -> int:
+        """1 if the window starts on an odd input, and its dot products have room for one more."""
+        access, inner = self._source.access, self._taps[-1]
+        moved = sum(access.reach(axis) * (lanes[0] or {}).get(axis, 0) for axis in self._columns)
+        return moved // (access.reach(inner) or 1) % 2 if inner.extent % WORD else 0
+
+    def _quads(self, lanes: Lanes, phase: int) -> Iterator[tuple[Quad, Quad]]:
+        """The inputs and the weights of each dot product."""
+        inner = self._taps[-1]
+        rows = (point for point in self._points if point[inner] == 0)
+        for row, first in product(rows, range(-phase, inner.extent, WORD)):
+            points = [{**row, inner: tap} for tap in range(first, first + WORD)]
+            inputs = (self._elements(self._source, lanes, point) for point in points)
+            weights = (
+                self._elements(self._weights, lanes, point) if point in self._points else None
+                for point in points
+            )
+            yield tuple(word if word in self._inputs else None for word in inputs), tuple(weights)
+
+    def _elements(self, factor: Factor, lanes: Lanes, point: Point) -> Word:
+        filled = [*lanes, *[None] * (WORD - len(lanes))]
+        return tuple(self._site.elements(factor.access, shifted(filled, point)))
+
+    def _load(self, factor: Factor, word: Word) -> ir.Expr:
+        if word is None:
+            return self.zero
+        value = self._site.reader(factor.access).vector(word)
+        return self.kernel.bind(as_words(self.kernel, factor, value))

@@ -1,0 +1,100 @@
+"""The tile that a GPU stencil starts from. The choices for a desktop GPU were made on an H100."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from tilewright.schedules.analysis.stencil import Stencil
+from tilewright.schedules.opencl.byte_words import DEEPEST_DOT
+from tilewright.schedules.opencl.dialect import WORD
+from tilewright.schedules.tiles.integers import itemsize, round_up
+from tilewright.schedules.tiles.loops import Tile
+from tilewright.schedules.tiles.patch import Patch, points
+from tilewright.schedules.tiles.vectors import lane_steps
+from tilewright.targets import Gpu
+
+_LEAST_FOR_DOTS = 8  # outputs for each work-item that the device can hold
+
+
+@dataclass(frozen=True)
+class TileRule:
+    stencil: Stencil
+    gpu: Gpu
+    stores_words: bool
+    """Whether four lanes can be written in one piece."""
+
+    def usual_tile(self) -> tuple[int, int, int]:
+        """Rows, columns and lanes."""
+        stencil = self.stencil
+        if self.slides_along_lanes:
+            return (1, 4, 1) if self.gpu.needs_alignment else (1, 2, 4)
+        if not self.gpu.has_fast_local_memory:
+            return 2, 2, 4
+        if self.has_many_filters:
+            return (2, 2, 8) if self.has_scattered_filters else (2, 4, 4)
+        if self.prefers_dots:
+            return *self._dot_tile(), WORD
+        # Weights and scales that cost more than the input are best shared among many pixels.
+        if stencil.taps() > 9 or (stencil.weights and stencil.reduction.dtype == "int32"):
+            return 4, 4, 2 if stencil.taps() <= 36 else 1
+        is_shared = self._reuse() > 2
+        by_size = {4: (4, 2, 2) if is_shared else (1, 1, 4), 2: (4, 2 + 2 * is_shared, 2)}
+        return by_size.get(itemsize(stencil.source.memory.dtype), (2, 2 + 2 * is_shared, 4))
+
+    @property
+    def outputs(self) -> int:
+        return prod(a.extent for a in self.stencil.stage.axes if isinstance(a.extent, int))
+
+    @property
+    def can_dot(self) -> bool:
+        stencil = self.stencil
+        is_product = stencil.weights is not None and stencil.reduction.dtype == "int32"
+        return is_product and 1 < stencil.taps() <= DEEPEST_DOT
+
+    @property
+    def prefers_dots(self) -> bool:
+        """They are 1.2 to 2.3 times faster, given words of channels and enough large tiles."""
+        if not (self.gpu.has_fast_local_memory and self.can_dot and self.has_channel_lanes):
+            return False
+        is_busy = self.outputs >= _LEAST_FOR_DOTS * self.gpu.resident_items
+        return is_busy and self.stores_words and len(self.stencil.sliding_axes([])) == 2
+
+    @property
+    def has_channel_lanes(self) -> bool:
+        return not (self.slides_along_lanes or self.has_many_filters)
+
+    @property
+    def has_many_filters(self) -> bool:
+        """Whether the lanes are filters, which share each input."""
+        last = self.stencil.stage.axes[-1:]
+        return bool(last) and last[0] not in self.stencil.source.axes() and last[0].range[1] >= 7
+
+    @property
+    def has_scattered_filters(self) -> bool:
+        stage = self.stencil.stage
+        return self.has_many_filters and stage.output.step(stage.axes[-1]) != 1
+
+    @property
+    def slides_along_lanes(self) -> bool:
+        """As in NCHW, where neighbouring outputs have overlapping windows."""
+        source, axes = self.stencil.source, self.stencil.stage.axes
+        weighted = self.stencil.weights.axes() if self.stencil.weights else set()
+        if not axes or axes[-1] in weighted:
+            return False
+        span = (source.step(axes[-1]) or 0) * (axes[-1].range[1] + 1)
+        return any(0 < (source.step(tap) or 0) < span for tap in self.stencil.reduction.axes)
+
+    def _dot_tile(self) -> tuple[int, int]:
+        """The one that overhangs the image least. Only a small window leaves room for a square."""
+        rows, columns = (axis.extent for axis in self.stencil.sliding_axes([]))
+        tiles = [(4, 4)] * (self.stencil.taps() <= 9 and self._reuse() > 2) + [(8, 2), (7, 2)]
+        return min(tiles, key=lambda tile: round_up(rows, tile[0]) * round_up(columns, tile[1]))
+
+    def _reuse(self) -> float:
+        """How many times a tile of 4 by 4 uses each input."""
+        stencil = self.stencil
+        sliding = stencil.sliding_axes(list(lane_steps(stencil.stage, 1)))
+        origin = {axis: Tile(0, 4) for axis in sliding}
+        origin |= {axis: Tile(0, axis.extent) for axis in stencil.reduction.axes}
+        patch = Patch(replace(stencil.source, guards=()), origin, "int32")
+        uses = [patch.element(point) for point in points(origin, list(origin))]
+        return len(uses) / len(set(uses))
