@@ -30,8 +30,8 @@ CPUS = {
     cpu.name: cpu
     for cpu in (
         Cpu("aarch64", "aarch64", frozenset(), "generic", 32 * KB, 256 * KB),
-        _arm("cortex-a53", frozenset(), 32, 256),
-        _arm("cortex-a55", ARMV8_2, 32, 128),
+        replace(_arm("cortex-a53", frozenset(), 32, 256), loads_stall=True),
+        replace(_arm("cortex-a55", ARMV8_2, 32, 128), loads_stall=True),
         _arm("cortex-a72", frozenset(), 32, 512),
         _arm("cortex-a73", frozenset(), 32, 512),
         _arm("cortex-a76", ARMV8_2, 64, 256),

@@ -15,6 +15,8 @@ class Cpu:
     """The LLVM processor that instructions are ordered for. It enables no instruction."""
     l1_bytes: int
     l2_bytes: int
+    loads_stall: bool = False
+    """Whether loading a whole vector stops arithmetic for two cycles, and half of one for less."""
 
     @property
     def vector_bytes(self) -> int:

@@ -14,7 +14,13 @@ from tilewright.schedules.cpu.contraction_program import (
 )
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
-from tilewright.schedules.cpu.tile_cost import cycles, fitting, narrowing_cycles, tile_waste
+from tilewright.schedules.cpu.tile_cost import (
+    cycles,
+    fitting,
+    narrowing_cycles,
+    step_bytes,
+    tile_waste,
+)
 from tilewright.schedules.cpu.units import Unit, choose_unit
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
@@ -31,6 +37,13 @@ from tilewright.targets import Target
 # Up to this many rows, halving the weights' bytes gains more than widening them in every tile
 # costs. That is 3% on a Zen 3, and on NEON 8% for integers and 25% for float16.
 NARROW_ROWS = {"x86_64": 64, "aarch64": 8}
+
+# Rows of A that are far apart reach only some of L2's sets. On a Zen 3, blocks of so many rows, in
+# a quarter of L2, are 2% to 5% faster than taller ones.
+SPREAD_ROWS = 64
+
+# A multiply-add of a dot product takes this much longer, for its loads, on a Zen 3 and an N1.
+DOT_STEP = 1.15
 
 # A shorter block of the depth spends too long on setting up each tap and on its partial sums.
 MIN_DEPTH = 128
@@ -79,7 +92,7 @@ class CpuContraction(Schedule):
         problem, knobs = self._problem, self.knobs()
         unit = choose_unit(problem, self._dialect)
         config = {"variant": self._default_variant(unit), **LHS_LAYOUT, **RHS_LAYOUT}
-        config |= {"transpose_rhs": not self._is_float or problem.n == 1} | dict(pinned)
+        config |= {"transpose_rhs": not self._is_float or self._suits_dots(unit)} | dict(pinned)
         config = {"k0": self._default_k0(config)} | config
         options = [[pinned[key]] if key in pinned else knobs[key] for key in ("m0", "n0")]
         tiles = (config | {"m0": m0, "n0": n0} for m0, n0 in product(*options))
@@ -157,12 +170,20 @@ class CpuContraction(Schedule):
         is_ragged = problem.taps and problem.k < unit.depth * 2
         return "reshaped" if (is_scattered and is_reused) or is_ragged else "reshaped_rhs"
 
+    def _suits_dots(self, unit: Unit) -> bool:
+        """Whether the columns leave so many lanes empty that vectors along the depth are better."""
+        problem, lanes = self._problem, unit.columns
+        if unit.a.is_converted or problem.lhs.access.step(problem.depth) != 1:
+            return problem.n == 1
+        along = DOT_STEP * ceil_divide(problem.k, lanes) * problem.tap_count + lanes / 2
+        across = ceil_divide(problem.n, lanes) * problem.k * problem.tap_count
+        return problem.n == 1 or (problem.n < 2 * lanes and problem.n * along < across)
+
     def _default_k0(self, config: Settings) -> int:
-        """16 bytes of each row of A: one NEON vector, and enough to hide the loop's overhead."""
         unit = self._unit(config | {"k0": 32})
         if unit.is_dot or unit.rows > 1:
             return unit.depth
-        k0, k = 16 // itemsize(unit.a.dtype), self._problem.k
+        k0, k = step_bytes(self._dialect) // itemsize(unit.a.dtype), self._problem.k
         if k <= k0 // 2:
             return max(power_of_two(k), unit.depth)
         # A short depth is better as a loop of half steps than as one step and a tail.
@@ -187,6 +208,8 @@ class CpuContraction(Schedule):
             # A stays in half of L2, where it is packed only once, and B passes it a tile at a time.
             # In place, its taps overlap. Only x86 is known to keep up if B's tile outgrows L1.
             a_bytes = a_bytes if is_packed else itemsize(unit.a.dtype) * min(problem.tap_count, 2)
+            if cpu.arch == "x86_64" and not is_packed:
+                rows, half = min(rows, SPREAD_ROWS), half // 2
             room = half // (min(rows, STREAMING_ROWS) * a_bytes)
             if cpu.arch == "aarch64":
                 room = min(room, cpu.l1_bytes // 2 // (config["n0"] * b_bytes))

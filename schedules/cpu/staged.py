@@ -92,7 +92,12 @@ class CpuStaged(Schedule):
         """Tiles have about half the registers for sums. The epilogue's constants need the rest."""
         by_lane, image = self._dialect.picks_lanes_freely, self._image
         taps = prod(axis.extent for axis in self._stencil.reduction.axes) / self._word.depth
-        if taps > (3 if by_lane else 5) and not _is_direct(self._stencil, image):
+        is_direct = _is_direct(self._stencil, image)
+        if self.target.cpu.loads_stall and self._word.sum_dtype == "int32":
+            tile_x, registers = 8, 2  # as many pixels as can share each weight
+        elif not by_lane and self._lanes == 8 and not is_direct:  # AVX2 has no register to spare
+            tile_x, registers = 3, 4
+        elif taps > (3 if by_lane else 5) and not is_direct:
             tile_x, registers = 4, 2  # loads limit a long sum, so more pixels share each weight
         elif by_lane:  # pixels that share no input need more registers
             tile_x, registers = 3 if image.columns.dilation < 3 else 2, 4
@@ -125,7 +130,7 @@ class CpuStaged(Schedule):
         size, cpu = layout.scratch_bytes + pixels * line, self.target.cpu
         # On a Zen 3, a band that has outgrown L1 is about 15% slower, however far it has.
         return (products + copies) * (
-            1 + min(0.1 * size / cpu.l1_bytes, 0.15) + 0.3 * size / cpu.l2_bytes
+            1 + min(0.1 * size / cpu.l1_bytes, 0.15) + 0.15 * size / cpu.l2_bytes
         )
 
     def canonical(self, config: Settings) -> Settings:

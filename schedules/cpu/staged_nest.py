@@ -16,6 +16,7 @@ from tilewright.schedules.schedule import Settings
 from tilewright.schedules.tiles.dialect import broadcast
 from tilewright.schedules.tiles.integers import (
     all_of,
+    ceil_divide,
     divide,
     power_of_two,
     remainder,
@@ -44,24 +45,28 @@ class StagedNest:
         steps = layout.lane_steps | {rows.output: layout.height}
         self._steps = {a: steps.get(a, 1) for a in (*outer, rows.output, *layout.weighted)}
         self._bands, self._channels = [*outer, rows.output], channels
-        self.window = Window.over(self._steps, dialect.index_dtype)
+        # A band can start on any row, so that threads get even shares of a short image.
+        self.window = Window.over(self._steps | {rows.output: 1}, dialect.index_dtype)
 
     def function(self) -> Function:
         nest, y = self._nest, self._layout.image.rows.output
         self._fill_padding()
         for band in nested(self._bands, self._loop):
+            height = nest.bind(smaller(self.window.span(y)[1] - band[y].start, self._steps[y]))
             for channels in nested(self._channels, self._loop):
-                self._stage_band({**band, **channels})
+                self._stage_band({**band, **channels}, height)
                 for filters in nested(self._filters, self._loop):
-                    self._sum_band({**band, **channels, **filters}, band[y].start)
+                    self._sum_band({**band, **channels, **filters}, band[y].start, height)
         return nest.function("run")
 
     def _loop(self, axis: Axis) -> Iterator[Tile]:
         """A last band that is short has the same code as the others."""
         step, (begin, end) = self._steps[axis], self.window.span(axis)
-        if axis is self._layout.image.rows.output:
-            axis = Axis(axis.name, round_up(axis.extent, step))
-        return tiles(self._nest, axis, step, (begin, end))
+        if axis is not self._layout.image.rows.output:
+            yield from tiles(self._nest, axis, step, (begin, end))
+            return
+        with self._nest.loop("band", 0, ceil_divide(end - begin, step)) as band:
+            yield Tile(self._nest.bind(begin + band * step), step, axis.range)
 
     def _store(self, index: Int, value: ir.Expr) -> None:
         nest = self._nest
@@ -82,16 +87,17 @@ class StagedNest:
                 for step in tiles(nest, length, width):
                     self._store(group * layout.group_size + first * size + step.start, value)
 
-    def _stage_band(self, origin: Origin) -> None:
+    def _stage_band(self, origin: Origin, height: Int) -> None:
         nest, layout, image = self._nest, self._layout, self._layout.image
         rows, depth, inside = image.rows, layout.word.depth, image.inside(image.rows)
         # A group's last rows may lie past those of every window.
         guards = Index({rows.input: 1}, -inside.start), Index({rows.input: -1}, inside.stop - 1)
         reach = (min(depth, layout.staged_rows) - 1) * rows.dilation
-        last_band = round_up(rows.output.extent, layout.height) - layout.height
+        last_band = rows.output.extent - 1
         last = last_band * rows.stride + (layout.staged_groups - 1) * depth * rows.dilation
         can_leave = inside.start > 0 or last + reach >= inside.stop
-        with nest.loop("group", 0, layout.staged_groups) as group:
+        groups = divide((height - 1) * rows.stride, depth) + layout.group.extent
+        with nest.loop("group", 0, groups if layout.height > 1 else layout.staged_groups) as group:
             row = origin[rows.output].start * rows.stride + group * depth * rows.dilation
             row = nest.bind(row)
             is_inside = all_of([row >= inside.start, row + reach < inside.stop])
@@ -138,7 +144,7 @@ class StagedNest:
         woven = nest.pick([(vector, lane) for lane in range(len(lanes)) for vector in vectors])
         return woven if is_flipped else self._convert(woven)
 
-    def _sum_band(self, origin: Origin, top: Int) -> None:
+    def _sum_band(self, origin: Origin, top: Int, height: Int) -> None:
         nest, layout, image = self._nest, self._layout, self._layout.image
         y, x = image.rows.output, image.columns.output
         # A tile with fewer channels has more pixels, and so as many sums in flight.
@@ -146,7 +152,7 @@ class StagedNest:
         pixels = self._tile_x * max(self._lanes // power_of_two(channels), 1)
         sizes = [part.size for part in segments(x.extent, pixels)]
         sums = WindowSums(Site(nest, origin), layout, sizes, self._is_unrolled)
-        with nest.loop("row", 0, smaller(y.extent - top, layout.height)) as row:
+        with nest.loop("row", 0, height if layout.height > 1 else 1) as row:
             place = {
                 y: Tile(nest.bind(top + row), range=y.range),
                 layout.phase: Tile(nest.bind(remainder(row, layout.phase.extent))),

@@ -62,14 +62,15 @@ class CpuStencil(Schedule):
         # registers spare. A direct sum on x86 also has broadcast inputs to hold.
         room, spare = 16, 2 if by_lane else 1
         if tiles.is_direct():
-            room, spare = (24, 2) if by_lane else (4, 4)
+            room, spare = (24, 2) if by_lane else (4, 3)
             options["tile_y"] = (1,)
             if any(stencil.stage.output.step(axis) != 1 for axis in tiles.lane_steps):
                 options["tile_x"] = (4, 8)  # results are transposed in fours
         if len(stencil.reduction.factors) == 1:
             options |= self._streaming_tiles()
         options["unroll"] = (max(count for count in range(4) if stencil.taps(count) <= room),)
-        if by_lane and stencil.weights and not tiles.is_direct() and stencil.taps() <= room:
+        is_depthwise = stencil.weights and not tiles.is_direct()
+        if self._dialect.hides_loads and is_depthwise and stencil.taps() <= room:
             # NEON loads beside its multiplications, so taller tiles only run out of address
             # registers. Windows two rows apart share too little to be worth even a second row.
             image = Image.of(stencil)

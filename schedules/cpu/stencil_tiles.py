@@ -100,6 +100,6 @@ class StencilTiles:
         # Between near equals, short code wins, and then a tall tile, which has fewer sums open.
         ties = self.code_size(config) / 17_500 + 0.005 * config["tile_x"]
         # NEON's loads are free up to about one for every two multiplications.
-        free = 0.52 if self._dialect.picks_lanes_freely and stencil.weights else 0
+        free = 0.52 if self._dialect.hides_loads and stencil.weights else 0
         loading = max((loads + 4) / work, free)
         return (loading + max(8 / sums, 1)) * padded**0.25 + ties

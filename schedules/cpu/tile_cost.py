@@ -32,9 +32,17 @@ MAX_HALFWORD_ROWS = 8
 # Loads hide behind multiply-adds only when they hit L1, so each is charged a little regardless.
 LOAD_SHARE = 0.1
 
+# Where loads stall, each takes the place of so many multiply-adds, by the cores' published timings.
+STALLING_LOAD = 2
+
 # On x86 a load of B is a whole vector from L2, and counts as this many more. On a Zen 3, 2 rows by
 # 4 vectors are 9% slower than 6 by 2 once B outgrows L1.
 STREAMED_LOADS = 2
+
+
+def step_bytes(dialect: CpuDialect) -> int:
+    """Of a row of A in one turn: a NEON vector, enough to hide the loop's overhead, or half."""
+    return 8 if dialect.cpu.loads_stall else 16
 
 
 def fitting(blocks: Sequence[Any], room: int) -> int:
@@ -77,6 +85,9 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
     if unit.a.dtype == "int16" and not dialect.picks_lanes_freely:
         # pmaddwd's sum waits only for an addition, and narrowing spaces the stores out.
         stall, latency = 0, 2
+    share = LOAD_SHARE
+    if dialect.cpu.loads_stall:  # nothing overlaps, and there is one pipe to keep busy
+        share, stall, latency = STALLING_LOAD / PIPES, 0, latency // PIPES
     total = 0.0
     for down in segments(m, m0):
         for across in segments(n, n0):
@@ -87,7 +98,7 @@ def cycles(unit: Unit, dialect: CpuDialect, sizes: tuple[int, int, int], m0: int
             sums = rows * columns * ceil_divide(unit.sum_bytes, dialect.cpu.vector_bytes)
             loads = rows * a_share + columns
             streamed = 0 if by_lane else STREAMED_LOADS * columns
-            step = max(sums / PIPES, loads / PIPES, latency) + (loads + streamed) * LOAD_SHARE
+            step = max(sums / PIPES, loads / PIPES, latency) + (loads + streamed) * share
             edges = TILE_CYCLES + sums / PIPES + stall * max(sums - overlapped, 0)
             tile = step * ceil_divide(k, unit.depth) + edges
             total += tile * (down.stop - down.first) * (across.stop - across.first)

@@ -13,7 +13,7 @@ from tilewright.schedules.analysis.squares import Direction, directions
 from tilewright.schedules.cpu.contraction import CpuContraction
 from tilewright.schedules.cpu.dialect import dialect_of
 from tilewright.schedules.cpu.matmul import Tiling
-from tilewright.schedules.cpu.tile_cost import cycles, tile_waste
+from tilewright.schedules.cpu.tile_cost import cycles, step_bytes, tile_waste
 from tilewright.schedules.cpu.units import choose_unit, wide_unit
 from tilewright.schedules.cpu.winograd_nest import WinogradNest
 from tilewright.schedules.program import Program
@@ -90,7 +90,7 @@ class CpuWinograd(Schedule):
         self._problem, self._dialect = problem, dialect_of(target.cpu)
         self._directions, self._transforms = ways, _transforms(problem)
         self._unit = wide_unit(problem, self._dialect)
-        self._k0 = 16 // itemsize(self._unit.a.dtype)
+        self._k0 = step_bytes(self._dialect) // itemsize(self._unit.a.dtype)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:

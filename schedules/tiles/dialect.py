@@ -53,6 +53,11 @@ class Dialect(ABC):
     picks_lanes_freely: bool = True
     """Whether a multiplication can take any lane of a register, at no cost."""
 
+    @property
+    def hides_loads(self) -> bool:
+        """Whether a load takes no turn from the arithmetic, as a copy of a register does."""
+        return False
+
     @abstractmethod
     def max_lanes(self, dtype: str) -> int:
         """The most elements that one load or store moves."""

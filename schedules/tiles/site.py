@@ -64,7 +64,7 @@ class Site:
 
     def seed(self, access: Access, lanes: Lanes, dtype: str) -> ir.Expr:
         """What an access reads, as the start of a sum of `dtype`."""
-        if access.memory.dtype == dtype:
+        if access.memory.dtype == dtype and self.nest.dialect.hides_loads:
             return self.reader(access).own_copy(self.elements(access, lanes))
         return self.nest.dialect.cast(self.read(access, lanes), dtype)
 

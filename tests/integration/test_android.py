@@ -18,7 +18,7 @@ from tilewright.targets import resolve_target
 # Each of these is in Bionic by API level 21, the first with 64-bit code.
 BIONIC = """
     calloc close dlclose dlopen dlsym fclose fdopen fopen fread free fwrite getauxval malloc memcmp
-    memcpy memset mkdir mkstemp pthread_cond_broadcast pthread_cond_wait pthread_create pthread_join
+    memcpy memset mkdir mkstemp pthread_cond_signal pthread_cond_wait pthread_create pthread_join
     pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock pthread_once
     rename snprintf stat strcat strcmp strcpy strlen strncat unlink __stack_chk_fail
 """

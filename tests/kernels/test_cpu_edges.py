@@ -111,3 +111,25 @@ def test_winograd(target, side):
         ]
     ]
     assert_all_right(cases, target)
+
+
+@pytest.mark.parametrize("core", ["cortex-a53", "cortex-a55"])
+def test_the_rules_for_cores_that_loads_stall(core):
+    target, cases = resolve_target(f"aarch64:{core}"), []
+    window = {"kernel": 3, "padding": "same", "bias": True}
+    for kind in {}, quantized("int8", 19):
+        cases += [
+            case(target, "gemm", {}, m=23, n=19, k=37, bias=True, **kind),
+            case(target, "depthwise_conv2d", {}, input=(1, 9, 19, 19), **window, **kind),
+            case(target, "conv2d", {}, input=(1, 13, 13, 21), filters=19, **window, **kind),
+        ]
+    assert_all_right(cases, target)
+
+
+@pytest.mark.parametrize("name", ["host", "aarch64"])
+def test_few_columns_are_dot_products_if_they_are_deep(name):
+    target = resolve_target(name)
+    cases = [case(target, "gemm", {}, m=23, n=3, k=k, bias=True) for k in (5, 131)]
+    cases.append(case(target, "conv2d", {}, input=(1, 6, 7, 35), filters=2, kernel=3, padding=1))
+    assert [kernel.config["transpose_rhs"] for kernel in cases] == [False, True, True]
+    assert_all_right(cases, target)

@@ -42,6 +42,25 @@ def test_gemm_uses(name, keys, instruction):
     assert re.search(instruction, assembly(name, "gemm", **GEMM, **keys))
 
 
+@pytest.mark.parametrize(
+    ("op", "keys"),
+    [
+        ("gemm", {"m": 240, "n": 64, "k": 32, "bias": True}),
+        ("depthwise_conv2d", DEPTHWISE | {"bias": True}),
+        ("depthwise_conv2d", DEPTHWISE | {"input": (1, 8, 48, 16)} | quantized("int8", 16)),
+    ],
+)
+def test_a_core_that_loads_stall_gets_fewer_whole_ones(op, keys):
+    def loads_for_each_product(name):
+        blocks = re.split(r"^\.L\w+:", assembly(name, op, **keys), flags=re.M)
+        tile = max(blocks, key=lambda block: len(re.findall("fmla|sdot", block)))
+        loads = len(re.findall(r"ldu?r\s+q", tile)) + 2 * len(re.findall(r"ldp\s+q", tile))
+        return loads / len(re.findall("fmla|sdot", tile))
+
+    little, big = (loads_for_each_product(f"aarch64:cortex-{core}") for core in ("a55", "a76"))
+    assert little < 0.8 * big
+
+
 def test_tails_stay_vector_code():
     text = assembly("aarch64", "gemm", m="rows", n=37, k=19)
     assert "fmla" in text

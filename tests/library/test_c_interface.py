@@ -12,6 +12,7 @@ from support.sanitized import run_sanitized
 from tilewright import pipeline
 from tilewright.emit.statuses import FEATURE_TESTS
 from tilewright.emit.toolchain import Toolchain
+from tilewright.runtime.manifest import read_manifest
 from tilewright.targets import CPUS, resolve_target
 
 
@@ -25,9 +26,19 @@ def test_pool(cpu_library, tmp_path, sanitizers):
     run_sanitized([cpu_library], "pool.c", sanitizers, tmp_path)
 
 
-@pytest.mark.parametrize(("rows", "tasks"), [(8, 0), (96, 2), (1024, 8)])
+@pytest.mark.parametrize(("rows", "tasks"), [(8, 0), (16, 2), (1024, 8)])
 def test_a_kernel_takes_only_the_threads_that_its_work_is_worth(counting_program, rows, tasks):
     assert int(run(counting_program, rows)) == tasks
+
+
+def test_threads_get_whole_rows_in_shares_that_differ_by_a_step_at_most(gemm_library):
+    program = link(gemm_library, "fair_shares")
+    rows = read_manifest(gemm_library).kernels[0].window[0]
+    for count in 151, 200, 256:
+        shares = [int(line) for line in run(program, count).split()]
+        assert (len(shares), sum(shares)) == (3, count * 64)
+        assert max(shares) - min(shares) <= rows.step * 64
+        assert not any(share % 64 for share in shares)
 
 
 def test_threads_take_over_each_others_pieces(gemm_library, tmp_path):
@@ -43,9 +54,13 @@ def gemm_library(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def counting_program(gemm_library):
-    inputs = [PROGRAMS / "count_tasks.c", gemm_library / "lib/libops.a"]
-    run("gcc", "-I", gemm_library / "include", *inputs, "-o", gemm_library.parent / "program")
-    return gemm_library.parent / "program"
+    return link(gemm_library, "count_tasks")
+
+
+def link(library, name):
+    inputs = [PROGRAMS / f"{name}.c", library / "lib/libops.a"]
+    run("gcc", "-I", library / "include", *inputs, "-o", library.parent / name)
+    return library.parent / name
 
 
 def test_opencl_contract(tmp_path):

@@ -18,6 +18,10 @@ from tilewright.schedules.tiles.nest import Nest
 
 
 class Neon(CpuDialect):
+    @property
+    def hides_loads(self) -> bool:
+        return not self.cpu.loads_stall
+
     def reload(self, nest: Nest, memory: Memory, index: ir.Expr, lanes: int) -> ir.Expr | None:
         """A vector move takes a turn in the pipes that multiply, and a load does not."""
         dtype = vector_type(memory.dtype, lanes)

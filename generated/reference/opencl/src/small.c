@@ -71,7 +71,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "4385b4ef55f767c2"; }
+const char *small_fingerprint(void) { return "e5b96e93ad28f0e0"; }
 
 /* ceil(sizes[size] * times / over), or just `times` if `size` is -1. */
 struct small_axis {
@@ -605,14 +605,6 @@ static int64_t countSteps(small_range range) {
   return (range.end - range.start + range.step - 1) / range.step;
 }
 
-static small_range splitRange(small_range range, int index, int count) {
-  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
-  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
-  const int64_t end = start + (each + (index < spare)) * range.step;
-  return (small_range){
-      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
-}
-
 /* ---- Shapes, layouts and windows ---- */
 
 INLINE int64_t roundUp(int64_t value, int64_t step) { return (value + step - 1) / step * step; }
@@ -736,6 +728,14 @@ static small_status checkWindow(const small_window *window, const small_window *
     *isEmpty |= part.start == part.end;
   }
   return SMALL_OK;
+}
+
+static small_range splitRange(small_range range, int index, int count) {
+  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
+  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
+  const int64_t end = start + (each + (index < spare)) * range.step;
+  return (small_range){
+      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
 }
 
 small_status small_split_window(

@@ -47,7 +47,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "dac6270deca79d63"; }
+const char *small_fingerprint(void) { return "1ce4e9c4b0185a15"; }
 
 /* ceil(sizes[size] * times / over), or just `times` if `size` is -1. */
 struct small_axis {
@@ -84,14 +84,6 @@ struct small_code {
 
 static int64_t countSteps(small_range range) {
   return (range.end - range.start + range.step - 1) / range.step;
-}
-
-static small_range splitRange(small_range range, int index, int count) {
-  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
-  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
-  const int64_t end = start + (each + (index < spare)) * range.step;
-  return (small_range){
-      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
 }
 
 /* ---- Shapes, layouts and windows ---- */
@@ -217,6 +209,14 @@ static small_status checkWindow(const small_window *window, const small_window *
     *isEmpty |= part.start == part.end;
   }
   return SMALL_OK;
+}
+
+static small_range splitRange(small_range range, int index, int count) {
+  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
+  const int64_t start = range.start + (index * each + (index < spare ? index : spare)) * range.step;
+  const int64_t end = start + (each + (index < spare)) * range.step;
+  return (small_range){
+      start < range.end ? start : range.end, end < range.end ? end : range.end, range.step};
 }
 
 small_status small_split_window(
@@ -354,18 +354,23 @@ INLINE small_status checkThreads(const small_threads *threads) {
   return SMALL_OK;
 }
 
-/* The least work that is worth a thread, in multiply-adds. It takes a few microseconds, several
- * times what handing it over does. */
-#define LEASTWORK 262144
+/* The least work that is worth a thread, in multiply-adds. On a Zen 3 it takes 1.3 microseconds,
+ * three times what handing it over does. */
+#define LEASTWORK 65536
 
 /* Cores differ in speed, as a phone's do, so a thread's share is cut into a few pieces that another
  * can take over. Each piece reads some operands afresh, so it must be well worth that. */
 #define PIECESPERTHREAD 4
-#define LEASTPIECE (8 * LEASTWORK)
+#define LEASTPIECE (32 * LEASTWORK)
 #define MOSTCLAIMS 64
+
+/* Where threads cut a row of the output, each fetches lines that the other is writing. On a Zen 3
+ * that takes as long as up to 7000 multiply-adds. */
+#define CUTROW 4096
 
 typedef struct {
   int threads, pieces;
+  double work;
 } Shares;
 
 /* A core does about four multiply-adds in the time that it moves a byte. */
@@ -376,12 +381,29 @@ INLINE Shares chooseShares(const small_threads *threads, double multiplyAdds, do
   while (useful > 1 && pieces < PIECESPERTHREAD * useful && pieces + useful <= MOSTCLAIMS &&
          work >= (double)LEASTPIECE * (pieces + useful))
     pieces += useful;
-  return (Shares){useful, pieces};
+  return (Shares){useful, pieces, work};
+}
+
+/* Spare steps are spread evenly, so that any few neighbouring pieces make a fair share. The last
+ * piece always has one, as its last step may be short. */
+static small_range cutRange(small_range range, int index, int count) {
+  const int64_t steps = countSteps(range), each = steps / count, spare = steps % count;
+  const int64_t start = range.start + (index * each + index * spare / count) * range.step;
+  const int64_t end = range.start + ((index + 1) * each + (index + 1) * spare / count) * range.step;
+  return (small_range){start, end < range.end ? end : range.end, range.step};
+}
+
+static int64_t longestPiece(small_range range, int count) {
+  const int64_t steps = countSteps(range);
+  const small_range last = cutRange(range, count - 1, count);
+  const int64_t other = count > 1 ? (steps / count + (steps % count > 1)) * range.step : 0;
+  return other > last.end - last.start ? other : last.end - last.start;
 }
 
 /* Cuts the axes from `d` on into at most `limit` pieces in all, so that the largest piece is as
- * small as can be, and returns its volume. Ties go to the outer axes, whose pieces are contiguous. */
-static double cutWindow(const small_window *window, int d, int limit, int *pieces) {
+ * small as can be, and returns its volume. A piece counts as a step longer each way, for what it
+ * must read again, and as `edge` longer still if its rows are cut. Ties go to the outer axes. */
+static double cutWindow(const small_window *window, int d, int limit, double edge, int *pieces) {
   if (d == window->rank) return 1;
   const small_range range = window->axes[d];
   const int64_t steps = countSteps(range);
@@ -389,9 +411,9 @@ static double cutWindow(const small_window *window, int d, int limit, int *piece
   /* Of all counts that leave the same share to the inner axes, only the largest can win. */
   for (int count = steps < limit ? (int)steps : limit; count > 0; count = limit / (limit / count + 1)) {
     int inner[SMALL_MAX_WINDOW_RANK] = {0};
-    const small_range largest = splitRange(range, 0, count);
-    const double volume =
-        (double)(largest.end - largest.start) * cutWindow(window, d + 1, limit / count, inner);
+    const double length =
+        (double)(longestPiece(range, count) + range.step) + (count > 1 && d == window->rank - 1 ? edge : 0);
+    const double volume = length * cutWindow(window, d + 1, limit / count, edge, inner);
     if (least == 0 || volume < least) {
       least = volume;
       inner[d] = count;
@@ -402,16 +424,18 @@ static double cutWindow(const small_window *window, int d, int limit, int *piece
 }
 
 /* Sets into how many pieces each axis is cut, and returns how many that makes in all. */
-static int countPieces(const small_window *window, int limit, int *pieces) {
+static int countPieces(const small_window *window, Shares shares, int *pieces) {
   int count = 1;
-  cutWindow(window, 0, limit, pieces);
+  double edge = CUTROW / shares.work;
+  for (int d = 0; d < window->rank; d++) edge *= (double)(window->axes[d].end - window->axes[d].start);
+  cutWindow(window, 0, shares.pieces, edge, pieces);
   for (int d = 0; d < window->rank; d++) count *= pieces[d];
   return count;
 }
 
 static void findPiece(const small_window *window, const int *pieces, int index, small_range *axes) {
   for (int d = window->rank - 1; d >= 0; d--) {
-    axes[d] = splitRange(window->axes[d], index % pieces[d], pieces[d]);
+    axes[d] = cutRange(window->axes[d], index % pieces[d], pieces[d]);
     index /= pieces[d];
   }
 }
@@ -422,14 +446,14 @@ typedef void Piece(const void *job, int index, int thread);
 typedef struct {
   Piece *piece;
   const void *job;
-  Shares shares;
+  int threads, pieces;
   uint64_t claimed; /* a bit for each piece */
 } Team;
 
 /* A thread does its own pieces from the first, and then takes its neighbours' from their last. */
 static void claimPieces(void *context, int thread) {
   Team *team = context;
-  const int count = team->shares.pieces, threads = team->shares.threads;
+  const int count = team->pieces, threads = team->threads;
   if (count == threads) {
     team->piece(team->job, thread, thread);
     return;
@@ -445,9 +469,9 @@ static void claimPieces(void *context, int thread) {
 }
 
 INLINE void runPieces(const small_threads *threads, Piece *piece, const void *job, int useful, int count) {
-  Team team = {piece, job, {useful < count ? useful : count, count}, 0};
+  Team team = {piece, job, useful < count ? useful : count, count, 0};
   if (count == 1) piece(job, 0, 0);
-  else threads->run(threads->self, claimPieces, &team, team.shares.threads);
+  else threads->run(threads->self, claimPieces, &team, team.threads);
 }
 
 /* ---- Packing and running ---- */
@@ -519,7 +543,7 @@ static __attribute__((noinline)) void share(
   for (int d = 0; d < job->window->rank; d++)
     part *= (double)(job->window->axes[d].end - job->window->axes[d].start) / (double)plan->extents[d];
   const Shares shares = chooseShares(threads, part * elements * kernel->code->depth, part * bytes);
-  runPieces(threads, runPiece, job, shares.threads, countPieces(job->window, shares.pieces, job->pieces));
+  runPieces(threads, runPiece, job, shares.threads, countPieces(job->window, shares, job->pieces));
 }
 
 /* Validates everything, packs plain weights if the kernel cannot read them, and runs. Each kernel has

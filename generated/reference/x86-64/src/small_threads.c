@@ -6,83 +6,90 @@
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
-#define ADD(variable, value) __atomic_add_fetch(&(variable), value, __ATOMIC_SEQ_CST)
 
 /* A waiting thread polls for about 50 microseconds before it sleeps: several times what waking it
  * would cost, and enough to bridge the gap between two kernels. */
 #define POLLS 2000
 #define PAUSE() __asm__ volatile("pause")
 
-/* Threads wait here for a change to the pool's counters. */
+/* One thread waits here for a worker's state to change. */
 typedef struct {
   pthread_mutex_t lock;
   pthread_cond_t changed;
-  int sleepers;
+  int isAsleep;
 } Bell;
+
+/* Each is a bit, so that a thread can wait for any of several. */
+enum { kIdle = 1, kOffered = 2, kBusy = 4, kStopping = 8 };
+
+/* Task i is always offered to the same worker, whose cache may still hold what it touched. */
+typedef struct {
+  char apart[128]; /* cores fetch lines of memory in pairs */
+  int state, index;
+  void (*task)(void *job, int i);
+  void *job;
+  Bell offered, finished;
+  pthread_t thread;
+} Worker;
 
 typedef struct {
   small_threads hook;
   pthread_mutex_t turn; /* held for a whole run */
-  Bell started, finished;
-  void (*task)(void *job, int i);
-  void *job;
-  int tasks, unclaimed, unfinished, isStopping;
   int workerCount;
-  pthread_t workers[];
+  Worker workers[];
 } Pool;
 
-static int hasNews(Pool *pool) { return LOAD(pool->unclaimed) > 0 || LOAD(pool->isStopping); }
-static int isFinished(Pool *pool) { return LOAD(pool->unfinished) == 0; }
-
-static void await(Pool *pool, Bell *bell, int (*isReady)(Pool *)) {
+static void await(Worker *worker, int states, Bell *bell) {
   for (int i = 0; i < POLLS; i++) {
-    if (isReady(pool)) return;
+    if (LOAD(worker->state) & states) return;
     PAUSE();
   }
   pthread_mutex_lock(&bell->lock);
-  ADD(bell->sleepers, 1);
-  while (!isReady(pool)) pthread_cond_wait(&bell->changed, &bell->lock);
-  ADD(bell->sleepers, -1);
+  STORE(bell->isAsleep, 1);
+  while (!(LOAD(worker->state) & states)) pthread_cond_wait(&bell->changed, &bell->lock);
+  STORE(bell->isAsleep, 0);
   pthread_mutex_unlock(&bell->lock);
 }
 
-static void ring(Bell *bell) {
-  if (LOAD(bell->sleepers) == 0) return;
+static void announce(Worker *worker, int state, Bell *bell) {
+  STORE(worker->state, state);
+  if (!LOAD(bell->isAsleep)) return;
   pthread_mutex_lock(&bell->lock);
-  pthread_cond_broadcast(&bell->changed);
+  pthread_cond_signal(&bell->changed);
   pthread_mutex_unlock(&bell->lock);
 }
 
-/* Tasks go to whichever thread comes first, so a run never waits for a worker that has no core. */
-static void claimTasks(Pool *pool) {
-  for (int left; (left = LOAD(pool->unclaimed)) > 0;) {
-    if (!__atomic_compare_exchange_n(&pool->unclaimed, &left, left - 1, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-      continue;
-    pool->task(pool->job, pool->tasks - left);
-    if (ADD(pool->unfinished, -1) == 0) ring(&pool->finished);
-  }
+/* Does the worker's task, if that is still on offer. */
+static void take(Worker *worker) {
+  int seen = LOAD(worker->state);
+  if (seen != kOffered) return;
+  if (!__atomic_compare_exchange_n(&worker->state, &seen, kBusy, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) return;
+  worker->task(worker->job, worker->index);
+  announce(worker, kIdle, &worker->finished);
 }
 
 static void *work(void *self) {
-  Pool *pool = self;
-  while (!LOAD(pool->isStopping)) {
-    await(pool, &pool->started, hasNews);
-    claimTasks(pool);
+  Worker *worker = self;
+  while (LOAD(worker->state) != kStopping) {
+    await(worker, kOffered | kStopping, &worker->offered);
+    take(worker);
   }
   return NULL;
 }
 
+/* The caller takes back what no worker has started, so it never waits for one that has no core. */
 static void run(void *self, void (*task)(void *job, int i), void *job, int tasks) {
   Pool *pool = self;
   pthread_mutex_lock(&pool->turn);
-  pool->task = task;
-  pool->job = job;
-  pool->tasks = tasks;
-  STORE(pool->unfinished, tasks);
-  STORE(pool->unclaimed, tasks);
-  ring(&pool->started);
-  claimTasks(pool);
-  await(pool, &pool->finished, isFinished);
+  for (int i = 0; i < tasks - 1; i++) {
+    Worker *worker = &pool->workers[i];
+    worker->task = task;
+    worker->job = job;
+    announce(worker, kOffered, &worker->offered);
+  }
+  if (tasks > 0) task(job, 0);
+  for (int i = tasks - 2; i >= 0; i--) take(&pool->workers[i]);
+  for (int i = 0; i < tasks - 1; i++) await(&pool->workers[i], kIdle, &pool->workers[i].finished);
   pthread_mutex_unlock(&pool->turn);
 }
 
@@ -90,13 +97,16 @@ small_status small_threads_create(int count, small_threads **threads) {
   if (!threads) return SMALL_ERROR_NULL;
   *threads = NULL;
   if (count < 1 || count > SMALL_MAX_THREADS) return SMALL_ERROR_RANGE;
-  Pool *pool = calloc(1, sizeof *pool + (size_t)(count - 1) * sizeof(pthread_t));
+  Pool *pool = calloc(1, sizeof *pool + (size_t)(count - 1) * sizeof(Worker));
   if (!pool) return SMALL_ERROR_RESOURCES;
   pool->hook = (small_threads){count, run, pool};
   pool->turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  pool->started = pool->finished = (Bell){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
   for (; pool->workerCount < count - 1; pool->workerCount++) {
-    if (pthread_create(&pool->workers[pool->workerCount], NULL, work, pool) != 0) {
+    Worker *worker = &pool->workers[pool->workerCount];
+    worker->state = kIdle;
+    worker->index = pool->workerCount + 1;
+    worker->offered = worker->finished = (Bell){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    if (pthread_create(&worker->thread, NULL, work, worker) != 0) {
       small_threads_destroy(&pool->hook);
       return SMALL_ERROR_RESOURCES;
     }
@@ -108,8 +118,7 @@ small_status small_threads_create(int count, small_threads **threads) {
 void small_threads_destroy(small_threads *threads) {
   if (!threads) return;
   Pool *pool = threads->self;
-  STORE(pool->isStopping, 1);
-  ring(&pool->started);
-  for (int i = 0; i < pool->workerCount; i++) pthread_join(pool->workers[i], NULL);
+  for (int i = 0; i < pool->workerCount; i++) announce(&pool->workers[i], kStopping, &pool->workers[i].offered);
+  for (int i = 0; i < pool->workerCount; i++) pthread_join(pool->workers[i].thread, NULL);
   free(pool);
 }
