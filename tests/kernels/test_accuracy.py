@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.cases import assert_all_right, case
+from support.pointwise import beside_every_tie
 
 from tilewright.targets import resolve_target
 
@@ -40,3 +41,17 @@ def test_winograd_on_positive_inputs_and_many_channels(side):
     assert_all_right(
         [case(target, "conv2d", config, inputs=inputs, input=(1, 8, 8, 1024), **keys)], target
     )
+
+
+@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
+def test_nearest_rounding_of_small_factors_is_exact(name):
+    """No multiplier of 31 bits is right for every sum of these channels."""
+    target, scales = resolve_target(name), np.float32([2e-8, 3e-7, 1e-6, 4e-6, 0.7])
+    quant = {"input": {"scale": 0.1}, "weights": {"scale": scales.tolist()}}
+    quant["output"] = {"scale": 0.037, "zero_point": 9}
+    sums = beside_every_tie(scales.astype(float) * np.float32(0.1) / np.float32(0.037))
+    keys = {"dtype": "int8", "quant": quant, "requantize": "nearest", "bias": "matrix"}
+    inputs = [np.zeros((len(sums), 1), np.int8), np.zeros((1, 5), np.int8), sums]
+    kernel = case(target, "gemm", {}, inputs=inputs, m=len(sums), n=5, k=1, **keys)
+    assert "limits" in kernel.node.operator.tables()
+    assert_all_right([kernel], target)

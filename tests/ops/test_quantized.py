@@ -6,9 +6,9 @@ from math import floor
 import numpy as np
 import pytest
 from support.definitions import run_definition
-from support.pointwise import hard_sums, requantizing_arguments, requantizing_gemm
+from support.pointwise import beside_every_tie, hard_sums, requantizing_arguments, requantizing_gemm
 
-from tilewright.ops import Pool2d
+from tilewright.ops import Gemm, Pool2d
 
 
 @pytest.mark.parametrize(
@@ -84,3 +84,20 @@ def test_pooling_borders_and_windows_of_padding(kernel, kind):
     want = op.reference(image)
     assert np.all(want[:, [0, 1, -1]] == 5)
     assert np.array_equal(run_definition(op, image), want)
+
+
+@pytest.mark.parametrize("zero_point", [-128, 127])
+@pytest.mark.parametrize("output_scale", [0.37, 98])
+def test_nearest_is_a_float64_product_even_where_no_multiplier_is(output_scale, zero_point):
+    """Small factors need more than 31 bits, and only some odd multiples of 49/98 are ties."""
+    mixed = np.float32([1, 3, 70, 2**-32 * output_scale, 1e-20, *np.geomspace(1e-9, 1e-3, 12)])
+    for scales in mixed, *mixed[::4, None]:
+        quant = {"input": {"scale": 1}, "weights": {"scale": scales.tolist()}}
+        quant["output"] = {"scale": output_scale, "zero_point": zero_point}
+        keys = {"dtype": "int8", "quant": quant, "requantize": "nearest", "bias": "matrix"}
+        op = Gemm(m="rows", n=len(scales), k=1, **keys)
+        factors = scales.astype(np.float64) / np.float32(output_scale)
+        sums = beside_every_tie(factors)
+        steps = np.sign(sums) * ((np.floor(2 * abs(sums * factors)) + 1) // 2)
+        want = np.clip(steps + zero_point, -128, 127)
+        assert np.array_equal(run_definition(op, *requantizing_arguments(op, sums)), want)

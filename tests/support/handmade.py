@@ -1,10 +1,13 @@
 """A hand-written GEMM that uses every part of the wrappers, whatever the schedules choose.
 
-It has a run-time size, strided tensors, a requirement, packed weights, scratch and two passes.
+It has a run-time size, strided tensors, a requirement, packed weights, scratch, a table and two
+passes.
 """
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from tilewright.emit.entry import Entry
 from tilewright.emit.folder import publish
@@ -54,9 +57,9 @@ kernel void @sum(global const float *a, int offset, int stride, global const flo
   scratch[start / 4 + i] = sum;
 }
 kernel void @store(global const float *scratch, int start, global float *output, int offset,
-                   int stride, WINDOW) {
+                   int stride, global const float *table, WINDOW) {
   PLACE;
-  output[offset + m * stride + n] = scratch[start / 4 + i];
+  output[offset + m * stride + n] = scratch[start / 4 + i] * table[1];
 }
 """
     + "// a line that is longer than a C string may be: é ??/ "
@@ -73,7 +76,8 @@ class _Heavy(Gemm):
 
 def entry(library, target, name="mm", index=0, size="rows", group_size=4):
     prefix = symbol_prefix(library, index)
-    pointers = {"a", "b", "output", "packed", "scratch"}
+    pointers = {"a", "b", "output", "packed", "scratch", "tables"}
+    tables = "tables" if target.gpu else ""
 
     def call(symbol, words, items):
         kept = [w for w in words.split() if target.gpu or not w.endswith("_offset")]
@@ -91,13 +95,14 @@ def entry(library, target, name="mm", index=0, size="rows", group_size=4):
             call("sum", f"a a_offset a_stride0 packed scratch scratch_offset {window}", items),
             call(
                 "store",
-                f"scratch scratch_offset output output_offset output_stride0 {window}",
+                f"scratch scratch_offset output output_offset output_stride0 {tables} {window}",
                 items,
             ),
         ),
         run_unpacked=(),
         packed_bytes=str(N * K * 4),
         scratch_bytes=f"size0 * {N * 4}",
+        tables=np.float32([0, 1]).tobytes() if target.gpu else b"",
         code=source.encode() if target.gpu else compile_object(source, target),
     )
     node = Node(name, _Heavy(m=size, n=N, k=K), frozenset({"a", "output"}))

@@ -53,3 +53,10 @@ def hard_sums(rng, scales, rows):
     sums = np.clip(np.rint(ties) + rng.integers(-1, 2, ties.shape), -(2**31), 2**31 - 1)
     sums[:7] = np.array([-(2**31), 2**31 - 1, -(2**30), 2**30, -1, 0, 1])[:, None]
     return sums.astype(np.int32)
+
+
+def beside_every_tie(factors):
+    """For each factor, a column of the sums around each step of a byte, of both signs."""
+    ties = np.rint((np.arange(256) + 0.5)[:, None] / factors)
+    sums = np.concatenate([sign * (ties + step) for sign in (1, -1) for step in range(-3, 4)])
+    return np.clip(sums, -(2**31), 2**31 - 1).astype(np.int32)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from tvm import ir, te, tirx
 
+from tilewright.ops.arithmetic.nearest import correction, fitted
 from tilewright.ops.base.fields import AnyCase
 
 Rule = Annotated[Literal["double", "single", "nearest", "float"], AnyCase]
@@ -37,21 +38,6 @@ def fixed_point(scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return q >> carry, -(exponent + carry)
 
 
-def _nudged(q: np.ndarray, n: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """The q with which one rounding gives what a float64 product does, with ties away from zero.
-
-    The least sum that gives k steps must land above k - 1/2, and the one before it below.
-    """
-    halves, factors = np.arange(1, 256) - 0.5, factors[:, None]
-    sums = np.ceil(halves / factors)
-    sums += 1.0 * (sums * factors < halves) - ((sums - 1) * factors >= halves)
-    is_reached = sums < 2**31
-    marks = np.ldexp(halves * is_reached, 31 + n[:, None]).astype(np.int64)
-    sums = np.minimum(sums, 2**31).astype(np.int64)
-    most = np.where(is_reached & (sums > 1), (marks - 1) // np.maximum(sums - 1, 1), 2**31 - 1)
-    return np.minimum(np.clip(q, (marks // sums + 1).max(1), most.min(1)), 2**31 - 1)
-
-
 def saturate(x: ir.Expr, bounds: tuple[int, int], dtype: str) -> ir.Expr:
     return te.min(te.max(x, bounds[0]), bounds[1]).astype(dtype)
 
@@ -69,14 +55,15 @@ class Requantizer:
         return self.input.astype(np.float64) * self.weights / self.output
 
     def constants(self) -> dict[str, np.ndarray]:
-        """What the rule needs for each scale."""
+        """What the rule needs, with the scales along the last axis."""
         if self.rule == "float":
             return {"scales": self.input * self.weights / self.output}
         q, n = fixed_point(self.factors())
+        constants = {}
         if self.rule == "nearest":
-            q = _nudged(q, n, self.factors())
+            q, constants["limits"] = fitted(q, n, self.factors())
         # Below 2^-32, every int32 rounds to 0.
-        constants = {"multipliers": np.where(n > 31, 0, q)}
+        constants["multipliers"] = np.where(n > 31, 0, q)
         # The rules that round once do so in the shift, so they need one of at least a bit.
         shifts = np.clip(n, int(self.rule != "double"), 31)
         constants["shifts"] = LIFTED_BITS - shifts
@@ -85,29 +72,40 @@ class Requantizer:
             # neither the left shift nor the zero point's addition overflows.
             constants["lifts"] = np.maximum(shifts - n, 0)
             constants["caps"] = np.where(n < 1, 2**29 >> constants["lifts"], 2**31 - 1)
-        return {name: values.astype(np.int32) for name, values in constants.items()}
+        return {name: values.astype(np.int32) for name, values in constants.items() if values.size}
 
     def tables(self) -> dict[str, np.ndarray]:
         """The constants that differ between channels."""
-        return {name: values for name, values in self.constants().items() if np.ptp(values)}
+        constants = self.constants().items()
+        return {name: values.ravel() for name, values in constants if np.ptp(values, -1).any()}
 
     def apply(
-        self, total: ir.Expr, look_up: Callable[[str], ir.Expr], is_rectified: bool = False
+        self,
+        total: ir.Expr,
+        look_up: Callable[[str, int], ir.Expr] | None = None,
+        is_rectified: bool = False,
     ) -> ir.Expr:
-        """The scaled sum, within ±2^30. `look_up` reads a table at the sum's channel.
+        """The scaled sum, within ±2^30. `look_up` reads a table, so far past the sum's channel.
 
         `is_rectified` says that the caller treats every result below 0 as 0.
         """
         constants, tables = self.constants(), self.tables()
-        value = {
-            name: look_up(name) if name in tables else tirx.const(values.item(0), str(values.dtype))
-            for name, values in constants.items()
-        }
+
+        def read(name: str, start: int = 0) -> ir.Expr:
+            values = constants[name]
+            if name in tables:
+                assert look_up is not None
+                return look_up(name, start)
+            return tirx.const(values.item(start), str(values.dtype))
+
+        value = {name: read(name) for name in constants}
         if self.rule == "float":
             scaled = total.astype("float32") * value["scales"]
             # Past ±256, a result saturates whatever the zero point.
             return tirx.nearbyint(te.min(te.max(scaled, -256.0), 256.0)).astype("int32")
         shift, is_shifted = LIFTED_BITS - value["shifts"], constants["shifts"] != LIFTED_BITS
+        starts = range(0, np.size(constants.get("limits", ())), len(self.factors()))
+        missed = correction(total, [read("limits", start) for start in starts]) if starts else 0
         if "caps" in value:
             total = te.min(te.max(total, -1 - value["caps"]), value["caps"]) << value["lifts"]
         product = high_product(total, value["multipliers"], rounded=self.rule == "double")
@@ -116,4 +114,4 @@ class Requantizer:
             # shifted out there are no ties, and the mask's sign bit is clear.
             signed = product if is_shifted.all() else product & (0 - shift)
             product += signed >> 31
-        return rounding_shift(product, shift)
+        return rounding_shift(product, shift) + missed

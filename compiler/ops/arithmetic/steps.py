@@ -26,8 +26,8 @@ def scaled(steps: ir.Expr, factor: float) -> ir.Expr:
     """An int32 times a factor, rounded twice as in LiteRT."""
     if factor == 1:
         return steps
-    one, no_tables = np.ones(1, np.float32), dict[str, ir.Expr]()
-    return Requantizer("double", np.array([factor]), one, one).apply(steps, no_tables.__getitem__)
+    one = np.ones(1, np.float32)
+    return Requantizer("double", np.array([factor]), one, one).apply(steps)
 
 
 def check_factor(factor: float, output: Encoding) -> None:

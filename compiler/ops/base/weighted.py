@@ -97,7 +97,9 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
             return self.activate(value).astype(self.dtype)
         output, bounds = self.encoding("output"), self.quantized_bounds()
         scaled = self._requantizer().apply(
-            value, lambda name: tensors[name](channel), is_rectified=bounds[0] >= output.zero_point
+            value,
+            lambda name, start: tensors[name](channel + start),
+            is_rectified=bounds[0] >= output.zero_point,
         )
         return encode(scaled, output, self.dtype, bounds)
 
