@@ -45,6 +45,13 @@ SPREAD_ROWS = 64
 # A multiply-add of a dot product takes this much longer, for its loads, on a Zen 3 and an N1.
 DOT_STEP = 1.15
 
+# With so few channels and filters in planes, a stencil is up to 3 times faster.
+FEW_PLANES = 32
+
+# Reading planes slows float32 sums by about this factor. Narrower types are packed, at an element
+# a cycle after so many cycles for each tap.
+PLANES_SLOWDOWN, TAP_CYCLES = 1.3, 14
+
 # A shorter block of the depth spends too long on setting up each tap and on its partial sums.
 MIN_DEPTH = 128
 
@@ -71,7 +78,15 @@ class CpuContraction(Schedule):
         # A few channels suit a direct sum, unless one instruction multiplies them all at once.
         depth = min(problem.k, choose_unit(problem, self._dialect).depth)
         is_shallow = problem.k <= 4 and depth == 1
-        return not (has_window and (is_shallow or problem.n == 1))
+        is_small = self._is_float and max(problem.k, problem.n) <= FEW_PLANES
+        suits_stencil = is_shallow or problem.n == 1 or (is_small and self._has_planes)
+        return not (has_window and suits_stencil)
+
+    @property
+    def _has_planes(self) -> bool:
+        """As in NCHW with padding, where each tap of each row needs a pointer and a stride."""
+        lhs = self._problem.lhs.access
+        return bool(lhs.guards) and lhs.step(self._problem.depth) != 1
 
     def knobs(self) -> Knobs:
         lanes = choose_unit(self._problem, self._dialect).columns
@@ -163,10 +178,10 @@ class CpuContraction(Schedule):
             return "native"
         # A is copied once for all of B's tiles if it is in the wrong type (x86 broadcasts it from
         # memory), or if finding its elements takes a pointer and a stride, or a shuffle, each.
-        lhs, is_reused = problem.lhs.access, problem.n > 32
+        is_reused = problem.n > 32 or (self._has_planes and not self._is_float)
         if unit.a.is_converted and (is_reused or not self._dialect.picks_lanes_freely):
             return "reshaped"
-        is_scattered = unit.rows > 1 or (lhs.guards and lhs.step(problem.depth) != 1)
+        is_scattered = unit.rows > 1 or self._has_planes
         is_ragged = problem.taps and problem.k < unit.depth * 2
         return "reshaped" if (is_scattered and is_reused) or is_ragged else "reshaped_rhs"
 
@@ -227,6 +242,15 @@ class CpuContraction(Schedule):
         problem = self._problem
         sizes = problem.m or TYPICAL_ROWS, problem.n, problem.k * problem.tap_count
         return cycles(self._unit(config), self._dialect, sizes, config["m0"], config["n0"])
+
+    def direct_cycles(self) -> float:
+        """An estimate for the best direct sum, with what it takes to read planes of channels."""
+        problem, sums = self._problem, self.cycles(self.default({}))
+        if not self._has_planes:
+            return sums
+        if problem.lhs.access.memory.dtype == "float32":
+            return sums * PLANES_SLOWDOWN
+        return sums + (problem.m or TYPICAL_ROWS) * problem.tap_count * (problem.k + TAP_CYCLES)
 
     def _rank(self, config: Settings) -> tuple[bool, bool, float]:
         problem = self._problem

@@ -102,7 +102,7 @@ class CpuWinograd(Schedule):
             return False  # a dot product of bytes gains as much, with an eighth of the weights
         size = itemsize(problem.rhs.access.memory.dtype)
         fetching = self._fetching(problem.tap_count * problem.k * problem.n * size)
-        summing = _overlapped(direct.cycles(direct.default({})), fetching)
+        summing = _overlapped(direct.direct_cycles(), fetching)
         return self._cycles(self.default({})) * MARGIN < summing
 
     def knobs(self) -> Knobs:
