@@ -36,6 +36,7 @@ TYPICAL_ROWS = 512
 
 SPLITS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128)
 
+_BUSY_TILE = 16  # outputs for each work-item that the device holds, from which a stencil fills it
 _MOST_PARTIAL_SUMS = 1 << 24  # 64 MB of scratch
 
 
@@ -154,7 +155,11 @@ class GpuContraction(GpuSchedule):
         has_filter_lanes = problem.stage.output.step(problem.columns) == 1
         is_short = has_filter_lanes and problem.k * problem.tap_count <= 32
         is_narrow = max(problem.n, problem.k) <= 2 * LANES
-        return not (problem.taps and (problem.k == 1 or is_short or is_narrow))
+        is_busy = self.matrices * self.rows * problem.n >= _BUSY_TILE * self.gpu.resident_items
+        # In planes, a stencil's scattered stores need a sum that is long beside the filters.
+        is_light = has_filter_lanes or problem.n <= max(32, problem.k * problem.tap_count)
+        is_stem = self.gpu.has_fast_local_memory and problem.k < LANES and is_busy and is_light
+        return not (problem.taps and (problem.k == 1 or is_short or is_narrow or is_stem))
 
     @abstractmethod
     def multiply(self, config: Settings, window: Window) -> Function:

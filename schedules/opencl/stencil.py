@@ -72,7 +72,8 @@ class GpuStencil(GpuSchedule):
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         stencil, gpu, rule = self._stencil, self.gpu, self._rule
         room = 49 if self._is_desktop else 27  # taps: a window of 7 by 7, or 3 by 3 by 3
-        unroll = max(count for count in _UNROLLS if stencil.taps(count) <= room)
+        most = 2 if rule.prefers_dots else 3
+        unroll = max(count for count in _UNROLLS[: most + 1] if stencil.taps(count) <= room)
         tile_y, tile_x, lanes = rule.usual_tile()
         config: Settings = {
             "tile_y": tile_y,

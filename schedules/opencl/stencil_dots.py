@@ -84,13 +84,19 @@ class _Dots:
             quads = tuple(quad for _, quad in self._quads(lanes, 0))
             total = bind(total - self._shared_term(quads, lane))
         for inputs, weights in self._quads(lanes, self._phase(lanes)):
-            a = column([self._word(self._source, word) for word in inputs], lane)
+            a = self._input(inputs, lane)
             b = column([self._word(self._weights, word) for word in weights], lane)
             total = bind(dot(a, b, total))
             if signed_zero(self._weights):
                 q = column([self._zeros[1] if word else self.zero for word in weights], 0)
                 excess = bind(dot(a, q, excess))
         return bind(total - excess)
+
+    def _input(self, quad: Quad, lane: int) -> ir.Expr:
+        """Lanes that are filters have the same inputs, which need no transposing."""
+        if all(word is None or len(set(word) - {None}) <= 1 for word in quad):
+            return self._word(self._source, tuple(word[0] if word else None for word in quad))
+        return self._transposer.column([self._word(self._source, word) for word in quad], lane)
 
     def _weights_term(self, quads: Sequence[Quad], lane: int) -> ir.Expr:
         p, q = signed_zero(self._source), signed_zero(self._weights)

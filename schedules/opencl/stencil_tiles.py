@@ -29,16 +29,26 @@ class TileRule:
             return (1, 4, 1) if self.gpu.needs_alignment else (1, 2, 4)
         if not self.gpu.has_fast_local_memory:
             return 2, 2, 4
-        if self.has_many_filters:
-            return (2, 2, 8) if self.has_scattered_filters else (2, 4, 4)
         if self.prefers_dots:
-            return *self._dot_tile(), WORD
+            # Only a small window, or filters that share it, leave registers for a square.
+            is_light = self.has_many_filters or (stencil.taps() <= 9 and self._reuse() > 2)
+            return *self._fitting([(4, 4)] * is_light + [(8, 2), (7, 2)]), WORD
+        if self.has_many_filters:
+            is_small = stencil.taps(2) <= 9
+            return (2, 2, 8) if self.has_scattered_filters and is_small else (2, 4, 4)
         # Weights and scales that cost more than the input are best shared among many pixels.
-        if stencil.taps() > 9 or (stencil.weights and stencil.reduction.dtype == "int32"):
+        if stencil.weights and stencil.reduction.dtype == "int32":
             return 4, 4, 2 if stencil.taps() <= 36 else 1
+        if stencil.taps() > 9:
+            # With a stride, a tile has so many inputs that pairs of floats take too many registers.
+            is_spread = self._reuse() < stencil.taps() / 6 and stencil.weights is not None
+            is_wide = is_spread and itemsize(stencil.source.memory.dtype) == WORD
+            return 4, 4, 1 if is_wide or stencil.taps() > 36 else 2
         is_shared = self._reuse() > 2
         by_size = {4: (4, 2, 2) if is_shared else (1, 1, 4), 2: (4, 2 + 2 * is_shared, 2)}
-        return by_size.get(itemsize(stencil.source.memory.dtype), (2, 2 + 2 * is_shared, 4))
+        return by_size.get(
+            itemsize(stencil.source.memory.dtype), (4, 4, 4) if is_shared else (2, 2, 4)
+        )
 
     @property
     def outputs(self) -> int:
@@ -52,8 +62,8 @@ class TileRule:
 
     @property
     def prefers_dots(self) -> bool:
-        """They are 1.2 to 2.3 times faster, given words of channels and enough large tiles."""
-        if not (self.gpu.has_fast_local_memory and self.can_dot and self.has_channel_lanes):
+        """They are up to 2.3 times faster, given whole words and enough large tiles."""
+        if not (self.gpu.has_fast_local_memory and self.can_dot) or self.slides_along_lanes:
             return False
         is_busy = self.outputs >= _LEAST_FOR_DOTS * self.gpu.resident_items
         return is_busy and self.stores_words and len(self.stencil.sliding_axes([])) == 2
@@ -83,10 +93,9 @@ class TileRule:
         span = (source.step(axes[-1]) or 0) * (axes[-1].range[1] + 1)
         return any(0 < (source.step(tap) or 0) < span for tap in self.stencil.reduction.axes)
 
-    def _dot_tile(self) -> tuple[int, int]:
-        """The one that overhangs the image least. Only a small window leaves room for a square."""
+    def _fitting(self, tiles: list[tuple[int, int]]) -> tuple[int, int]:
+        """The first of those that overhang the image least."""
         rows, columns = (axis.extent for axis in self.stencil.sliding_axes([]))
-        tiles = [(4, 4)] * (self.stencil.taps() <= 9 and self._reuse() > 2) + [(8, 2), (7, 2)]
         return min(tiles, key=lambda tile: round_up(rows, tile[0]) * round_up(columns, tile[1]))
 
     def _reuse(self) -> float:
