@@ -128,6 +128,12 @@ class Index:
         sums = {axis: self[axis] + other[axis] for axis in axes}
         return Index(sums, self.constant + other.constant, self.parts + other.parts)
 
+    def plus(self, value: Int) -> Index:
+        """With a value that may be known only at run time."""
+        if isinstance(value, int):
+            return self + value
+        return self + Index(parts=((1, Term("variable", str(value.ty.dtype), value=value)),))
+
     def __mul__(self, factor: Int) -> Index:
         if not isinstance(factor, int):
             return Index(parts=((1, Product(self, factor)),))

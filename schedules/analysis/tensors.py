@@ -70,12 +70,12 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
         placeholder = te.placeholder(shape, tensor.dtype, name)
         memory = Memory(name, tensor.dtype, offset)
         bound[name] = BoundTensor(placeholder, memory, shape, strides, tensor.on_host)
-    _, places = joined_tables(operator)
+    places = joined_tables(operator)[1] if has_offsets and node.views is None else {}
     for name, values in operator.tables().items():
         dtype = values.dtype.name
         if node.views is not None:
             memory = Memory(name, dtype, start(name, dtype))
-        elif has_offsets:
+        elif places:
             memory = Memory("tables", dtype, places[name] // values.itemsize)
         else:
             memory = Memory(name, dtype, table=values)

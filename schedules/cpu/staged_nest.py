@@ -90,17 +90,19 @@ class StagedNest:
     def _stage_band(self, origin: Origin, height: Int) -> None:
         nest, layout, image = self._nest, self._layout, self._layout.image
         rows, depth, inside = image.rows, layout.word.depth, image.inside(image.rows)
-        # A group's last rows may lie past those of every window.
-        guards = Index({rows.input: 1}, -inside.start), Index({rows.input: -1}, inside.stop - 1)
+        # A group's last rows may lie past all that the window needs, where there may be no memory.
+        needed = (self.window.span(rows.output)[1] - 1) * rows.stride
+        stop = nest.bind(smaller(needed + (rows.tap.extent - 1) * rows.dilation + 1, inside.stop))
+        guards = Index({rows.input: 1}, -inside.start), Index({rows.input: -1}, -1).plus(stop)
         reach = (min(depth, layout.staged_rows) - 1) * rows.dilation
         last_band = rows.output.extent - 1
         last = last_band * rows.stride + (layout.staged_groups - 1) * depth * rows.dilation
-        can_leave = inside.start > 0 or last + reach >= inside.stop
+        can_leave = inside.start > 0 or last + reach >= inside.stop or depth > 1
         groups = divide((height - 1) * rows.stride, depth) + layout.group.extent
         with nest.loop("group", 0, groups if layout.height > 1 else layout.staged_groups) as group:
             row = origin[rows.output].start * rows.stride + group * depth * rows.dilation
             row = nest.bind(row)
-            is_inside = all_of([row >= inside.start, row + reach < inside.stop])
+            is_inside = all_of([row >= inside.start, row + reach < stop])
             tile = Tile.at(row) if isinstance(row, int) else Tile(row, range=(0, last))
             for is_clear in nest.either(is_inside if can_leave else True):
                 source = replace(image.source, guards=() if is_clear else guards)

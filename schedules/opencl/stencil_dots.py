@@ -93,9 +93,9 @@ class _Dots:
         return bind(total - excess)
 
     def _input(self, quad: Quad, lane: int) -> ir.Expr:
-        """Lanes that are filters have the same inputs, which need no transposing."""
+        """Lanes that are filters have the same inputs, or padding, and need no transposing."""
         if all(word is None or len(set(word) - {None}) <= 1 for word in quad):
-            return self._word(self._source, tuple(word[0] if word else None for word in quad))
+            return self._word(self._source, tuple(word[lane] if word else None for word in quad))
         return self._transposer.column([self._word(self._source, word) for word in quad], lane)
 
     def _weights_term(self, quads: Sequence[Quad], lane: int) -> ir.Expr:

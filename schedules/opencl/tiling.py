@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tilewright.schedules.analysis import Axis, Index, Stage, Term
+from tilewright.schedules.analysis import Axis, Index, Stage
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.opencl.kernel import Kernel
 from tilewright.schedules.tiles.integers import all_of, smaller
@@ -34,9 +34,7 @@ def overlapping(kernel: Kernel, axis: Axis, start: Int, step: int) -> Tile:
 
 def guarded(stage: Stage, axes: Mapping[Axis, int], margin: Int) -> Stage:
     """The stage, storing only where a sum of axes and a run-time margin is at least 0."""
-    guard = Index(axes, margin)
-    if not isinstance(margin, int):
-        guard = Index(axes, parts=((1, Term("variable", "int32", value=margin)),))
+    guard = Index(axes).plus(margin)
     return replace(stage, output=replace(stage.output, guards=(*stage.output.guards, guard)))
 
 

@@ -36,7 +36,7 @@ def reduce_tile(
     The innermost `unrolled` axes of the reduction become straight code, and the others loops.
     Totals come as soon as they are complete, so that storing them frees their registers.
     A turn of the loops is skipped where the guards of `gate` fail.
-    `accumulate` builds the straight code in its own way, and sums 8-bit values in int16.
+    `accumulate` builds the straight code in its own way. It sums unweighted bytes in int16.
     """
     nest, reduction = site.nest, stage.reduction
     assert reduction is not None

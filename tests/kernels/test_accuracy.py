@@ -45,13 +45,13 @@ def test_winograd_on_positive_inputs_and_many_channels(side):
 
 @pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
 def test_nearest_rounding_of_small_factors_is_exact(name):
-    """No multiplier of 31 bits is right for every sum of these channels."""
-    target, scales = resolve_target(name), np.float32([2e-8, 3e-7, 1e-6, 4e-6, 0.7])
-    quant = {"input": {"scale": 0.1}, "weights": {"scale": scales.tolist()}}
-    quant["output"] = {"scale": 0.037, "zero_point": 9}
-    sums = beside_every_tie(scales.astype(float) * np.float32(0.1) / np.float32(0.037))
+    """No multiplier of 31 bits is right for all of these, nor any at all for the last, 1/98."""
+    target, scales = resolve_target(name), np.float32([2.1e-6, 3.3e-5, 1.7e-4, 0.3, 1])
+    quant = {"input": {"scale": 1}, "weights": {"scale": scales.tolist()}}
+    quant["output"] = {"scale": 98, "zero_point": 9}
+    sums = beside_every_tie(scales.astype(float) / 98)
     keys = {"dtype": "int8", "quant": quant, "requantize": "nearest", "bias": "matrix"}
     inputs = [np.zeros((len(sums), 1), np.int8), np.zeros((1, 5), np.int8), sums]
     kernel = case(target, "gemm", {}, inputs=inputs, m=len(sums), n=5, k=1, **keys)
-    assert "limits" in kernel.node.operator.tables()
+    assert kernel.node.operator.tables().keys() >= {"remainders", "limits"}
     assert_all_right([kernel], target)

@@ -4,11 +4,14 @@ import random
 from dataclasses import replace
 
 import pytest
+from support.cprograms import PROGRAMS, emulator, run
 from support.networks import Maker, assert_close, outputs, sample, tolerance
 from support.random_networks import TYPE_MIXES, random_network
 
 import tilewright
+from tilewright.emit.toolchain import Toolchain
 from tilewright.pipeline import build_graph
+from tilewright.runtime.manifest import read_manifest
 from tilewright.targets import resolve_target
 
 TARGETS = ["host", "aarch64:cortex-a76", "opencl", "opencl:nvidia"]
@@ -17,13 +20,13 @@ TARGETS = ["host", "aarch64:cortex-a76", "opencl", "opencl:nvidia"]
 def check(network, target, folder, threads=1, l2_bytes=None):
     target = resolve_target(target)
     target = replace(target, cpu=replace(target.cpu, l2_bytes=l2_bytes or target.cpu.l2_bytes))
-    run = tilewright.load(build_graph(network, target, folder), threads)["run"]
+    model = tilewright.load(build_graph(network, target, folder), threads)["run"]
     for seed in range(2):
         arrays = sample(network, seed)
-        results = run(*arrays)
+        results = model(*arrays)
         results = results if isinstance(results, tuple) else [results]
         assert_close(results, outputs(network, arrays), tolerance(network))
-    return run.record
+    return model.record
 
 
 def mobile_blocks(seed):
@@ -72,6 +75,20 @@ def odd_windows(seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_any_windows_may_run_in_bands(seed, tmp_path):
     check(odd_windows(seed), TARGETS[seed % 2], tmp_path, threads=3, l2_bytes=16384)
+
+
+def test_a_band_reads_no_rows_past_those_that_it_needs(tmp_path):
+    """Rows are staged in fours, which would take the last band past the end of the arena."""
+    m, target = Maker(), resolve_target("aarch64:cortex-a55")
+    quant = {"input": {"scale": 0.1}, "weights": {"scale": 0.002}, "output": {"scale": 0.2}}
+    y = m.op("conv2d", m.input(1, 496, 20, 8, dtype="int8"), filters=32, kernel=1, quant=quant)
+    y = m.op("depthwise_conv2d", y, kernel=5, stride=2, padding="same", quant=quant)
+    library, program = build_graph(m.network(y), target, tmp_path / "net"), tmp_path / "program"
+    (layer,) = read_manifest(library).model.layers
+    assert "bands" in layer.summary
+    sources = [PROGRAMS / "guarded_arena.c", library / "lib/libnet.a"]
+    Toolchain(target.cpu).link_program(sources, program, include=[library / "include"], static=True)
+    run(*emulator("aarch64"), program)
 
 
 def test_a_tall_image_has_few_bands(tmp_path):

@@ -87,6 +87,10 @@ def test_dot_products_of_taps():
         config, channels = STENCIL | {"dot": True, "unroll": 2 - (i % 3 == 2)}, (8, 7, 5)[i % 3]
         keys = {"input": (1, 7, 11, channels), "bias": True, **quantized(dtype, channels)}
         cases.append(case("depthwise_conv2d", config, is_strided=i % 4 == 3, **window, **keys))
+    # With two filters, a word has two pixels, of which one may be in the padding.
+    for filters in 2, 8:
+        keys = {"input": (1, 5, 2, 3), "filters": filters, **quantized("int8", filters)}
+        cases.append(case("conv2d", STENCIL | {"dot": True}, **windows[0], **keys))
     assert_all_right(cases)
 
 

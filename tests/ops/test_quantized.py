@@ -101,3 +101,11 @@ def test_nearest_is_a_float64_product_even_where_no_multiplier_is(output_scale, 
         steps = np.sign(sums) * ((np.floor(2 * abs(sums * factors)) + 1) // 2)
         want = np.clip(steps + zero_point, -128, 127)
         assert np.array_equal(run_definition(op, *requantizing_arguments(op, sums)), want)
+
+
+def test_a_dead_channel_costs_the_others_one_more_number():
+    scales = [*np.geomspace(1e-3, 2e-3, 63).tolist(), 1.3e-7]
+    quant = {"input": {"scale": 1}, "weights": {"scale": scales}, "output": {"scale": 0.37}}
+    tables = Gemm(m=1, n=64, k=1, dtype="int8", quant=quant, requantize="nearest").tables()
+    sizes = {name: table.size for name, table in tables.items()}
+    assert sizes == {"multipliers": 64, "remainders": 64, "shifts": 64}

@@ -59,11 +59,11 @@ class Requantizer:
         if self.rule == "float":
             return {"scales": self.input * self.weights / self.output}
         q, n = fixed_point(self.factors())
-        constants = {}
+        constants = {"multipliers": q}
         if self.rule == "nearest":
-            q, constants["limits"] = fitted(q, n, self.factors())
+            constants |= fitted(tuple(zip(q, n, self.factors(), strict=True)))
         # Below 2^-32, every int32 rounds to 0.
-        constants["multipliers"] = np.where(n > 31, 0, q)
+        constants["multipliers"] = np.where(n > 31, 0, constants["multipliers"])
         # The rules that round once do so in the shift, so they need one of at least a bit.
         shifts = np.clip(n, int(self.rule != "double"), 31)
         constants["shifts"] = LIFTED_BITS - shifts
@@ -109,6 +109,10 @@ class Requantizer:
         if "caps" in value:
             total = te.min(te.max(total, -1 - value["caps"]), value["caps"]) << value["lifts"]
         product = high_product(total, value["multipliers"], rounded=self.rule == "double")
+        if "remainders" in value:
+            low = high_product(total, value["remainders"], rounded=False).astype("int64")
+            whole = total.astype("int64") * value["multipliers"].astype("int64") + low
+            product = (whole >> 31).astype("int32")
         if self.rule == "double" and is_shifted.any() and not is_rectified:
             # One less for a negative product makes ties go away from zero. Where nothing is
             # shifted out there are no ties, and the mask's sign bit is clear.

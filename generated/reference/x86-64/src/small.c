@@ -373,9 +373,9 @@ typedef struct {
   double work;
 } Shares;
 
-/* A core does about four multiply-adds in the time that it moves a byte. */
+/* A core does about four multiply-adds in the time that it handles a byte, or only moves two. */
 INLINE Shares chooseShares(const small_threads *threads, double multiplyAdds, double bytes) {
-  const double work = multiplyAdds + 4 * bytes, worth = work / LEASTWORK;
+  const double work = multiplyAdds + (multiplyAdds > 0 ? 4 : 2) * bytes, worth = work / LEASTWORK;
   const int useful = worth < 2 ? 1 : worth < threads->count ? (int)worth : threads->count;
   int pieces = useful;
   while (useful > 1 && pieces < PIECESPERTHREAD * useful && pieces + useful <= MOSTCLAIMS &&
