@@ -6,7 +6,7 @@ import threading
 import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from math import ceil, inf
+from math import ceil
 from pathlib import Path
 from time import sleep
 
@@ -14,7 +14,9 @@ import psutil
 
 from tilewright import Error
 
-TURNS = 6
+TURNS, MOST_TURNS = 6, 30
+AGREEMENT = 1.02
+"""On a shared machine, all go on taking turns until each side's two best are as close as this."""
 SAMPLES = 3
 SAMPLE_SECONDS = 0.001
 WARMING = 3
@@ -33,15 +35,22 @@ def fastest(sides: Mapping[str, Sequence[Sampler]], threads: int = 1) -> dict[st
     A side's instances share its turns.
     """
     counts = {name: _calibrate(instances[0]) for name, instances in sides.items()}
-    seconds = dict.fromkeys(sides, inf)
-    for turn in range(TURNS):
+    seconds: dict[str, list[float]] = {name: [] for name in sides}
+    for turn in range(MOST_TURNS):
+        if turn >= TURNS and all(map(_is_confirmed, seconds.values())):
+            break
         for name, instances in sides.items():
             sampler, count = instances[turn % len(instances)], counts[name]
             _wait_for_idle_threads()
             if threads > 1:
                 sampler(count * WARMING if count > 1 else 1)
-            seconds[name] = min(seconds[name], sampler(count) / count)
-    return seconds
+            seconds[name].append(sampler(count) / count)
+    return {name: min(times) for name, times in seconds.items()}
+
+
+def _is_confirmed(times: Sequence[float]) -> bool:
+    best, second, *_ = sorted(times)
+    return second <= best * AGREEMENT
 
 
 def _wait_for_idle_threads() -> None:
