@@ -91,7 +91,12 @@ class CpuStencil(Schedule):
         count = prod((axis.range[1] + 1) / step for axis, step in tiles.lane_steps.items())
         if count >= 4 and all(source.step(axis) not in (1, None) for axis in tiles.lane_steps):
             return {"tile_y": (1,), "tile_x": (1,), "vectors": (8,)}
-        return {} if self._dialect.picks_lanes_freely else {"tile_y": (1, 2), "tile_x": (1, 2)}
+        if self._dialect.picks_lanes_freely:
+            return {}
+        # On a Zen 3, pixels that share at most a column are up to 10% faster one by one.
+        image, is_dense = Image.of(self._stencil), 1 in map(source.step, tiles.lane_steps)
+        is_apart = is_dense and image and image.columns.stride > 1
+        return {"tile_y": (1, 2), "tile_x": (1,) if is_apart else (1, 2)}
 
     def refusal(self, config: Settings) -> str | None:
         if (count := self._tiles.code_size(config)) > MAX_OPERATIONS:
