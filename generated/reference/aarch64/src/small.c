@@ -401,10 +401,11 @@ static int countPieces(const small_window *window, Shares shares, int *pieces) {
   double edge = CUTROW / shares.work;
   for (int d = 0; d < window->rank; d++) edge *= (double)(window->axes[d].end - window->axes[d].start);
   /* The matrices of a batch share nothing, so fewer pieces are better than cutting those. */
-  const small_range outer = window->axes[0];
-  int limit = shares.pieces;
-  while (outer.step == 1 && limit > 2 * shares.threads && (outer.end - outer.start) % limit) limit -= shares.threads;
-  cutWindow(window, 0, (outer.end - outer.start) % limit ? shares.pieces : limit, edge, pieces);
+  const int64_t outer = window->axes[0].step == 1 ? countSteps(window->axes[0]) : 1;
+  int even = shares.pieces;
+  while (even > 2 * shares.threads && outer % even) even -= shares.threads;
+  if (outer % even) cutWindow(window, 0, shares.pieces, edge, pieces);
+  else for (int d = 0; d < window->rank; d++) pieces[d] = d ? 1 : even;
   for (int d = 0; d < window->rank; d++) count *= pieces[d];
   return count;
 }
