@@ -9,12 +9,12 @@ from tilewright.errors import Error
 
 # The functions import what they need: TVM takes over a second, and only building needs it.
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
     from pathlib import Path
 
     from tilewright.api import bench, tune, verify
     from tilewright.frontends import Source
-    from tilewright.options import Data, Shapes
+    from tilewright.options import Data, Ranges, Shapes
     from tilewright.runtime.emulated import Run
     from tilewright.runtime.library import Library
 
@@ -43,19 +43,24 @@ def build(
     inputs: Shapes | None = None,
     precision: str | None = None,
     data: Data | None = None,
+    *,
+    ranges: Ranges | None = None,
+    fixed: Mapping[str, object] | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Library:
     """Builds a model, or a spec given as a path or as Python objects, and loads the result.
 
     `host` is the CPU that drives an OpenCL target. `out` defaults to generated/NAME, and `records`
     to the tuning records beside the source. `cc` is a C compiler to use in place of Zig's. `inputs`
     gives the shapes that a model leaves open. `precision` is the type to compute its floats in, and
-    `data` holds typical inputs, which show the layers that need more.
+    `data` holds typical inputs, which show the layers that need more. `ranges` bounds run-time
+    sizes, `fixed` makes inputs constants, and `state` maps inputs to the outputs that replace them.
     """
     from tilewright.builds import Request
     from tilewright.measure.listener import Listener
     from tilewright.options import ModelOptions
 
-    options = ModelOptions(inputs, precision, data)
+    options = ModelOptions(inputs, precision, data, ranges, fixed, state)
     folder, _ = Request(source, target, host, out, records, cc, options).build(Listener())
     return load(folder)
 

@@ -22,7 +22,7 @@ from tilewright.measure.listener import Listener
 from tilewright.measure.options import Sizes, check_count, read_sizes, select_kernels
 from tilewright.measure.report import Report
 from tilewright.measure.verify.runtimes import NAMES
-from tilewright.options import NO_OPTIONS, Data, ModelOptions, Shapes
+from tilewright.options import NO_OPTIONS, Data, ModelOptions
 from tilewright.refusals import bad_value
 from tilewright.runtime.library import Library
 from tilewright.schedules import Space
@@ -50,12 +50,13 @@ def tune(
     sizes: Mapping[str, int] | None = None,
     cc: str | None = None,
     scheduler: str | None = None,
-    inputs: Shapes | None = None,
-    precision: str | None = None,
-    data: Data | None = None,
+    **options: Any,  # noqa: ANN401
 ) -> Summary:
-    """Finds each kernel's fastest config, and records it for `build` to use."""
-    choices = _listed(kernel), sizes or {}, ModelOptions(inputs, precision, data)
+    """Finds each kernel's fastest config, and records it for `build` to use.
+
+    `options` are those that `build` takes for a model.
+    """
+    choices = _listed(kernel), sizes or {}, ModelOptions(**options)
     request = tuning_request(source, target, host, trials, time, records, *choices)
     return request.run(_listed(device), cc, scheduler, Listener())
 
@@ -169,10 +170,9 @@ def _folder(
     if isinstance(library, Library):
         library = library.folder
     if not (isinstance(library, str | PathLike) and Path(library).is_dir()):
-        inputs, precision = given.pop("inputs", None), given.pop("precision", None)
-        options = ModelOptions(
-            inputs, precision, data if str(precision).lower() == "float16" else None
-        )
+        keys = {key: given.pop(key) for key in vars(NO_OPTIONS) if key in given}
+        is_half = str(keys.get("precision")).lower() == "float16"
+        options = ModelOptions(**keys, data=data if is_half else None)
         with TemporaryDirectory(prefix="tilewright-") as scratch:
             given = {"out": Path(scratch, "library"), **given}
             yield pipeline.build(library, cc=cc, options=options, **given)

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import numpy as np
 
-Shapes = Mapping[str, Sequence[int]]
-"""Shapes for a model's inputs, by name."""
+Shapes = Mapping[str, Sequence[int | str]]
+"""Shapes for a model's inputs, by name. Text is a run-time size, or a formula in those."""
+
+Ranges = Mapping[str, tuple[int, int] | str]
+"""For each run-time size, its least and greatest value, or a formula in the others."""
 
 Data = str | Path | Mapping[str, "np.ndarray"]
 """Values for a model's inputs: an .npz file, or its arrays."""
@@ -24,6 +27,11 @@ class ModelOptions:
     """The type to compute floats in. By default, each keeps the one that the model gives it."""
     data: Data | None = None
     """Typical inputs, which show where that type is not enough."""
+    ranges: Ranges | None = None
+    fixed: Mapping[str, object] | None = None
+    """Values that make inputs constants: numbers, bools, lists or arrays."""
+    state: Mapping[str, str] | None = None
+    """For an input, the output that is its value in the next run. A `*` in both matches many."""
 
 
 NO_OPTIONS = ModelOptions()

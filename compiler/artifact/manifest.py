@@ -27,7 +27,7 @@ _ENVELOPE = ("format", "version", "fingerprint", "files")
 class WindowRecord:
     name: str
     extent: str
-    """As C, in `size0`, `size1` and so on."""
+    """As text, in `size0`, `size1` and so on."""
     step: int
 
 

@@ -21,19 +21,18 @@ from tilewright.cli.arguments import (
     DeviceNames,
     Folder,
     HostName,
-    Inputs,
     Kernels,
     Plugins,
-    Precision,
     RecordsPath,
     Scheduler,
     Sizes,
     SourcePath,
     TargetName,
     Threads,
-    TypicalData,
 )
+from tilewright.cli.options import with_model_options
 from tilewright.errors import Error
+from tilewright.options import NO_OPTIONS, ModelOptions
 
 
 def _load_plugins(files: list[Path] | None) -> set[Path]:
@@ -78,6 +77,7 @@ app.add_typer(tuning_commands.app)
 
 
 @app.command()
+@with_model_options
 def build(
     source: SourcePath,
     target: TargetName = "host",
@@ -87,9 +87,7 @@ def build(
     ] = None,
     records: RecordsPath = None,
     cc: Compiler = None,
-    inputs: Inputs = None,
-    precision: Precision = None,
-    data: TypicalData = None,
+    options: ModelOptions = NO_OPTIONS,
     name: Annotated[
         str | None,
         typer.Option("--name", metavar="NAME", help="The prefix of its files and symbols."),
@@ -101,10 +99,8 @@ def build(
     plugin: Plugins = None,
 ) -> None:
     """Build a C library from a spec or a model."""
-    from tilewright.cli.options import model_options
     from tilewright.cli.stamp import Stamp
 
-    options = model_options(inputs, precision, data)
     request = source, target, host, out, records, cc, options, name
     last = Stamp(stamp, (*request, plugin)) if stamp else None
     if not (last and last.is_fresh()):
@@ -166,21 +162,19 @@ def bench(
 
 
 @app.command()
+@with_model_options
 def explain(
     source: SourcePath,
     target: TargetName = "host",
     records: RecordsPath = None,
     kernel: Kernels = None,
     brief: Annotated[bool, typer.Option("--brief", help="Leave out the TIR and code.")] = False,
-    inputs: Inputs = None,
-    precision: Precision = None,
-    data: TypicalData = None,
+    options: ModelOptions = NO_OPTIONS,
 ) -> None:
     """Show each kernel's config, window, TIR and code, or a model's layers and memory."""
     from tilewright.cli.explaining import run
-    from tilewright.cli.options import model_options
 
-    run(source, target, records, kernel or [], brief, model_options(inputs, precision, data))
+    run(source, target, records, kernel or [], brief, options)
 
 
 @app.command()

@@ -10,20 +10,6 @@ from tilewright.artifact.abi import MAX_THREADS
 SourcePath = Annotated[
     Path, typer.Argument(metavar="SOURCE", help="A TOML spec, or an .onnx or .tflite model.")
 ]
-Inputs = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--input", metavar="NAME=1x3x224x224", help="The shape of a model's input. Repeatable."
-    ),
-]
-Precision = Annotated[
-    str | None,
-    typer.Option(metavar="TYPE", help="Compute a model's floats in float16, or in float32."),
-]
-TypicalData = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Inputs, as an .npz, that show which layers need float32."),
-]
 PLUGIN_HELP = "A Python file that defines operators, which is run. Repeatable."
 Plugins = Annotated[list[Path] | None, typer.Option(metavar="FILE", help=PLUGIN_HELP)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]

@@ -9,16 +9,15 @@ from tilewright.cli.arguments import (
     Compiler,
     DeviceNames,
     HostName,
-    Inputs,
     Kernels,
-    Precision,
     RecordsPath,
     Scheduler,
     Sizes,
     SourcePath,
     TargetName,
-    TypicalData,
 )
+from tilewright.cli.options import with_model_options
+from tilewright.options import NO_OPTIONS, ModelOptions
 
 app = typer.Typer()
 records_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -26,6 +25,7 @@ app.add_typer(records_app, name="records", help="Merge or prune files of tuning 
 
 
 @app.command()
+@with_model_options
 def tune(
     source: SourcePath,
     target: TargetName = "host",
@@ -48,21 +48,19 @@ def tune(
     size: Sizes = None,
     cc: Compiler = None,
     scheduler: Scheduler = None,
-    inputs: Inputs = None,
-    precision: Precision = None,
-    data: TypicalData = None,
+    options: ModelOptions = NO_OPTIONS,
 ) -> None:
     """Find each kernel's fastest config, for `build` to use."""
     from tilewright.api import tuning_request
-    from tilewright.cli.options import model_options
     from tilewright.cli.tuning import run
 
-    choices = kernel or [], size or [], model_options(inputs, precision, data)
+    choices = kernel or [], size or [], options
     request = tuning_request(source, target, host, trials, time, records, *choices)
     raise typer.Exit(run(request, device or [], cc, scheduler))
 
 
 @app.command()
+@with_model_options
 def report(
     source: SourcePath,
     target: TargetName = "host",
@@ -77,15 +75,12 @@ def report(
     bandwidth: Annotated[
         float | None, typer.Option(metavar="GBS", help="The device's GB/s, for the roofline.")
     ] = None,
-    inputs: Inputs = None,
-    precision: Precision = None,
-    data: TypicalData = None,
+    options: ModelOptions = NO_OPTIONS,
 ) -> None:
     """Write one HTML page on how the tuning went."""
-    from tilewright.cli.options import model_options
     from tilewright.cli.reporting import run
 
-    run(source, target, records, out, peak, bandwidth, model_options(inputs, precision, data))
+    run(source, target, records, out, peak, bandwidth, options)
 
 
 @records_app.command()

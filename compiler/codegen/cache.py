@@ -18,6 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
+from tilewright.artifact.sizes import Symbolic
 from tilewright.caches import IMPORTED_NS, build_cache_folder
 from tilewright.errors import Error
 
@@ -63,6 +64,8 @@ def _described(value: object) -> object:
         return value
     if isinstance(value, bytes):
         return sha256(value).digest()
+    if isinstance(value, Symbolic):
+        return value.text, sorted(value.ranges.items())
     if isinstance(value, Set):
         return sorted(map(_described, value), key=ascii)
     if isinstance(value, Mapping):

@@ -36,7 +36,7 @@ def lower(node: Node, target: Target, config: Config, prefix: str) -> CompiledKe
         host = resolve_target("host")
         packer = _compiled(host_packing(program, target, host.cpu), host, f"{prefix}host")
     preconditions = tuple(
-        Precondition(as_dim(scalar(condition, computation.index_dtype)), message)
+        Precondition(as_dim(scalar(condition, computation.index_dtype), is_checked=False), message)
         for condition, message in computation.requirements
     )
     return replace(

@@ -5,26 +5,17 @@ import pickle
 from dataclasses import is_dataclass
 from typing import Any
 
-from tvm import ir
-
-from tilewright.ir import dim, kernel
+from tilewright.artifact import sizes
+from tilewright.ir import kernel
 
 _RECORDS = [each for each in vars(kernel).values() if isinstance(each, type) and is_dataclass(each)]
 # TVM's strings are pickled as a call of `str`.
-_CLASSES: list[type] = [str, dim.Symbolic, *_RECORDS]
+_CLASSES: list[type] = [str, sizes.Symbolic, sizes.Name, sizes.Call, *_RECORDS]
 _ALLOWED = {(each.__module__, each.__name__): each for each in _CLASSES}
 
 
-class _Writer(pickle.Pickler):
-    def persistent_id(self, value: object) -> str | None:
-        return ir.save_json(value) if isinstance(value, ir.Expr) else None
-
-
 class _Reader(pickle.Unpickler):
-    """Makes only Python's own data, TVM's expressions and a kernel's records: it calls no other."""
-
-    def persistent_load(self, text: str) -> ir.Expr:
-        return ir.load_json(text)
+    """Makes only Python's own data, sizes and a kernel's records: it calls no other."""
 
     def find_class(self, module: str, name: str) -> type:
         if (module, name) not in _ALLOWED:
@@ -33,8 +24,7 @@ class _Reader(pickle.Unpickler):
 
 
 def stored(value: object) -> bytes:
-    _Writer(file := io.BytesIO()).dump(value)
-    return file.getvalue()
+    return pickle.dumps(value)
 
 
 def restored(content: bytes | None) -> Any:  # noqa: ANN401

@@ -84,7 +84,7 @@ def symbol_prefix(library: str, tag: str | int) -> str:
 
 
 def name_sizes(size: Dim, names: Sequence[str]) -> str:
-    """A compiled kernel's size as C, with the user's `names` for its run-time sizes."""
+    """A compiled kernel's size as text, with the user's `names` for its run-time sizes."""
     return re.sub(r"\bsize(\d+)\b", lambda match: names[int(match[1])], str(size))
 
 

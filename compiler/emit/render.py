@@ -6,6 +6,9 @@ from importlib.resources import files
 
 import jinja2
 
+from tilewright.artifact.size_text import c_text
+from tilewright.artifact.sizes import Symbolic
+
 
 def c_string(text: str) -> str:
     """A C string literal of `text` in UTF-8."""
@@ -26,16 +29,21 @@ def comment(text: str) -> str:
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", " ".join(text.split()))
 
 
+def c_value(value: object) -> object:
+    return c_text(value) if isinstance(value, Symbolic) else value
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(str(files("tilewright.templates"))),
         undefined=jinja2.StrictUndefined,
+        finalize=c_value,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(c_string=c_string, comment=comment)
+    environment.filters.update(c_string=c_string, c_value=c_value, comment=comment)
     return environment
 
 

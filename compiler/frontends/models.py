@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
+from typing import Any
 
 from tilewright.errors import Error
 from tilewright.ir import Shape
@@ -68,7 +69,7 @@ def output_names(listed: Sequence[str]) -> list[str]:
 
 
 def input_shapes(
-    declared: Mapping[str, DeclaredShape | None], given: Mapping[str, Sequence[int]]
+    declared: Mapping[str, DeclaredShape | None], given: Mapping[str, Sequence[int | str]]
 ) -> dict[str, Shape]:
     """Each input's shape, from the model's (None if even its rank is open) and the user's.
 
@@ -93,7 +94,7 @@ def input_shapes(
     return shapes
 
 
-def _fitted(name: str, own: DeclaredShape | None, given: Sequence[int]) -> Shape:
+def _fitted(name: str, own: DeclaredShape | None, given: Sequence[Any]) -> Shape:
     try:
         shape = tuple(map(operator.index, given))
     except TypeError:

@@ -1,6 +1,6 @@
 """What front ends produce and every later stage reads."""
 
-from tilewright.ir.dim import Dim, Symbolic
+from tilewright.artifact.sizes import Dim, Symbolic
 from tilewright.ir.graph import Check, Graph, Value, apply, constant, reapply
 from tilewright.ir.module import Module
 from tilewright.ir.node import Config, Node

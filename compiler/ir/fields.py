@@ -6,10 +6,21 @@ from math import prod
 from typing import Annotated, Literal, NoReturn
 
 import numpy as np
-from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, StringConstraints
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StrictFloat,
+    StrictInt,
+    StringConstraints,
+    TypeAdapter,
+)
+from pydantic_core import PydanticKnownError
 
 from tilewright.artifact.dtypes import PORT_DTYPES
-from tilewright.ir.dim import Dim, Symbolic
+from tilewright.artifact.size_text import NAME, parsed
+from tilewright.artifact.sizes import Dim, Symbolic
 
 MAX_SIZE = 2**31 - 1
 """The most elements in a tensor, so that a 32-bit index reaches them all."""
@@ -27,8 +38,23 @@ Step = Annotated[StrictInt, Field(ge=1, le=MAX_WINDOW)]
 Margin = Annotated[StrictInt, Field(ge=0, le=MAX_WINDOW)]
 Margins = Margin | tuple[Margin, Margin, Margin, Margin]
 Real = Annotated[StrictFloat, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=False)]
-SizeName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=64)]
-Extent = Count | SizeName
+_COUNT = TypeAdapter(Count)
+
+
+def _extent(value: object) -> Dim:
+    if isinstance(value, str) and not isinstance(value := parsed(value), Symbolic):
+        raise PydanticKnownError("int_type")
+    return value if isinstance(value, Symbolic) else _COUNT.validate_python(value)
+
+
+Extent = Annotated[
+    Dim,
+    PlainValidator(
+        _extent, json_schema_input_type=Count | Annotated[str, StringConstraints(pattern=NAME)]
+    ),
+    PlainSerializer(lambda dim: dim if isinstance(dim, int) else dim.text, when_used="json"),
+]
+"""A count or a run-time size, which a spec gives as text."""
 Pair = Annotated[
     tuple[Step, Step],
     BeforeValidator(
@@ -57,10 +83,6 @@ def plain(value: object, depth: int = 4) -> object:
     return value
 
 
-def size(extent: int | str) -> Dim:
-    return Symbolic.named(extent) if isinstance(extent, str) else extent
-
-
 def axis_of(key: str, axis: int, rank: int) -> int:
     """An axis counted from the front. Negative ones count from the end, as in NumPy."""
     if not -rank <= axis < rank:
@@ -87,5 +109,5 @@ def check_groups(groups: int, count: int, things: str) -> None:
 
 def refuse(key: str, value: object, reason: str, accepted: str) -> NoReturn:
     """Refuses a key's value, or its absence if `value` is None."""
-    given = f"{key} is missing" if value is None else f"{key} = {json.dumps(value)}"
+    given = f"{key} is missing" if value is None else f"{key} = {json.dumps(value, default=str)}"
     raise ValueError(f"{given}: {reason}; accepted: {accepted}")

@@ -27,7 +27,7 @@ with 32-bit integers, so no buffer may reach 2^31 elements.
 from dataclasses import dataclass
 
 from tilewright.artifact.images import TEXELS
-from tilewright.ir.dim import Dim
+from tilewright.artifact.sizes import Dim
 from tilewright.ir.node import Config, Node
 
 

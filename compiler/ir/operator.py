@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError, model_validator
 from tvm import ir
 
+from tilewright.artifact.sizes import ranges_of
 from tilewright.errors import Error
-from tilewright.ir.dim import Symbolic
 from tilewright.ir.fields import BYTES, FLOATS, MAX_SIZE, DTypeName, plain, refuse
 from tilewright.ir.quantization import Quantization, QuantParams
 from tilewright.ir.rounding import rounded
@@ -266,8 +266,7 @@ class Operator(BaseModel, ABC):
 
     def size_names(self) -> tuple[str, ...]:
         """The run-time sizes, in the order that they first appear."""
-        sizes = (size for tensor in self.tensors() for size in tensor.shape)
-        return tuple(dict.fromkeys(n for s in sizes if isinstance(s, Symbolic) for n in s.names))
+        return tuple(ranges_of(size for tensor in self.tensors() for size in tensor.shape))
 
     def sample_sizes(self, about: int) -> dict[str, int]:
         """Valid run-time sizes, each `about` or the next that the operator accepts."""

@@ -6,8 +6,9 @@ from math import prod
 from typing import NamedTuple
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.sizes import Dim, resolved
 from tilewright.artifact.tensors import TensorRecord
-from tilewright.ir.dim import Dim, resolved, size_record
+from tilewright.ir.dim import size_record
 
 Shape = tuple[int, ...]
 

@@ -8,7 +8,7 @@ from pydantic import StrictBool
 from tvm import ir, te, tirx
 
 from tilewright.ir import Dim, Shape, TensorType
-from tilewright.ir.fields import AnyCase, Count, Extent, Real, size
+from tilewright.ir.fields import AnyCase, Count, Extent, Real
 from tilewright.ir.stages import At, Store, Tensors, load, stage
 from tilewright.ops.arithmetic import half_approximations
 from tilewright.ops.base.weighted import WeightedOperator
@@ -78,7 +78,7 @@ class Gemm(WeightedOperator):
         return "float32" if factors and not suits_half else super().epilogue_dtype
 
     def inputs(self) -> tuple[TensorType, ...]:
-        m = size(self.m)
+        m = self.m
         a = self._matrix("a", *((self.k, m) if self.transpose_a else (m, self.k)))
         b = self._matrix("b", *((self.n, self.k) if self.transpose_b else (self.k, self.n)))
         if self.bias == "matrix":
@@ -86,10 +86,10 @@ class Gemm(WeightedOperator):
         return (a, b, self.bias_type(self.n)) if self.bias else (a, b)
 
     def output(self) -> TensorType:
-        return self._matrix("output", size(self.m), self.n)
+        return self._matrix("output", self.m, self.n)
 
     def _matrix(self, name: str, rows: Dim, columns: Dim) -> TensorType:
-        batch = () if self.batch is None else (size(self.batch),)
+        batch = () if self.batch is None else (self.batch,)
         return TensorType(name, (*batch, rows, columns), self.dtype)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:

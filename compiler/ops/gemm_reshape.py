@@ -10,7 +10,7 @@ from tvm import ir
 
 from tilewright.ir import Dim, TensorType
 from tilewright.ir.dim import scaled
-from tilewright.ir.fields import Count, Extent, Step, size
+from tilewright.ir.fields import Count, Extent, Step
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import At, Store, Tensors, by_name, guarded, stage
 from tilewright.ops.base.packing import Packing
@@ -43,7 +43,7 @@ class GemmReshape(Operator):
     def packing(self) -> Packing: ...
 
     def _type(self, name: str, *shape: Dim) -> TensorType:
-        batch = () if self.batch is None else (size(self.batch),)
+        batch = () if self.batch is None else (self.batch,)
         return TensorType(name, (*batch, *shape), self.dtype)
 
     def inputs(self) -> tuple[TensorType, ...]:
@@ -116,7 +116,7 @@ class GemmReshapeLhs(GemmReshape):
     """How many blocks, one above the other, share a packed row."""
 
     def lines(self) -> Dim:
-        return size(self.m)
+        return self.m
 
     def packing(self) -> Packing:
         return Packing.lhs(self.k, self.m0, self.k0, self.v0, self.interleave, self.transpose)

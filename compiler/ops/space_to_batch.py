@@ -12,7 +12,7 @@ from pydantic import Field, StringConstraints
 from tvm import ir, te, tirx
 
 from tilewright.ir import TensorType
-from tilewright.ir.dim import scaled
+from tilewright.ir.dim import known, scaled
 from tilewright.ir.fields import (
     MAX_SIZE,
     MAX_WINDOW,
@@ -113,7 +113,7 @@ class SpaceToBatch(ImageOperator):
             return prod(map(int, self.block))
         if isinstance(self.shape[0], str):
             return int(self.shape[0].partition("*")[2])
-        return self.shape[0] // int(self.input[0])
+        return self.shape[0] // known(self.input[0])
 
     def output_plane(self) -> tuple[int, int]:
         if self.shape is None:

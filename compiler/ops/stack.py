@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictInt
 
-from tilewright.ir import Dim, TensorType
-from tilewright.ir.fields import Extent, Layout, refuse, size
+from tilewright.ir import Dim, Symbolic, TensorType
+from tilewright.ir.fields import Extent, Layout, refuse
 from tilewright.ir.stages import Store, Tensors, numbered
 from tilewright.ops.base.joining import MAX_COUNT, JoiningOperator, copied
 from tilewright.ops.references import numeric
@@ -35,7 +35,7 @@ class Stack(JoiningOperator):
 
     def check(self) -> None:
         super().check()
-        if any(isinstance(extent, str) for extent in self.input[1:]):
+        if any(isinstance(extent, Symbolic) for extent in self.input[1:]):
             refuse(
                 "input",
                 self.input,
@@ -51,10 +51,10 @@ class Stack(JoiningOperator):
         return *others[:position], new, *others[position:]
 
     def input_shapes(self) -> Sequence[tuple[Dim, ...]]:
-        return [tuple(map(size, self.input))] * self.count
+        return [self.input] * self.count
 
     def output(self) -> TensorType:
-        return TensorType("output", self._insert([*map(size, self.input)], self.count), self.dtype)
+        return TensorType("output", self._insert(self.input, self.count), self.dtype)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         axes = numbered(tensors["input0"].shape)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.tensors import Result
 from tilewright.errors import Error
-from tilewright.ir import ALIGNMENT, Graph, TensorType, Value
-from tilewright.ir.dim import Dim, known
+from tilewright.ir import ALIGNMENT, Dim, Graph, TensorType, Value
+from tilewright.ir.dim import known
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.kernel import Call
 from tilewright.ops import Fused

@@ -9,7 +9,8 @@ from math import prod
 
 import numpy as np
 
-from tilewright.ir.dim import as_dim, resolved
+from tilewright.artifact.sizes import resolved
+from tilewright.ir.dim import as_dim
 from tilewright.schedules.analysis.access import Int, Term, Use
 from tilewright.schedules.analysis.indices import interval
 from tilewright.schedules.analysis.supported import Unsupported

@@ -7,7 +7,8 @@ from math import prod
 from tvm import ir, te
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir import ALIGNMENT, Dim, Node
+from tilewright.ir import ALIGNMENT, Node
+from tilewright.ir.dim import as_expr
 from tilewright.ir.stages import table
 from tilewright.ops import Operator
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
@@ -50,16 +51,13 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
     operator = node.operator
     sizes = {name: ir.Var(f"size{i}", index_dtype) for i, name in enumerate(operator.size_names())}
 
-    def extent(size: Dim) -> Int:
-        return size if isinstance(size, int) else size.over(sizes)
-
     def start(name: str, dtype: str) -> Int:
         is_shared = has_offsets and node.is_layer
         return block_start(name, dtype, index_dtype) if is_shared else 0
 
     bound = {}
     for tensor in operator.tensors():
-        name, shape = tensor.name, tuple(map(extent, tensor.shape))
+        name, shape = tensor.name, tuple(as_expr(size, sizes) for size in tensor.shape)
         strides, offset = dense_strides(shape), start(name, tensor.dtype)
         if name in node.views:
             strides, offset = node.views[name].strides, offset + node.views[name].offset

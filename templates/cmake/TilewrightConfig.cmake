@@ -5,7 +5,8 @@
 #   find_package(Tilewright REQUIRED)
 #   tilewright_add_library(<name> SOURCE <spec or model> [SHARED] [TARGET <target>]
 #                          [RECORDS <file>] [INPUTS <input>=<shape>...] [PLUGIN <file>...]
-#                          [PRECISION <type>] [DATA <file>])
+#                          [RANGES <size>=<low>..<high>...] [FIXED <input>=<value>...]
+#                          [STATE <input>=<output>...] [PRECISION <type>] [DATA <file>])
 #   target_link_libraries(app PRIVATE <name>::<name>)
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "Tilewright needs CMake 3.16 or later")
@@ -75,13 +76,14 @@ endfunction()
 
 function(tilewright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "SOURCE;TARGET;RECORDS;PRECISION;DATA"
-                        "INPUTS;PLUGIN")
+                        "INPUTS;RANGES;FIXED;STATE;PLUGIN")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
     message(FATAL_ERROR "tilewright_add_library: the name \"${name}\" is not a C identifier")
   elseif(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_SOURCE)
     message(FATAL_ERROR "tilewright_add_library(${name}) takes SOURCE <file>, and optionally "
                         "SHARED, TARGET <target>, RECORDS <file>, INPUTS <input>=<shape>..., "
-                        "PLUGIN <file>..., PRECISION <type> and DATA <file>")
+                        "RANGES <size>=<low>..<high>..., FIXED <input>=<value>..., "
+                        "STATE <input>=<output>..., PLUGIN <file>..., PRECISION <type> and DATA <file>")
   endif()
   set(work "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
   set(folder "${work}/${name}")
@@ -108,11 +110,12 @@ function(tilewright_add_library name)
       _tilewright_append_argument(command "--${option}=${arg_${keyword}}")
     endif()
   endforeach()
-  foreach(input IN LISTS arg_INPUTS)
-    _tilewright_append_argument(command "--input=${input}")
-  endforeach()
-  foreach(plugin IN LISTS arg_PLUGIN)
-    _tilewright_append_argument(command "--plugin=${plugin}")
+  foreach(pair INPUTS:input RANGES:range FIXED:fix STATE:state PLUGIN:plugin)
+    string(REGEX MATCH "[A-Z]+" keyword ${pair})
+    string(REGEX MATCH "[a-z]+" option ${pair})
+    foreach(value IN LISTS arg_${keyword})
+      _tilewright_append_argument(command "--${option}=${value}")
+    endforeach()
   endforeach()
   if(NOT IS_ABSOLUTE "${arg_SOURCE}")
     set(arg_SOURCE "./${arg_SOURCE}")

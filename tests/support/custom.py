@@ -11,8 +11,8 @@ from support.random_te import random_program
 from tvm import te
 
 import tilewright
+from tilewright.artifact.sizes import Symbolic
 from tilewright.ir import Node, TensorType
-from tilewright.ir.dim import Symbolic
 from tilewright.ir.stages import Store
 from tilewright.measure.candidates import Case
 from tilewright.ops import Operator

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from tilewright.ir import Dim, TensorType
-from tilewright.ir.fields import MAX_SIZE, Count, Extent, Layout, refuse, size
+from tilewright.ir.fields import MAX_SIZE, Count, Extent, Layout, refuse
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import Axes
 
@@ -18,7 +18,7 @@ class ImageOperator(Operator):
 
     @property
     def batch(self) -> Dim:
-        return size(self.input[0])
+        return self.input[0]
 
     @property
     def channels(self) -> int:

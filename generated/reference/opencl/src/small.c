@@ -1244,7 +1244,7 @@ static void run0(
   const cl_mem input = (cl_mem)call->operands[0].data;
   const cl_mem bias = (cl_mem)call->operands[2].data;
   const cl_mem output = (cl_mem)call->operands[3].data;
-  launch(launcher, 1, (((((((end0 - 1) + 1) - begin0) * 8) * 4) + 63) / 64), (const Argument[]){
+  launch(launcher, 1, (((begin0 + end0 + 1) / 2) - begin0), (const Argument[]){
       {kBuffer, bias, 0},
       {kBuffer, input, 0},
       {kBuffer, packed, 0},
@@ -1278,7 +1278,7 @@ static void runUnpacked0(
   const cl_mem weights = (cl_mem)call->operands[1].data;
   const cl_mem bias = (cl_mem)call->operands[2].data;
   const cl_mem output = (cl_mem)call->operands[3].data;
-  launch(launcher, 1, (((((((end0 - 1) + 1) - begin0) * 8) * 4) + 63) / 64), (const Argument[]){
+  launch(launcher, 1, (((begin0 + end0 + 1) / 2) - begin0), (const Argument[]){
       {kBuffer, bias, 0},
       {kBuffer, input, 0},
       {kBuffer, weights, 0},
@@ -1725,7 +1725,7 @@ static void run1(
   const int64_t end1 = axes[1].end;
   const cl_mem a = (cl_mem)call->operands[0].data;
   const cl_mem output = (cl_mem)call->operands[2].data;
-  launch(launcher, 1, ((size0 <= 2) * (((end0 - 1) + 1) - begin0)), (const Argument[]){
+  launch(launcher, 1, ((size0 <= 2) * end0 - (size0 <= 2) * begin0), (const Argument[]){
       {kBuffer, a, 0},
       {kBuffer, packed, 0},
       {kBuffer, output, 0},
@@ -1735,7 +1735,7 @@ static void run1(
       {kInteger, NULL, end1},
       {kInteger, NULL, size0},
   }, 8);
-  launch(launcher, 2, ((size0 > 2) * ((((end0 - 1) / 8) + 1) - (begin0 / 8))), (const Argument[]){
+  launch(launcher, 2, (((end0 + 7) / 8) * (2 < size0) - (begin0 / 8) * (2 < size0)), (const Argument[]){
       {kBuffer, a, 0},
       {kBuffer, packed, 0},
       {kBuffer, output, 0},
@@ -1759,7 +1759,7 @@ static void runUnpacked1(
   const cl_mem a = (cl_mem)call->operands[0].data;
   const cl_mem b = (cl_mem)call->operands[1].data;
   const cl_mem output = (cl_mem)call->operands[2].data;
-  launch(launcher, 3, ((size0 <= 2) * (((end0 - 1) + 1) - begin0)), (const Argument[]){
+  launch(launcher, 3, ((size0 <= 2) * end0 - (size0 <= 2) * begin0), (const Argument[]){
       {kBuffer, a, 0},
       {kBuffer, b, 0},
       {kBuffer, output, 0},
@@ -1769,7 +1769,7 @@ static void runUnpacked1(
       {kInteger, NULL, end1},
       {kInteger, NULL, size0},
   }, 8);
-  launch(launcher, 4, ((size0 > 2) * ((((end0 - 1) / 8) + 1) - (begin0 / 8))), (const Argument[]){
+  launch(launcher, 4, (((end0 + 7) / 8) * (2 < size0) - (begin0 / 8) * (2 < size0)), (const Argument[]){
       {kBuffer, a, 0},
       {kBuffer, b, 0},
       {kBuffer, output, 0},
