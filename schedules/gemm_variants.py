@@ -1,6 +1,7 @@
 """ACL's three forms of GEMM and their keys, which mean the same on every target."""
 
 from tilewright.ops.base.packing import Packing
+from tilewright.schedules.analysis.extents import Int
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 
 VARIANTS = ("native", "reshaped_rhs", "reshaped")
@@ -18,14 +19,14 @@ LAYOUT_KNOBS: Knobs = {
 }
 
 
-def lhs_packing(config: Settings, k: int) -> Packing | None:
+def lhs_packing(config: Settings, k: Int) -> Packing | None:
     if config["variant"] != "reshaped":
         return None
     keys = "m0", "k0", "v0", "interleave_lhs", "transpose_lhs"
     return Packing.lhs(k, *(config[key] for key in keys))
 
 
-def rhs_packing(config: Settings, k: int) -> Packing | None:
+def rhs_packing(config: Settings, k: Int) -> Packing | None:
     if config["variant"] == "native":
         return None
     keys = "n0", "k0", "h0", "interleave_rhs", "transpose_rhs"

@@ -10,6 +10,7 @@ from tilewright.ir import Config, Node
 from tilewright.ops.half import allows_half
 from tilewright.schedules import cpu, opencl
 from tilewright.schedules.analysis import analyse
+from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.halves import with_half_operations
 from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.opencl.base import GpuSchedule
@@ -121,7 +122,10 @@ def _suited(node: Node, target: Target) -> list[Schedule]:
     computation = analyse(node, target)
     if target.gpu:
         computation = with_gpu_rescaling(computation, target.gpu)
-        if target.gpu.has_half and allows_half(node.operator):
+        # A float16 sum is cut into parts by its length.
+        problem = Contraction.of(computation, any_size=True)
+        has_open_sum = not (problem is None or problem.k_axis.is_fixed)
+        if target.gpu.has_half and allows_half(node.operator) and not has_open_sum:
             computation = replace(with_half_operations(computation), in_half=True)
     elif backend_of(target.cpu).has_float16:
         computation = with_half_operations(computation)

@@ -1,4 +1,4 @@
-"""Cuts a model's layer, whose sizes and strides are all known, to the functions that it needs."""
+"""Cuts a model's layer, which is always called in one way, to the functions that it needs."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from tvm import tirx
 
 from tilewright.ir import Node
 from tilewright.ir.dim import as_dim, substituted
+from tilewright.schedules.analysis.extents import Int, at_typical_sizes
 from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.cpu.movement import copy_function
 from tilewright.schedules.program import Function, Program, Window
@@ -18,7 +19,7 @@ def layer_program(program: Program, node: Node, target: Target) -> Program:
     window, pack, run = program.window, program.pack, program.run
     if node.has_constant_weights:
         pack = ()
-    elif program.run_unpacked and as_dim(program.unpacked_when):
+    elif program.run_unpacked and at_typical_sizes(as_dim(program.unpacked_when)):
         pack, run = (), program.run_unpacked
     if target.gpu:
         whole = {
@@ -42,12 +43,15 @@ def host_packing(program: Program, target: Target, host: Cpu) -> Program:
     return Program(program.window, (), tuple(copies) if target.gpu else program.pack)
 
 
-def _with_values(function: Function, values: Mapping[str, int]) -> Function:
+def _with_values(function: Function, values: Mapping[str, Int]) -> Function:
+    """The values may bring in sizes that it had no use for."""
     parameters = [variable for variable in function.tir.params if variable.name not in values]
-    groups = function.groups
+    body, groups = substituted(function.tir.body, values), function.groups
+    sizes = tirx.analysis.undefined_vars(body, parameters)
+    arguments = (variable for variable in function.arguments if variable.name not in values)
     return replace(
         function,
-        tir=tirx.PrimFunc(parameters, substituted(function.tir.body, values)),
-        arguments=tuple(variable for variable in function.arguments if variable.name not in values),
+        tir=tirx.PrimFunc([*parameters, *sizes], body),
+        arguments=(*arguments, *sizes),
         groups=groups if isinstance(groups, int) else substituted(groups, values),
     )

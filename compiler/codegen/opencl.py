@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import tvm
@@ -11,6 +12,7 @@ from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import TEXELS
+from tilewright.artifact.sizes import highest
 from tilewright.codegen.addresses import share_addresses
 from tilewright.codegen.division import cheapen_divisions, truncate_divisions
 from tilewright.codegen.opencl_dots import DOT_FUNCTIONS
@@ -78,8 +80,7 @@ def _has_small_buffers(node: Node) -> bool:
         DTYPES[tensor.dtype].bytes == 1
         or (
             tensor.name not in node.strided
-            and all(isinstance(size, int) for size in tensor.shape)
-            and tensor.nbytes({}) <= INT_MAX
+            and highest(prod(tensor.shape)) * DTYPES[tensor.dtype].bytes <= INT_MAX
         )
         for tensor in node.operator.tensors()
     )

@@ -5,13 +5,15 @@ import re
 import tvm_ffi
 from tvm import ir, sym, tirx
 
+from tilewright.ir.dim import is_size
+from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.opencl.kernel_builder import GROUP_ID
 from tilewright.schedules.program import Function, Window
 
 INT_MAX = 2**31 - 1
 
 # Of the wrapper's variables, only the elements of a tensor that is `on_host` can be negative.
-_GEOMETRY = re.compile(r"(size|begin|end|\w+_stride)\d+|\w+_(offset|block)")
+_GEOMETRY = re.compile(r"(begin|end|\w+_stride)\d+|\w+_(offset|block)")
 
 
 def is_index(value: ir.Expr) -> bool:
@@ -38,10 +40,12 @@ class Ranges:
     def __init__(self, function: Function, window: Window) -> None:
         self._analyzer = sym.Analyzer()
         spans = ((v.name, axis.extent) for axis, span in window.spans.items() for v in span)
-        extents = {name: extent for name, extent in spans if isinstance(extent, int)}
+        extents = {name: most(extent) for name, extent in spans}
         groups = tirx.const(0, "int32") + function.groups
         for variable in {*function.tir.params, *tirx.analysis.undefined_vars(groups)}:
-            if _GEOMETRY.fullmatch(variable.name):
+            if is_size(variable):
+                self._set(variable, least(variable), most(variable))
+            elif _GEOMETRY.fullmatch(variable.name):
                 self._set(variable, 0, extents.get(variable.name, INT_MAX))
         self._groups = min(self.of(groups)[1], INT_MAX)
         callbacks = [(tirx.Bind, self._bind), (tirx.For, self._loop)]
@@ -75,8 +79,8 @@ class Ranges:
         ]
         return function.with_body(tvm_ffi.structural_map(function.body, callbacks))
 
-    def _set(self, variable: ir.Var, least: int, greatest: int) -> None:
-        self._analyzer.update(variable, sym.ConstIntBound(least, max(least, greatest)), True)
+    def _set(self, variable: ir.Var, low: int, high: int) -> None:
+        self._analyzer.update(variable, sym.ConstIntBound(low, max(low, high)), True)
 
     def _bind(self, bind: tirx.Bind) -> tirx.Stmt:
         if bind.var.name == GROUP_ID:

@@ -2,12 +2,22 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 import tvm_ffi
 from tvm import ir, tirx
 
-from tilewright.artifact.sizes import ON_DIMS, UNBOUNDED, Call, Dim, Symbolic, evaluated, resolved
+from tilewright.artifact.sizes import (
+    ON_DIMS,
+    UNBOUNDED,
+    Bounds,
+    Call,
+    Dim,
+    Symbolic,
+    evaluated,
+    resolved,
+)
 from tilewright.artifact.tensors import SizeRecord
 
 # C's division is only ever applied to values that have been checked not to be negative.
@@ -37,10 +47,26 @@ _TO_TVM: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+_SIZE, _MAX_LINE = ir.SourceName("size"), 2**31 - 1
+
+
+@cache
+def size_variable(name: str, bounds: Bounds, dtype: str) -> ir.Var:
+    """A variable has no field for bounds, so they are kept as the lines of its span."""
+    return ir.Var(name, dtype, ir.Span(_SIZE, *(min(end, _MAX_LINE) for end in bounds), 0, 0))
+
+
+def is_size(expr: ir.Expr) -> bool:
+    """Whether `size_variable` made it."""
+    return isinstance(expr, ir.Var) and bool(expr.span) and expr.span.source_name.same_as(_SIZE)
+
+
 def as_dim(expr: int | ir.Expr, is_checked: bool = True) -> Dim:
-    """A variable becomes the size of its name. Once checked, none is negative."""
+    """A variable becomes the size of its name. Once checked, it is within its bounds."""
     if isinstance(expr, int | tirx.IntImm):
         return int(expr)
+    if is_checked and is_size(expr):
+        return Symbolic.named(str(expr.name), (expr.span.line, expr.span.end_line))
     if isinstance(expr, ir.Var):
         return Symbolic.named(str(expr.name), (0 if is_checked else -UNBOUNDED, UNBOUNDED))
     if isinstance(expr, tirx.Cast):

@@ -4,7 +4,7 @@ Its sizes and its calls' arguments are over these variables, which the caller pr
 
 | Variable | Meaning |
 |---|---|
-| `size{i}` | int64: the i-th name in `Operator.size_names()` |
+| `size{i}` | int64: the i-th size of `Node.ranges`, within its bounds |
 | `{tensor}` | the address of the tensor's first element (CPU), or its `cl_mem` (OpenCL) |
 | `{tensor}_stride{d}` | int64, in elements: strided tensors, every axis but the last |
 | `{tensor}_offset` | int64, in elements: strided tensors on OpenCL, the first element's place |
@@ -18,6 +18,7 @@ Its sizes and its calls' arguments are over these variables, which the caller pr
 | `scratch_offset` | int64, OpenCL: where the scratch starts in its `cl_mem`, in bytes |
 
 `begin{i}` is a multiple of the axis's step. `end{i}` is one too, or the axis's extent.
+The output must not be empty, though an input may be.
 
 On a CPU, `packed` and `scratch` need 4-byte alignment, and are fastest with 64. On OpenCL every
 `cl_mem` starts on a multiple of 16 bytes, `scratch_offset` is a multiple of 256, and kernels index

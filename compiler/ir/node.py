@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tilewright.artifact.sizes import Bounds, ranges_of
 from tilewright.ir.operator import Operator
 from tilewright.ir.tensor import View
 
@@ -23,7 +24,7 @@ class Node:
     pinned: Mapping[str, int | bool | str] = field(default_factory=dict)
     """Config keys that the user fixed."""
     views: Mapping[str, View] = field(default_factory=dict)
-    """Tensors that are not dense, and whose strides are known now."""
+    """Tensors that are not dense, and whose strides follow from the sizes."""
     is_layer: bool = False
     """Whether a plan calls it, rather than the user. Its tables are then arguments too, and on
     OpenCL its tensors lie at blocks of shared buffers."""
@@ -35,6 +36,14 @@ class Node:
     """A bound on how many of its constant weights are not 0, if they are pruned. Otherwise 0."""
     has_large_port: bool = False
     """On OpenCL: whether a layer's tensor is part of an input or output of 2^31 bytes or more."""
+
+    @property
+    def ranges(self) -> dict[str, Bounds]:
+        """The run-time sizes that `size{i}` numbers: the operator's, and then its views' own."""
+        views = (view for _, view in sorted(self.views.items()))
+        return self.operator.size_ranges() | ranges_of(
+            d for v in views for d in (*v.strides, v.offset)
+        )
 
 
 def node_table(node: Node) -> dict[str, object]:

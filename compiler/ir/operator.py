@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError, model_validator
 from tvm import ir
 
-from tilewright.artifact.sizes import ranges_of
+from tilewright.artifact.sizes import Bounds, ranges_of
 from tilewright.errors import Error
 from tilewright.ir.fields import BYTES, FLOATS, MAX_SIZE, DTypeName, plain, refuse
 from tilewright.ir.quantization import Quantization, QuantParams
@@ -264,9 +264,12 @@ class Operator(BaseModel, ABC):
     def tensors(self) -> tuple[TensorType, ...]:
         return (*self.inputs(), *self.outputs())
 
-    def size_names(self) -> tuple[str, ...]:
+    def size_ranges(self) -> dict[str, Bounds]:
         """The run-time sizes, in the order that they first appear."""
-        return tuple(ranges_of(size for tensor in self.tensors() for size in tensor.shape))
+        return ranges_of(size for tensor in self.tensors() for size in tensor.shape)
+
+    def size_names(self) -> tuple[str, ...]:
+        return tuple(self.size_ranges())
 
     def sample_sizes(self, about: int) -> dict[str, int]:
         """Valid run-time sizes, each `about` or the next that the operator accepts."""

@@ -6,18 +6,25 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import inf
-from typing import Any, TypeAlias
+from operator import add, floordiv, mod, mul, sub
+from typing import Any
 
 import numpy as np
-from tvm import ir
+from tvm import ir, tirx
 
+from tilewright.artifact.sizes import Dim, highest
 from tilewright.ir.order import in_order
-
-Int: TypeAlias = int | ir.Expr
-"""An integer known now, or only at run time."""
+from tilewright.schedules.analysis.extents import Int as Int
+from tilewright.schedules.analysis.extents import dim_of, is_bounded, is_extent, most, typical
 
 Range = tuple[float, float]
 """Inclusive bounds, which may be infinite."""
+
+
+_ON_SIZES: dict[str, Callable[..., Int]] = {
+    **{"add": add, "sub": sub, "mul": mul, "floordiv": floordiv, "floormod": mod},
+    **{"min": tirx.min, "max": tirx.max, "cast": lambda value: value},
+}
 
 
 @dataclass(eq=False)
@@ -27,7 +34,21 @@ class Axis:
 
     @property
     def range(self) -> Range:
-        return 0, self.extent - 1 if isinstance(self.extent, int) else inf
+        if isinstance(self.extent, int):
+            return 0, self.extent - 1
+        return 0, self.longest - 1 if is_bounded(self.extent) else inf
+
+    @property
+    def is_fixed(self) -> bool:
+        return isinstance(self.extent, int)
+
+    @property
+    def longest(self) -> int:
+        return max(most(self.extent), 1)
+
+    @property
+    def typical(self) -> int:
+        return typical(self.extent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +147,21 @@ class Term:
     def leaves(self, op: str) -> list[Any]:
         return [term.value for term in self.nodes() if term.op == op]
 
+    def size(self) -> Int | None:
+        """Its value, if it is arithmetic on run-time sizes alone."""
+        if self.op in ("const", "variable"):
+            return (
+                self.value if self.dtype in ("int32", "int64") and is_extent(self.value) else None
+            )
+        if self.op not in _ON_SIZES or self.dtype not in ("int32", "int64"):
+            return None
+        args = []
+        for arg in self.args:
+            if (value := arg.size()) is None:
+                return None
+            args.append(value)
+        return _ON_SIZES[self.op](*args)
+
     def axes(self) -> set[Axis]:
         """Those along which its positions and reads change."""
         return {*self.leaves("axis"), *(a for read in self.leaves("read") for a in read.axes())}
@@ -162,6 +198,9 @@ class Index:
             for factor, other in (a, b), (b, a):
                 if not factor.coefficients and not factor.parts:
                     return other * factor.constant
+            for size, other in (term.args[1], a), (term.args[0], b):
+                if other.axes() and not size.axes() and (stride := size.size()) is not None:
+                    return other * stride
         return cls(parts=((1, term),))
 
     def __add__(self, other: Index | int) -> Index:
@@ -185,6 +224,26 @@ class Index:
 
     def __getitem__(self, axis: Axis) -> int:
         return self.coefficients.get(axis, 0)
+
+    def slope(self, axis: Axis) -> Dim:
+        """How far a step along an axis moves the affine parts, with their run-time strides."""
+        products = ((c, p) for c, p in self.parts if isinstance(p, Product))
+        slopes = ((c, p.stride, p.index.slope(axis)) for c, p in products)
+        return self[axis] + sum(c * dim_of(stride) * own for c, stride, own in slopes if own)
+
+    def least(self, positions: Mapping[Axis, tuple[Int, Int]]) -> Int | None:
+        """Between some axes' first and last positions, and over the whole of the others.
+
+        None unless it is affine, with a constant part that follows from the sizes.
+        """
+        total: Int = self.constant
+        for c, part in self.parts:
+            if isinstance(part, Product) or (size := part.size()) is None:
+                return None
+            total += c * size
+        for axis, c in self.coefficients.items():
+            total += c and c * positions.get(axis, (0, axis.extent - 1))[c < 0]
+        return int(total) if isinstance(total, tirx.IntImm) else total
 
     def rejoined(self) -> Index:
         """The same index, with `x` for each `x // n * n + x % n`."""
@@ -213,14 +272,20 @@ class Index:
     def computed_axes(self) -> Iterator[Axis]:
         """The axes whose positions are in the parts that are not affine."""
         for _, part in self.parts:
-            if isinstance(part, Product):
-                yield from (axis for axis, c in part.index.coefficients.items() if c)
             yield from (
                 part.index.computed_axes() if isinstance(part, Product) else part.leaves("axis")
             )
 
+    def strided_axes(self) -> Iterator[Axis]:
+        """The axes that have a run-time stride."""
+        for _, part in self.parts:
+            if isinstance(part, Product):
+                yield from (axis for axis, c in part.index.coefficients.items() if c)
+                yield from part.index.strided_axes()
+
     def irregular_axes(self) -> Iterator[Axis]:
         """The axes that move this index by something other than a known constant."""
+        yield from self.strided_axes()
         yield from self.computed_axes()
         for read in self.reads():
             yield from read.axes()
@@ -274,19 +339,26 @@ class Access:
 
     def reach(self, axis: Axis) -> int:
         """`step`, with a large number of its own standing in for each run-time stride."""
-        products = (part for _, part in self.offset.parts[::-1] if isinstance(part, Product))
-        return self.offset[axis] + sum(p.index[axis] << 32 * i for i, p in enumerate(products, 1))
+        return _reach(self.offset, axis)
 
     def is_flat(self, outer: Axis, inner: Axis) -> bool:
         """Whether the access sees two axes as a single longer one."""
-        step, outer_step = self.offset[inner], self.offset[outer]
         if {outer, inner} & {*self.offset.computed_axes(), *self.guarded_axes()}:
             return False
         if not all(read.is_flat(outer, inner) for read in self.offset.reads()):
             return False
-        if isinstance(inner.extent, int):
-            return outer_step == step * inner.extent
-        return outer_step == step == 0
+        return self.offset.slope(outer) == self.offset.slope(inner) * dim_of(inner.extent)
+
+
+def _reach(index: Index, axis: Axis) -> int:
+    """Strides with bounds are in the order of those, and the others in the order of their axes."""
+    products = [(c, part) for c, part in index.parts[::-1] if isinstance(part, Product)]
+    total = index[axis]
+    for i, (c, part) in enumerate(products, 1):
+        if own := _reach(part.index, axis):
+            is_known = is_bounded(part.stride)
+            total += c * own * (highest(dim_of(part.stride)) << 32 if is_known else 1 << 32 * i)
+    return total
 
 
 @dataclass(frozen=True)

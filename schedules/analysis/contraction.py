@@ -1,6 +1,7 @@
 """Sees a sum of products as a matrix multiplication, whichever operator it came from."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 from tilewright.schedules.analysis.access import Access, Axis, Index
@@ -35,11 +36,12 @@ class Contraction:
     """No guard depends on it."""
 
     @classmethod
-    def of(cls, computation: Computation) -> "Contraction | None":
-        return cls.of_stage(computation.stages[0]) if computation.weights else None
+    def of(cls, computation: Computation, any_size: bool = False) -> "Contraction | None":
+        """Only with `any_size` may N and K be run-time sizes."""
+        return cls.of_stage(computation.stages[0], any_size) if computation.weights else None
 
     @classmethod
-    def of_stage(cls, stage: Stage) -> "Contraction | None":
+    def of_stage(cls, stage: Stage, any_size: bool = False) -> "Contraction | None":
         accumulation = stage.accumulation
         if accumulation is None:
             return None
@@ -49,7 +51,7 @@ class Contraction:
         free = [a for a in stage.axes if a not in rhs.access.axes() and a is not columns]
         # Along `rows`, a tile knows its place in memory but not its position on each axis.
         valued = stage.value.leaves("axis")
-        is_joined = all(isinstance(a.extent, int) and a not in valued for a in free[-2:])
+        is_joined = not any(axis in valued for axis in free[-2:])
         row_axes = tuple(free[-2:] if is_joined else free[-1:]) or (Axis("m", 1),)
         rows = Axis("_".join(a.name for a in row_axes), prod(a.extent for a in row_axes))
         loops = list(accumulation.axes)
@@ -62,7 +64,8 @@ class Contraction:
         outer = tuple(axis for axis in stage.axes if axis not in (*row_axes, columns))
         *taps, k_axis = loops
         dtype = accumulation.dtype
-        return cls(stage, lhs, rhs, dtype, outer, row_axes, rows, columns, tuple(taps), k_axis)
+        found = cls(stage, lhs, rhs, dtype, outer, row_axes, rows, columns, tuple(taps), k_axis)
+        return found if any_size or found.has_fixed_weights else None
 
     def along_patch_rows(self) -> "Contraction":
         """With K along the window's rows, where those are contiguous and few channels are not."""
@@ -92,12 +95,17 @@ class Contraction:
         return self.rows.extent if isinstance(self.rows.extent, int) else None
 
     @property
-    def n(self) -> int:
-        return self.columns.extent
+    def has_fixed_weights(self) -> bool:
+        """If not, `n` and `k` are only typical, and code must take their axes' extents."""
+        return self.columns.is_fixed and self.k_axis.is_fixed
 
-    @property
+    @cached_property
+    def n(self) -> int:
+        return self.columns.typical
+
+    @cached_property
     def k(self) -> int:
-        return self.k_axis.extent
+        return self.k_axis.typical
 
     @property
     def tap_count(self) -> int:

@@ -201,10 +201,9 @@ def _with_reductions(stage: Stage, inliner: RowInliner, weights: str | None) -> 
         stage = replace(stage, value=_by_reciprocal(stage.value, is_window))
     if stage.accumulation and weights:
         stage = replace(stage, accumulation=_taps_first(stage.accumulation, stage, inliner.sliding))
-    is_static = all(isinstance(axis.extent, int) for axis in stage.axes)
-    if stage.accumulation and (is_window or weights or not is_static):
+    if stage.accumulation and (weights or (is_window and all(axis.is_fixed for axis in row))):
         return stage
-    if not is_static or not reductions[0].source.leaves("read"):
+    if not reductions[0].source.leaves("read"):
         raise Irregular
     return replace(stage, reductions=tuple(reductions), row=row)
 

@@ -6,7 +6,9 @@ from math import inf
 
 import numpy as np
 
+from tilewright.artifact.sizes import lowest
 from tilewright.schedules.analysis.access import Index, Int, Term
+from tilewright.schedules.analysis.extents import dim_of, is_extent, least, most
 
 DIVISIONS = ("div", "mod", "floordiv", "floormod")
 LOGIC = ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not")
@@ -123,7 +125,10 @@ def _interval(term: Term, args: list[Interval | None]) -> Interval | None:
     if term.op == "const":
         return term.value, term.value
     if term.op == "axis":
-        return 0, term.value.extent - 1 if term.value.range[1] < inf else np.iinfo(term.dtype).max
+        is_known = term.value.range[1] < inf
+        return 0, term.value.range[1] if is_known else np.iinfo(term.dtype).max
+    if term.op == "variable" and is_extent(term.value):
+        return least(term.value), most(term.value)
     ranges = list(filter(None, args))
     if term.op == "select":
         return min(low for low, _ in ranges), max(high for _, high in ranges)
@@ -132,12 +137,12 @@ def _interval(term: Term, args: list[Interval | None]) -> Interval | None:
     if term.op in _MONOTONIC:
         ends = [_MONOTONIC[term.op](*corner) for corner in product(*ranges)]
         return min(ends), max(ends)
-    (low, high), (least, most) = ranges[0], ranges[-1]
-    if least > 0 and (term.op == "floormod" or (term.op == "mod" and low >= 0)):
-        return 0, most - 1
-    if least > 0 and (term.op == "floordiv" or (term.op == "div" and low >= 0)):
-        return min(low // least, low // most), max(high // least, high // most)
-    return (0, most) if term.op == "bitand" and least >= 0 else None
+    (low, high), (first, last) = ranges[0], ranges[-1]
+    if first > 0 and (term.op == "floormod" or (term.op == "mod" and low >= 0)):
+        return 0, last - 1
+    if first > 0 and (term.op == "floordiv" or (term.op == "div" and low >= 0)):
+        return min(low // first, low // last), max(high // first, high // last)
+    return (0, last) if term.op == "bitand" and first >= 0 else None
 
 
 def clamped(index: Term, last: Term) -> Term:
@@ -156,12 +161,14 @@ def keeping_inside(index: Term, extent: Int) -> Iterator[Index]:
     low, high = interval(index)
     if low < 0:
         yield Index.of(index)
-    if isinstance(extent, int) and high >= extent:
-        yield Index.of(index) * -1 + (extent - 1)
-    elif not isinstance(extent, int) and (
-        index.op != "axis" or str(index.value.extent) != str(extent)
-    ):
+    if high >= least(extent):
         yield (Index.of(index) * -1 + -1).plus(extent)
+
+
+def can_fail(guard: Index) -> bool:
+    """At some position and size."""
+    margin = guard.least({})
+    return guard.whole_range()[0] < 0 if margin is None else lowest(dim_of(margin)) < 0
 
 
 def identity(index: Term) -> object:
@@ -181,8 +188,8 @@ def harmless_divisor(dividend: Term, divisor: Term) -> Term:
         return Term("eq", "bool", (term, constant(value, dtype)))
 
     traps = equals(divisor, 0)
-    if lowest := int(np.iinfo(dtype).min):
-        overflows = Term("and", "bool", (equals(dividend, lowest), equals(divisor, -1)))
+    if smallest := int(np.iinfo(dtype).min):
+        overflows = Term("and", "bool", (equals(dividend, smallest), equals(divisor, -1)))
         traps = Term("or", "bool", (traps, overflows))
     return Term("select", dtype, (traps, constant(1, dtype), divisor))
 

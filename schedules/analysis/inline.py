@@ -10,16 +10,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-import numpy as np
 from tvm import ir, sym, te, tirx
 
+from tilewright.artifact.sizes import lowest
 from tilewright.ir.fields import FLOATS, MAX_SIZE
 from tilewright.ops.arithmetic.intrinsics import expanded
 from tilewright.ops.user.definition import called
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Table, Term, Use
+from tilewright.schedules.analysis.extents import dim_of
 from tilewright.schedules.analysis.indices import (
     DIVISIONS,
     as_term,
+    can_fail,
     cast,
     clamped,
     constant,
@@ -136,12 +138,12 @@ class Inliner(ABC):
         for axis, (index, extent) in enumerate(zip(place, tensor.shape, strict=True)):
             if len(index.coefficients) > 1:
                 self.sliding.append(set(index.coefficients))
-            if guards and isinstance(extent, int) and not index.parts:
-                low, high = index.whole_range()
-                before, after = borders[axis]
-                if high < np.inf and low > -np.inf:
-                    borders[axis] = int(max(before, -low)), int(max(after, high - extent + 1))
-        needed = tuple(guard for guard in guards if guard.whole_range()[0] < 0)
+            if guards and not index.parts:
+                margins = index.least({}), (index * -1 + -1).plus(extent).least({})
+                lows = (lowest(dim_of(margin)) for margin in margins if margin is not None)
+                before, after = (-low if low > -MAX_SIZE // 2 else 0 for low in lows)
+                borders[axis] = max(borders[axis][0], before), max(borders[axis][1], after)
+        needed = tuple(guard for guard in guards if can_fail(guard))
         return Access(tensor.memory, tensor.offset(place).rejoined(), needed, fill)
 
     @abstractmethod

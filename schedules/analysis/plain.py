@@ -33,9 +33,7 @@ def plain_accumulation(
     sum of its products with the input named `weights`."""
     if len(reductions) != 1 or reductions[0].op not in ("add", "max"):
         return None
-    if not all(isinstance(axis.extent, int) for axis in axes):
-        return None
-    if sum(axis.extent > 1 for axis in axes) > MAX_WINDOW_AXES:
+    if sum(axis.longest > 1 for axis in axes) > MAX_WINDOW_AXES:
         return None
     source, kind = reductions[0].source, "sum" if reductions[0].op == "add" else "max"
     terms = source.args if (source.op, kind) == ("mul", "sum") else [source]
@@ -62,8 +60,13 @@ def suits_packing(stage: Stage, weights: str) -> bool:
     reads = [*stage.reads, *(index for read in stage.reads for index in read.offset.reads())]
     if any(other.memory.name == weights for other in (*reads, *tables)):
         return False
-    source = stage.accumulation.factors[0].access
-    return all(isinstance(axis.extent, int) or axis in source.axes() for axis in stage.axes)
+    source, taps = stage.accumulation.factors[0].access, stage.accumulation.axes
+    own = (axis for axis in stage.axes if axis not in source.axes())
+    if all(axis.is_fixed for axis in (*own, *taps)):
+        return True
+    # Only a plain GEMM takes a run-time N or K. Its tiles overhang, so reads must be affine.
+    is_plain = all(not a.guards and _is_affine(a.offset) for a in stage.accesses())
+    return is_plain and len(taps) == 1 and not stage.value.leaves("gather")
 
 
 def _factor(term: Term, kind: str) -> Factor | None:

@@ -8,6 +8,7 @@ from tvm import ir, tirx
 from tilewright.ops.base.reducing import neutral
 from tilewright.schedules.analysis.access import Axis, Loop, Term
 from tilewright.schedules.analysis.computation import Reduction, Scan
+from tilewright.schedules.analysis.extents import dim_of, is_extent, most, same
 from tilewright.schedules.analysis.indices import cast, constant, interval, is_position
 from tilewright.schedules.analysis.inline import NAMES, Inliner, Scope, simplified, static
 from tilewright.schedules.analysis.recursion import Recursive, each
@@ -53,7 +54,7 @@ class RowInliner(Inliner):
         op, number, loops = _combiner(reduction), reduction.value_index, reduction.axis
         body, condition = reduction.source[number], _condition(reduction)
         extents = [static(simplified(loop.dom.extent, known)) for loop in loops]
-        if self.scan or not loops or not all(isinstance(n, int) and n > 0 for n in extents):
+        if self.scan or not loops or not all(is_extent(n) and most(n) > 0 for n in extents):
             raise Irregular
         starts = (simplified(loop.dom.min, known) for loop in loops)
         enclosing = {axis for expr in (body, *starts) for axis in _axes_of(expr, known)}
@@ -64,7 +65,8 @@ class RowInliner(Inliner):
         if self.row is None:
             own = [Axis(loop.var.name, n) for loop, n in zip(loops, extents, strict=True)]
             self.row = self._row(own, enclosing)
-        if extents != [axis.extent for axis in self.row] or enclosing & {*self.row}:
+        is_alike = [*map(dim_of, extents)] == [dim_of(axis.extent) for axis in self.row]
+        if not is_alike or enclosing & {*self.row}:
             raise Irregular
         scope = yield self._positions(loops, self.row, known)
         where = [] if condition is None else [(yield self._term(condition, scope))]
@@ -94,10 +96,10 @@ class RowInliner(Inliner):
         free = [] if self._has_weights else [a for a in self._store_axes if a not in enclosing]
         row = []
         for axis in own:
-            alike = [a for a in free if isinstance(a.extent, int) and a.extent == axis.extent > 1]
+            alike = [a for a in free if same(a.extent, axis.extent) and not same(a.extent, 1)]
             row.append(max(alike, key=lambda a: a.name == axis.name, default=axis))
             free = [a for a in free if a is not row[-1]]
-        is_shared = all(axis.extent == 1 or axis not in own for axis in row)
+        is_shared = all(same(axis.extent, 1) or axis not in own for axis in row)
         return tuple(row if is_shared else own)
 
 
@@ -185,6 +187,6 @@ def _scan(
         for term, bound, comparison in sides:
             own = known.get(bound) if isinstance(bound, ir.Var) and term.same_as(loop.var) else None
             is_free = own and own.op == "axis" and own.value not in enclosing
-            if own and is_free and str(own.value.extent) == str(static(loop.dom.extent)):
+            if own and is_free and same(own.value.extent, static(loop.dom.extent)):
                 return (own.value,), _SCANS[comparison]
     return None

@@ -6,6 +6,7 @@ from math import inf, prod
 
 from tilewright.schedules.analysis.access import Axis, Term
 from tilewright.schedules.analysis.computation import Reduction, Stage
+from tilewright.schedules.analysis.extents import Int, typical
 
 # A store and a load cost about as much as this many operations.
 MAX_REPEATED_OPERATIONS = 4
@@ -22,8 +23,9 @@ class Rows:
         self.source = stage.reductions[0].source.leaves("read")[0]
         self.outer = self._by_density(axis for axis in stage.axes if axis not in stage.row)
         self.row = self._by_density(stage.row)
-        self.length: int = prod(axis.extent for axis in self.row)
-        self.count: int = prod(axis.extent for axis in self.outer)
+        self.extent: Int = prod(axis.extent for axis in self.row)
+        self.length, self.count = typical(self.extent), typical(prod(a.extent for a in self.outer))
+        """For rules: of a row, and of all the rows."""
         self.is_contiguous = self.source.step(self.row[-1]) == 1
         self.passes = _passes(stage.reductions)
         self.kept = _worth_keeping(stage)

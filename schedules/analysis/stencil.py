@@ -18,8 +18,10 @@ class Stencil:
 
     @classmethod
     def of(cls, computation: Computation) -> "Stencil | None":
-        stage, matrices = computation.stages[0], Contraction.of(computation)
-        if stage.accumulation is None or (matrices and matrices.is_plain_gemm):
+        stage, matrices = computation.stages[0], Contraction.of(computation, any_size=True)
+        if stage.accumulation is None or not all(axis.is_fixed for axis in stage.accumulation.axes):
+            return None
+        if matrices and (matrices.is_plain_gemm or not matrices.has_fixed_weights):
             return None
         weights = stage.accumulation.factors[-1].access if computation.weights else None
         return cls(stage, stage.accumulation, weights)

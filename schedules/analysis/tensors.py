@@ -8,10 +8,11 @@ from tvm import ir, te
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir import ALIGNMENT, Node
-from tilewright.ir.dim import as_expr
+from tilewright.ir.dim import as_expr, size_variable
 from tilewright.ir.stages import table
 from tilewright.ops import Operator
 from tilewright.schedules.analysis.access import Axis, Index, Int, Memory
+from tilewright.schedules.analysis.extents import most
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,9 @@ class BoundTensor:
     """As for a `Table`."""
 
     def offset(self, indices: Sequence[Index]) -> Index:
-        return flatten(indices, self.strides)
+        """An axis of size 1 needs no product with a run-time stride."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return flatten(indices, [s if isinstance(s, int) or most(n) > 1 else 0 for n, s in pairs])
 
 
 def dense_strides(shape: Sequence[Int]) -> tuple[Int, ...]:
@@ -46,10 +49,16 @@ def block_start(name: str, dtype: str, index_dtype: str) -> ir.Expr:
     return ir.Var(f"{name}_block", index_dtype) * (ALIGNMENT // DTYPES[dtype].bytes)
 
 
+def size_variables(node: Node, index_dtype: str) -> dict[str, ir.Var]:
+    """The wrapper's variable for each of the node's sizes."""
+    numbered = enumerate(node.ranges.items())
+    return {name: size_variable(f"size{i}", bounds, index_dtype) for i, (name, bounds) in numbered}
+
+
 def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, BoundTensor]:
     """`has_offsets`: whether memory is in buffers, as on OpenCL, and so found by offsets."""
     operator = node.operator
-    sizes = {name: ir.Var(f"size{i}", index_dtype) for i, name in enumerate(operator.size_names())}
+    sizes = size_variables(node, index_dtype)
 
     def start(name: str, dtype: str) -> Int:
         is_shared = has_offsets and node.is_layer
@@ -60,7 +69,8 @@ def bind_tensors(node: Node, index_dtype: str, has_offsets: bool) -> dict[str, B
         name, shape = tensor.name, tuple(as_expr(size, sizes) for size in tensor.shape)
         strides, offset = dense_strides(shape), start(name, tensor.dtype)
         if name in node.views:
-            strides, offset = node.views[name].strides, offset + node.views[name].offset
+            strides = tuple(as_expr(stride, sizes) for stride in node.views[name].strides)
+            offset += as_expr(node.views[name].offset, sizes)
         if name in node.strided:
             outer = range(len(shape) - 1)
             strides = (*(ir.Var(f"{name}_stride{axis}", index_dtype) for axis in outer), 1)

@@ -61,8 +61,7 @@ class General(Schedule):
         return pinned.get("axis", min(numbers, key=lambda i: _cost(self.stage, self.axes[i])))
 
     def canonical(self, config: Settings) -> Settings:
-        extent = self.axes[config["axis"]].extent
-        longest = power_of_two(extent) if isinstance(extent, int) else config["lanes"]
+        longest = power_of_two(self.axes[config["axis"]].longest)
         return config | {"lanes": min(config["lanes"], longest)}
 
     def compute_tile(self, site: Site, axis: Axis, known: Mapping[Term, ir.Expr]) -> None:

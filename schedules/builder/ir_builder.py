@@ -8,9 +8,11 @@ from itertools import count
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.sizes import Dim
 from tilewright.schedules.analysis.access import Int, Memory
+from tilewright.schedules.analysis.extents import dim_of, most
 from tilewright.schedules.builder.backend import Backend, Lane, broadcast, lane_count, vector_type
-from tilewright.schedules.builder.integers import Condition
+from tilewright.schedules.builder.integers import Condition, divide, larger, remainder
 from tilewright.schedules.program import Function
 
 _UNBOUNDED = {"int32": 2**31 - 1, "int64": 2**62}
@@ -58,6 +60,7 @@ class IRBuilder:
         self._parameters: dict[Memory, ir.Var] = {}
         self._pointers: dict[Memory, ir.Expr] = {}
         self._buffers: dict[tuple[Memory, str], ir.Var] = {}
+        self._inverses: dict[tuple[Dim, int], ir.Var] = {}
         self._serial = count()
         self._local_bytes = 0
 
@@ -74,6 +77,22 @@ class IRBuilder:
         variable = ir.Var(self._name("v"), value.ty)
         self.emit(tirx.Bind(variable, value))
         return variable
+
+    def divided(self, number: Int, extent: Int, limit: int) -> tuple[Int, Int]:
+        """The quotient and the remainder of a number that is less than `limit`.
+
+        Where 64 bits allow, a run-time extent is inverted once, as a compiler does a constant.
+        """
+        shift = (limit * most(extent)).bit_length()
+        fits = self.backend.index_dtype == "int64" and limit << shift < 2**62
+        if isinstance(extent, int) or not fits:
+            return divide(number, extent), remainder(number, extent)
+        if (key := (dim_of(extent), shift)) not in self._inverses:
+            self._inverses[key] = ir.Var(self._name("inverse"), "int64")
+            inverse = divide(self.index(1 << shift), larger(extent, 1)) + 1
+            self._declarations.append(tirx.Bind(self._inverses[key], inverse))
+        quotient = (number * self._inverses[key]) >> shift
+        return quotient, number - quotient * extent
 
     def pick(self, lanes: Sequence[Lane]) -> ir.Expr:
         """The vector that is made of these lanes of other values."""

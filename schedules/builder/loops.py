@@ -1,11 +1,14 @@
 """Cuts an axis into tiles. Tails and borders get code of their own, so all of it is vector code."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
-from tilewright.schedules.analysis.access import Access, Axis, Int, Range
+from tvm import tirx
+
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Range
+from tilewright.schedules.analysis.extents import common_divisor, divides
 from tilewright.schedules.builder.integers import (
     all_of,
     ceil_divide,
@@ -28,6 +31,10 @@ class Tile:
     start: Int
     size: int = 1
     range: Range = (0, inf)
+    stop: Int | None = None
+    """The axis's end, if the tile may overhang it. A `Site` then touches nothing from there on."""
+    holds: frozenset[Index] = frozenset()
+    """Guards with a run-time limit that are known to hold in all of the tile."""
 
     @property
     def reach(self) -> Range:
@@ -98,12 +105,125 @@ def tiles(
 
 def _runtime_tiles(ib: IRBuilder, axis: Axis, step: int, begin: Int, end: Int) -> Iterator[Tile]:
     """A tail of unknown size runs as tiles whose sizes are its binary digits."""
-    with ib.loop(axis.name, divide(begin, step), divide(end, step)) as tile:
-        yield Tile(ib.bind(tile * step), step)
-    tail = ib.bind(remainder(end, step))
-    for size in reversed([1 << bit for bit in range((step - 1).bit_length())]):
-        with ib.when((tail & size) > 0):
-            yield Tile(ib.bind(end - (tail & (2 * size - 1))), size)
+    if axis.longest >= step:
+        with ib.loop(axis.name, divide(begin, step), divide(end, step)) as tile:
+            yield tile_within(axis, ib.bind(tile * step), step)
+    if not divides(step, axis.extent):
+        unit = common_divisor(axis.extent, step)
+        yield from _binary_tail(ib, axis, ib.bind(remainder(end, step)), end, step, unit & -unit)
+
+
+def _binary_tail(
+    ib: IRBuilder, axis: Axis, tail: Int, end: Int, step: int, unit: int = 1
+) -> Iterator[Tile]:
+    """The last `tail` positions before `end`: fewer than `step`, and a multiple of `unit`."""
+    for size in reversed([1 << bit for bit in range(min(step - 1, axis.longest).bit_length())]):
+        if size >= unit:
+            with ib.when((tail & size) > 0):
+                yield tile_within(axis, ib.bind(end - (tail & (2 * size - 1))), size)
+
+
+def tile_within(axis: Axis, start: Int, size: int = 1) -> Tile:
+    """One that may be anywhere along the axis."""
+    return Tile(start, size, (0, max(axis.range[1] + 1 - size, 0)))
+
+
+def exact_tiles(
+    ib: IRBuilder, axis: Axis, step: int, span: Span, is_even: bool = False
+) -> Iterator[Tile]:
+    """For a run-time extent: its tail is one tile, with code for each size that it can have.
+
+    If `is_even`, the tail and the tile before it are as nearly equal as can be.
+    """
+    begin, end = span
+    with ib.loop(axis.name, 0, ceil_divide(end - begin, step)) as number:
+        start = ib.bind(begin + number * step)
+        stop = smaller(start + step, end)
+        if is_even:
+            # The last boundary moves back by half of what the tail lacks.
+            shift = divide(step - 1 - remainder(end - begin - 1, step), 2)
+            is_last, left = stop >= end, ib.bind(end - start)
+            stop = ib.bind(
+                stop - tirx.Select(tirx.And(left > step, left < 2 * step), shift, 0 * shift)
+            )
+            start = ib.bind(start - tirx.Select(tirx.And(is_last, number > 0), shift, 0 * shift))
+        count = ib.bind(stop - start)
+
+        def sized(size: int) -> Iterator[Tile]:
+            for is_size in ib.either(size == 1 or count >= size):
+                yield from [tile_within(axis, start, size)] if is_size else sized(size - 1)
+
+        yield from sized(min(step, axis.longest))
+
+
+def overhanging_tiles(
+    ib: IRBuilder, axis: Axis, step: int, span: Span, tail_step: int | None = None
+) -> Iterator[Tile]:
+    """`tiles`, for operands that are packed in padded blocks, which a tail must not cut up.
+
+    A run-time tail runs in tiles of `tail_step`, which divides `step`. The last overhangs the end.
+    """
+    if axis.is_fixed:
+        yield from tiles(ib, axis, step, span)
+        return
+    start, end = span
+    for size in dict.fromkeys((step, tail_step or step)):
+        with ib.loop(axis.name, divide(start, size), divide(end, size)) as tile:
+            yield tile_within(axis, ib.bind(tile * size), size)
+        if divides(size, axis.extent):
+            return
+        start = ib.bind(end - remainder(end, size))
+    with ib.when(start < end):
+        yield Tile(start, size, axis.range, stop=axis.extent)
+
+
+def moving_guards(axis: Axis, accesses: Sequence[Access]) -> list[Index]:
+    """Those that an interior along a run-time axis can be clear of."""
+    guards = (guard for access in accesses for guard in access.guards if guard[axis])
+    alone = (g for g in guards if all(a is axis or a.is_fixed for a in g.axes()))
+    return [guard for guard in alone if guard.least({}) is not None]
+
+
+def bordered_tiles(
+    ib: IRBuilder,
+    axis: Axis,
+    step: int,
+    span: Span,
+    guards: Sequence[Index],
+    overlaps: bool = False,
+) -> Iterator[Tile]:
+    """For a run-time extent: tiles in which `guards` hold, then each other position on its own.
+
+    If tiles may overlap, they all have one size: a long tail moves back, and a short one is left
+    to the border.
+    """
+    begin, end = span
+    first, stop = span
+    for guard in guards:
+        margin, slope = guard.least({axis: (0, 0)}), guard[axis]
+        assert margin is not None
+        if slope > 0:
+            first = larger(first, -(margin // slope))
+        else:
+            stop = smaller(stop, margin // -slope + 1)
+    first = ib.bind(ib.index(smaller(first, end)))
+    length = ib.bind(larger(stop - first, 0))
+    count = divide(length, step)
+    if overlaps and step > 1:
+        count = ib.bind(tirx.Select(length >= step, divide(length + step // 2, step), count))
+        length = ib.bind(smaller(length, count * step))
+    holds = frozenset(guards)
+    if axis.longest >= step:
+        with ib.loop(axis.name, 0, count) as number:
+            start = first + (smaller(number * step, length - step) if overlaps else number * step)
+            yield replace(tile_within(axis, ib.bind(start), step), holds=holds)
+    if not overlaps and step > 1:
+        tail = _binary_tail(ib, axis, ib.bind(remainder(length, step)), first + length, step)
+        yield from (replace(tile, holds=holds) for tile in tail)
+    if guards or (overlaps and step > 1):
+        with ib.loop(f"{axis.name}_border", begin, end - length) as number:
+            position = ib.bind(tirx.Select(number < first, number, number + length))
+            yield tile_within(axis, position)
 
 
 def blocks(ib: IRBuilder, axis: Axis, size: int, span: Span) -> Iterator[Span]:

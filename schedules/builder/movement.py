@@ -7,6 +7,8 @@ from math import gcd, lcm, prod
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Access, Axis, Computation, Index, Stage
+from tilewright.schedules.analysis.access import Product
+from tilewright.schedules.analysis.extents import is_extent
 from tilewright.schedules.builder.epilogue import write
 from tilewright.schedules.builder.patch import Point, points
 from tilewright.schedules.builder.site import Lanes, Site
@@ -51,11 +53,20 @@ def moved_types(stage: Stage) -> list[str]:
     )
 
 
+def _spacing(access: Access, axis: Axis) -> int | None:
+    """`reach`, if the access is affine along the axis and the sizes give its strides."""
+    products = (part for _, part in access.offset.parts if isinstance(part, Product))
+    if not all(is_extent(part.stride) for part in products):
+        return access.step(axis)
+    computed = *access.offset.computed_axes(), *(a for r in access.offset.reads() for a in r.axes())
+    return None if axis in computed else access.reach(axis)
+
+
 def in_output_order(stage: Stage) -> Stage:
     """The stage with its axes in the order of memory, which a view of the output can change."""
-    if any(stage.output.step(axis) is None for axis in stage.axes):
+    if any(_spacing(stage.output, axis) is None for axis in stage.axes):
         return stage
-    axes = sorted(stage.axes, key=lambda axis: -abs(stage.output.offset[axis]))
+    axes = sorted(stage.axes, key=lambda axis: -abs(stage.output.reach(axis)))
     return replace(stage, axes=tuple(axes))
 
 
@@ -78,10 +89,10 @@ def tiling(stage: Stage, lanes: int, vectors: int = 1) -> Tiling:
         return Tiling(lanes, {}, ())
     line = _whole_vectors(stage.output, stage.axes, lanes)
     for read in stage.reads if lanes > 1 else ():
-        moving = [axis for axis in stage.axes if read.step(axis)]
-        moving.sort(key=lambda axis: -abs(read.offset[axis]))
-        step = read.step(stage.axes[-1])
-        if step is None or abs(step) <= 1 or abs(read.offset[moving[-1]]) > 1:
+        moving = [axis for axis in stage.axes if _spacing(read, axis)]
+        moving.sort(key=lambda axis: -abs(read.reach(axis)))
+        step = _spacing(read, stage.axes[-1])
+        if step is None or abs(step) <= 1 or abs(read.reach(moving[-1])) > 1:
             continue
         rows = _whole_vectors(read, moving, lanes)
         steps = {axis: max(rows.get(axis, 0), line.get(axis, 0)) for axis in stage.axes}

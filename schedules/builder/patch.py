@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import inf
 from typing import NamedTuple
 
 from tvm import ir
@@ -59,7 +60,11 @@ class Patch:
         self._load = load
         self.access, self._origin, self._index_dtype = access, origin, index_dtype
         ranges = {axis: tile.range for axis, tile in origin.items()}
-        self._guards = [(guard, *guard.range(ranges)) for guard in access.guards]
+        held = [guard for tile in origin.values() for guard in tile.holds]
+        self._guards = [(g, *g.range(ranges)) for g in access.guards if g not in held]
+        for axis, tile in origin.items():
+            if tile.stop is not None and axis in access.axes():  # its first position exists
+                self._guards.append((Index({axis: -1}, -1).plus(tile.stop), 0, inf))
         self._rows: dict[Hashable, Row] = {}
         self._elements: dict[int, Element | None] = {}
         # One number tells apart the points that differ in any index: each has 64 bits of it.

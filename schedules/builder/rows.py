@@ -231,16 +231,21 @@ class RowReducer(ABC):
         return known
 
     def _site(self, origin: Origin) -> tuple[Site, list[_Vector]]:
-        """An iteration's vectors. One that would pass the row's end starts earlier instead."""
+        """An iteration's vectors. One that would pass the row's end starts earlier instead.
+
+        A run-time row may be shorter than a vector, so there its last position is repeated.
+        """
         (along, across), outer, inner = self.shape, self.rows.outer[-1], self.rows.row[-1]
         site, length, vectors = Site(self.ib, {**self.origin, **origin}), origin[inner].size, []
         for step, start in enumerate(range(0, length, along)):
-            first = min(start, length - along)
+            first = min(start, length - along) if inner.is_fixed else start
             for group in range(self._groups):
                 rows = range(group * across, (group + 1) * across)
                 pairs = [(first + i, row) for i in range(along) for row in rows]
-                points: list[Point] = [{inner: i, outer: min(r, self._count - 1)} for i, r in pairs]
-                is_own = [i >= start and row < self._count for i, row in pairs]
+                points: list[Point] = [
+                    {inner: min(i, length - 1), outer: min(r, self._count - 1)} for i, r in pairs
+                ]
+                is_own = [start <= i < length and row < self._count for i, row in pairs]
                 own = [
                     point if keeps else None for point, keeps in zip(points, is_own, strict=True)
                 ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from tvm import ir
 
 from tilewright.schedules.analysis.access import Access, Axis, Int
-from tilewright.schedules.builder.integers import Condition, divide, remainder
+from tilewright.schedules.builder.integers import Condition
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Origin, Tile
 from tilewright.schedules.builder.patch import Element, Patch, Point
@@ -27,6 +27,7 @@ class Site:
         self._wrapped = wrapped if len(wrapped) == 2 else ()
         self._patches: dict[tuple[Access, int | None], Patch] = {}
         self._readers: dict[Access, Reader] = {}
+        self._is_flat: dict[Access, bool] = {}
 
     def at(self, origin: Origin) -> "Site":
         """A new site, moved along some axes."""
@@ -34,7 +35,9 @@ class Site:
 
     def element(self, access: Access, point: Point) -> Element | None:
         origin, row = self.origin, None
-        if self._wrapped and not access.is_flat(*self._wrapped):
+        if self._wrapped and access not in self._is_flat:
+            self._is_flat[access] = access.is_flat(*self._wrapped)
+        if self._wrapped and not self._is_flat[access]:
             inner = self._wrapped[1]
             row, point = point.get(inner, 0), {**point, inner: 0}
         if (access, row) not in self._patches:
@@ -81,7 +84,5 @@ class Site:
     def _unwrap(self, distance: int) -> Origin:
         outer, inner = self._wrapped
         flat = self.origin[inner].start + distance
-        return {
-            outer: Tile(divide(flat, inner.extent), range=outer.range),
-            inner: Tile(remainder(flat, inner.extent), range=inner.range),
-        }
+        row, column = self.ib.divided(flat, inner.extent, outer.longest * inner.longest)
+        return {outer: Tile(row, range=outer.range), inner: Tile(column, range=inner.range)}

@@ -19,6 +19,7 @@ from tvm import ir, tirx
 
 from tilewright.ops.base.summing import MAX_HALF_TERMS
 from tilewright.schedules.analysis import Access, Accumulation, Axis, Factor, Stage
+from tilewright.schedules.analysis.extents import is_bounded, most
 from tilewright.schedules.analysis.narrowing import MAX_INT16_TERMS, is_byte_sum
 from tilewright.schedules.builder.backend import broadcast, vector_type
 from tilewright.schedules.builder.formula import widened
@@ -30,6 +31,7 @@ from tilewright.schedules.builder.vectors import shifted
 # A running float32 sum of n like terms can be off by n·2^-26 of itself. Longer ones are summed in
 # parts, which keeps the average of a million pixels within 2e-5.
 MAX_RUNNING_SUM = 256
+_LONG_SUM = 1 << 20  # what parts are sized for, if the length has no bound
 
 
 def reduce_tile(
@@ -114,7 +116,9 @@ def reduction_loops(
     every `half_iterations`, and after every `int16_iterations`, which are summed in int16.
     """
     *outer, inner = axes
-    iterations = prod(axis.extent for axis in axes) // step
+    iterations = most(extent := prod(axis.extent for axis in axes)) // step
+    if not is_bounded(extent):
+        iterations = min(iterations, _LONG_SUM)
     is_long = (
         iterations > MAX_RUNNING_SUM
         and accumulation.kind == "sum"

@@ -18,7 +18,16 @@ from tilewright.schedules.builder.epilogue import MAX_UNROLLED_OPERATIONS
 from tilewright.schedules.builder.formula import has_polynomial
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.ir_builder import IRBuilder
-from tilewright.schedules.builder.loops import Origin, Tile, blocks, interior, nested, tiles
+from tilewright.schedules.builder.loops import (
+    Origin,
+    Tile,
+    blocks,
+    bordered_tiles,
+    interior,
+    moving_guards,
+    nested,
+    tiles,
+)
 from tilewright.schedules.builder.movement import (
     Tiling,
     in_output_order,
@@ -105,12 +114,24 @@ def _tiling(stage: Stage, vector_bytes: int, vectors: int) -> Tiling:
 
 
 def loops_over(
-    ib: IRBuilder, stage: Stage, order: Sequence[Axis], steps: Mapping[Axis, int], window: Window
+    ib: IRBuilder,
+    stage: Stage,
+    order: Sequence[Axis],
+    steps: Mapping[Axis, int],
+    window: Window,
+    overlapping: Sequence[Axis] = (),
 ) -> Iterator[Origin]:
-    """A stage's tiles, with those that no guard can fail in apart from the others."""
+    """A stage's tiles, with those that no guard can fail in apart from the others.
+
+    Along the axes in `overlapping`, a run-time tail has no code of its own.
+    """
 
     def loop(axis: Axis) -> Iterator[Tile]:
         step = steps.get(axis, 1)
+        if not axis.is_fixed:
+            guards, may_overlap = moving_guards(axis, stage.accesses()), axis in overlapping
+            if guards or may_overlap:
+                return bordered_tiles(ib, axis, step, window.span(axis), guards, may_overlap)
         cuts = interior(axis, step, stage.accesses(), stage.all_axes())
         return tiles(ib, axis, step, window.span(axis), cuts)
 

@@ -1,10 +1,11 @@
 """Fuses several axes into one index, as an implicit GEMM does with pixels or with taps."""
 
 from collections.abc import Iterable, Sequence
-from math import gcd, prod
+from math import prod
 
 from tilewright.schedules.analysis import Access, Axis
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.extents import common_divisor
 from tilewright.schedules.builder.integers import smaller
 from tilewright.schedules.builder.loops import Origin, Tile
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
@@ -37,12 +38,11 @@ class FusedAxis:
 
     def run_length(self, most: int) -> int:
         """The largest divisor of `most` for which each aligned vector stays along `inner`."""
-        extent = self._extents[self.inner]
-        return gcd(extent, most) if isinstance(extent, int) else 1
+        return common_divisor(self._extents[self.inner], most)
 
     def divides(self, count: int) -> bool:
         """Whether each aligned vector of `count` points stays along `inner`."""
-        return self._extents[self.inner] % count == 0
+        return self.run_length(count) == count
 
     def vector_width(self, most: int) -> int:
         """The largest divisor of `most` for which each aligned vector is contiguous in memory."""
@@ -59,5 +59,5 @@ class FusedAxis:
         origin = {}
         for (axis, extent), digit in zip(self._extents.items(), unravel, strict=True):
             size = count if axis is self.inner else 1
-            origin[axis] = Tile(digit, size, (0, Axis("", extent - size + 1).range[1]))
+            origin[axis] = Tile(digit, size, (0, Axis("", extent).range[1] + 1 - size))
         return origin

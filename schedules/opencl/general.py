@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
+from tilewright.ir.fields import MAX_SIZE
+from tilewright.schedules.analysis.extents import typical
 from tilewright.schedules.builder.general import General
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
@@ -24,7 +26,7 @@ class GpuGeneral(General, GpuSchedule):
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """A work-item has the four lanes of one load, unless that would leave the device idle."""
-        lanes, results = 4, prod(axis.range[1] + 1 for axis in self.axes)
+        lanes, results = 4, typical(prod(a.extent for a in self.axes), MAX_SIZE)
         while lanes > 1 and results < lanes * self.gpu.resident_items:
             lanes //= 2
         config = {"axis": self.default_axis(pinned), "lanes": lanes, "group": self.gpu.usual_group}

@@ -101,6 +101,8 @@ class KernelBuilder(IRBuilder):
         first = divide(begin, step)
         counts = [divide(end - 1, step) + 1 - first]
         counts += [ceil_divide(axis.extent, steps[axis]) for axis in axes[1:]]
+        if not axes[0].is_fixed:  # which may be empty
+            counts[0] = ceil_divide(end, step) - first
         self._groups = ceil_divide(prod(counts), per_group)
 
         number = self.bind((self.group_id() * per_group + place) & _NOT_NEGATIVE)

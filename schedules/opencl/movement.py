@@ -18,7 +18,8 @@ from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Axis, Computation, Stage
-from tilewright.schedules.builder.integers import power_of_two
+from tilewright.schedules.analysis.extents import least
+from tilewright.schedules.builder.integers import all_of, power_of_two
 from tilewright.schedules.builder.movement import (
     Tiling,
     is_movement,
@@ -123,7 +124,7 @@ class GpuMovement(GpuSchedule):
             if not kernels or streams > _MAX_STREAMS:
                 kernels.append(_MovementKernel(config["group"], self.gpu, self.computation.in_half))
                 streams = len(stages)
-            kernels[-1].move(stages, tile, window)
+            kernels[-1].move(stages, tile, window, len(self._nests) > 1)
         return Program(window, run=tuple(k.launch(f"run{i}") for i, k in enumerate(kernels)))
 
 
@@ -134,10 +135,16 @@ class _MovementKernel(KernelBuilder):
         super().__init__(group_size, in_half)
         self._groups, self._gpu = 0, gpu
 
-    def move(self, stages: Sequence[Stage], tile: Tiling, window: Window) -> None:
+    def move(
+        self, stages: Sequence[Stage], tile: Tiling, window: Window, is_shared: bool = False
+    ) -> None:
         first, grid = self._groups, {axis: tile.steps.get(axis, 1) for axis in stages[0].axes}
         is_first = isinstance(first, int) and first == 0
-        with self.when(is_first or self.group_id() >= first):
+        is_own = is_first or self.group_id() >= first
+        if is_shared:  # an empty nest has no work-groups, and nothing to divide by
+            sizes = (axis.extent for axis in grid if not least(axis.extent))
+            is_own = all_of([is_own, *(size > 0 for size in sizes)])
+        with self.when(is_own):
             place = self.local_id() - first * self.group_size
             order = _shared_axis(self._gpu, stages[0], tile), self._gpu.warp_size // 2
             starts, is_active = self.spread(grid, window, self.group_size, place, *order)

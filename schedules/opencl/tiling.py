@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from tilewright.schedules.analysis import Axis, Index, Stage
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.builder.integers import all_of, smaller
-from tilewright.schedules.builder.loops import Origin, Tile, interior, nested
+from tilewright.schedules.analysis.extents import divides
+from tilewright.schedules.builder.integers import Condition, all_of, smaller
+from tilewright.schedules.builder.loops import Origin, Tile, interior, nested, tile_within
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 
 
@@ -18,17 +19,32 @@ def whole_tile(starts: Mapping[Axis, Int], steps: Mapping[Axis, int]) -> dict[Ax
 def whole_or_tail(kernel: KernelBuilder, axis: Axis, start: Int, step: int) -> Iterator[Tile]:
     """The tile at `start`: a whole one, and the axis's tail. A run-time tail goes step by step."""
     if not isinstance(axis.extent, int):
-        for is_whole in kernel.either(step == 1 or start <= axis.extent - step):
+        for is_whole in kernel.either(_fits(axis, start, step)):
             if is_whole:
-                yield Tile(start, step)
+                yield tile_within(axis, start, step)
                 continue
             with kernel.loop(axis.name, start, axis.extent) as position:
-                yield Tile(position)
+                yield tile_within(axis, position)
         return
     tail = axis.extent % step
     whole = axis.extent - tail
     for is_whole in kernel.either(whole > 0 and (tail == 0 or start < whole)):
         yield Tile(start, step, (0, whole - step)) if is_whole else Tile.at(whole, tail)
+
+
+def whole_or_overhanging(
+    kernel: KernelBuilder, axis: Axis, start: Int, step: int
+) -> Iterator[Tile]:
+    """The same, for values that are in registers: a run-time tail is one tile, with guards."""
+    if axis.is_fixed:
+        yield from whole_or_tail(kernel, axis, start, step)
+        return
+    for is_whole in kernel.either(_fits(axis, start, step)):
+        yield Tile(start, step, axis.range, stop=None if is_whole else axis.extent)
+
+
+def _fits(axis: Axis, start: Int, step: int) -> Condition:
+    return divides(step, axis.extent) or (axis.longest >= step and start <= axis.extent - step)
 
 
 def wholes_or_tails(

@@ -82,14 +82,16 @@ def with_weight_packing(
 def reshaping(problem: Contraction, packing: Packing, memory: Memory) -> Stage:
     """Puts each matrix of weights in one of ACL's layouts."""
     row, block = (
-        Axis("row", ceil_divide(problem.n, packing.row_lines)),
+        Axis("row", ceil_divide(problem.columns.extent, packing.row_lines)),
         Axis("block", packing.blocks),
     )
     tile, line, step = Axis("tile", packing.group), Axis("n", packing.p0), Axis("k", packing.k0)
     outer, inner = (line, step) if packing.depth_minor else (step, line)
     within = (outer, tile, inner) if packing.interleave else (tile, outer, inner)
     places = {problem.columns: ordinal([row, tile, line]), problem.k_axis: ordinal([block, step])}
-    ends = (places[axis] * -1 + (axis.extent - 1) for axis in (problem.columns, problem.k_axis))
+    ends = (
+        (places[axis] * -1 + -1).plus(axis.extent) for axis in (problem.columns, problem.k_axis)
+    )
     source = substituted(problem.rhs.access, places)
     source = replace(source, guards=(*source.guards, *ends), fill=problem.rhs.zero_point)
     return copy_stage(source, [*problem.weight_axes, row, block, *within], memory)
@@ -128,7 +130,7 @@ def _is_view(computation: Computation) -> bool:
     copy = computation.weights.copy
     (source,) = copy.reads
     start = block_start(source.memory.name, source.memory.dtype, "int32")
-    is_dense = all(source.step(axis) == copy.output.step(axis) for axis in copy.axes)
+    is_dense = all(source.offset.slope(a) == copy.output.offset.slope(a) for a in copy.axes)
     is_at_start = tvm_ffi.structural_equal(source.memory.offset, start, map_free_vars=True)
     return computation.is_layer and not (is_dense and is_at_start)
 
@@ -141,8 +143,8 @@ def substituted(access: Access, places: Mapping[Axis, Index]) -> Access:
         for axis, coefficient in index.coefficients.items():
             result += places.get(axis, Index({axis: 1})) * coefficient
         for coefficient, part in index.parts:
-            assert isinstance(part, Product)
-            result += of(part.index) * part.stride * coefficient
+            own = of(part.index) * part.stride if isinstance(part, Product) else Index.of(part)
+            result += own * coefficient
         return result
 
     return replace(access, offset=of(access.offset), guards=tuple(map(of, access.guards)))

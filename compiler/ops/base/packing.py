@@ -13,7 +13,7 @@ class Packing:
     lines (ACL's V0 or H0) over the whole depth.
     """
 
-    depth: int
+    depth: Index
     p0: int
     k0: int
     group: int
@@ -22,24 +22,28 @@ class Packing:
     """Whether a line's `k0` values are adjacent: a plain LHS, or a transposed RHS."""
 
     @classmethod
-    def lhs(cls, k: int, m0: int, k0: int, v0: int, interleave: bool, transpose: bool) -> "Packing":
+    def lhs(
+        cls, k: Index, m0: int, k0: int, v0: int, interleave: bool, transpose: bool
+    ) -> "Packing":
         return cls(k, m0, k0, v0, interleave, depth_minor=not transpose)
 
     @classmethod
-    def rhs(cls, k: int, n0: int, k0: int, h0: int, interleave: bool, transpose: bool) -> "Packing":
+    def rhs(
+        cls, k: Index, n0: int, k0: int, h0: int, interleave: bool, transpose: bool
+    ) -> "Packing":
         return cls(k, n0, k0, h0, interleave, depth_minor=transpose)
 
     @property
-    def blocks(self) -> int:
+    def blocks(self) -> Index:
         """Blocks along the depth."""
-        return -(-self.depth // self.k0)
+        return (self.depth + (self.k0 - 1)) // self.k0
 
     @property
     def row_lines(self) -> int:
         return self.p0 * self.group
 
     @property
-    def row_length(self) -> int:
+    def row_length(self) -> Index:
         return self.blocks * self.k0 * self.row_lines
 
     def size(self, lines: Index) -> Index:

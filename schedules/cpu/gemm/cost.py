@@ -4,6 +4,7 @@ from itertools import product
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import is_bounded, least, typical
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two, round_up
 from tilewright.schedules.builder.loops import segments
 from tilewright.schedules.cpu.gemm.partial_sums import fit_registers, partial_sums
@@ -11,9 +12,11 @@ from tilewright.schedules.cpu.mac import Mac
 from tilewright.schedules.schedule import Settings
 from tilewright.targets import Cpu
 
-# A run-time M is costed as this one, which is large and which every m0 up to 8 divides: its tails
-# have tiles of their own anyway.
+# An M without bounds is costed as this one, which is large and which every m0 up to 8 divides: its
+# tails have tiles of their own anyway.
 _RUNTIME_M = 840
+# An M with bounds is costed at so many sizes.
+_SAMPLES = 8
 
 # NEON takes a 16-bit lane only from its first 16 registers, and LLVM spills well before that.
 _MAX_HALFWORD_ROWS = 8
@@ -26,7 +29,18 @@ _LANE_REGISTER = 16
 
 
 def typical_m(problem: Contraction) -> int:
-    return problem.m or _RUNTIME_M
+    return typical(problem.rows.extent, _RUNTIME_M)
+
+
+def sampled_m(problem: Contraction) -> list[int]:
+    """Sizes within M's bounds that are in even proportion."""
+    rows = problem.rows
+    if rows.is_fixed or not is_bounded(rows.extent):
+        return [typical_m(problem)]
+    first = max(least(rows.extent), 1)
+    return [
+        round(first * (rows.longest / first) ** ((i + 0.5) / _SAMPLES)) for i in range(_SAMPLES)
+    ]
 
 
 def default_k0(mac: Mac, cpu: Cpu) -> int:

@@ -60,7 +60,9 @@ class InitialValues:
             self._zeros = ib.allocate(mac.dtype, mac.columns)
             ib.store(self._zeros, 0, tirx.Broadcast(tirx.const(0, mac.dtype), mac.columns))
         is_by_column = not any(term.axes() & {*problem.row_axes} for term in self._terms)
-        if not self._terms or not is_by_column or problem.n > _MAX_STACK_COLUMNS:
+        if not self._terms or not is_by_column or not problem.columns.is_fixed:
+            return
+        if problem.n > _MAX_STACK_COLUMNS:
             return
         if mac.rows > 1 and n0 % mac.columns == 0 and not mac.b.zero_point:
             self._blocks = ib.allocate(mac.dtype, round_up(problem.n, mac.columns) * mac.rows)

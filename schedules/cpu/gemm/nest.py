@@ -33,6 +33,7 @@ from tilewright.ops.base.summing import MAX_HALF_TERMS
 from tilewright.schedules.analysis import Access, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import is_bounded, least
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import wrapped
 from tilewright.schedules.builder.epilogue import finish, is_long
@@ -44,7 +45,16 @@ from tilewright.schedules.builder.integers import (
     round_up,
 )
 from tilewright.schedules.builder.ir_builder import IRBuilder
-from tilewright.schedules.builder.loops import Origin, Span, Tile, blocks, loop_nest, tiles
+from tilewright.schedules.builder.loops import (
+    Origin,
+    Span,
+    Tile,
+    blocks,
+    exact_tiles,
+    loop_nest,
+    overhanging_tiles,
+    tiles,
+)
 from tilewright.schedules.builder.packed import PackedMatrix
 from tilewright.schedules.builder.partial_sums import PartialSums
 from tilewright.schedules.builder.site import Site
@@ -70,6 +80,9 @@ from tilewright.targets.cpus import LINE_BYTES
 # A tile of bytes has few vectors, so a requantization, a lookup and a residual sum stay unrolled
 # where a loop's stores, which take 11 vector slots in 16 results, would cost 3% or more.
 _MAX_BYTE_OPERATIONS, _MAX_SHALLOW_K = 64, 320
+
+# With more tiles of rows, a binary tail costs under 3%. With fewer weights, a layer hardly counts.
+_FEW_ROW_TILES, _HEAVY_WEIGHTS = 8, 1 << 14
 
 
 @dataclass(frozen=True)
@@ -109,11 +122,11 @@ class GemmNest:
         self._corner: Span = 0, 0  # the first row and k of the block of A that is packed
         self._initial = InitialValues(problem, mac, weights.column_terms if weights else None)
         self._prefetcher = prefetcher
-        taps = [tap.extent for tap in problem.taps]
-        self._parts = partial_sums(mac, taps, problem.k, blocking.k0, blocking.half_terms)
+        taps, k = [tap.extent for tap in problem.taps], problem.k_axis.longest
+        self._parts = partial_sums(mac, taps, k, blocking.k0, blocking.half_terms)
 
     @property
-    def scratch_bytes(self) -> int:
+    def scratch_bytes(self) -> Int:
         size = self._lhs.size(self._blocking.mc) * self._problem.tap_count if self._lhs else 0
         return (self._scratch.offset + size) * DTYPES[self._scratch.dtype].bytes
 
@@ -128,12 +141,12 @@ class GemmNest:
         ib, problem, blocking = self._ib, self._problem, self._blocking
         site = Site(ib, origin, problem.row_axes)
         build = self._lhs_panel_in_l1 if blocking.mc == blocking.m0 else self._rhs_panel_in_l1
-        if problem.m is None or problem.m > blocking.m0:
+        if problem.rows.longest > blocking.m0:
             self._initial.precompute(site, columns, blocking.n0, has_parts=bool(self._parts))
         for block in blocks(ib, problem.columns, blocking.nc, columns):
             if self._weights:
                 self._weights.prepare(site, block)
-            for k_span in blocks(ib, problem.k_axis, blocking.kc, (0, problem.k)):
+            for k_span in blocks(ib, problem.k_axis, blocking.kc, (0, problem.k_axis.extent)):
                 build(site, rows, block, k_span)
 
     def _lhs_panel_in_l1(self, site: Site, rows: Span, columns: Span, k_span: Span) -> None:
@@ -161,15 +174,31 @@ class GemmNest:
             self._prefetcher.start(self._ib, site.origin[self._row], columns, k_span)
 
     def _row_tiles(self, site: Site, span: Span) -> Iterator[Site]:
-        for tile in tiles(self._ib, self._problem.rows, self._blocking.m0, span):
+        ib, rows, (m0, mc) = self._ib, self._problem.rows, (self._blocking.m0, self._blocking.mc)
+        is_even = self._lhs is None or mc == m0  # a packed block has its tiles where they were cut
+        cut = partial(exact_tiles, is_even=is_even) if self._has_exact_tails else tiles
+        for tile in cut(ib, rows, m0, span):
             yield site.at({self._row: tile})
 
+    @cached_property
+    def _has_exact_tails(self) -> bool:
+        """Whether a run-time M can be so few tiles that a pass over B for each binary digit of its
+        tail would show. Exact tails take twice the code."""
+        problem = self._problem
+        if problem.rows.is_fixed or not problem.has_fixed_weights or self._weights is None:
+            return False
+        is_heavy = problem.k * problem.tap_count * problem.n >= _HEAVY_WEIGHTS
+        is_short = least(problem.rows.extent) < _FEW_ROW_TILES * self._blocking.m0
+        return is_heavy and is_short and is_bounded(problem.rows.extent)
+
     def _column_tiles(self, site: Site, span: Span) -> Iterator[Site]:
-        for tile in tiles(self._ib, self._problem.columns, self._blocking.n0, span):
+        n0 = self._blocking.n0
+        vector = gcd(n0, self._mac.columns)
+        for tile in overhanging_tiles(self._ib, self._problem.columns, n0, span, vector):
             yield site.at({self._problem.columns: tile})
 
     def _k_steps(self, k_span: Span) -> Iterator[Tile]:
-        return tiles(self._ib, self._problem.k_axis, self._blocking.k0, k_span)
+        return overhanging_tiles(self._ib, self._problem.k_axis, self._blocking.k0, k_span)
 
     def _plain_rows(self, site: Site) -> Panels:
         padding = self._weights.padding if self._weights else None
@@ -180,7 +209,7 @@ class GemmNest:
         matrix = PackedMatrix(self._scratch, packing, offset_at(site, self._scratch, index))
         rows, (top, left) = site.origin[self._row], self._corner
         line = 0 if rows.start is top else rows.start - top
-        is_whole = rows.size == packing.p0 or self._problem.m is not None
+        is_whole = rows.size == packing.p0 or self._problem.rows.is_fixed or self._has_exact_tails
 
         def panel(step: Tile) -> Panel:
             block = matrix.block(line, step.start - left, is_whole)
@@ -294,7 +323,7 @@ class GemmNest:
             last = [cell for cell in cells if cell][-1]
             total = ib.pick([where[cell or last] for cell in cells])
             totals.append((cell_lanes(problem, cells), total))
-        for is_last in ib.either(_is_at(k_span[1], problem.k)):
+        for is_last in ib.either(_is_at(k_span[1], problem.k_axis.extent)):
             if is_last:
                 finish(
                     site.at({}),
@@ -341,5 +370,5 @@ class GemmNest:
         return site.read(access, cell_lanes(self._problem, cells))
 
 
-def _is_at(position: Int, edge: int) -> Condition:
-    return all_of([position <= edge, position >= edge])
+def _is_at(position: Int, edge: Int) -> Condition:
+    return position is edge or all_of([position <= edge, position >= edge])

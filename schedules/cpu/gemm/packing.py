@@ -12,7 +12,7 @@ for each group:  for columns by n0:
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
-from math import prod
+from math import gcd, prod
 
 from tvm import ir, tirx
 
@@ -25,7 +25,7 @@ from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import broadcast, wrapped
 from tilewright.schedules.builder.integers import ceil_divide, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder
-from tilewright.schedules.builder.loops import Span, Tile, loop_nest, tiles
+from tilewright.schedules.builder.loops import Span, Tile, loop_nest, overhanging_tiles, tiles
 from tilewright.schedules.builder.packed import PackedMatrix
 from tilewright.schedules.builder.patch import Element, Patch, Row, points
 from tilewright.schedules.builder.site import Site
@@ -131,7 +131,9 @@ class PackedWeights:
     def panels(self, site: Site, is_whole_tile: bool = True) -> Panels:
         """Whole blocks: the zeros that fill them are as good as any, and make whole vectors."""
         matrix, line = self._matrix(site)
-        p0, k0 = self.packing.p0, self.packing.k0
+        p0, k0, columns = self.packing.p0, self.packing.k0, self.problem.columns
+        if not columns.is_fixed and site.origin[columns].size < p0:  # a vector of a run-time tail
+            p0, is_whole_tile = site.origin[columns].size, False
 
         def panel(step: Tile) -> Panel:
             count = ceil_divide(step.size, k0)
@@ -145,7 +147,7 @@ class PackedWeights:
         if self.padding:
             self._fill_padding(ib, self.padding)
         for origin in loop_nest(ib, problem.weight_groups):
-            self._pack_columns(Site(ib, origin), (0, problem.n))
+            self._pack_columns(Site(ib, origin), (0, problem.columns.extent))
         return ib.function("pack")
 
     def prepare(self, site: Site, columns: Span) -> None:
@@ -158,13 +160,13 @@ class PackedWeights:
             self._padding_length = problem.k if lhs.step(problem.k_axis) == 1 else 1
             self.padding = self._region(lhs.memory.dtype, self._padding_length)
         if self._mac.a.zero_point or self._mac.is_paired:
-            memory = self._region("int32", group_count * problem.n)
+            memory = self._region("int32", group_count * problem.columns.extent)
             self.column_terms = Access(memory, ordinal([*problem.weight_groups, problem.columns]))
         for outer in range(bool(row_tests(problem)) + skips_ends(problem, self._mac)):
             axes = [*problem.weight_groups, *problem.taps[: outer + 1], problem.columns]
             memory = self._region("int32", prod(axis.extent for axis in axes))
             self.padding_terms.append(Access(memory, ordinal(axes)))
-        size = group_count * problem.tap_count * self.packing.size(problem.n)
+        size = group_count * problem.tap_count * self.packing.size(problem.columns.extent)
         self._memory = self._region(self.dtype, size)
 
     def _region(self, dtype: str, size: Int) -> Memory:
@@ -174,18 +176,19 @@ class PackedWeights:
 
     def _matrix(self, site: Site) -> tuple[PackedMatrix, Int]:
         """The site's matrix, and its line in that."""
-        index = ordinal(self.problem.weight_axes) * self.packing.size(self.problem.n)
+        index = ordinal(self.problem.weight_axes) * self.packing.size(self.problem.columns.extent)
         matrix = PackedMatrix(self._memory, self.packing, offset_at(site, self._memory, index))
         return matrix, site.origin[self.problem.columns].start
 
     def _pack_columns(self, site: Site, columns: Span) -> None:
         ib, problem = site.ib, self.problem
-        for tile in tiles(ib, problem.columns, self.packing.p0, columns):
+        p0, depth = self.packing.p0, (0, problem.k_axis.extent)
+        for tile in overhanging_tiles(ib, problem.columns, p0, columns, gcd(p0, self._mac.columns)):
             here = site.at({problem.columns: tile})
             for tap in loop_nest(ib, problem.taps):
                 source = plain_weights(here.at(tap), problem, self._stored)
                 destination = self.panels(here.at(tap))
-                for step in tiles(ib, problem.k_axis, self._step):
+                for step in overhanging_tiles(ib, problem.k_axis, self._step, depth):
                     source(step).copy_to(ib, destination(step))
             if self.column_terms:
                 products = self._products(here, self._mac.a.zero_point, self._mac.b.zero_point)
@@ -213,17 +216,17 @@ class PackedWeights:
         It does without the intrinsic, because packing must build for any processor.
         """
         ib, problem, mac = site.ib, self.problem, self._mac
-        count = site.origin[problem.columns].size
+        count, k = site.origin[problem.columns].size, problem.k_axis.extent
         pairs = tuple(product(range(count), range(mac.k)))
         sums, zero_points = ib.accumulator("int32", len(pairs)), ib.accumulator("int32", 1)
         for here in each_tap(site, problem, outer_taps):
             panels = self.panels(here)
-            zero_points.set(zero_points.get() + b_zero_point * problem.k)
-            for step in tiles(ib, Axis("k", round_up(problem.k, mac.word)), mac.k):
+            zero_points.set(zero_points.get() + ib.index(k).astype("int32") * b_zero_point)
+            for step in tiles(ib, Axis("k", round_up(self.packing.depth, mac.word)), mac.k):
                 values = panels(step).vectors(ib, preload=False)(0, 0, pairs)
                 sums.set(sums.get() + ib.backend.cast(values, "int32"))
         parts = sums.get()
-        by_k = [ib.pick([(parts, j * mac.k + k) for j in range(count)]) for k in range(mac.k)]
+        by_k = [ib.pick([(parts, j * mac.k + i) for j in range(count)]) for i in range(mac.k)]
         total = wrapped(tirx.Mul, sum(by_k) - broadcast(zero_points.get(), count), tirx.const(a))
         for excess in by_k[mac.word :]:  # a paired intrinsic's second half adds these as well
             total = wrapped(tirx.Add, total, excess)

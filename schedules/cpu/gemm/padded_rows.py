@@ -40,6 +40,8 @@ def row_tests(problem: Contraction) -> list[Access]:
     if problem.dtype != "int32" or not others or not problem.taps or problem.gate.guards:
         return []
     tap = problem.taps[0]
+    if problem.m is None:
+        return []
     if y.extent > _MAX_HEIGHT or problem.k * problem.tap_count < _MIN_PRODUCTS * tap.extent:
         return []
     guards = (g for g in lhs.guards if not g.parts and moving(g.axes()) == {y, tap})

@@ -4,10 +4,12 @@ from dataclasses import replace
 from math import gcd
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.ir.dim import as_dim
 from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis.computation import Weights
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.builder.integers import ceil_divide, round_up
+from tilewright.schedules.analysis.extents import is_bounded, least
+from tilewright.schedules.builder.integers import ceil_divide, larger, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.cpu.backend import CpuBackend
 from tilewright.schedules.cpu.gemm.cost import typical_m
@@ -37,11 +39,12 @@ class GemmProgram:
 
     def program(self, config: Settings, weights: Weights) -> Program:
         problem, backend, mac, blocking = self._problem, self._backend, self._mac, self._blocking
-        packing = rhs_packing(config, problem.k)
-        lhs = lhs_packing(config, blocking.kc or problem.k)
+        k = problem.k_axis.extent
+        depth = k if isinstance(k, int) else round_up(k, blocking.k0)
+        packing, lhs = rhs_packing(config, depth), lhs_packing(config, blocking.kc or depth)
         steps = {**dict.fromkeys(problem.outer, 1), problem.rows: blocking.m0}
         # Threads that share out the columns would each pack all of A, or sum its rows.
-        if not (lhs or mac.b.zero_point) or (problem.m or 0) < max(problem.n, _MANY_ROWS):
+        if not (lhs or mac.b.zero_point) or least(problem.rows.extent) < max(problem.n, _MANY_ROWS):
             steps[problem.columns] = blocking.n0
         window = Window.over(steps, backend.index_dtype)
         if packing is None:
@@ -51,7 +54,10 @@ class GemmProgram:
         prefetcher = self._prefetcher(packed)
         nest = GemmNest(IRBuilder(backend), problem, mac, blocking, packed, lhs, prefetcher)
         is_wanted, unpacked = problem.rows.extent <= backend.cpu.core.pack_rhs_rows, None
-        if can_be_native(problem) and is_wanted is not False:
+        has_many_rows = typical_m(problem) > backend.cpu.core.pack_rhs_rows
+        if problem.weight_groups and has_many_rows and is_bounded(problem.rows.extent):
+            is_wanted = False
+        if can_be_native(problem) and as_dim(is_wanted):
             unpacked = self._in_place()
         elif can_be_native(problem) and problem.weight_groups:
             is_wanted, unpacked = True, self._packing_on_the_fly(packing, lhs)
@@ -62,7 +68,7 @@ class GemmProgram:
             run_unpacked=(unpacked.function("unpacked", window),) if unpacked else (),
             unpacked_when=is_wanted,
             packed_bytes=packed.size_bytes,
-            scratch_bytes=max(nest.scratch_bytes, unpacked.scratch_bytes if unpacked else 0),
+            scratch_bytes=larger(nest.scratch_bytes, unpacked.scratch_bytes if unpacked else 0),
         )
 
     def _packing_on_the_fly(self, packing: Packing, lhs: Packing | None) -> GemmNest:
@@ -80,7 +86,8 @@ class GemmProgram:
         rows, core = typical_m(problem), self._backend.cpu.core
         has_blocks = blocking.nc or blocking.kc or blocking.mc > blocking.m0
         is_streamed = blocking.m0 < rows <= core.streaming_rows
-        if not (has_blocks and is_streamed and weights.packing.group == 1):
+        is_regular = weights.packing.group == 1 and problem.has_fixed_weights
+        if not (has_blocks and is_streamed and is_regular):
             return None
         if weights.padding_terms:  # the first and last rows of the image skip some of a block
             rows = max(rows - 2 * problem.row_axes[-1].extent, 1)

@@ -13,12 +13,14 @@ A convolution is an implicit GEMM: M is its pixels, N its filters, and K its cha
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir.fields import BYTES
-from tilewright.schedules.analysis import Computation
+from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import least
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two, round_up
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.gemm import cost
@@ -62,7 +64,7 @@ class CpuContraction(CpuSchedule[Contraction]):
 
     @staticmethod
     def match(computation: Computation) -> Contraction | None:
-        problem = Contraction.of(computation)
+        problem = Contraction.of(computation, any_size=True)
         return problem.along_patch_rows() if problem and problem.suits_tiles else None
 
     @cached_property
@@ -129,19 +131,21 @@ class CpuContraction(CpuSchedule[Contraction]):
         return None
 
     def waste(self, config: Settings) -> str | None:
-        return cost.tile_waste(self._mac(config), self.cpu, self.problem.m, self.problem.n, config)
+        rows = self.problem.rows.longest
+        return cost.tile_waste(self._mac(config), self.cpu, rows, self.problem.n, config)
 
     def canonical(self, config: Settings) -> Settings:
         problem = self.problem
         has_row_terms = bool(self._mac(config).b.zero_point)
-        is_one_tile = problem.m is not None and config["m0"] >= problem.m
+        is_one_tile = config["m0"] >= problem.rows.longest
         layout = canonical_layout(config)
         return layout | {
             "mc": 0 if has_row_terms or is_one_tile else config["mc"],
             "transpose_rhs": layout["transpose_rhs"] or not self._is_float,
             "narrow_rhs": config["narrow_rhs"] and self._can_narrow(config),
-            "nc": config["nc"] * (config["nc"] < problem.n),
-            "kc": config["kc"] * (config["kc"] < problem.k and self._can_block_k(config)),
+            "nc": config["nc"] * (config["nc"] < problem.columns.longest),
+            "kc": config["kc"]
+            * (config["kc"] < problem.k_axis.longest and self._can_block_k(config)),
         }
 
     def build(self, config: Settings) -> Program:
@@ -167,21 +171,28 @@ class CpuContraction(CpuSchedule[Contraction]):
         """Between blocks of K, accumulators wait in the output, which must have their type."""
         mac = self._mac(config)
         is_own_type = mac.dtype == self.problem.stage.output.memory.dtype
-        return self._is_float and is_own_type and not mac.is_dot
+        has_block = least(self.problem.k_axis.extent) > 0
+        return self._is_float and is_own_type and has_block and not mac.is_dot
 
     def _blocking(self, config: Settings) -> Blocking:
         m0, n0, k0 = config["m0"], config["n0"], config["k0"]
 
-        def even(extent: int, block: int, step: int) -> int:
+        def even(axis: Axis, block: int, step: int) -> int:
             """Blocks of at most about `block`, all of nearly one size."""
+            extent = axis.extent if axis.is_fixed else block
             return block and round_up(ceil_divide(extent, ceil_divide(extent, block)), step)
 
-        nc, kc = even(self.problem.n, config["nc"], n0), even(self.problem.k, config["kc"], k0)
+        nc = even(self.problem.columns, config["nc"], n0)
+        kc = even(self.problem.k_axis, config["kc"], k0)
         return Blocking(m0, n0, k0, round_up(config["mc"], m0) or m0, nc, kc)
 
     def _default_variant(self) -> str:
         problem, mac = self.problem, self._outer_mac
-        if can_be_native(problem) and problem.has_k_contiguous_weights and problem.m in (1, 2, 3):
+        if (
+            can_be_native(problem)
+            and problem.has_k_contiguous_weights
+            and problem.rows.longest <= 3
+        ):
             return "native"
         # A is packed once for all of B's tiles if it must be converted, which a broadcast from
         # memory cannot do, or if each element takes a pointer and a stride, or a shuffle.
@@ -206,7 +217,7 @@ class CpuContraction(CpuSchedule[Contraction]):
         problem, cpu, mac = self.problem, self.cpu, self._mac(config)
         rows, knobs, half = cost.typical_m(problem), self.knobs(), cpu.l2_bytes // 2
         a_bytes, b_bytes = (DTYPES[o.dtype].bytes * problem.tap_count for o in (mac.a, mac.b))
-        if rows <= config["m0"]:
+        if problem.rows.longest <= config["m0"]:
             return {"mc": 0, "nc": 0, "kc": 0}
 
         def block(key: str, room: int, extent: int) -> int:
@@ -242,9 +253,13 @@ class CpuContraction(CpuSchedule[Contraction]):
         return cost.with_nchw_reads(problem, self.cpu, cycles) if self._is_padded_nchw else cycles
 
     def _cycles(self, config: Settings) -> float:
-        problem = self.problem
-        sizes = cost.typical_m(problem), problem.n, problem.k * problem.tap_count
-        return cost.gemm_cycles(self._mac(config), self.cpu, *sizes, config)
+        """At the typical M, by the mean cost of a row."""
+        problem, mac, rows = self.problem, self._mac(config), cost.typical_m(self.problem)
+        sizes = problem.n, problem.k * problem.tap_count
+        return fmean(
+            cost.gemm_cycles(mac, self.cpu, m, *sizes, config) * (rows / m)
+            for m in cost.sampled_m(problem)
+        )
 
     @cached_property
     def _epilogue_registers(self) -> int:

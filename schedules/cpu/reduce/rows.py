@@ -18,11 +18,12 @@ from math import prod
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Computation, Memory, Reduction
+from tilewright.schedules.analysis import Axis, Computation, Memory, Reduction
+from tilewright.schedules.analysis.extents import Int, most
 from tilewright.schedules.analysis.rows import Rows
-from tilewright.schedules.builder.integers import floor_power_of_two, round_up
+from tilewright.schedules.builder.integers import floor_power_of_two, larger, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder, Register
-from tilewright.schedules.builder.loops import loop_nest
+from tilewright.schedules.builder.loops import Tile, loop_nest
 from tilewright.schedules.builder.rows import Iteration, RowReducer
 from tilewright.schedules.builder.transfer import MAX_STRIDE
 from tilewright.schedules.cpu.reduce.base import MAX_STACK_BYTES, RowSchedule
@@ -43,11 +44,11 @@ class _Scratch:
     """Kept values that are too many for the stack. Each kind of tile uses the same memory."""
 
     memory: Memory | None = None
-    size_bytes: int = 0
+    size_bytes: Int = 0
 
-    def take(self, dtype: str, size: int) -> Memory:
+    def take(self, dtype: str, size: Int) -> Memory:
         self.memory = self.memory or Memory("scratch", dtype)
-        self.size_bytes = max(self.size_bytes, size * DTYPES[dtype].bytes)
+        self.size_bytes = larger(self.size_bytes, size * DTYPES[dtype].bytes)
         return self.memory
 
 
@@ -61,18 +62,26 @@ class _CpuRowReducer(RowReducer):
         for origin, accumulators in self.loops(reduction, self.rows.row, registers):
             position = 0
             for axis, extent in zip(self.rows.row, self._padded_extents(), strict=True):
-                position = position * extent + origin[axis].start
+                position = position * extent + self._slot_start(axis, origin[axis])
             yield origin, position, accumulators
 
     def allocate_kept(self, dtype: str, per_position: int) -> Memory:
         size = prod(self._padded_extents()) * per_position
-        if size * DTYPES[dtype].bytes <= MAX_STACK_BYTES:
-            return self.ib.allocate(dtype, size)
+        if most(size) * DTYPES[dtype].bytes <= MAX_STACK_BYTES:
+            return self.ib.allocate(dtype, most(size))
         return self.scratch.take(dtype, size)
 
-    def _padded_extents(self) -> list[int]:
-        *others, inner = (axis.extent for axis in self.rows.row)
-        return [*others, round_up(inner, self.shape.along)]
+    def _padded_extents(self) -> list[Int]:
+        (*others, inner), along = self.rows.row, self.shape.along
+        spare = 0 if inner.is_fixed else along * (along.bit_length() - 1)
+        return [*(axis.extent for axis in others), round_up(inner.extent, along) + spare]
+
+    def _slot_start(self, axis: Axis, tile: Tile) -> Int:
+        """Each part of a run-time tail keeps a whole vector, after those of the row."""
+        along = self.shape.along
+        if axis is not self.rows.row[-1] or axis.is_fixed or tile.size >= along:
+            return tile.start
+        return round_up(axis.extent, along) + along * (tile.size.bit_length() - 1)
 
 
 class CpuRows(RowSchedule):
@@ -102,7 +111,9 @@ class CpuRows(RowSchedule):
 
     def is_preferred(self) -> bool:
         """`stencil` and `reduction` suit a plain reduction, unless it has too few outputs."""
-        return self.problem.stage.accumulation is None or self.problem.outer[-1].extent < MAX_STRIDE
+        return (
+            self.problem.stage.accumulation is None or self.problem.outer[-1].longest < MAX_STRIDE
+        )
 
     def knobs(self) -> Knobs:
         return {"rows": (1, 2, 4, 8, 16), "vectors": (1, 2, 4, 8)}

@@ -54,7 +54,7 @@ class CpuScan(RowSchedule):
 
     def shape(self, count: int | None = None) -> VectorShape:
         if self.problem.is_sequential:
-            return VectorShape(1, min(self.lanes, power_of_two(self.problem.outer[-1].extent)))
+            return VectorShape(1, min(self.lanes, power_of_two(self.problem.outer[-1].longest)))
         return super().shape(count)
 
     def build(self, config: Settings) -> Program:
@@ -64,7 +64,7 @@ class CpuScan(RowSchedule):
         step = config["rows"] * shape.across
         window = Window.over(dict.fromkeys(others, 1) | {last: step}, self.backend.index_dtype)
         for origin in loop_nest(ib, others, window=window):
-            if rows.source.step(last) == 1 and shape.along == 1 and last.extent > step:
+            if rows.source.step(last) == 1 and shape.along == 1 and last.longest > step:
                 self._side_by_side(ib, origin, window.span(last), shape, config)
                 continue
             for tile in tiles(ib, last, step, window.span(last)):
@@ -77,7 +77,9 @@ class CpuScan(RowSchedule):
         for tile in tiles(ib, axis, step):
             if scan and scan.is_reversed:
                 end, (low, high) = axis.extent - tile.size, tile.range
-                tile = Tile(ib.bind(end - tile.start), tile.size, (end - high, end - low))
+                start = ib.bind(end - tile.start)
+                places = (end - high, end - low) if axis.is_fixed else axis.range
+                tile = Tile(start, tile.size, places)
             yield {axis: tile}
 
     def _one_tile(
@@ -98,7 +100,7 @@ class CpuScan(RowSchedule):
         """With a block's accumulators on the stack."""
         scanner, last = Scanner(ib, self.problem, shape), self.problem.outer[-1]
         step, size = config["rows"] * shape.across, MAX_STACK_BYTES // DTYPES[self._dtype].bytes
-        memory = ib.allocate(self._dtype, min(size, power_of_two(last.extent)))
+        memory = ib.allocate(self._dtype, min(size, power_of_two(last.longest)))
 
         def tiles_of(block: Span) -> Iterator[tuple[Tile, list[ir.Expr]]]:
             """Each with the places of its accumulators."""

@@ -36,7 +36,7 @@ class CpuReduction(CpuSchedule[Accumulation]):
         if accumulation is None or computation.weights or not accumulation.axes:
             return None
         source, along = accumulation.factors[0].access, accumulation.axes[-1]
-        is_run = not source.guards and source.step(along) == 1 and along.extent > MAX_STRIDE
+        is_run = not source.guards and source.step(along) == 1 and along.longest > MAX_STRIDE
         return accumulation if is_run else None
 
     def is_preferred(self) -> bool:
@@ -58,7 +58,7 @@ class CpuReduction(CpuSchedule[Accumulation]):
         factor, along = accumulation.factors[0], accumulation.axes[-1]
         dtype = backend.arithmetic_type(accumulation.dtype)
         lanes = backend.max_lanes("int16" if dtype == "int32" else dtype)
-        lanes = min(lanes, power_of_two(along.extent))
+        lanes = min(lanes, power_of_two(along.longest))
         neutral = factor.zero_point if accumulation.kind == "sum" else accumulation.neutral
         steps = {axis: config["outputs"] if axis is stage.axes[-1] else 1 for axis in stage.axes}
         window = Window.over(steps, backend.index_dtype)

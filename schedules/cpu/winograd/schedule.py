@@ -83,7 +83,7 @@ class CpuWinograd(CpuSchedule[Contraction]):
     def match(computation: Computation) -> Contraction | None:
         """The convolution, if some transform suits it."""
         problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
-        is_suited = problem and min(problem.k, problem.n) > 1 and _transforms(problem)
+        is_suited = problem and problem.m and min(problem.k, problem.n) > 1 and _transforms(problem)
         return problem if is_suited else None
 
     def is_preferred(self) -> bool:

@@ -43,7 +43,7 @@ def factor_reader(kernel: KernelBuilder, factor: Factor, dtype: str | None = Non
 
 
 def can_dot(problem: Contraction, k0: int) -> bool:
-    is_shallow = problem.k * problem.tap_count <= MAX_DOT_K
+    is_shallow = problem.k_axis.longest * problem.tap_count <= MAX_DOT_K
     return problem.dtype == "int32" and k0 % WORD == 0 and is_shallow
 
 

@@ -18,9 +18,11 @@ from math import gcd, prod
 
 from tvm import ir, tirx
 
+from tilewright.ir.dim import as_dim
 from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import is_bounded, typical
 from tilewright.schedules.builder.integers import Condition, ceil_divide, power_of_two
 from tilewright.schedules.builder.loops import Origin, Tile
 from tilewright.schedules.builder.partial_sums import PartialSums
@@ -42,7 +44,7 @@ from tilewright.schedules.schedule import Knobs, Settings
 from tilewright.targets import Target
 
 TYPICAL_ROWS = 512
-"""What the rules take a run-time M to be."""
+"""What the rules take an M without bounds to be."""
 
 SPLITS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 64, 128)
 
@@ -175,17 +177,18 @@ class GpuGemm(GpuSchedule):
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
-        problem = Contraction.of(computation)
+        problem = Contraction.of(computation, any_size=True)
         assert problem is not None
         self.problem = problem
-        self.rows = problem.m or TYPICAL_ROWS
-        self.matrices = prod(a.extent for a in problem.outer if isinstance(a.extent, int))
-        self.is_static = all(isinstance(axis.extent, int) for axis in problem.stage.axes)
-        self.may_have_few_rows = isinstance(problem.rows.extent, ir.Var)
+        self.rows = typical(problem.rows.extent, TYPICAL_ROWS)
+        self.matrices = prod(typical(axis.extent, 1) for axis in problem.outer)
+        self.is_static = all(axis.is_fixed for axis in problem.stage.all_axes())
+        rows = problem.rows.extent
+        self.may_have_few_rows = isinstance(rows, ir.Var) or (not problem.m and is_bounded(rows))
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        problem = Contraction.of(computation)
+        problem = Contraction.of(computation, any_size=True)
         return problem is not None and problem.suits_tiles
 
     def is_preferred(self) -> bool:
@@ -211,7 +214,8 @@ class GpuGemm(GpuSchedule):
         """`few` up to `most` rows, and else `many`. A launch without groups is skipped."""
         rows = self.problem.rows.extent
         cases = [*((f, rows <= most) for f in few), *((f, rows > most) for f in many)]
-        return tuple(replace(f, groups=tirx.Cast("int32", holds) * f.groups) for f, holds in cases)
+        possible = ((f, tirx.Cast("int32", holds)) for f, holds in cases if as_dim(holds))
+        return tuple(replace(f, groups=holds * f.groups) for f, holds in possible)
 
     def k_extent(self) -> int:
         """What `slices` and `split_k` divide."""
@@ -233,9 +237,9 @@ class GpuGemm(GpuSchedule):
         steps = ceil_divide(self.k_extent(), config["k0"])
         slices = min(config["slices"], power_of_two(steps))
         most = {
-            "group_m": ceil_divide(self.problem.m or 2**31, config["m0"]),
-            "group_n": ceil_divide(self.problem.n, config["n0"]),
-            "split_k": ceil_divide(steps, slices),
+            "group_m": ceil_divide(self.problem.rows.longest, config["m0"]),
+            "group_n": ceil_divide(self.problem.columns.longest, config["n0"]),
+            "split_k": ceil_divide(steps, slices) if self.problem.columns.is_fixed else 1,
         }
         limited = {key: min(config[key], power_of_two(count)) for key, count in most.items()}
         return config | limited | {"slices": slices}

@@ -28,7 +28,7 @@ from tilewright.schedules.opencl.backend import FUSED_RESCALING, NARROW_RESCALIN
 from tilewright.schedules.opencl.fused_axis import FusedAxis
 from tilewright.schedules.opencl.gemm.accumulators import LANES, Accumulators
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
-from tilewright.schedules.opencl.tiling import guarded, whole_or_tail
+from tilewright.schedules.opencl.tiling import guarded, whole_or_overhanging
 from tilewright.schedules.program import Window
 
 
@@ -67,7 +67,7 @@ class Epilogue:
         for j in range(0, columns.count, columns.width):
             start = kernel.bind(columns.first + columns.offset(j))
             with kernel.when(all_of([begin <= start, end > start])):
-                for tile in whole_or_tail(kernel, axis, start, columns.width):
+                for tile in whole_or_overhanging(kernel, axis, start, columns.width):
                     first = j + (columns.width - tile.size) * self.overlaps
                     lanes = [
                         [cells[i, first + column] for column in range(tile.size)]

@@ -20,7 +20,8 @@ from itertools import chain, product
 from math import gcd, inf, prod
 from typing import Any
 
-from tilewright.schedules.analysis import Factor, Stage
+from tilewright.schedules.analysis import Computation, Factor, Stage
+from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.opencl.backend import WORD
 from tilewright.schedules.opencl.fused_axis import FusedAxis
@@ -76,6 +77,12 @@ class LocalGemm(GpuGemm):
     """A slice takes `k0` of K in an iteration, which has one barrier if there are 2 `buffers`."""
 
     name = "local"
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        """Its pipeline is laid out for a known count of iterations."""
+        problem = Contraction.of(computation, any_size=True)
+        return problem is not None and problem.k_axis.is_fixed and super().accepts(computation)
 
     def is_preferred(self) -> bool:
         """A work-group's tile needs enough rows and columns to reuse what it stages."""

@@ -13,6 +13,7 @@ The target's `GpuCosts` weigh the terms.
 from collections.abc import Sequence
 from math import gcd
 
+from tilewright.schedules.analysis.extents import typical
 from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.opencl.backend import WORD
 from tilewright.schedules.opencl.gemm.accumulators import LANES
@@ -35,7 +36,11 @@ def cycles(
 ) -> float:
     """Each unit runs its groups in waves, of as many as its registers and local memory hold."""
     (a, b), split, slices, costs = operands, config["split_k"], config["slices"], gpu.costs
-    tile, columns, iterations = config["m0"] * config["n0"], b.lines.extent, a.iterations(split)
+    tile, columns, iterations = (
+        config["m0"] * config["n0"],
+        typical(b.lines.extent),
+        a.iterations(split),
+    )
     epilogue = costs.scalar_epilogue if columns % LANES else costs.epilogue
     ending = tile * (epilogue / min(slices, 4) + costs.slice_sum * (slices > 1))
     issued = iterations * _instructions(gpu, config, operands) + ending

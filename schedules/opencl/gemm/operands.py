@@ -26,7 +26,7 @@ from tilewright.schedules.opencl.fused_axis import FusedAxis
 from tilewright.schedules.opencl.gemm.accumulators import factor_reader
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.movement import PACKING_GROUP
-from tilewright.schedules.opencl.tiling import whole_or_tail, whole_tile
+from tilewright.schedules.opencl.tiling import whole_or_overhanging, whole_tile
 from tilewright.schedules.program import Function, Window
 
 Blocks = Callable[[Origin, Sequence[Point]], list[Block]]
@@ -116,7 +116,9 @@ class Packed:
         cells = list(product(range(packing.p0), range(packing.k0)))
         with kernel.when(is_active):
             plain, packed = (side.blocks(kernel, starts[source.lines]) for side in (source, self))
-            for step in whole_or_tail(kernel, source.k_axis, starts[source.k_axis], packing.k0):
+            for step in whole_or_overhanging(
+                kernel, source.k_axis, starts[source.k_axis], packing.k0
+            ):
                 read, written = (
                     blocks({**origin, source.k_axis: step}, [{}])[0] for blocks in (plain, packed)
                 )

@@ -18,9 +18,11 @@ from math import gcd, prod
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.ir.dim import as_dim
 from tilewright.ops.base.summing import MAX_HALF_TERMS
 from tilewright.schedules.analysis import Computation, Stage
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import divides, least
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two, round_up
 from tilewright.schedules.gemm_variants import (
     LAYOUT_KNOBS,
@@ -152,8 +154,8 @@ class RegisterGemm(GpuGemm):
         m0 = min(rows, LANES if self.problem.n > 2 * LANES else 2)
         size = DTYPES[self.problem.rhs.access.memory.dtype].bytes
         # A single long row needs more loads in flight to keep memory busy.
-        least = 8 if rows == 1 and self.problem.k >= 2048 else 1
-        k0 = min(max(VECTOR_BYTES // size, least), power_of_two(self.problem.k))
+        fewest = 8 if rows == 1 and self.problem.k >= 2048 else 1
+        k0 = min(max(VECTOR_BYTES // size, fewest), power_of_two(self.problem.k))
         return {"variant": "native", "m0": m0, "n0": min(self.problem.n, LANES), "k0": k0}
 
     def _grouping(self, config: Settings, height: int) -> Settings:
@@ -162,13 +164,13 @@ class RegisterGemm(GpuGemm):
         rows = ceil_divide(height, config["m0"])
         columns = ceil_divide(self.problem.n, config["n0"])
         idle = power_of_two(ceil_divide(gpu.resident_items, self.matrices * rows * columns))
-        size, least = gpu.usual_group, 1
+        size, fewest = gpu.usual_group, 1
         if gpu.local_memory_beats_cache:
             # Slices are cheap to add up, so take enough to read a whole cache line of a row.
-            size, least = gpu.max_group_size, self.vectors_per_line
+            size, fewest = gpu.max_group_size, self.vectors_per_line
         fixed = config.get("group_m", 1) * config.get("group_n", 1)
         most = min(power_of_two(ceil_divide(steps, 2)), max(size // max(fixed, 4), 1))
-        slices = config.get("slices", min(max(idle, least), most))
+        slices = config.get("slices", min(max(idle, fewest), most))
         room = max(size // (slices * config.get("group_m", 1)), 1)
         group_n = config.get("group_n", min(room, power_of_two(columns), 128 if rows == 1 else 16))
         group_m = min(max(size // (slices * group_n), 1), 128)
@@ -220,17 +222,17 @@ class RegisterGemm(GpuGemm):
             weights = stage.accumulation.factors[-1]
             return launches(name, a, replace(b, factor=weights))
 
-        rhs = rhs_packing(config, problem.k)
+        rhs = rhs_packing(config, problem.k_axis.extent)
         if rhs is None:
             return with_weight_packing(self, plan.window, in_place, (), plan.scratch.size_bytes)
         packed_b = Packed(b, rhs, problem.weight_axes, packed_memory(self.computation, dtype))
         matrices = prod(axis.extent for axis in problem.weight_axes)
-        sums, start = None, round_up(matrices * rhs.size(problem.n), VECTOR_BYTES)
+        sums, start = None, round_up(matrices * rhs.size(problem.columns.extent), VECTOR_BYTES)
         if self._packs_corrections and can_dot(problem, config["k0"]):
             memory = packed_memory(self.computation, "int32")
             sums = corrections(problem, signed_zero(problem.lhs, self._types[0]), memory, start)
             packed_b = replace(packed_b, corrections=sums.output)
-        if lhs := lhs_packing(config, problem.k):
+        if lhs := lhs_packing(config, problem.k_axis.extent):
             axes = (*problem.outer, *problem.taps)
             size = prod(axis.extent for axis in axes) * lhs.size(problem.rows.extent)
             packed_a = Packed(a, lhs, axes, plan.scratch.region(dtype, size))
@@ -240,11 +242,11 @@ class RegisterGemm(GpuGemm):
         # Floats that run along N are read as quickly where they are.
         is_ready = self.gpu.pipes and not (lhs or b.has_k_vectors) and plan.dtype == "float32"
         is_few = problem.rows.extent <= self.gpu.thresholds.max_unpacked_rows
-        skips_packing = True if is_ready and problem.n % LANES == 0 else is_few
+        skips_packing = True if is_ready and divides(LANES, problem.columns.extent) else is_few
         program = Program(
             plan.window,
             run=run,
-            run_unpacked=() if skips_packing is False else launches("unpacked", a, b),
+            run_unpacked=launches("unpacked", a, b) if as_dim(skips_packing) else (),
             unpacked_when=skips_packing,
             scratch_bytes=plan.scratch.size_bytes,
         )
@@ -253,13 +255,14 @@ class RegisterGemm(GpuGemm):
 
     @cached_property
     def _types(self) -> Types:
-        return dot_types(self.gpu, self.problem.rhs, self.k_extent() * self.problem.tap_count)
+        problem = self.problem
+        return dot_types(self.gpu, problem.rhs, problem.k_axis.longest * problem.tap_count)
 
     @cached_property
     def _packs_corrections(self) -> bool:
         """Not where only some taps have weights, since each pixel then has other sums."""
         problem = self.problem
-        if problem.dtype != "int32" or problem.rhs.access.guards:
+        if problem.dtype != "int32" or problem.rhs.access.guards or not problem.has_fixed_weights:
             return False
         return signed_zero(problem.lhs, self._types[0]) != 0
 
@@ -269,7 +272,7 @@ class RegisterGemm(GpuGemm):
 
     def _plan(self, config: Settings, window: Window | None = None) -> GemmPlan:
         problem, config = self.problem, self.canonical(config)
-        m0, n0 = min(config["m0"], problem.m or 16), min(config["n0"], problem.n)
+        m0, n0 = min(config["m0"], problem.rows.longest), min(config["n0"], problem.columns.longest)
         return GemmPlan(problem, config | {"m0": m0, "n0": n0}, (m0, n0), window, self._halves)
 
     def _narrowed(self, plan: GemmPlan) -> GemmPlan:
@@ -294,7 +297,7 @@ class RegisterGemm(GpuGemm):
     def or_streaming(self, many: Launches, plan: GemmPlan) -> Launches:
         """Another schedule's launches, with this one's in their place when M turns out small."""
         tile = self._streaming_tile(plan.widths[0]) | {"m0": plan.widths[0]}
-        _, b = _in_place(plan.problem, 1, min(plan.widths[1], self.problem.n))
+        _, b = _in_place(plan.problem, 1, min(plan.widths[1], self.problem.columns.longest))
         most = self.gpu.thresholds.max_streamed_tiles * tile["m0"]
         return self._or_few_rows(many, plan, tile, b, most, "few")
 
@@ -302,6 +305,8 @@ class RegisterGemm(GpuGemm):
         self, many: Launches, plan: GemmPlan, tile: Settings, b: Operand, most: int, name: str
     ) -> Launches:
         """Up to `most` rows, K is sliced as for one tile."""
+        if least(plan.problem.rows.extent) > most:
+            return many
         tile = tile | {"n0": b.count}
         config = tile | self._grouping(tile, tile["m0"]) | {"group_m": 1}
         a, _ = _in_place(plan.problem, tile["m0"], b.count)
@@ -317,7 +322,8 @@ def _in_place(
     columns, k_axis = problem.columns, problem.k_axis
     is_flat = FusedAxis(problem.row_axes, [problem.lhs.access]).is_flat
     may_overlap = is_flat and (problem.m or has_many_rows)
+    vector = vector_columns(problem, n0) * columns.is_fixed
     return (
         InPlace(problem.lhs, problem.rows, problem.row_axes, k_axis, m0, m0 if may_overlap else 0),
-        InPlace(problem.rhs, columns, (columns,), k_axis, n0, vector_columns(problem, n0)),
+        InPlace(problem.rhs, columns, (columns,), k_axis, n0, vector),
     )

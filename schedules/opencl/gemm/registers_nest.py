@@ -23,7 +23,15 @@ from tvm import ir
 from tilewright.schedules.analysis import Axis, Factor
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.builder.integers import all_of, ceil_divide, round_up, smaller
+from tilewright.schedules.analysis.extents import divides
+from tilewright.schedules.builder.integers import (
+    all_of,
+    ceil_divide,
+    divide,
+    remainder,
+    round_up,
+    smaller,
+)
 from tilewright.schedules.builder.loops import Origin, Tile, loop_nest
 from tilewright.schedules.builder.packed import Block
 from tilewright.schedules.builder.patch import all_points
@@ -78,7 +86,7 @@ def register_gemm(
     acc = plan.accumulators(kernel, dot, corrections is not None, slides)
 
     def store() -> None:
-        moved = isinstance(a, InPlace) and a.overlap > 0, isinstance(b, InPlace)
+        moved = isinstance(a, InPlace) and a.overlap > 0, isinstance(b, InPlace) and b.overlap > 0
         epilogue = Epilogue(problem, plan.stage, plan.window, *moved, starts_inside=True)
         width = vector_columns(problem, n0)
         tile = Lines(row, m0, m0), Lines(column, n0, width, width)
@@ -151,6 +159,14 @@ def _k_steps(
     With a `size`, only one `block` of so many. The first has the tail too.
     """
     k0, parts = plan.config["k0"], plan.slices.count * plan.config["split_k"]
+    if not (axis := plan.problem.k_axis).is_fixed:
+        whole = kernel.bind(divide(axis.extent, k0))
+        with kernel.loop("k", 0, ceil_divide(whole - part, parts)) as iteration:
+            yield Tile(kernel.bind((iteration * parts + part) * k0), k0)
+        has_tail = not divides(k0, axis.extent) and whole * k0 < axis.extent
+        with kernel.when(all_of([has_tail, kernel.index(part).equal(remainder(whole, parts))])):
+            yield Tile(kernel.bind(whole * k0), k0, stop=axis.extent)
+        return
     whole, tail = divmod(plan.problem.k, k0)
     rounds, left = divmod(whole, parts)
     if whole:

@@ -19,6 +19,7 @@ from math import prod
 from typing import Any
 
 from tilewright.schedules.analysis import Axis, Computation, Factor, Stage
+from tilewright.schedules.analysis.extents import divides, typical
 from tilewright.schedules.builder.epilogue import finish
 from tilewright.schedules.builder.formula import widened
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two
@@ -51,8 +52,9 @@ class GpuReduction(GpuSchedule):
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         self._nest = nest = _ReductionNest(computation.stages[0])
-        static = (axis.extent for axis in nest.stage.axes if isinstance(axis.extent, int))
-        self._vectors = prod(static) // nest.lanes.vector_width(LANES)
+        outputs = prod(typical(axis.extent, 1) for axis in nest.stage.axes)
+        self._vectors = max(outputs // nest.lanes.vector_width(LANES), 1)
+        self._length = typical(nest.taps.extent)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
@@ -64,7 +66,7 @@ class GpuReduction(GpuSchedule):
         is_scattered = not nest.lanes.is_contiguous and not nest.source.guards
         is_idle = self._vectors < self.gpu.resident_items // 2
         is_whole = not any(nest.source.step(a) == 1 for a in nest.stage.axes)
-        is_large = nest.taps.extent >= self.gpu.thresholds.min_shared_taps
+        is_large = self._length >= self.gpu.thresholds.min_shared_taps
         return is_large and (is_idle or (is_scattered and is_whole))
 
     def knobs(self) -> Knobs:
@@ -73,15 +75,15 @@ class GpuReduction(GpuSchedule):
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """As many slices as keep the device busy, or read whole cache lines, with 4 taps each."""
         taps, wanted = self._nest.taps, ceil_divide(2 * self.gpu.resident_items, self._vectors)
-        wanted = max(wanted, min(taps.extent // 16, self.gpu.warp_size) * taps.is_contiguous)
+        wanted = max(wanted, min(self._length // 16, self.gpu.warp_size) * taps.is_contiguous)
         # One work-item reduces the slices serially, so only a very long window has more than 64.
-        most = min(taps.extent // 4, max(taps.extent // 256, 64))
+        most = min(self._length // 4, max(self._length // 256, 64))
         slices, size = power_of_two(max(min(wanted, most), 2)), 2 * self.gpu.usual_group
-        is_split = wanted >= 4 * size and taps.extent >= self.gpu.thresholds.launch_taps * size
+        is_split = wanted >= 4 * size and self._length >= self.gpu.thresholds.launch_taps * size
         if is_split and not taps.is_contiguous:
             slices = size // min(power_of_two(self._vectors), self.vectors_per_line)
         slices = pinned.get("slices", min(slices, max(size // pinned.get("outputs", 1), 2)))
-        split = min(power_of_two(ceil_divide(min(wanted, taps.extent // 8), slices)), 512)
+        split = min(power_of_two(ceil_divide(min(wanted, self._length // 8), slices)), 512)
         return {
             "outputs": max(size // slices, 1),
             "slices": slices,
@@ -93,7 +95,7 @@ class GpuReduction(GpuSchedule):
 
     def waste(self, config: Settings) -> str | None:
         sharers = config["slices"] * config["split_k"]
-        if sharers >= 2 * self._nest.taps.extent:
+        if sharers >= 2 * self._length:
             return "most slices of the window are empty"
         if config["split_k"] > 1 and sharers * self._vectors > 16 * self.gpu.resident_items:
             return "the device is busy without splitting the window"
@@ -150,7 +152,7 @@ class _ReductionNest:
         with kernel.when(share.is_active):
             for iteration, (part,) in reduction_loops(kernel, accumulation, [own], width, [total]):
                 tap = kernel.bind(iteration[own].start * sharers + sharer * width)
-                with kernel.when(taps % (sharers * width) == 0 or tap < taps):
+                with kernel.when(divides(sharers * width, taps) or tap < taps):
                     site = Site(kernel, {**origin, **self.taps.origin(kernel, tap, width)})
                     self._add_taps(kernel, site, lanes, part)
         memory = kernel.allocate(self.dtype, slices.elements(count), "shared")

@@ -23,6 +23,7 @@ from tvm import ir
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Access, Axis, Computation, Index, Memory, Reduction
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.builder.backend import element_type, lane_count
 from tilewright.schedules.builder.integers import Condition, ceil_divide, power_of_two
@@ -61,26 +62,26 @@ class _GpuRowReducer(RowReducer):
         if is_phone:  # kept values stay in registers only if their indices are constants
             self._max_unrolled = max(self._max_unrolled, self._max_kept // shape.across)
         self._kernel, self._share, self._row = kernel, share, _fused_row(rows)
-        self._positions_each = ceil_divide(rows.length, share.count * shape.along) * shape.along
+        self._positions_each = ceil_divide(rows.extent, share.count * shape.along) * shape.along
 
     def iterations(
         self, reduction: Reduction | None, registers: Sequence[Register]
     ) -> Iterator[Iteration]:
-        kernel, share, along, length = self._kernel, self._share, self.shape.along, self.rows.length
+        kernel, share, along, length = self._kernel, self._share, self.shape.along, self.rows.extent
         axis = Axis("iteration", self._positions_each)
         iterations = self.loops(reduction, [axis], registers)
-        if axis.extent <= self._max_unrolled:
-            iterations = (({axis: Tile.at(i)}, registers) for i in range(0, axis.extent, along))
+        if axis.longest <= self._max_unrolled:
+            iterations = (({axis: Tile.at(i)}, registers) for i in range(0, axis.longest, along))
         with kernel.when(share.is_active):
             for iteration, accumulators in iterations:
                 position = iteration[axis].start
                 start = kernel.bind(position * share.count + share.slice_id * along)
-                is_whole = (iteration[axis].range[1] + along) * share.count <= length
+                is_whole = (iteration[axis].range[1] + along) * share.count <= least(length)
                 with kernel.when(is_whole or start < length):
                     yield self._row.origin(kernel, start, along), position, accumulators
 
     def allocate_kept(self, dtype: str, per_position: int) -> Memory | None:
-        size = self._positions_each * per_position
+        size = max(most(self._positions_each), 1) * per_position
         # Mesa's compiler for Adreno keeps an array in registers only if it is used as declared,
         # and halves move as words.
         if size > self._max_kept or (self._is_phone and dtype == "float16"):
@@ -133,15 +134,15 @@ class RowSchedule(GpuSchedule):
         outer = FusedAxis(rows.outer[-1:], [rows.source])
         self.across = 1 if rows.is_contiguous else outer.vector_width(lanes)
         """The rows in a vector."""
-        self.vectors = rows.count // self.across
+        self.vectors = max(rows.count // self.across, 1)
         self.steps = dict.fromkeys(rows.outer, 1) | {rows.outer[-1]: self.across}
         # Unless a row is contiguous, neighbouring rows are, and a group takes a cache line of them.
         per_line = 1 if rows.is_contiguous else self.vectors_per_line
         self.min_rows = min(power_of_two(self.vectors), per_line)
         self.max_group = min(self.gpu.safe_group_size, COUNTS[-1])
 
-    def rows_per_group(self, slices: int, least: int) -> int:
-        count = max(2 * self.gpu.usual_group // slices, min(least, self.max_group // slices), 1)
+    def rows_per_group(self, slices: int, fewest: int) -> int:
+        count = max(2 * self.gpu.usual_group // slices, min(fewest, self.max_group // slices), 1)
         return min(count, power_of_two(self.vectors))
 
     def waste(self, config: Settings) -> str | None:
@@ -155,7 +156,7 @@ class GpuRows(RowSchedule):
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         self._shape = VectorShape(_fused_row(self.rows).vector_width(LANES), self.across)
-        self._iterations = self.rows.length // self._shape.along
+        self._iterations = max(self.rows.length // self._shape.along, 1)
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
@@ -174,9 +175,9 @@ class GpuRows(RowSchedule):
         wanted = max(wanted, min(rows.length // 16, self.gpu.warp_size) * rows.is_contiguous)
         if self.gpu.pipes and rows.is_contiguous:
             wanted = max(wanted, ceil_divide(rows.length, _MAX_KEPT_ON_PHONES))
-        most = max(self.max_group // pinned.get("rows", self.min_rows), 1)
+        room = max(self.max_group // pinned.get("rows", self.min_rows), 1)
         slices = power_of_two(max(min(wanted, self._iterations // 2), 1))
-        slices = pinned.get("slices", min(slices, most))
+        slices = pinned.get("slices", min(slices, room))
         return {"rows": self.rows_per_group(slices, self.min_rows), "slices": slices}
 
     def local_bytes(self, config: Settings) -> int:

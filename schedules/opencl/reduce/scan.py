@@ -20,9 +20,16 @@ from tvm import ir
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Access, Axis, Computation
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.extents import divides, most
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.builder.backend import lane_count
-from tilewright.schedules.builder.integers import all_of, ceil_divide, power_of_two
+from tilewright.schedules.builder.integers import (
+    all_of,
+    ceil_divide,
+    divide,
+    power_of_two,
+    remainder,
+)
 from tilewright.schedules.builder.ir_builder import Register
 from tilewright.schedules.builder.loops import Tile
 from tilewright.schedules.builder.rows import VectorShape
@@ -123,7 +130,7 @@ class _ScanKernel:
         across = steps[rows.outer[-1]]
         self._lanes = [{rows.outer[-1]: i} for i in range(across)]
         self._scanner = Scanner(kernel, rows, VectorShape(1, across))
-        self._chunks = ceil_divide(rows.length, self._chunk)
+        self._chunks = ceil_divide(rows.extent, self._chunk)
         self._iterations = ceil_divide(self._chunks, segments.extent * self._share.count)
         size, count = kernel.group_size * across, 2 * (self._share.count > 1)
         self._local = [kernel.allocate(self._scanner.dtype, size, "shared") for _ in range(count)]
@@ -179,13 +186,21 @@ class _ScanKernel:
         number = kernel.bind(kernel.index(first + share.slice_id))
         if scan and scan.is_reversed:
             number = kernel.bind(self._chunks - 1 - number)
-        whole, tail = divmod(self._rows.length, size)
-        if whole:
+        axis = self._rows.row[-1]
+        whole, tail = divide(axis.extent, size), remainder(axis.extent, size)
+        if most(whole):
             with kernel.when(all_of([share.is_active, number >= 0, number < whole])):
-                yield Tile(kernel.bind(number * size), size, (0, (whole - 1) * size))
-        if tail:
-            with kernel.when(all_of([share.is_active, number.equal(whole)])):
+                places = (0, (whole - 1) * size) if axis.is_fixed else axis.range
+                yield Tile(kernel.bind(number * size), size, places)
+        if divides(size, axis.extent):
+            return
+        with kernel.when(all_of([share.is_active, number.equal(whole)])):
+            if axis.is_fixed:
                 yield Tile.at(whole * size, tail)
+                return
+            with kernel.loop("tail", 0, tail) as i:
+                position = axis.extent - 1 - i if scan and scan.is_reversed else whole * size + i
+                yield Tile(kernel.bind(position), 1, axis.range)
 
     def _scan_slices(self, total: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
         """The sum of the earlier slices' totals, and that of all, by Hillis and Steele's rounds.
