@@ -101,7 +101,7 @@ class InSequence(Schedule):
         run_unpacked: list[Function] = []
         for part, (prefix, schedule, own) in zip(self._parts, self._each(config), strict=True):
             program = schedule.build(own)
-            values = self._tensors(part, places) | _whole_window(program.window)
+            values = self._tensors(part, places) | whole_window(program.window)
             values |= self._in_scratch("scratch", shared_bytes)
             end = shared_bytes + round_up(known(as_dim(program.scratch_bytes)), _REGION_BYTES)
             reads_plain = bool(program.run_unpacked and as_dim(program.unpacked_when))
@@ -110,16 +110,16 @@ class InSequence(Schedule):
                 and part.names()[part.operator.weights] == self._operator.weights
             ):
                 values |= {"packed_block": 0}
-                pack = _called(program.pack, prefix, values)
+                pack = called(program.pack, prefix, values)
                 whole = replace(whole, pack=pack, packed_bytes=program.packed_bytes)
                 whole = replace(whole, unpacked_when=reads_plain)
-                run += _called(program.run, prefix, values)
-                run_unpacked += _called(program.run_unpacked, prefix, values)
+                run += called(program.run, prefix, values)
+                run_unpacked += called(program.run_unpacked, prefix, values)
             else:
                 values |= self._in_scratch("packed", end)
                 end += 0 if reads_plain else known(as_dim(program.packed_bytes))
                 functions = program.run_unpacked if reads_plain else (*program.pack, *program.run)
-                run += (calls := _called(functions, prefix, values))
+                run += (calls := called(functions, prefix, values))
                 run_unpacked += calls
             whole = replace(whole, scratch_bytes=max(whole.scratch_bytes, end))
         has_unpacked = whole.pack and whole.unpacked_when
@@ -159,12 +159,12 @@ class InSequence(Schedule):
         return {name: "scratch", f"{name}_block": offset // ALIGNMENT, f"{name}_offset": offset}
 
 
-def _whole_window(window: Window) -> Overrides:
+def whole_window(window: Window) -> Overrides:
     spans = window.spans.items()
     return {v.name: end for a, span in spans for v, end in zip(span, (0, a.extent), strict=True)}
 
 
-def _called(functions: Sequence[Function], prefix: str, values: Overrides) -> tuple[Function, ...]:
+def called(functions: Sequence[Function], prefix: str, values: Overrides) -> tuple[Function, ...]:
     """With `values` for their variables, after the overrides that they have already."""
     numbers = {name: value for name, value in values.items() if not isinstance(value, str)}
 

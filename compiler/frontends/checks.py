@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.ir import Check, Value, apply, constant
-from tilewright.ops import ArgMax, Binary, Broadcast, Cast, Reduce, Reshape, Transpose
+from tilewright.ops import ArgMax, Binary, Broadcast, Cast, Reduce, Reshape, TopK, Transpose
 from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.gather import GatherOperator
 from tilewright.ops.reshape import reshaped
@@ -90,6 +90,8 @@ def _bounds(value: Value, depth: int = _LOOK_BACK) -> tuple[int, int]:
         return kind.min, kind.max
     if isinstance(operator, ArgMax):
         return 0, value.inputs[0].size // value.size - 1
+    if isinstance(operator, TopK):
+        return 0, operator.input[operator.position] - 1
     if isinstance(operator, ViewOperator | GatherOperator):
         return _bounds(value.inputs[0], depth - 1)
     if isinstance(operator, Cast) and "float" not in operator.dtype:

@@ -18,6 +18,21 @@ At = SimpleNamespace
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Takes up to `count` of the points along a store's last axis, by falling integer `key`, and
+    the first of equal ones first. `key` and `features` take a point's indices."""
+
+    count: int
+    key: Callable[..., ir.Expr]
+    least: int | None = None
+    """A point with a lower key is never taken."""
+    features: Callable[..., Sequence[ir.Expr]] = lambda *index: ()
+    """The float32 or int32 numbers that `conflict` needs of a point."""
+    conflict: Callable[[Sequence[ir.Expr], Sequence[ir.Expr]], ir.Expr] | None = None
+    """Whether a point that has been taken keeps out a later one."""
+
+
+@dataclass(frozen=True)
 class Store:
     """Puts `values[i, j, ...]` at `output[place(i, j, ...)]`, if `where(i, j, ...)` holds.
 
@@ -30,6 +45,12 @@ class Store:
     values: te.Tensor
     place: Callable[..., Sequence[Index]] = lambda *index: index
     where: Callable[..., ir.Expr] | None = None
+    update: Callable[[ir.Expr, ir.Expr], ir.Expr] | None = None
+    """Makes it a scatter, which comes after the other stores. Each point in order turns the element
+    at its place into `update(element, value)`. Each index there is an axis, or comes from data."""
+    selection: Selection | None = None
+    """Only the points that are taken are stored, and `place` gets each one's rank as its last
+    index. The ranks that are left get -1."""
 
 
 @dataclass(frozen=True)

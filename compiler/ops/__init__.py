@@ -19,18 +19,21 @@ from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
 from tilewright.ops.im2col import Im2Col
 from tilewright.ops.layer_norm import LayerNorm
 from tilewright.ops.lookup import Lookup
+from tilewright.ops.non_max_suppression import NonMaxSuppression
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
 from tilewright.ops.quantize import Dequantize, Quantize
 from tilewright.ops.reduce import Reduce
 from tilewright.ops.reshape import Reshape
 from tilewright.ops.resize import Resize
+from tilewright.ops.scatter import Scatter, ScatterNd
 from tilewright.ops.select import Select
 from tilewright.ops.slice import Slice
 from tilewright.ops.softmax import Softmax
 from tilewright.ops.space_to_batch import SpaceToBatch
 from tilewright.ops.split import Split, Unstack
 from tilewright.ops.stack import Stack
+from tilewright.ops.top_k import TopK
 from tilewright.ops.transpose import Transpose
 from tilewright.ops.transposed_conv2d import TransposedConv2d
 from tilewright.ops.triangle import Triangle

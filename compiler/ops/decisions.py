@@ -33,6 +33,8 @@ _BY_FUNCTION = {
 }
 _BY_OP = {
     "arg_max": Decision("an arg-max"),
+    "top_k": Decision("a ranking"),
+    "non_max_suppression": Decision("a choice of boxes", (0, 1)),
     "quantize": Decision("a quantization"),
     "layer_norm": Decision("a normalization's divisor"),
     "batch_norm": Decision("a normalization's divisor", (4,)),

@@ -106,6 +106,8 @@ class Fused(Operator):
         head, (_, reads) = self.head, self.steps[0]
         if isinstance(head, Fused) or head.size_names() or any(t.on_host for t in head.inputs()):
             refuse("steps", head.op, "the first step is fused or sized at run time", "any other")
+        if not head.takes_epilogue:
+            refuse("steps", head.op, "nothing can be fused onto the first step", "any other")
         if len(head.outputs()) > 1:
             refuse("steps", head.op, "the first step has several results", "one that has one")
         if list(reads) != [tensor.name for tensor in head.inputs()]:

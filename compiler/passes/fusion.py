@@ -60,6 +60,8 @@ def _can_join(value: Value, members: list[Value]) -> bool:
     operator = value.operator
     if operator is None or isinstance(operator, _LEFT_ALONE) or value.shape != members[0].shape:
         return False
+    if not operator.takes_epilogue:
+        return False
     # A kernel is checked against its reference, so only floats that are sure to have the
     # reference's bits may decide an integer in it.
     is_rounded = value.dtype in FLOATS and not _has_one_result(operator)

@@ -65,6 +65,20 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A `Selection` along `axis`, which in the stage's output counts ranks."""
+
+    axis: Axis
+    count: int
+    key: Term
+    least: int | None
+    features: tuple[Term, ...]
+    operands: tuple[Term, ...]
+    """Stand in `conflict` for the features of a point that is taken, and then of a later one."""
+    conflict: Term | None
+
+
+@dataclass(frozen=True)
 class Stage:
     """Stores `value` through `output` at each point of `axes`, which are outermost first.
 
@@ -84,6 +98,19 @@ class Stage:
     """Where there is one, there is a single reduction, and the row is one of `axes`."""
     is_exact: bool = False
     """Whether floats must be computed by the very operations of the definition."""
+    dense_output: tuple[Access, Int] | None = None
+    """For a scatter, whose "total" is the element that it updates: where that would lie in a dense
+    output, and the size of one."""
+    choice: Choice | None = None
+
+    @property
+    def is_update(self) -> bool:
+        return self.dense_output is not None
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether what one point does depends on the others."""
+        return self.is_update or self.choice is not None
 
     @cached_property
     def reads(self) -> list[Access]:
@@ -97,7 +124,9 @@ class Stage:
             if factors
             else (a for reduction in self.reductions for a in reduction.source.leaves("read"))
         )
-        return [self.output, *self.reads, *reduced_terms, *(factor.access for factor in factors)]
+        own = [self.output, *self.reads, *reduced_terms, *(factor.access for factor in factors)]
+        own += [access for formula in self._choosing() for access in formula.leaves("read")]
+        return own + ([self.dense_output[0]] if self.dense_output else [])
 
     def all_axes(self) -> tuple[Axis, ...]:
         reduced = self.accumulation.axes if self.accumulation else self.row
@@ -109,7 +138,11 @@ class Stage:
         return self.value.leaves("loop")
 
     def formulas(self) -> list[Term]:
-        return [*(reduction.source for reduction in self.reductions), self.value]
+        return [*(reduction.source for reduction in self.reductions), *self._choosing(), self.value]
+
+    def _choosing(self) -> list[Term]:
+        choice = self.choice
+        return [choice.key, *choice.features, *filter(None, [choice.conflict])] if choice else []
 
     @cached_property
     def bias_add(self) -> Term | None:

@@ -8,16 +8,25 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
+from tvm import ir
+
 from tilewright.errors import Error
 from tilewright.ir import Node
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.operator import Operator, Store
+from tilewright.ir.stages import Selection
 from tilewright.ops.arithmetic.float_form import Requantization
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.fused import head_of
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Term
 from tilewright.schedules.analysis.bounds import SAMPLE_SIZE, check_bounds
-from tilewright.schedules.analysis.computation import Accumulation, Computation, Stage, Weights
+from tilewright.schedules.analysis.computation import (
+    Accumulation,
+    Choice,
+    Computation,
+    Stage,
+    Weights,
+)
 from tilewright.schedules.analysis.indices import (
     DIVISIONS,
     constant,
@@ -25,11 +34,17 @@ from tilewright.schedules.analysis.indices import (
     is_index,
     is_position,
 )
-from tilewright.schedules.analysis.inline import Inliner, body_of
+from tilewright.schedules.analysis.inline import Inliner, Scope, body_of
 from tilewright.schedules.analysis.plain import plain_accumulation, suits_packing
 from tilewright.schedules.analysis.reducing import Irregular, LoopInliner, RowInliner
 from tilewright.schedules.analysis.supported import Unsupported, check_stages
-from tilewright.schedules.analysis.tensors import BoundTensor, bind_tensors, dense_strides, ordinal
+from tilewright.schedules.analysis.tensors import (
+    BoundTensor,
+    bind_tensors,
+    dense_strides,
+    flatten,
+    ordinal,
+)
 from tilewright.targets import Target
 
 
@@ -174,9 +189,14 @@ def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
     body, loops = body_of(store.values), store.values.op.axis
     axes, known = inliner.scope(loops)
     variables = [loop.var for loop in loops]
+    if store.update:
+        known[old := ir.Var("old", body.ty)] = Term("total", str(body.ty.dtype))
+        body = store.update(old, body)
     value = inliner.term(body, known)
     place = [inliner.term(index, known) for index in store.place(*variables)]
     where = inliner.term(store.where(*variables), known) if store.where else None
+    if store.selection:  # whose ranks may be more or fewer than its points
+        where = inliner.term(variables[-1] < store.selection.count, known)
     if where and not is_guard(where):
         raise Unsupported("a store whose `where` is not comparisons of indices, joined by and")
     if len(place) != len(inliner.tensors["output"].shape):
@@ -185,9 +205,28 @@ def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
         raise Unsupported("a store whose place is not int32 or int64 arithmetic on axes and sizes")
     output = inliner.access("output", place, where)
     stage = Stage(tuple(axes), output, value, is_exact=operator.is_exact)
+    if store.update:
+        shape = inliner.tensors["output"].shape
+        dense = Access(output.memory, flatten([*map(Index.of, place)], dense_strides(shape)))
+        return replace(stage, dense_output=(dense, prod(shape)))
+    if store.selection:
+        return replace(stage, choice=_choice(store.selection, axes[-1], variables, inliner, known))
     if isinstance(inliner, RowInliner) and inliner.row:
         return _with_reductions(stage, inliner, operator.weights)
     return stage
+
+
+def _choice(
+    selection: Selection, axis: Axis, variables: Sequence[ir.Var], inliner: Inliner, known: Scope
+) -> Choice:
+    features = tuple(inliner.term(x, known) for x in selection.features(*variables))
+    taken, later = ([ir.Var("feature", x.dtype) for x in features] for _ in range(2))
+    operands = {x: Term("accumulator", str(x.ty.dtype)) for x in (*taken, *later)}
+    conflict = selection.conflict and inliner.term(selection.conflict(taken, later), {**operands})
+    key = inliner.term(selection.key(*variables), known)
+    return Choice(
+        axis, selection.count, key, selection.least, features, (*operands.values(),), conflict
+    )
 
 
 def _with_reductions(stage: Stage, inliner: RowInliner, weights: str | None) -> Stage:

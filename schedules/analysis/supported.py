@@ -71,9 +71,10 @@ def check_stages(
         _check_axes(stage, variables)
         if stage.value.dtype != (dtype := stage.output.memory.dtype):
             raise Unsupported(f"a store of {stage.value.dtype} to an output of {dtype}")
-        if any(stage.output.offset.reads()):
+        if any(stage.output.offset.reads()) and not stage.is_update:
             raise Unsupported("a store whose place depends on an input's values")
-    _check_coverage(stages, tensors["output"].shape)
+    if not any(stage.choice for stage in stages):
+        _check_coverage([stage for stage in stages if not stage.is_update], tensors["output"].shape)
 
 
 def _names(size: Int) -> set[str]:

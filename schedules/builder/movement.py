@@ -28,7 +28,8 @@ Steps = dict[Axis, int]
 
 
 def is_movement(computation: Computation) -> bool:
-    return computation.stages[0].accumulation is None and not computation.stages[0].reductions
+    first, last = computation.stages[0], computation.stages[-1]
+    return first.accumulation is None and not first.reductions and not last.is_ordered
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from tilewright.schedules.cpu.movement import CpuMovement
 from tilewright.schedules.cpu.reduce.rows import CpuRows
 from tilewright.schedules.cpu.reduce.scan import CpuScan
 from tilewright.schedules.cpu.reduce.windows import CpuReduction
+from tilewright.schedules.cpu.scatter import CpuScatter
+from tilewright.schedules.cpu.selection import CpuSelection
 from tilewright.schedules.cpu.winograd.schedule import CpuWinograd
 from tilewright.schedules.schedule import Schedule
 
@@ -23,6 +25,8 @@ SCHEDULES: tuple[type[Schedule], ...] = (
     CpuRows,
     CpuReduction,
     CpuStencil,
+    CpuScatter,
+    CpuSelection,
     CpuGeneral,
     CpuMovement,
 )

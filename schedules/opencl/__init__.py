@@ -17,6 +17,8 @@ from tilewright.schedules.opencl.movement import GpuMovement
 from tilewright.schedules.opencl.reduce.reduction import GpuReduction
 from tilewright.schedules.opencl.reduce.rows import GpuRows
 from tilewright.schedules.opencl.reduce.scan import GpuScan
+from tilewright.schedules.opencl.scatter import GpuScatter
+from tilewright.schedules.opencl.selection import GpuSelection
 from tilewright.schedules.opencl.winograd.schedule import GpuWinograd
 from tilewright.schedules.schedule import Schedule
 
@@ -28,6 +30,8 @@ SCHEDULES: tuple[type[Schedule], ...] = (
     GpuRows,
     GpuReduction,
     GpuStencil,
+    GpuScatter,
+    GpuSelection,
     GpuGeneral,
     GpuMovement,
 )

@@ -159,6 +159,30 @@ def unmet_requirements(operator, *arrays):
     return [need.message for need in operator.requirements(tensors) if not evaluate(need.condition)]
 
 
+def _of(formula, variables, arrays):
+    evaluate = _Evaluator({}, [], [])
+    evaluate.known |= zip(variables, arrays, strict=True)
+    return evaluate(formula)
+
+
+def _selected(selection, evaluate, index, values):
+    """The values that are taken, by rank."""
+    formulas = selection.key(*index), *selection.features(*index)
+    keys, *features = (np.broadcast_to(evaluate(e), values.shape) for e in formulas)
+    taken, later = ([te.var("feature", str(f.dtype)) for f in features] for _ in range(2))
+    result = np.full((*values.shape[:-1], selection.count), -1, values.dtype)
+    for row in np.ndindex(values.shape[:-1]):
+        left, chosen = np.argsort(~keys[row], stable=True), []
+        left = left if selection.least is None else left[keys[row][left] >= selection.least]
+        while selection.conflict and len(left) and len(chosen) < selection.count:
+            chosen, left = [*chosen, left[0]], left[1:]
+            arrays = [f[row][at] for at in (chosen[-1], left) for f in features]
+            left = left[~_of(selection.conflict(taken, later), [*taken, *later], arrays)]
+        chosen = [*chosen, *left][: selection.count]
+        result[row][: len(chosen)] = values[row][chosen]
+    return result
+
+
 def run_definition(operator, *arrays):
     """The output, after checking that the stores write each of its elements once."""
     assert not unmet_requirements(operator, *arrays)
@@ -168,10 +192,24 @@ def run_definition(operator, *arrays):
     for store in operator.define(tensors):
         result, index = _compute(values, store.values), [axis.var for axis in store.values.op.axis]
         assert result.dtype == output.dtype
+        if store.selection:
+            result = _selected(
+                store.selection, _Evaluator(values, index, result.shape), index, result
+            )
         evaluate = _Evaluator(values, index, result.shape)
         kept = np.broadcast_to(evaluate(store.where(*index)) if store.where else True, result.shape)
         place = [np.broadcast_to(evaluate(p), result.shape)[kept] for p in store.place(*index)]
         offsets = np.ravel_multi_index(place, output.shape)
+        if store.update:
+            operands = te.var("old", str(output.dtype)), te.var("new", str(output.dtype))
+            formula = store.update(*operands)
+            while len(offsets):  # each element's first update, and so on
+                result, kept = result[kept], np.ones(len(offsets), bool)
+                places, first = np.unique(offsets, return_index=True)
+                output.flat[places] = _of(formula, operands, [output.flat[places], result[first]])
+                kept[first] = False
+                offsets = offsets[kept]
+            continue
         output.flat[offsets] = result[kept]
         np.add.at(writes.ravel(), offsets, 1)
     assert np.all(writes == 1)

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from support.chance import between, flip, pick
 from support.tflite_models import Builder, quantization
 from support.tflite_sparse import sparse_constant
@@ -363,6 +364,41 @@ def _plain(case, **keys):
     case.add(case.x(case.shape()), **keys)
 
 
+def _scatter_nd(case):
+    shape = case.shape()
+    depth, lead = between(case.rng, 1, len(shape)), case.shape(1, 2)
+    indices = case.input(case.rng.integers(0, shape[:depth], (*lead, depth), np.int32))
+    updates = case.input(case.array((*lead, *shape[depth:])))
+    case.add(indices, updates, shape, to=case.dtype)
+
+
+def _update_slice(case):
+    shape = case.shape()
+    part = [pick(case.rng, size, between(case.rng, 1, size)) for size in shape]
+    starts = case.rng.integers(-2, 6, len(shape), pick(case.rng, np.int32, np.int64))
+    given = case.input(starts) if flip(case.rng, 0.7) else starts
+    case.add(case.input(case.array(shape)), case.input(case.array(part)), given)
+
+
+def _retyped(case, results, *dtypes):
+    for result, dtype in zip(results, dtypes, strict=True):
+        case.graph.tensors[result.index].type = getattr(schema.TensorType, dtype.upper())
+
+
+def _top_k(case):
+    shape = [*case.shape(0, 2), between(case.rng, 1, 300)]
+    results = case.add(case.x(shape), np.int32(between(case.rng, 1, shape[-1])), count=2)
+    _retyped(case, results, case.dtype, "int32")
+
+
+def _suppression(case):
+    count, is_soft = between(case.rng, 1, 60), case.name.endswith("5")
+    settings = np.float32([pick(case.rng, 0.1, 0.5), pick(case.rng, -9, 1), 0][: 2 + is_soft])
+    boxes, limit = case.x((count, 4)), np.int32(between(case.rng, 1, 20))
+    results = case.add(boxes, case.x([count]), limit, *settings, count=2 + is_soft)
+    _retyped(case, results, "int32", *["float32"] * is_soft, "int32")
+
+
 def _each(names, function, dtypes):
     return dict.fromkeys(names.split(), (function, dtypes))
 
@@ -457,5 +493,9 @@ CASES = {
     **_each("SPLIT SPLIT_V UNPACK", _split, SIGNED),
     "GATHER": (_gather, SIGNED),
     "GATHER_ND": (_gather_nd, SIGNED),
+    "SCATTER_ND": (_scatter_nd, (*SIGNED, "int32", "bool")),
+    "DYNAMIC_UPDATE_SLICE": (_update_slice, (*SIGNED, "int64")),
+    "TOPK_V2": (_top_k, (*REAL, *WHOLE)),
+    **_each("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5", _suppression, FLOAT),
     "EMBEDDING_LOOKUP": (_look_up, FLOAT),
 }

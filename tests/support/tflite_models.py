@@ -80,6 +80,13 @@ class Builder:
         self.model.operatorCodes.append(make("OperatorCode", version=version, **codes))
         return results if count else results[0]
 
+    def custom(self, code, options, *inputs, count=None):
+        """Its results are float32."""
+        results = self.node("CUSTOM", *inputs, to="float32", count=count)
+        self.model.operatorCodes[-1].customCode = code
+        self.graph.operators[-1].customOptions = list(options)
+        return results
+
     def content(self):
         if self.graph.outputs is None:
             read = {index for node in self.graph.operators for index in node.inputs}

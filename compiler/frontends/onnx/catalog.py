@@ -19,6 +19,7 @@ from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES, quoted
 from tilewright.frontends.onnx import (
     constants,
+    detection,
     indexing,
     matrices,
     movement,
@@ -26,6 +27,7 @@ from tilewright.frontends.onnx import (
     quantized,
     reductions,
     resizing,
+    scatters,
     windows,
 )
 from tilewright.frontends.onnx.tensors import type_code
@@ -45,6 +47,8 @@ _MODULES = (
     quantized,
     reductions,
     resizing,
+    detection,
+    scatters,
     windows,
 )
 CONVERTERS = {name: item for module in _MODULES for name, item in module.CONVERTERS.items()}
@@ -74,7 +78,9 @@ COMPOSED = (
     "Sum",
 )
 """Their converters take several steps of arithmetic, and so are given float32 for float16."""
-MOVES = frozenset([*movement.CONVERTERS, *indexing.CONVERTERS, "Shape", "Size"])
+MOVES = frozenset(
+    [*movement.CONVERTERS, *indexing.CONVERTERS, *scatters.CONVERTERS, "Shape", "Size"]
+)
 """These do no arithmetic on floats."""
 SUPPORTED = frozenset([*CONVERTERS, *EXPANDED, "If"])
 

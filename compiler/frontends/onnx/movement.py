@@ -9,7 +9,6 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, counting, position, positions, sliced
-from tilewright.frontends.assignment import assigned
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import MAX_CONSTANT_RANK
 from tilewright.ir import Value, apply, constant
@@ -102,14 +101,6 @@ def _pad(
     return apply(Pad, data, padding=padding, mode=mode, value=value if mode == "constant" else None)
 
 
-def _scatter_nd(
-    data: Value, indices: np.ndarray, updates: Value, *, reduction: Literal["none"] = "none"
-) -> Value:
-    if updates.shape != indices.shape[:-1] + data.shape[indices.shape[-1] :]:
-        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
-    return assigned(data, indices, updates)
-
-
 def _triangle(x: Value, k: int = 0, *, upper: int) -> Value:
     if x.data is not None and len(x.shape) > 1:  # which may be empty, or of any type
         return constant((np.triu if upper else np.tril)(x.data, k))
@@ -142,7 +133,6 @@ CONVERTERS: Converters = {
     "OneHot": _one_hot,
     "Pad": _pad,
     "Reshape": _reshape,
-    "ScatterND": _scatter_nd,
     "Slice": _slice,
     "SpaceToDepth": partial(_blocks, SpaceToDepth),
     "Split": _split,

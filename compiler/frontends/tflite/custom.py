@@ -13,10 +13,10 @@ def converter(operation: Operation) -> Converter | None:
     if not (function := operation.custom_code and custom_node("tflite", operation.custom_code)):
         return None
     options, labels = operation.custom_options, [tensor.name for tensor in operation.outputs]
-    return lambda call: custom_results(function, call.values, _keys(options), labels)
+    return lambda call: custom_results(function, call.values, keys_of(options), labels)
 
 
-def _keys(options: bytes) -> dict[str, object]:
+def keys_of(options: bytes) -> dict[str, object]:
     if not options:
         return {}
     try:

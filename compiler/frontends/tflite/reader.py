@@ -11,10 +11,12 @@ from tilewright.frontends import models
 from tilewright.frontends.models import Missing, check_shape, quoted
 from tilewright.frontends.tflite import (
     custom,
+    detection,
     images,
     indexing,
     pointwise,
     reductions,
+    scatters,
     shapes,
     weighted,
 )
@@ -25,9 +27,11 @@ from tilewright.ir.graph import Label
 
 _CONVERTERS: Converters = {
     name: converter
-    for module in (images, indexing, pointwise, reductions, shapes, weighted)
+    for module in (detection, images, indexing, pointwise, reductions, scatters, shapes, weighted)
     for name, converter in module.CONVERTERS.items()
 } | {"DENSIFY": lambda call: call[0]}  # sparse tensors are made dense as they are decoded
+_CUSTOM: Converters = detection.CUSTOM
+"""By their codes. A user's own definition comes first."""
 
 
 def supported_operators() -> list[str]:
@@ -127,6 +131,7 @@ class _Reader:
         where = operation.outputs[0].name
         inputs = [tensor for tensor in operation.inputs if tensor]
         convert = _CONVERTERS.get(operation.kind) or custom.converter(operation)
+        convert = convert or _CUSTOM.get(operation.custom_code or "")
         if not convert:
             self._missing.add(operation.kind, where)
             self._missing.has_custom_node |= operation.custom_code is not None

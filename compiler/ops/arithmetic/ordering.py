@@ -1,0 +1,18 @@
+"""Integers that are in the order of the numbers that they stand for."""
+
+from tvm import ir, te, tirx
+
+from tilewright.ir.fields import FLOATS
+from tilewright.ops.arithmetic.approximations import bits_of
+
+_INFINITY = 0x7F800000
+
+
+def sort_key(x: ir.Expr) -> ir.Expr:
+    """An int32, or for an int64 itself. Both zeros are equal, and NaN is above all else. No
+    float's key is the lowest int32."""
+    if str(x.ty.dtype) not in FLOATS:
+        return x if str(x.ty.dtype) == "int64" else x.astype("int32")
+    bits = bits_of(x.astype("float32"))
+    size = te.min(bits & (2**31 - 1), _INFINITY + 1)
+    return tirx.Select(tirx.And(bits < 0, size <= _INFINITY), -size, size)

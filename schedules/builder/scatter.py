@@ -1,0 +1,47 @@
+"""What the `scatter` schedules share. They run after the plain stores, which `movement` makes."""
+
+from dataclasses import replace
+
+from tilewright.schedules.analysis import Axis, Computation, Stage
+from tilewright.schedules.builder.epilogue import value_at
+from tilewright.schedules.builder.patch import Point
+from tilewright.schedules.builder.site import Site
+from tilewright.schedules.builder.transfer import pieces, scatter
+from tilewright.schedules.program import Function, Program
+from tilewright.schedules.sequence import called, whole_window
+
+
+def is_scatter(computation: Computation) -> bool:
+    *plain, last = computation.stages
+    return last.is_update and bool(plain) and not any(stage.is_ordered for stage in plain)
+
+
+def without_updates(computation: Computation) -> Computation:
+    return replace(computation, stages=computation.stages[:-1])
+
+
+def whole_run(program: Program) -> tuple[Function, ...]:
+    """An update may go anywhere, so the output cannot be split."""
+    return called(program.run, "plain_", whole_window(program.window))
+
+
+def colliding_axes(stage: Stage) -> list[Axis]:
+    """Those along which two updates may meet in one element, since only data places them."""
+    return [axis for axis in stage.axes if not stage.output.reach(axis)]
+
+
+def vector_axis(stage: Stage) -> Axis | None:
+    """The innermost axis, if updates along it have one index and so stay together."""
+    axis = stage.axes[-1] if stage.axes else None
+    is_regular = axis and stage.output.step(axis) and axis not in stage.output.guarded_axes()
+    return axis if is_regular else None
+
+
+def update_tile(site: Site, stage: Stage, lanes: int) -> None:
+    """Within a test of the store's guards. No two vectors overlap, as each update counts once."""
+    axis, output = vector_axis(stage), replace(stage.output, guards=())
+    size = site.origin[axis].size if axis else 1
+    for start, length in pieces(0, size, lanes, overlap=False):
+        points: list[Point] = [{axis: start + i} if axis else {} for i in range(length)]
+        old = site.read(output, points) if stage.value.leaves("total") else None
+        scatter(site.ib, site.elements(output, points), value_at(site, stage.value, points, old))
