@@ -14,7 +14,7 @@ from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.halves import with_half_operations
 from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.opencl.base import GpuSchedule
-from tilewright.schedules.opencl.images import WithImage
+from tilewright.schedules.opencl.images import WithImages
 from tilewright.schedules.opencl.rescaling import with_gpu_rescaling
 from tilewright.schedules.program import Program
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
@@ -30,7 +30,7 @@ class Space:
 
     def __init__(self, node: Node, target: Target) -> None:
         self._node, self._target = node, target
-        suited = [_with_image(schedule, node) for schedule in _suited(node, target)]
+        suited = [_with_images(schedule, node) for schedule in _suited(node, target)]
         self.computation = suited[0].computation
         self._schedules = {schedule.name: schedule for schedule in suited}
         self.held_back: str | None = None
@@ -136,12 +136,10 @@ def _suited(node: Node, target: Target) -> list[Schedule]:
     return sorted(suited, key=lambda schedule: not schedule.is_preferred())
 
 
-def _with_image(schedule: Schedule, node: Node) -> Schedule:
-    """A layer whose weights are computed packs them in the arena, of which there is no image."""
-    if not isinstance(schedule, GpuSchedule) or (node.is_layer and not node.has_constant_weights):
-        return schedule
-    has_key = schedule.gpu.has_textures and WithImage.accepts(schedule.computation)
-    return WithImage(schedule) if has_key else schedule
+def _with_images(schedule: Schedule, node: Node) -> Schedule:
+    if isinstance(schedule, GpuSchedule) and schedule.gpu.has_textures:
+        return WithImages(schedule, node)
+    return schedule
 
 
 def _settings(config: Mapping[str, Any]) -> Settings:

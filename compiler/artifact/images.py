@@ -1,10 +1,10 @@
-"""The shape of the OpenCL image through which kernels read a buffer of weights."""
+"""The OpenCL images through which kernels read buffers."""
 
 from math import isqrt
 from typing import NamedTuple, Self
 
-TEXELS = "texels"
-"""The wrapper's variable for that image."""
+TEXELS, INPUT_TEXELS = IMAGES = "texels", "input_texels"
+"""The wrapper's variables for an image of the packed weights, and for one of the first input."""
 
 TEXEL_BYTES = 16
 

@@ -19,6 +19,7 @@ from itertools import count
 import tvm_ffi
 from tvm import ir, tirx
 
+from tilewright.artifact.images import IMAGES
 from tilewright.codegen.ranges import INT_MAX, Ranges, is_index
 from tilewright.schedules.builder.ir_builder import sequence
 from tilewright.schedules.opencl.alignment import Alignment
@@ -149,7 +150,7 @@ class _Rewriter:
         """Within a loop. A texel's index is carried like an offset."""
         if not (call.args and isinstance(name := call.args[0], ir.StringImm)):
             return self._guarded(call)
-        if name.value != "read_texel":
+        if name.value.removeprefix("read_") not in IMAGES:
             return call
         try:
             terms, constant = self._split(call.args[-1], 1)

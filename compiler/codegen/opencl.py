@@ -11,7 +11,7 @@ import tvm_ffi
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.images import TEXELS
+from tilewright.artifact.images import IMAGES
 from tilewright.artifact.sizes import highest
 from tilewright.codegen.addresses import share_addresses
 from tilewright.codegen.division import cheapen_divisions, truncate_divisions
@@ -26,23 +26,23 @@ from tilewright.schedules.program import Function, Program
 
 _DEVICE_KERNEL = 2  # TVM's calling convention for a function that a host launches
 
-# The wrapper gives the image's width, or 0 if it has one dimension.
+# The wrapper gives each image's width, or 0 if it has one dimension.
 _TEXEL = """\
-#ifndef IMAGE_WIDTH
-#define IMAGE_WIDTH 1024
+#ifndef {type}_WIDTH
+#define {type}_WIDTH 1024
 #endif
-#if IMAGE_WIDTH
-#define TEXELS read_only image2d_t
-int4 read_texel(TEXELS image, uint i) {
-  return read_imagei(image, (int2)(i % IMAGE_WIDTH, i / IMAGE_WIDTH));
-}
+#if {type}_WIDTH
+#define {type} read_only image2d_t
+int4 read_{name}({type} image, uint i) {{
+  return read_imagei(image, (int2)(i % {type}_WIDTH, i / {type}_WIDTH));
+}}
 #else
-#define TEXELS read_only image1d_buffer_t
-int4 read_texel(TEXELS image, int i) { return read_imagei(image, i); }
+#define {type} read_only image1d_buffer_t
+int4 read_{name}({type} image, int i) {{ return read_imagei(image, i); }}
 #endif"""
 
 _FUNCTIONS = DOT_FUNCTIONS | INTEGER_FUNCTIONS | FLOAT_FUNCTIONS | HALF_FUNCTIONS
-_FUNCTIONS |= {"read_texel": _TEXEL}
+_FUNCTIONS |= {f"read_{name}": _TEXEL.format(name=name, type=name.upper()) for name in IMAGES}
 _CALL = re.compile(rf"\b({'|'.join(_FUNCTIONS)})(\d*)\(")
 
 
@@ -101,7 +101,8 @@ def _kernel(name: str, function: Function) -> str:
     # a compiler may use too many registers to launch it.
     size = f"__attribute__((reqd_work_group_size({function.group_size}, 1, 1)))"
     # Its images need its own runtime.
-    text = text.replace(f"__global int* restrict {TEXELS}_", f"TEXELS {TEXELS}_")
+    for image in IMAGES:
+        text = text.replace(f"__global int* restrict {image}_", f"{image.upper()} {image}_")
     return f"{size}\n{with_portable_halves(text[text.rindex('__kernel ') :])}"
 
 

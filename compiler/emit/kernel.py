@@ -13,13 +13,14 @@ import numpy as np
 
 from tilewright.artifact.abi import FIRST_REQUIREMENT
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.images import ImageShape
+from tilewright.artifact.images import INPUT_TEXELS, TEXELS, ImageShape
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.emit.names import c_types, kernel_identifiers, name_sizes, size_fields
 from tilewright.emit.variant import Contents, Variant, code_hash
 from tilewright.ir import Dim
 from tilewright.ir.dim import known
 from tilewright.ir.kernel import Call, Kernel
+from tilewright.ir.node import input_image
 
 _MAX_LITERAL = 4095  # the longest string that a C99 compiler must accept
 _SUMMARY_ITEMS = 8  # a longer list, such as per-channel scales, is left to the manifest
@@ -41,7 +42,7 @@ def kernel_contents(library: str, variants: Sequence[Variant]) -> Contents:
         "max_outputs": max((wrapper.output_count for wrapper in wrappers), default=1),
         "requirements": list(dict.fromkeys(messages)),
         "first_requirement": FIRST_REQUIREMENT,
-        "has_images": any(wrapper.image for wrapper in wrappers),
+        "has_images": any(any(wrapper.images) for wrapper in wrappers),
     }
     return Contents(
         "kernel",
@@ -116,7 +117,15 @@ class Wrapper:
         self.reads_plain_weights = compiled.unpacked_when if compiled.run_unpacked else 0
         needs = compiled.scratch_bytes, self.reads_plain_weights
         self.plan = Body(self._declare([*conditions, *extents, *needs]))
-        self.image = ImageShape.over(known(compiled.packed_bytes)) if compiled.reads_image else None
+        # Only the tuner's trial of a layer reads its input as an image.
+        self.images = [
+            compiled.reads(TEXELS) and ImageShape.over(known(compiled.packed_bytes)),
+            compiled.reads(INPUT_TEXELS) and input_image(self._node),
+        ]
+        self.image_arguments = {
+            TEXELS: "{kImage, packed, kOfWeights}",
+            INPUT_TEXELS: "{kImage, (cl_mem)call->operands[0].data, kOfInput}",
+        }
         self.pack = self._body(compiled.pack)
         self.run = self._body(compiled.run)
         self.run_unpacked = self._body(compiled.run_unpacked)

@@ -15,6 +15,7 @@ Its sizes and its calls' arguments are over these variables, which the caller pr
 | `scratch` | `scratch_bytes` that this call alone uses |
 | `tables` | OpenCL: a `cl_mem` that holds `CompiledKernel.tables` |
 | `texels` | OpenCL: an image of `packed`'s `cl_mem`, as `artifact.images` shapes it |
+| `input_texels` | OpenCL: likewise, of the first input's |
 | `scratch_offset` | int64, OpenCL: where the scratch starts in its `cl_mem`, in bytes |
 
 `begin{i}` is a multiple of the axis's step. `end{i}` is one too, or the axis's extent.
@@ -27,7 +28,6 @@ with 32-bit integers, so no buffer may reach 2^31 elements.
 
 from dataclasses import dataclass
 
-from tilewright.artifact.images import TEXELS
 from tilewright.artifact.sizes import Dim
 from tilewright.ir.node import Config, Node
 
@@ -97,11 +97,10 @@ class CompiledKernel:
     packer: "CompiledKernel | None" = None
     """For constant weights: `pack` for this machine, to run at build time. This one has none."""
 
-    @property
-    def reads_image(self) -> bool:
+    def reads(self, image: str) -> bool:
         return any(
-            argument.is_pointer and argument.value == TEXELS
-            for call in self.run
+            argument.is_pointer and argument.value == image
+            for call in (*self.run, *self.run_unpacked)
             for argument in call.arguments
         )
 

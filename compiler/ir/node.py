@@ -3,8 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import prod
 
-from tilewright.artifact.sizes import Bounds, ranges_of
+from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.images import ImageShape
+from tilewright.artifact.sizes import Bounds, greater, highest, ranges_of
 from tilewright.ir.operator import Operator
 from tilewright.ir.tensor import View
 
@@ -36,6 +39,8 @@ class Node:
     """A bound on how many of its constant weights are not 0, if they are pruned. Otherwise 0."""
     has_large_port: bool = False
     """On OpenCL: whether a layer's tensor is part of an input or output of 2^31 bytes or more."""
+    has_inner_input: bool = False
+    """On OpenCL: whether its first input is an intermediate, which may be seen as an image."""
 
     @property
     def ranges(self) -> dict[str, Bounds]:
@@ -44,6 +49,16 @@ class Node:
         return self.operator.size_ranges() | ranges_of(
             d for v in views for d in (*v.strides, v.offset)
         )
+
+
+def input_image(node: Node) -> ImageShape:
+    """Covers a buffer that holds its first input alone, at its largest."""
+    tensor = node.operator.inputs()[0]
+    view = node.views.get(tensor.name)
+    steps = zip(tensor.shape, view.strides, strict=True) if view else ()
+    span = sum((highest(size) - 1) * highest(greater(step, -step)) for size, step in steps)
+    count = max(highest(prod(tensor.shape)), (highest(view.offset) if view else 0) + span + 1)
+    return ImageShape.over(DTYPES[tensor.dtype].nbytes(count))
 
 
 def node_table(node: Node) -> dict[str, object]:

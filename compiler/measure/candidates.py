@@ -123,6 +123,7 @@ class Workbench:
         if case.inputs is not None:
             return make_workload(case.node, case.sizes, seed, is_portable, case.inputs)
         key = viewed_key(case.node), *sorted(case.sizes.items()), seed, is_portable
+        key += (case.node.has_inner_input,)
         if key not in self._workloads:
             self._workloads[key] = make_workload(case.node, case.sizes, seed, is_portable)
         return self._workloads[key]

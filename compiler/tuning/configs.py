@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tilewright.errors import Error
 from tilewright.ir import Config
 from tilewright.schedules import Space
+from tilewright.schedules.opencl import images
 
 Identity = frozenset[tuple[str, object]]
 Pinned = Mapping[str, int | bool | str]
@@ -21,8 +22,9 @@ def objection(space: Space, config: Config) -> str | None:
         completed = space.complete(config)
     except Error as error:
         return str(error)
-    # Without the key `image`, a config reads buffers.
-    return None if completed in (config, {"image": False, **config}) else "it lacks some keys"
+    # Without the keys for images, a config reads buffers.
+    is_whole = dict.fromkeys(completed.keys() & images.KEYS, False) | config == completed
+    return None if is_whole else "it lacks some keys"
 
 
 def adapted(space: Space, pinned: Pinned, config: Config) -> Config | None:

@@ -39,7 +39,8 @@ class Candidate(BaseModel):
         table = dict(self.kernel)
         views = {name: View(tuple(row[1:]), row[0]) for name, row in table.pop("views", {}).items()}
         (node,) = read_spec({"kernels": {"candidate": table}}).nodes
-        node = from_buffer_starts(replace(node, views=views))
+        is_inner = self.config.get("input_image") is True
+        node = from_buffer_starts(replace(node, views=views, has_inner_input=is_inner))
         sizes = checked_sizes(node.operator, self.sizes)
         return [Case(node, self.config, each, is_timed=each == self.sizes) for each in sizes]
 

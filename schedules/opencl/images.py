@@ -1,14 +1,14 @@
-"""The key `image`, which any schedule with weights has on a GPU with a texture pipe.
+"""The keys `image` and `input_image`, which schedules have on a GPU with a texture pipe.
 
-A kernel then reads its packed weights through an image of their buffer, which leaves the load/store
-pipe to its inputs. A texel is 16 bytes of any type, so packing is as it was:
+A kernel then reads its packed weights, or its first input, through an image of their buffer, which
+takes those loads off the load/store pipe. A texel is 16 bytes of any type, so no layout changes:
 
 ```text
-weights = packed[index : index + 4]     ->     weights = read_texel(texels, index / 4)
+weights = packed[index : index + 4]     ->     weights = read_texels(texels, index / 4)
 ```
 
-OpenCL leaves an image undefined while a kernel writes its buffer. So there is none of a model's
-arena, and none of a workspace that holds both packed weights and the scratch.
+OpenCL leaves an image undefined while a kernel writes its buffer. So there is none of a workspace
+that holds both packed weights and the scratch, and planning moves such an input out of the arena.
 """
 
 from collections.abc import Mapping
@@ -18,7 +18,8 @@ from typing import Any
 import tvm_ffi
 from tvm import ir, tirx
 
-from tilewright.artifact.images import TEXEL_BYTES, TEXELS, ImageShape
+from tilewright.artifact.images import INPUT_TEXELS, TEXEL_BYTES, TEXELS, ImageShape
+from tilewright.ir import Node
 from tilewright.schedules.analysis import Computation, Memory
 from tilewright.schedules.builder.backend import element_type, lane_count
 from tilewright.schedules.opencl.backend import OpenCL, call
@@ -26,17 +27,23 @@ from tilewright.schedules.opencl.base import GpuSchedule
 from tilewright.schedules.program import Function, Program
 from tilewright.schedules.schedule import SWITCH, Knobs, Schedule, Settings
 
+KEYS = "image", "input_image"
 
-class WithImage(Schedule):
-    """Another schedule, with one more key."""
 
-    def __init__(self, plain: GpuSchedule) -> None:
+class WithImages(Schedule):
+    """Another schedule, with those keys."""
+
+    def __init__(self, plain: GpuSchedule, node: Node) -> None:
         super().__init__(plain.computation, plain.target)
         self._plain, self.name = plain, plain.name  # type: ignore[misc]
+        # A layer whose weights are computed packs them in the arena, of which there is no image.
+        has_weights = self.computation.weights and (node.has_constant_weights or not node.is_layer)
+        self._keys = KEYS if has_weights else KEYS[1:]
+        self._input = node.operator.inputs()[0].name if node.has_inner_input else None
 
     @classmethod
     def accepts(cls, computation: Computation) -> bool:
-        return computation.weights is not None
+        return True
 
     def is_preferred(self) -> bool:
         return self._plain.is_preferred()
@@ -45,14 +52,16 @@ class WithImage(Schedule):
         return self._plain.regroups_products()
 
     def knobs(self) -> Knobs:
-        return self._plain.knobs() | {"image": SWITCH}
+        return self._plain.knobs() | dict.fromkeys(self._keys, SWITCH)
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """An image pads the packed weights, which whoever pins their layout may not expect."""
         plain = self._plain
-        image = pinned["image"] if "image" in pinned else not pinned and plain.gains_from_image()
-        rule = plain.default_for_image if image else plain.default
-        return rule(_without(pinned)) | {"image": image}
+        image = "image" in self._keys and pinned.get(
+            "image", not pinned and plain.gains_from_image()
+        )
+        settings = (plain.default_for_image if image else plain.default)(_without(pinned))
+        return self._with_keys(settings, {"image": image})
 
     def refusal(self, config: Settings) -> str | None:
         return self._plain.refusal(_without(config))
@@ -61,14 +70,26 @@ class WithImage(Schedule):
         return self._plain.waste(_without(config))
 
     def canonical(self, config: Settings) -> Settings:
-        return self._plain.canonical(_without(config)) | {"image": config.get("image", False)}
+        return self._with_keys(self._plain.canonical(_without(config)), config)
+
+    def _with_keys(self, settings: Settings, given: Mapping[str, Any]) -> Settings:
+        effective = KEYS if self._input else KEYS[:1]
+        return settings | {key: key in effective and given.get(key, False) for key in self._keys}
 
     def build(self, config: Settings) -> Program:
-        program, is_layer = self._plain.build(_without(config)), self.computation.is_layer
+        program = self._plain.build(_without(config))
+        if config.get("input_image") and (name := self._input):
+            run, unpacked = (
+                tuple(_with_texels(function, name, INPUT_TEXELS) for function in functions)
+                for functions in (program.run, program.run_unpacked)
+            )
+            program = replace(program, run=run, run_unpacked=unpacked)
         if not config.get("image") or not isinstance(program.packed_bytes, int):
             return program
+        is_layer = self.computation.is_layer
         run = tuple(
-            _with_texels(f) if is_layer or "scratch" not in _passed(f) else f for f in program.run
+            _with_texels(f, "packed", TEXELS) if is_layer or "scratch" not in _passed(f) else f
+            for f in program.run
         )
         if is_layer or not any(TEXELS in _passed(function) for function in run):
             return replace(program, run=run)
@@ -76,7 +97,7 @@ class WithImage(Schedule):
 
 
 def _without(config: Mapping[str, Any]) -> Settings:
-    return {key: value for key, value in config.items() if key != "image"}
+    return {key: value for key, value in config.items() if key not in KEYS}
 
 
 def _passed(function: Function) -> list[object]:
@@ -87,11 +108,11 @@ def _passed(function: Function) -> list[object]:
     ]
 
 
-def _with_texels(function: Function) -> Function:
+def _with_texels(function: Function, buffer: str, name: str) -> Function:
     """Only whole aligned vectors are texels. Other loads still go to the buffer."""
     parameters = zip(function.tir.params, _passed(function), strict=True)
-    views = {variable.name for variable, passed in parameters if passed == "packed"}
-    image = ir.Var(f"{TEXELS}_", ir.PointerType(ir.PrimType("int32"), "global"))
+    views = {variable.name for variable, passed in parameters if passed == buffer}
+    image = ir.Var(f"{name}_", ir.PointerType(ir.PrimType("int32"), "global"))
     reads = []
 
     def declare(node: tirx.DeclBuffer) -> tirx.Stmt:
@@ -105,7 +126,7 @@ def _with_texels(function: Function) -> Function:
             or node.ty.dtype.bits * lane_count(node) != 8 * TEXEL_BYTES
         ):
             return node
-        reads.append(texel := call("int32", 4, "read_texel", image, node.indices[0]))
+        reads.append(texel := call("int32", 4, f"read_{name}", image, node.indices[0]))
         return OpenCL().reinterpret(texel, element_type(node))
 
     callbacks = [(tirx.DeclBuffer, declare), (ir.TensorLoad, load)]
@@ -114,7 +135,7 @@ def _with_texels(function: Function) -> Function:
         return function
     return replace(
         function,
-        name=f"{function.name}_image",  # `run_unpacked` may have the original
+        name=f"{function.name}_{name}",  # `run_unpacked` may have the original
         tir=tirx.PrimFunc([*function.tir.params, image], body),
-        arguments=(*function.arguments, Memory(TEXELS, "int32")),
+        arguments=(*function.arguments, Memory(name, "int32")),
     )

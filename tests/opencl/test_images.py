@@ -1,5 +1,7 @@
 """Weights that are read through an image: their values, and the wrapper's care of the image."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.cases import assert_all_right, case, quantized
@@ -19,11 +21,12 @@ from tilewright.tuning.configs import objection
 TARGET = resolve_target("opencl:mali-g610")
 IMAGE = {"image": True}
 TILE = IMAGE | {"variant": "reshaped_rhs", "m0": 4, "n0": 4, "k0": 16, "slices": 1, "split_k": 1}
+INPUT = {"input_image": True}
 WINDOW = {"kernel": 3, "padding": "same", "bias": True}
 
 
 def reads_image(node, config):
-    return lower(node, TARGET, config, "p").reads_image
+    return lower(node, TARGET, config, "p").reads("texels")
 
 
 @pytest.mark.parametrize("prefix", [(), ("oclgrind", "--data-races")], ids=["pocl", "oclgrind"])
@@ -39,6 +42,24 @@ def test_every_type_and_schedule(prefix):
     assert_all_right(cases, TARGET, Device(prefix))
 
 
+@pytest.mark.parametrize("prefix", [(), ("oclgrind", "--data-races")], ids=["pocl", "oclgrind"])
+def test_a_trial_reads_a_layers_input_as_an_image(prefix):
+    cases = [
+        case(TARGET, "conv2d", TILE | INPUT, input=(1, 3, 4, 16), filters=8, **WINDOW),
+        case(TARGET, "pool2d", INPUT | {"lanes": 4}, input=(1, 4, 4, 8), kind="max", kernel=2),
+    ]
+    cases = [replace(c, node=replace(c.node, has_inner_input=True)) for c in cases]
+    assert all(lower(c.node, TARGET, c.config, "p").reads("input_texels") for c in cases)
+    assert_all_right(cases, TARGET, Device(prefix))
+
+
+def test_a_callers_input_stays_a_buffer():
+    space = Space(node := Node("kernel", Gemm(m=8, n=8, k=64)), TARGET)
+    config = space.complete(TILE | INPUT)
+    assert not space.canonical(config)["input_image"]
+    assert not lower(node, TARGET, config, "p").reads("input_texels")
+
+
 def test_no_kernel_writes_a_buffer_that_it_reads_as_an_image():
     """A run that packs for itself has its weights and its partial sums in one workspace."""
     operator, split = Gemm(m=8, n=8, k=512), TILE | {"split_k": 2}
@@ -52,7 +73,7 @@ def test_no_kernel_writes_a_buffer_that_it_reads_as_an_image():
 def test_a_config_that_does_not_ask_for_an_image_keeps_its_packing():
     space = Space(node := Node("kernel", Gemm(m=512, n=500, k=500)), TARGET)
     assert not space.complete({"variant": "reshaped_rhs"})["image"]
-    recorded = {key: value for key, value in space.default().items() if key != "image"}
+    recorded = {key: value for key, value in space.default().items() if "image" not in key}
     assert objection(space, recorded) is None
     assert not reads_image(node, recorded)
 

@@ -69,6 +69,8 @@ class TensorData:
     If it is a layer's view: that."""
     tolerance: float = 0.0
     """How far an output may be from `values`, relative to their norm."""
+    image_bytes: int = 0
+    """What its buffer must hold, if OpenCL sees that as an image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,6 +227,7 @@ class Operand(NamedTuple):
     values_at: int
     value_count: int
     tolerance: float
+    image_bytes: int
 
 
 class Sample(NamedTuple):
@@ -380,6 +383,7 @@ def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
         rank=len(tensor.shape),
         shape_at=_put_integers(file, tensor.shape),
         element_count=int(np.prod(tensor.shape)),
+        image_bytes=tensor.image_bytes,
         layouts_at=_put_integers(file, layouts) if layouts else 0,
         values_at=_put(file, tensor.values.tobytes()),
         value_count=tensor.values.size,

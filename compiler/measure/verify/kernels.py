@@ -1,6 +1,7 @@
 """Makes the inputs for an operator, and what its output must be."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tilewright.errors import Error
 from tilewright.ir import Node, TensorType
 from tilewright.ir.fields import FLOATS
+from tilewright.ir.node import input_image
 from tilewright.measure.harness.tasks import Layout, TensorData, Workload, draw, sketch
 from tilewright.measure.verify.views import by_address, gathered, memory_size, scattered
 from tilewright.ops import Operator
@@ -86,6 +88,8 @@ def make_workload(
         TensorData(shapes[t.name], t.dtype, data, layouts.get(t.name, ()), _tolerance(operator, t))
         for t, data in zip(operator.tensors(), values, strict=True)
     ]
+    if node.has_inner_input:
+        tensors[0] = replace(tensors[0], image_bytes=input_image(node).bytes)
     ordered = tuple(sizes[name] for name in operator.size_names())
     return Workload(ordered, tuple(tensors), len(expected))
 

@@ -519,7 +519,7 @@ static small_status buildFunctions(Built *built, const Request *request) {
   cl_ulong floats;
   TRY(cl.GetDeviceInfo(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL));
   /* The kernels mend by themselves whatever the device does not promise. */
-  char options[128] = "-w";
+  char options[192] = "-w";
   if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) strcat(options, " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDS_DIVISION");
   if (floats & CL_FP_DENORM) strcat(options, " -DKEEPS_DENORMALS");
   TRY(cl.BuildProgram(built->program, 1, &device, options, NULL, NULL));
@@ -958,7 +958,7 @@ void small_release(small_program *program) {
 typedef struct {
   enum { kInteger, kBuffer, kImage /* of the buffer */ } kind;
   cl_mem buffer;
-  int64_t integer;
+  int64_t integer; /* or which kind of image */
 } Argument;
 
 static small_status setArguments(Built *built, int index, const Argument *arguments, cl_uint count) {
