@@ -111,6 +111,8 @@ def registers(
     if is_sliding:  # the pixels under one tap, and those between them
         operands = ((m0 - 1) * shape.stride + 1) * steps + b + LANES * (k0 >= shape.k)
         operands += b_has_k_vectors * n0 // LANES
+        # Unless the tile is a whole row, its end pixels may be padding, and Mesa copies those.
+        operands += steps // 2 * (shape.is_padded and shape.run > m0 > LANES)
     elif shape.a_has_k_vectors and m0 > n0:
         operands = (n0 + 1) * steps
     else:
@@ -169,9 +171,10 @@ def cycles(gpu: Gpu, shape: Shape, choice: Choice) -> float:
         width = size if shape.is_padded else _vector(shape, m0, shape.run or shape.m)
         a_lines = max(min(group_m, lanes) * m0 * size / gpu.cache_line_bytes, width * per_line, 1)
         across = ceil(lanes / group_m)
-    a_loads, b_bytes = m0 * k0 * size / width, n0 * k0 * size
+    a_loads, b_bytes, unshared = m0 * k0 * size / width, n0 * k0 * size, 1.0
     if is_sliding:
         pixels = (m0 - 1) * shape.stride + shape.window
+        unshared = min(pixels / (m0 * shape.window), 1)  # of the rows that the taps read
         if k0 >= shape.k:  # the pixels are one run of memory
             width = gcd(VECTOR_BYTES, m0 * shape.stride * shape.k * size)
             a_lines = max(a_lines, width * per_line)
@@ -209,7 +212,7 @@ def cycles(gpu: Gpu, shape: Shape, choice: Choice) -> float:
         warps * lines,
         warps * iterations * texels * lanes / min(pipes.texels, pipes.slow_operations / 2),
         max(warps * lanes / resident, 1) * latency,
-        groups * (rows + columns) * iterations * k0 * slices * size / _L2_BYTES,
+        groups * (rows * unshared + columns) * iterations * k0 * slices * size / _L2_BYTES,
     )
     second_launch = pipes.launch + split * pipes.wait + traffic(gpu, shape, 2 * split * WORD)
     # The 16-norm is a maximum that prefers room to spare.
