@@ -10,18 +10,19 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from functools import cached_property, lru_cache, reduce
 from itertools import product
 from math import gcd, prod
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from tilewright.errors import Error
 
 UNBOUNDED = 2**62
-_MAX_GRID = 1 << 16  # combinations of sizes that are tried to find exact bounds
+MAX_GRID = 1 << 16  # combinations of sizes that are tried to find exact bounds
 
 Bounds = tuple[int, int]
 """The least and the greatest value."""
@@ -47,12 +48,20 @@ class Call(NamedTuple):
 Factors = tuple[Name | Call, ...]
 
 
-def _arithmetic(function: Callable[[Dim, Dim], Dim], flip: bool = False) -> Callable[..., Dim]:
+FOREIGN: ContextVar[Callable[[Symbolic], Any]] = ContextVar("foreign")
+"""Where this is set, it gives what a size stands for beside TVM's expressions."""
+
+
+def _arithmetic(
+    function: Callable[[Dim, Dim], Dim], foreign: Callable[[Any, Any], Any], flip: bool = False
+) -> Callable[..., Dim]:
     def method(self: Symbolic, other: object) -> Dim:
-        if not isinstance(other, Symbolic | Integral):
-            return NotImplemented
-        dim = other if isinstance(other, Symbolic) else int(other)
-        return function(dim, self) if flip else function(self, dim)
+        order = -1 if flip else 1
+        if isinstance(other, Symbolic | Integral):
+            return function(*(self, other if isinstance(other, Symbolic) else int(other))[::order])
+        if convert := FOREIGN.get(None):
+            return foreign(*(convert(self), other)[::order])
+        return NotImplemented
 
     return method
 
@@ -71,6 +80,10 @@ def _total(terms: Iterable[tuple[Factors, int]]) -> Dim:
 
 def _add(a: Dim, b: Dim) -> Dim:
     return _total([*_terms(a).items(), *_terms(b).items()])
+
+
+def _subtract(a: Dim, b: Dim) -> Dim:
+    return a + -b
 
 
 def _multiply(a: Dim, b: Dim) -> Dim:
@@ -168,12 +181,23 @@ class Symbolic:
     def __neg__(self) -> Dim:
         return self * -1
 
-    __add__ = __radd__ = _arithmetic(_add)
-    __mul__ = __rmul__ = _arithmetic(_multiply)
-    __sub__ = _arithmetic(lambda a, b: a + -b)
-    __rsub__ = _arithmetic(lambda a, b: b + -a)
-    __floordiv__, __rfloordiv__ = _arithmetic(_divide), _arithmetic(_divide, flip=True)
-    __mod__, __rmod__ = _arithmetic(_remainder), _arithmetic(_remainder, flip=True)
+    def refuse(self) -> NoReturn:
+        raise Error(f"{self} is a run-time size, where only a fixed one will do")
+
+    if not TYPE_CHECKING:  # which should still point out each use as an integer
+        __index__ = refuse
+
+    def __tvm_ffi_object__(self) -> object:
+        return FOREIGN.get()(self)
+
+    __add__ = __radd__ = _arithmetic(_add, operator.add)
+    __mul__ = __rmul__ = _arithmetic(_multiply, operator.mul)
+    __sub__ = _arithmetic(_subtract, operator.sub)
+    __rsub__ = _arithmetic(_subtract, operator.sub, flip=True)
+    __floordiv__ = _arithmetic(_divide, operator.floordiv)
+    __rfloordiv__ = _arithmetic(_divide, operator.floordiv, flip=True)
+    __mod__ = _arithmetic(_remainder, operator.mod)
+    __rmod__ = _arithmetic(_remainder, operator.mod, flip=True)
 
     def __lt__(self, other: Dim) -> bool:
         return _decided(self, "<", other)
@@ -202,18 +226,27 @@ def ranges_of(dims: Iterable[Dim | Name]) -> dict[str, Bounds]:
 
 def lowest(dim: Dim) -> int:
     """No value is lower. It is the lowest, unless the names' ranges are too many to try."""
-    return _bounds(dim)[0]
+    return _bounds(dim)[0] if isinstance(dim, Symbolic) else dim
 
 
 def highest(dim: Dim) -> int:
-    return _bounds(dim)[1]
+    return _bounds(dim)[1] if isinstance(dim, Symbolic) else dim
+
+
+def at_bounds(dim: Dim) -> int:
+    """What a limit is tested on at build time: its highest, with each name that has no range at
+    1."""
+    unbounded = {name: 1 for name, (_, high) in ranges_of([dim]).items() if high >= UNBOUNDED}
+    return highest(replaced(dim, unbounded) if unbounded else dim)
 
 
 def compared(a: Dim, relation: Relation, b: Dim) -> Dim:
     """The condition, which is an integer where the bounds decide it."""
     if relation in (">", ">="):
         return compared(b, "<" if relation == ">" else "<=", a)
-    low, high = _bounds(a - b)
+    if not isinstance(gap := a - b, Symbolic):
+        return int(FUNCTIONS[relation](gap, 0))
+    low, high = _bounds(gap)
     answers = {bool(FUNCTIONS[relation](x, 0)) for x in (low, high, min(max(0, low), high))}
     return int(answers.pop()) if len(answers) == 1 else _call(relation, a, b)
 
@@ -288,7 +321,30 @@ def replaced(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
 
 
 def resolved(dim: Dim, sizes: Mapping[str, int]) -> int:
+    if not isinstance(dim, Symbolic):
+        return int(dim)
     return evaluated(dim, lambda name: int(sizes[name.name]), ON_DIMS)
+
+
+def on_grid(dim: Dim, axes: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Its value for each combination of these sizes, in an array that broadcasts to their grid."""
+    grid = dict(zip(axes, np.ix_(*axes.values()), strict=True))
+    as_integers = {key: lambda a, b, f=f: f(a, b) * 1 for key, f in FUNCTIONS.items()}
+    return np.asarray(evaluated(dim, lambda name: grid[name.name], as_integers))
+
+
+def solved(extents: Iterable[tuple[Dim, int]]) -> dict[str, int]:
+    """The named sizes that follow, one at a time, from the values of formulas that are linear in
+    them. The caller tests whether the formulas then have those values."""
+    pending, sizes = list(extents), dict[str, int]()
+    for _ in ranges_of(dim for dim, _ in pending):
+        for dim, value in pending:
+            match [*_terms(replaced(dim, sizes) - value).items()]:
+                case [((Name(name, _),), _)]:
+                    sizes[name] = 0
+                case [((Name(name, _),), times), ((), rest)]:
+                    sizes[name] = -rest // times
+    return sizes
 
 
 def spelled(dim: Dim, name: Callable[[str], str], call: Callable[[Call], str]) -> str:
@@ -338,14 +394,24 @@ def _decided(a: Dim, relation: Relation, b: Dim) -> bool:
 def _bounds(dim: Dim) -> Bounds:
     low, high = _interval(dim)
     ranges = ranges_of([dim])
-    count = prod(last - first + 1 for first, last in ranges.values())
-    if not ranges or count > _MAX_GRID or max(-low, high) > UNBOUNDED:
+    if len(_terms(dim)) - (() in _terms(dim)) < 2 and len(ranges) > 1:
         return low, high
-    axes = np.ix_(*(np.arange(first, last + 1) for first, last in ranges.values()))
-    grid = dict(zip(ranges, axes, strict=True))
-    as_integers = {key: lambda a, b, f=f: f(a, b) * 1 for key, f in FUNCTIONS.items()}
-    values = evaluated(dim, lambda name: grid[name.name], as_integers)
+    count = prod(last - first + 1 for first, last in ranges.values())
+    if not ranges or count > MAX_GRID or max(-low, high) > UNBOUNDED:
+        least, most = _without_quotient(dim) or (low, high)
+        return max(low, least), min(high, most)
+    values = on_grid(dim, {name: np.arange(a, b + 1) for name, (a, b) in ranges.items()})
     return int(values.min()), int(values.max())
+
+
+def _without_quotient(dim: Dim) -> Bounds | None:
+    """Bounds that see `n * (a // n)` as `a` less a remainder, which lets `a` cancel."""
+    for factors, c in _terms(dim).items():
+        match factors:
+            case (Call("//", a, int(n)) as quotient,):
+                low, high = _bounds((dim - c * _factor(quotient)) * n + c * a)
+                return -((max(c, 0) * (n - 1) - low) // n), (high - min(c, 0) * (n - 1)) // n
+    return None
 
 
 def _interval(dim: Dim) -> Bounds:

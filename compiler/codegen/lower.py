@@ -8,8 +8,9 @@ from tvm import tirx
 from tilewright.codegen import llvm, opencl
 from tilewright.codegen.layer import host_packing, layer_program
 from tilewright.ir import Config, Node
+from tilewright.ir.conditions import Precondition
 from tilewright.ir.dim import as_dim
-from tilewright.ir.kernel import Argument, Call, CompiledKernel, Precondition, WindowAxis
+from tilewright.ir.kernel import Argument, Call, CompiledKernel, WindowAxis
 from tilewright.schedules import Space
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.tensors import joined_tables

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from tilewright.artifact.sizes import Bounds
 from tilewright.errors import Error
 from tilewright.ir import Config, Module, Node
+from tilewright.ir.fields import checked_bounds, ranged
 from tilewright.ir.operator import REGISTRY
 from tilewright.ops import Operator
 from tilewright.refusals import bad_value, shown, unknown_key
@@ -11,7 +13,7 @@ from tilewright.refusals import bad_value, shown, unknown_key
 MAX_KERNELS = 4096
 MAX_NAME_LENGTH = 200
 
-_NODE_KEYS = ("op", "strided", "config")
+_NODE_KEYS = ("op", "strided", "config", "ranges")
 _NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
 
 
@@ -42,9 +44,20 @@ def _node(name: object, table: object) -> Node:
     if not isinstance(table, Mapping):
         raise Error(f"{shown(table)} is not a table; head each kernel with [kernels.NAME]")
     keys = _lower_keys(table)
-    operator = _operator(keys)
+    ranges = _ranges(keys.get("ranges", {}))
+    with ranged(ranges):
+        operator = _operator(keys)
+    for size in ranges.keys() - operator.size_names():
+        accepted = ", ".join(operator.size_names()) or "none, since its sizes are all fixed"
+        raise Error(f"ranges has {shown(size)}, which is no run-time size; accepted: {accepted}")
     strided = _strided(operator, keys.get("strided", []))
     return Node(name, operator, strided, _pinned(keys.get("config", {})))
+
+
+def _ranges(given: object) -> dict[str, Bounds]:
+    if not isinstance(given, Mapping):
+        raise Error(bad_value("ranges", given, "a table such as { tokens = [1, 256] }"))
+    return {name: checked_bounds(f"ranges.{name}", pair) for name, pair in given.items()}
 
 
 def _operator(keys: Mapping[str, object]) -> Operator:

@@ -1,7 +1,8 @@
 """Takes sizes to TVM's expressions and back. `artifact.sizes` has their arithmetic."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ import tvm_ffi
 from tvm import ir, tirx
 
 from tilewright.artifact.sizes import (
+    FOREIGN,
     ON_DIMS,
     UNBOUNDED,
     Bounds,
@@ -44,6 +46,9 @@ _TO_TVM: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv,
     "min": tirx.min,
     "max": tirx.max,
+    "==": lambda a, b: tirx.convert(a).equal(b),
+    "<": operator.lt,
+    "<=": operator.le,
 }
 
 
@@ -77,8 +82,23 @@ def as_dim(expr: int | ir.Expr, is_checked: bool = True) -> Dim:
 
 
 def as_expr(dim: Dim, variables: Mapping[str, int | ir.Expr]) -> int | ir.Expr:
-    """A size, which is no condition, over TVM's variables and in their type."""
+    """A size or one comparison, over TVM's variables and in their type."""
     return evaluated(dim, lambda name: variables[name.name], _TO_TVM)
+
+
+@contextmanager
+def in_te(variables: Mapping[str, int | ir.Expr]) -> Iterator[None]:
+    """Within this, TVM takes a size for its expression, so a definition uses it as an integer."""
+    token = FOREIGN.set(lambda dim: tirx.convert(as_expr(dim, variables)))
+    try:
+        yield
+    finally:
+        FOREIGN.reset(token)
+
+
+def expression(dim: Dim) -> ir.Expr:
+    """For a definition that needs a size as a value."""
+    return FOREIGN.get()(dim) if isinstance(dim, Symbolic) else tirx.convert(dim)
 
 
 def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
@@ -97,8 +117,9 @@ def substituted(node: ir.Expr | tirx.Stmt, values: Mapping[str, int | ir.Expr]) 
 
 
 def known(dim: Dim) -> int:
-    """One that is sure to depend on nothing."""
-    assert isinstance(dim, int), dim
+    """A size that has to be fixed at build time."""
+    if isinstance(dim, Symbolic):
+        dim.refuse()
     return dim
 
 

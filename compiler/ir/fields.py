@@ -1,9 +1,11 @@
 """The types of the keys that operators share, as users write them, and how to refuse one."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from math import prod
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn
 
 import numpy as np
 from pydantic import (
@@ -20,7 +22,9 @@ from pydantic_core import PydanticKnownError
 
 from tilewright.artifact.dtypes import PORT_DTYPES
 from tilewright.artifact.size_text import NAME, parsed
-from tilewright.artifact.sizes import Dim, Symbolic
+from tilewright.artifact.sizes import Bounds, Dim, Symbolic
+from tilewright.errors import Error
+from tilewright.refusals import bad_value
 
 MAX_SIZE = 2**31 - 1
 """The most elements in a tensor, so that a 32-bit index reaches them all."""
@@ -38,23 +42,46 @@ Step = Annotated[StrictInt, Field(ge=1, le=MAX_WINDOW)]
 Margin = Annotated[StrictInt, Field(ge=0, le=MAX_WINDOW)]
 Margins = Margin | tuple[Margin, Margin, Margin, Margin]
 Real = Annotated[StrictFloat, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=False)]
-_COUNT = TypeAdapter(Count)
+
+_ranges: ContextVar[Mapping[str, Bounds] | None] = ContextVar("ranges", default=None)
 
 
-def _extent(value: object) -> Dim:
-    if isinstance(value, str) and not isinstance(value := parsed(value), Symbolic):
-        raise PydanticKnownError("int_type")
-    return value if isinstance(value, Symbolic) else _COUNT.validate_python(value)
+@contextmanager
+def ranged(ranges: Mapping[str, Bounds]) -> Iterator[None]:
+    """Within this, the names in a key's text have these bounds."""
+    token = _ranges.set(ranges)
+    try:
+        yield
+    finally:
+        _ranges.reset(token)
 
 
-Extent = Annotated[
-    Dim,
-    PlainValidator(
-        _extent, json_schema_input_type=Count | Annotated[str, StringConstraints(pattern=NAME)]
-    ),
-    PlainSerializer(lambda dim: dim if isinstance(dim, int) else dim.text, when_used="json"),
-]
-"""A count or a run-time size, which a spec gives as text."""
+def checked_bounds(key: str, given: object) -> Bounds:
+    match plain(given):
+        case [int(low), int(high)] if 0 <= low <= high <= MAX_SIZE and high:
+            return int(low), int(high)
+    accepted = f"the least and the greatest value, from 0 to {MAX_SIZE}, such as [1, 256]"
+    raise Error(bad_value(key, given, accepted))
+
+
+def or_size(integer: Any) -> PlainValidator:  # noqa: ANN401
+    """Lets a key take such an integer or a run-time size, which a spec gives as text."""
+    adapter = TypeAdapter(integer)
+
+    def validate(value: object) -> Dim:
+        if isinstance(value, str):
+            if not isinstance(parsed(value), Symbolic):
+                raise PydanticKnownError("int_type")
+            value = parsed(value, _ranges.get())
+        return value if isinstance(value, Symbolic) else adapter.validate_python(value)
+
+    text = Annotated[str, StringConstraints(pattern=NAME)]
+    return PlainValidator(validate, json_schema_input_type=integer | text)
+
+
+AsText = PlainSerializer(lambda dim: dim if isinstance(dim, int) else dim.text, when_used="json")
+Extent = Annotated[Dim, or_size(Count), AsText]
+Offset = Annotated[Dim, or_size(StrictInt), AsText]
 Pair = Annotated[
     tuple[Step, Step],
     BeforeValidator(
@@ -62,7 +89,8 @@ Pair = Annotated[
         json_schema_input_type=Step | tuple[Step, Step],
     ),
 ]
-Dimensions = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_RANK)]
+Dimensions = Annotated[tuple[Extent, ...], Field(min_length=1, max_length=MAX_RANK)]
+FixedDimensions = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_RANK)]
 DTypeName = Annotated[
     Literal["float32", "float16", "int8", "uint8", "int32", "int64", "bool"], AnyCase
 ]
@@ -95,6 +123,13 @@ def sides(margins: int | tuple[int, int, int, int], axis: int) -> tuple[int, int
     if isinstance(margins, int):
         return margins, margins
     return margins[2 * axis], margins[2 * axis + 1]
+
+
+def fixed(key: str, value: object, size: Dim, what: str) -> int:
+    """A size that the key's `value` must fix."""
+    if isinstance(size, Symbolic):
+        refuse(key, value, f"{what} cannot be a run-time size", f"a number in place of {size}")
+    return size
 
 
 def check_kernel(kernel: tuple[int, int]) -> None:

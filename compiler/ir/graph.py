@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -14,7 +14,19 @@ import numpy as np
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.manifest import PrecisionRecord
+from tilewright.artifact.sizes import (
+    Dim,
+    Symbolic,
+    highest,
+    lowest,
+    ranges_of,
+    replaced,
+    resolved,
+    solved,
+)
 from tilewright.errors import Error
+from tilewright.ir.conditions import Precondition
+from tilewright.ir.dim import known
 from tilewright.ir.operator import Operator
 from tilewright.ir.order import in_order
 from tilewright.ir.tensor import Label, Shape, ValueType
@@ -58,13 +70,15 @@ class Value:
         return "float" in self.dtype
 
     @property
-    def size(self) -> int:
+    def size(self) -> Dim:
         return prod(self.shape)
 
     @property
     def nbytes(self) -> int:
-        """A constant may have a type that no operator takes."""
-        return DTYPES[self.dtype].nbytes(self.size) if self.data is None else self.data.nbytes
+        """The most, at any run-time sizes. A constant may have a type that no operator takes."""
+        if self.data is not None:
+            return self.data.nbytes
+        return DTYPES[self.dtype].nbytes(highest(self.size))
 
     @property
     def title(self) -> str:
@@ -109,7 +123,7 @@ def apply(
     if is_scalar is None:
         is_scalar = operator.takes_scalars and not any(value.shape for value in inputs)
     output = operator.output()
-    value = Value(() if is_scalar else output.resolve({}), output.dtype, operator, inputs)
+    value = Value(() if is_scalar else output.shape, output.dtype, operator, inputs)
     return folded(value) if folds else value
 
 
@@ -122,20 +136,28 @@ def folded(value: Value) -> Value:
     arrays = [source.data for source in value.inputs if source.data is not None]
     if value.operator is None or len(arrays) < len(value.inputs):
         return value
+    if value.operator.size_names():
+        return value
     is_large = value.size > max(MAX_FOLDED_GROWTH, sum(array.size for array in arrays))
     if is_large or value.operator.reference_steps() > MAX_FOLDED_STEPS:
         return value
     view = value.operator.viewed(*map(np.atleast_1d, arrays))
-    data = compute(value, arrays) if view is None else view.reshape(value.shape)
+    data = compute(value, arrays) if view is None else view.reshape([*map(known, value.shape)])
     return replace(constant(data), label=value.label)
 
 
 @np.errstate(all="ignore")
-def compute(value: Value, arrays: Sequence[np.ndarray]) -> np.ndarray:
+def compute(
+    value: Value, arrays: Sequence[np.ndarray], sizes: Mapping[str, int] | None = None
+) -> np.ndarray:
     """A result by its operator's NumPy reference."""
     assert value.operator is not None
-    result = value.operator.reference(*map(np.atleast_1d, arrays))
-    return np.asarray(result).astype(value.dtype).reshape(value.shape)
+    shape = [resolved(size, sizes or {}) for size in value.shape]
+    if 0 in shape:
+        return np.empty(shape, value.dtype)
+    operator = value.operator.at(sizes) if sizes else value.operator
+    result = operator.reference(*map(np.atleast_1d, arrays))
+    return np.asarray(result).astype(value.dtype).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -150,6 +172,10 @@ class Graph:
     precision: PrecisionRecord | None = None
     warnings: tuple[str, ...] = ()
     """What its reader has to tell the user."""
+    assumed: tuple[Precondition, ...] = ()
+    """What its reader, and the operators that it made, need of the run-time sizes."""
+    state: dict[str, str] = field(default_factory=dict)
+    """For an input, the output that is its value in the next run."""
 
     def __post_init__(self) -> None:
         if not self.checks:
@@ -165,6 +191,60 @@ class Graph:
         for value in _in_order(self.checks):
             places.setdefault(value, max((places[source] for source in value.inputs), default=-1))
         return sorted(places, key=places.__getitem__)
+
+    @cached_property
+    def sizes(self) -> dict[str, Symbolic]:
+        """The named run-time sizes, in the order that they first appear in the inputs' shapes."""
+        ranges = ranges_of(size for value in self.inputs.values() for size in value.shape)
+        return {name: Symbolic.named(name, bounds) for name, bounds in ranges.items()}
+
+    @cached_property
+    def conditions(self) -> tuple[Precondition, ...]:
+        """All that a run needs of its sizes, besides their ranges."""
+        operators = (value.operator for value in self.values if self.sizes and value.operator)
+        distinct: dict[Dim, Precondition] = {}
+        for need in *self.assumed, *(need for op in operators for need in op.conditions()):
+            distinct.setdefault(need.condition, need)
+        return tuple(distinct.values())
+
+    def sizes_of(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+        """The run-time sizes of inputs that have these shapes. It refuses those that it cannot
+        take."""
+        if not self.sizes:
+            return {}
+        pairs = list(zip(self.inputs.items(), shapes, strict=True))
+        sizes = solved(p for (_, v), shape in pairs for p in zip(v.shape, shape, strict=False))
+        for (name, value), shape in pairs:
+            own = [replaced(size, sizes) for size in value.shape]
+            if own != list(shape):
+                raise Error(f"{name!r} has shape {list(shape)}; accepted: {list(value.shape)}")
+        for name, size in self.sizes.items():
+            if not lowest(size) <= sizes[name] <= highest(size):
+                raise Error(f"{name} is {sizes[name]}; accepted: {lowest(size)} to {highest(size)}")
+        for need in self.conditions:
+            if not resolved(need.condition, sizes):
+                given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+                raise Error(f"the model cannot take {given}: {need.message}")
+        return sizes
+
+    def at(self, sizes: Mapping[str, int]) -> Graph:
+        """The same values with fixed sizes. Some may be empty."""
+        if not self.sizes:
+            return self
+        new: dict[Value, Value] = {}
+        for value in *self.inputs.values(), *self.values:
+            shape = tuple(resolved(size, sizes) for size in value.shape)
+            operator, inputs = value.operator, tuple(new[source] for source in value.inputs)
+            operator = operator and operator.at(sizes)
+            made = replace(value, shape=shape, operator=operator, inputs=inputs, check=None)
+            new.setdefault(value, made)
+        return replace(
+            self,
+            inputs={name: new[value] for name, value in self.inputs.items()},
+            outputs={name: new[value] for name, value in self.outputs.items()},
+            checks={new[failed]: message for failed, message in self.checks.items()},
+            assumed=(),
+        )
 
     @cached_property
     def users(self) -> dict[Value, list[Value | None]]:
@@ -193,17 +273,18 @@ class Graph:
             new[original] = value
         outputs = {name: new[value] for name, value in self.outputs.items()}
         checks = _undecided({new[failed]: message for failed, message in self.checks.items()})
-        return replace(self, outputs=outputs, checks=checks)
+        return replace(self, outputs=outputs, checks=checks, assumed=self.conditions)
 
     def evaluate(self, *arrays: np.ndarray) -> dict[Value, np.ndarray]:
         """Every value, by the operators' NumPy references."""
-        known = dict(zip(self.inputs.values(), arrays, strict=True))
+        sizes = self.sizes_of([array.shape for array in arrays])
+        found = dict(zip(self.inputs.values(), arrays, strict=True))
         for value in self.values:
             if value.data is not None:
-                known[value] = value.data
+                found[value] = value.data
             elif value.operator is not None:
-                known[value] = compute(value, [known[source] for source in value.inputs])
-        return known
+                found[value] = compute(value, [found[source] for source in value.inputs], sizes)
+        return found
 
 
 def _in_order(results: Iterable[Value]) -> list[Value]:

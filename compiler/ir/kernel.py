@@ -29,6 +29,7 @@ with 32-bit integers, so no buffer may reach 2^31 elements.
 from dataclasses import dataclass
 
 from tilewright.artifact.sizes import Dim
+from tilewright.ir.conditions import Precondition
 from tilewright.ir.node import Config, Node
 
 
@@ -57,14 +58,6 @@ class WindowAxis:
     name: str
     extent: Dim
     step: int
-
-
-@dataclass(frozen=True)
-class Precondition:
-    """A condition on run-time values that must hold before any call. Test them in order."""
-
-    condition: Dim
-    message: str
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from math import prod
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import ImageShape
-from tilewright.artifact.sizes import Bounds, greater, highest, ranges_of
+from tilewright.artifact.sizes import UNBOUNDED, Bounds, greater, highest, ranges_of
 from tilewright.ir.operator import Operator
 from tilewright.ir.tensor import View
 
@@ -65,7 +65,9 @@ def node_table(node: Node) -> dict[str, object]:
     """The table, as JSON data, that reads back as `node` without its pinned config."""
     keys = node.operator.given_keys()
     strided = {"strided": sorted(node.strided)} if node.strided else {}
-    return {"op": node.operator.op, **keys, **strided}
+    bounded = {n: [*r] for n, r in node.operator.size_ranges().items() if r != (0, UNBOUNDED)}
+    ranges = {"ranges": bounded} if bounded else {}
+    return {"op": node.operator.op, **keys, **strided, **ranges}
 
 
 def node_key(node: Node) -> str:
@@ -75,7 +77,10 @@ def node_key(node: Node) -> str:
 
 def viewed_table(node: Node) -> dict[str, object]:
     """`node_table`, with a layer's views: each is its offset, and then its strides."""
-    views = {name: [view.offset, *view.strides] for name, view in sorted(node.views.items())}
+    views = {
+        name: [n if isinstance(n, int) else n.text for n in (view.offset, *view.strides)]
+        for name, view in sorted(node.views.items())
+    }
     return node_table(node) | ({"views": views} if views else {})
 
 

@@ -1,16 +1,27 @@
 """What every operator provides: parameters, shapes, a TE definition and a NumPy reference."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError, model_validator
-from tvm import ir
+from tvm import ir, tirx
 
-from tilewright.artifact.sizes import Bounds, ranges_of
+from tilewright.artifact.sizes import (
+    UNBOUNDED,
+    Bounds,
+    Dim,
+    Symbolic,
+    at_bounds,
+    highest,
+    ranges_of,
+    resolved,
+)
 from tilewright.errors import Error
+from tilewright.ir.conditions import Precondition, nearest_sizes, needed
+from tilewright.ir.dim import expression
 from tilewright.ir.fields import BYTES, FLOATS, MAX_SIZE, DTypeName, plain, refuse
 from tilewright.ir.quantization import Quantization, QuantParams
 from tilewright.ir.rounding import rounded
@@ -172,8 +183,19 @@ class Operator(BaseModel, ABC):
     def settings(self) -> dict[str, Setting]:
         return {}
 
+    def conditions(self) -> list[Precondition]:
+        """What it needs of its run-time sizes. One that can never hold is refused."""
+        return []
+
     def requirements(self, tensors: Tensors) -> Sequence[Requirement]:
-        return ()
+        """Its sizes' ranges, its conditions, and whatever it needs of `on_host` tensors."""
+        needs = []
+        for name, (low, high) in self.size_ranges().items():
+            if (low, high) != (0, UNBOUNDED):
+                size = expression(Symbolic.named(name))
+                is_inside = tirx.all(size >= low, size <= min(high, MAX_SIZE))
+                needs.append(Requirement(is_inside, f"{name} must be from {low} to {high}"))
+        return needs + [Requirement(expression(c.condition), c.message) for c in self.conditions()]
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return 0
@@ -209,9 +231,13 @@ class Operator(BaseModel, ABC):
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         self.check()
-        smallest = self.sample_sizes(1)
+        for need in self.conditions():
+            if need.condition == 0:
+                raise ValueError(need.message)
         for tensor in self.tensors():
-            shape = tensor.resolve(smallest)
+            shape = [*map(at_bounds, tensor.shape)]
+            if below := [size for size in tensor.shape if highest(size) < 0]:
+                raise ValueError(f"{tensor.name} has a size of {below[0]}, which is negative")
             if prod(shape) > MAX_SIZE:
                 raise ValueError(
                     f"{tensor.name} has shape {list(shape)}, which is {prod(shape)} elements; "
@@ -267,19 +293,55 @@ class Operator(BaseModel, ABC):
         return (*self.inputs(), *self.outputs())
 
     def size_ranges(self) -> dict[str, Bounds]:
-        """The run-time sizes, in the order that they first appear."""
-        return ranges_of(size for tensor in self.tensors() for size in tensor.shape)
+        """The run-time sizes, in the order that they first appear in its tensors, then its keys."""
+        extents = (size for tensor in self.tensors() for size in tensor.shape)
+        return ranges_of([*extents, *_sizes_in(self)])
 
     def size_names(self) -> tuple[str, ...]:
         return tuple(self.size_ranges())
 
+    def with_sizes(self, change: Callable[[Symbolic], Dim]) -> Self:
+        """With `change(size)` for each run-time size in its keys. Tensors may become empty."""
+        keys = {key: _changed(value, change) for key, value in self if any(_sizes_in(value))}
+        return self.model_copy(update=keys) if keys else self
+
+    def at(self, sizes: Mapping[str, int]) -> Self:
+        """With fixed sizes, which `reference` needs where its arrays do not show them."""
+        return self.with_sizes(lambda size: resolved(size, sizes))
+
     def sample_sizes(self, about: int) -> dict[str, int]:
-        """Valid run-time sizes, each `about` or the next that the operator accepts."""
-        return dict.fromkeys(self.size_names(), about)
+        """Valid run-time sizes, each `about` or the nearest that leaves no tensor empty."""
+        ranges = self.size_ranges()
+        if not ranges:
+            return {}
+        extents = {size for tensor in self.tensors() for size in tensor.shape}
+        filled = [need for size in extents for need in needed(size, ">=", 1)]
+        for conditions in self.conditions() + filled, self.conditions():
+            if found := nearest_sizes(ranges, conditions, dict.fromkeys(ranges, about)):
+                return found
+        needs = "; ".join(need.message for need in self.conditions())
+        raise Error(f"no sizes near {about} suit {self.op}: {needs}")
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Random, valid arguments: floats within ±1, and integers of an 8-bit type's range."""
         return [_sample(rng, t.resolve(sizes), t.dtype) for t in self.inputs()]
+
+
+def _sizes_in(key: object) -> Iterator[Symbolic]:
+    if isinstance(key, Symbolic):
+        yield key
+    elif isinstance(key, tuple | Operator):
+        for item in key if isinstance(key, tuple) else vars(key).values():
+            if not isinstance(item, int | float | str | None):
+                yield from _sizes_in(item)
+
+
+def _changed(key: object, change: Callable[[Symbolic], Dim]) -> object:
+    if isinstance(key, tuple):
+        return getattr(key, "_make", tuple)(_changed(item, change) for item in key)
+    if isinstance(key, Operator):
+        return key.with_sizes(change)
+    return change(key) if isinstance(key, Symbolic) else key
 
 
 def float_tolerance(dtype: str) -> float:

@@ -9,8 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from tvm import ir, te, tirx
 
+from tilewright.artifact.sizes import Dim
+
 Tensors = Mapping[str, te.Tensor]
-Index: TypeAlias = ir.Expr | int
+Index: TypeAlias = ir.Expr | Dim
 Axes = Mapping[str, Index]
 """Names and extents, in the order that the output lies in memory."""
 At = SimpleNamespace
@@ -95,7 +97,7 @@ def table(name: str, values: np.ndarray) -> te.Tensor:
     return te.placeholder(values.shape, str(values.dtype), name)
 
 
-def within(index: ir.Expr, extent: int, before: bool, after: bool) -> list[ir.Expr]:
+def within(index: ir.Expr, extent: Dim, before: bool, after: bool) -> list[ir.Expr]:
     """The comparisons that keep `index` inside `extent`, on the sides that it can leave by."""
     return [index >= 0] * before + [index < extent] * after
 

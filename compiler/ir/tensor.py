@@ -10,7 +10,7 @@ from tilewright.artifact.sizes import Dim, resolved
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.ir.dim import size_record
 
-Shape = tuple[int, ...]
+Shape = tuple[Dim, ...]
 
 ALIGNMENT = 64
 """In bytes: of a model's arena, constants and scratch, and of the blocks within them."""
@@ -21,12 +21,12 @@ class TensorType:
     """A row-major tensor that a kernel reads or writes."""
 
     name: str
-    shape: tuple[Dim, ...]
+    shape: Shape
     dtype: str
     on_host: bool = False
     """A few int32 settings that the wrapper reads itself, so never in device memory."""
 
-    def resolve(self, sizes: Mapping[str, int]) -> Shape:
+    def resolve(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(resolved(size, sizes) for size in self.shape)
 
     def nbytes(self, sizes: Mapping[str, int]) -> int:
@@ -55,16 +55,16 @@ class Label(NamedTuple):
 class View:
     """Where a tensor's elements lie, counted in elements from an aligned address."""
 
-    strides: tuple[int, ...]
-    offset: int = 0
+    strides: Shape
+    offset: Dim = 0
 
 
-def dense(shape: Sequence[int]) -> View:
+def dense(shape: Sequence[Dim]) -> View:
     """The row-major view. A scalar has one axis."""
     return View(tuple(prod(shape[axis + 1 :]) for axis in range(max(len(shape), 1))))
 
 
 def is_contiguous(shape: Shape, view: View) -> bool:
     """Whether vectors along the innermost axis are runs of memory."""
-    strides = [stride for size, stride in zip(shape, view.strides, strict=False) if size > 1]
+    strides = [stride for size, stride in zip(shape, view.strides, strict=False) if size != 1]
     return strides[-1:] in ([], [1])

@@ -38,7 +38,7 @@ class ArgMax(RowOperator):
         return TensorType("output", self.reduced_shape(), self.to)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        span = 1 << (self.row_length() - 1).bit_length()
+        span = 1 << (self.longest_row() - 1).bit_length()
         roomy = (
             dtype
             for dtype in ("int16", "int32")
@@ -70,7 +70,7 @@ class ArgMax(RowOperator):
 
         def candidate(place: Place) -> ir.Expr:
             x, position = element(place), tirx.Cast("int32", place[axis])
-            loser = tirx.const(0 if self.last else self.row_length() - 1, "int32")
+            loser = tirx.const(0 if self.last else self.longest_row() - 1, "int32")
             if self.dtype in FLOATS:
                 loser = tirx.Select(tirx.EQ(x, x), loser, position)
             return tirx.Select(tirx.EQ(x, extreme(place)), position, loser)

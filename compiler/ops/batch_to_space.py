@@ -6,10 +6,12 @@ from math import prod
 import numpy as np
 from tvm import ir, tirx
 
-from tilewright.ir import TensorType
+from tilewright.artifact.sizes import at_bounds, highest
+from tilewright.ir import Dim, TensorType
+from tilewright.ir.conditions import Precondition, multiple_needed, needed
 from tilewright.ir.dim import scaled
 from tilewright.ir.fields import Margins, Pair, refuse, sides
-from tilewright.ir.stages import At, Requirement, Store, Tensors, by_name, stage, within
+from tilewright.ir.stages import At, Store, Tensors, by_name, stage, within
 from tilewright.ops.base.image import ImageOperator
 from tilewright.ops.references import numeric, windows
 
@@ -33,26 +35,20 @@ class BatchToSpace(ImageOperator):
             reason = f"the batch is {self.batch}"
             refuse("block", self.block, reason, "a block whose area divides the batch")
         whole = [self.plane[axis] * self.block[axis] for axis in (0, 1)]
-        self.check_reach(max(whole))
-        if min(self._extent(0), self._extent(1)) < 1:
+        self.check_reach(max(map(at_bounds, whole)))
+        if min(highest(self._extent(axis)) for axis in (0, 1)) < 1:
             refuse("crop", self.crop, "nothing is left", f"less than the whole image, {whole}")
 
-    def _extent(self, axis: int) -> int:
+    def _extent(self, axis: int) -> Dim:
         return self.plane[axis] * self.block[axis] - sum(sides(self.crop, axis))
 
     def output(self) -> TensorType:
         batch = scaled(self.batch, over=prod(self.block))
         return self.image_type("output", batch, self._extent(0), self._extent(1), self.channels)
 
-    def requirements(self, tensors: Tensors) -> Sequence[Requirement]:
-        if isinstance(self.batch, int):
-            return ()
-        area = prod(self.block)
-        divides = tirx.floormod(tensors["input"].shape[0], area) < 1
-        return [Requirement(divides, f"{self.batch} must be a multiple of {area}")]
-
-    def sample_sizes(self, about: int) -> dict[str, int]:
-        return super().sample_sizes(about + -about % prod(self.block))
+    def conditions(self) -> list[Precondition]:
+        left = [need for axis in (0, 1) for need in needed(self._extent(axis), ">=", 0)]
+        return multiple_needed(self.batch, prod(self.block)) + left
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         batch, (height, width), (by, bx) = tensors["output"].shape[0], self.plane, self.block

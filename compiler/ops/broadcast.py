@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright.ir import Shape
+from tilewright.ir.conditions import Precondition, broadcast_conditions, differ
+from tilewright.ir.dim import known
 from tilewright.ir.fields import Dimensions, refuse
 from tilewright.ir.stages import Index
 from tilewright.ops.base.viewing import ViewOperator
@@ -25,9 +27,12 @@ class Broadcast(ViewOperator):
     def check(self) -> None:
         super().check()
         pairs = zip(self.input[::-1], self.shape[::-1], strict=False)
-        if len(self.shape) < len(self.input) or any(own not in (1, new) for own, new in pairs):
+        if len(self.shape) < len(self.input) or any(a != 1 and differ(a, b) for a, b in pairs):
             accepted = "a shape that ends with the input's sizes, where those are not 1"
             refuse("shape", self.shape, f"the input has shape {list(self.input)}", accepted)
+
+    def conditions(self) -> list[Precondition]:
+        return broadcast_conditions(self.input, self.shape)
 
     def output_shape(self) -> Shape:
         return self.shape
@@ -37,4 +42,4 @@ class Broadcast(ViewOperator):
         return [0 if size == 1 else i for size, i in own]
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(arrays[0], self.shape)
+        return np.broadcast_to(arrays[0], [*map(known, self.shape)])

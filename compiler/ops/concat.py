@@ -1,12 +1,15 @@
 """Joining tensors along an axis that they have."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, StrictInt
 
-from tilewright.ir import Shape, TensorType, Value, apply
+from tilewright.ir import Dim, Shape, TensorType, Value, apply
+from tilewright.ir.conditions import Precondition, agreed, differ, equal_sizes
+from tilewright.ir.dim import known
 from tilewright.ir.fields import Dimensions, axis_of, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered
 from tilewright.ops.base.joining import MAX_COUNT, JoiningOperator, copied
@@ -37,45 +40,63 @@ class Concat(JoiningOperator):
     def check(self) -> None:
         super().check()
         axis = self.position
-        if len({(len(s), *s[:axis], *s[axis + 1 :]) for s in self.shapes}) > 1:
+        if not can_join(self.shapes, axis):
             reason = f"they differ other than along axis {axis}"
             refuse("shapes", self.shapes, reason, "equal sizes along the other axes")
+
+    def conditions(self) -> list[Precondition]:
+        axis, whole = self.position, self.output().shape
+        parts = ((*shape[:axis], whole[axis], *shape[axis + 1 :]) for shape in self.shapes)
+        return [need for shape in parts for need in equal_sizes(shape, whole)]
 
     @property
     def position(self) -> int:
         """`axis`, counted from the front."""
         return axis_of("axis", self.axis, len(self.shapes[0]))
 
-    def starts(self) -> list[int]:
+    def starts(self) -> list[Dim]:
         """Where along the axis each input begins, then where the last one ends."""
-        return np.cumsum([0, *(shape[self.position] for shape in self.shapes)]).tolist()
+        return [*accumulate((shape[self.position] for shape in self.shapes), initial=0)]
 
     def input_shapes(self) -> Sequence[Shape]:
         return self.shapes
 
     def output(self) -> TensorType:
-        first, axis = self.shapes[0], self.position
-        shape = *first[:axis], self.starts()[-1], *first[axis + 1 :]
-        return TensorType("output", shape, self.dtype)
+        return TensorType("output", joined_shape(self.shapes, self.position), self.dtype)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         axis, starts = self.position, self.starts()
+        is_narrow = all(isinstance(start, int) and start <= _MOST_COLUMNS for start in starts)
 
         def stores(number: int, shape: Shape) -> list[Store]:
             def place(*index: Index) -> Sequence[Index]:
                 return *index[:axis], index[axis] + starts[number], *index[axis + 1 :]
 
             tensor, outer = tensors[f"input{number}"], numbered(shape[:axis])
-            if 0 < axis == len(shape) - 1 and starts[-1] <= _MOST_COLUMNS:
-                return [copied(tensor, outer, place, column) for column in range(shape[axis])]
+            if 0 < axis == len(shape) - 1 and is_narrow:
+                columns = range(known(shape[axis]))
+                return [copied(tensor, outer, place, column) for column in columns]
             # Axes that only inputs of one size share can merge, whatever the other inputs do.
-            inner = {f"part{shape[axis]}_{i}": size for i, size in enumerate(shape[axis:])}
+            part = shape[axis] if isinstance(shape[axis], int) else f"_{number}"
+            inner = {f"part{part}_{i}": size for i, size in enumerate(shape[axis:])}
             return [copied(tensor, {**outer, **inner}, place)]
 
         return [store for pair in enumerate(self.shapes) for store in stores(*pair)]
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         return numeric.widened(np.concatenate(arrays, self.axis))
+
+
+def can_join(shapes: Sequence[Shape], axis: int) -> bool:
+    if len({len(shape) for shape in shapes}) > 1:
+        return False
+    others = (sizes for i, sizes in enumerate(zip(*shapes, strict=True)) if i != axis)
+    return not any(differ(size, agreed(sizes)) for sizes in map(set, others) for size in sizes)
+
+
+def joined_shape(shapes: Sequence[Shape], axis: int) -> Shape:
+    columns = enumerate(zip(*shapes, strict=True))
+    return tuple(sum(sizes) if i == axis else agreed(sizes) for i, sizes in columns)
 
 
 def concatenated(values: Sequence[Value], axis: int) -> Value:

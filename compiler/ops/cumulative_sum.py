@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import StrictBool
 from tvm import ir, te
 
+from tilewright.artifact.sizes import highest
 from tilewright.ir import Value, apply
-from tilewright.ir.fields import FLOATS
+from tilewright.ir.fields import FLOATS, MAX_SIZE
 from tilewright.ir.stages import Store, Tensors, load, numbered, stage, stage_by_index
 from tilewright.ops.base.tensor import AxisOperator
 from tilewright.ops.references import numeric
@@ -55,13 +56,17 @@ class CumulativeSum(AxisOperator):
     @property
     def tolerance(self) -> float:
         """A running float32 sum rounds at each step, and those errors add up as a random walk."""
-        walk = 2**-24 * sqrt(self.input[self.position]) if self.dtype in FLOATS else 0.0
+        walk = (
+            2**-24 * sqrt(min(highest(self.input[self.position]), MAX_SIZE))
+            if self.dtype in FLOATS
+            else 0.0
+        )
         return super().tolerance + walk
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Sums that do not cancel, and that stay within float16's range."""
         (x,) = super().sample_inputs(rng, sizes)
-        scale = min(2**15 / self.input[self.position], 1)
+        scale = min(2**15 / max(x.shape[self.position], 1), 1)
         return [(x + 0.5) * scale if self.dtype in FLOATS else x]
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from tilewright.ir import TensorType
+from tilewright.ir.conditions import Precondition, differ, multiple_needed
 from tilewright.ir.fields import ALL_TYPES, AnyCase, Step, refuse
 from tilewright.ir.stages import At, Axes, Index, Store, Tensors, by_name, flattened, stage
 from tilewright.ops.base.image import ImageOperator
@@ -40,12 +41,14 @@ class DepthSpaceOperator(ImageOperator):
         deep, wide = (
             (f"nyx{depth}", "nyixjc") if self.layout == "NHWC" else (f"n{depth}yx", "ncyixj")
         )
+        plane = array.shape[1:3] if self.layout == "NHWC" else array.shape[2:]
         source, result = (deep, wide) if to_space else (wide, deep)
-        height, width = (side // (1 if to_space else self.block) for side in self.plane)
+        height, width = (side // (1 if to_space else self.block) for side in plane)
         sizes = {"n": -1, "y": height, "x": width, "i": self.block, "j": self.block, "c": channels}
         cut = array.reshape([sizes[letter] for letter in source])
         moved = cut.transpose([source.index(letter) for letter in result])
-        return numeric.widened(moved.reshape(-1, *self.output().resolve(self.sample_sizes(1))[1:]))
+        side, count = (self.block, channels) if to_space else (1, channels * self.block**2)
+        return numeric.widened(moved.reshape(self.arrange(-1, height * side, width * side, count)))
 
 
 class DepthToSpace(DepthSpaceOperator):
@@ -91,9 +94,12 @@ class SpaceToDepth(DepthSpaceOperator):
 
     def check(self) -> None:
         super().check()
-        if any(side % self.block for side in self.plane):
+        if any(differ(side % self.block, 0) for side in self.plane):
             reason = f"the input is {list(self.plane)}"
             refuse("block", self.block, reason, "a block that divides both sides")
+
+    def conditions(self) -> list[Precondition]:
+        return [need for side in self.plane for need in multiple_needed(side, self.block)]
 
     def output(self) -> TensorType:
         y, x = (side // self.block for side in self.plane)

@@ -12,6 +12,7 @@ from tvm import ir, te
 
 from tilewright.errors import Error
 from tilewright.ir import TensorType
+from tilewright.ir.conditions import Precondition, agreeing, differ, equal_sizes
 from tilewright.ir.fields import FLOATS, refuse
 from tilewright.ir.operator import REGISTRY, Operator, Part
 from tilewright.ir.rounding import rounded
@@ -104,8 +105,8 @@ class Fused(Operator):
         for key in "dtype", "quant", "exact":
             self.require_default(key, "each step has its own")
         head, (_, reads) = self.head, self.steps[0]
-        if isinstance(head, Fused) or head.size_names() or any(t.on_host for t in head.inputs()):
-            refuse("steps", head.op, "the first step is fused or sized at run time", "any other")
+        if isinstance(head, Fused) or any(t.on_host for t in head.inputs()):
+            refuse("steps", head.op, "the first step is fused or reads settings", "any other")
         if not head.takes_epilogue:
             refuse("steps", head.op, "nothing can be fused onto the first step", "any other")
         if len(head.outputs()) > 1:
@@ -115,7 +116,7 @@ class Fused(Operator):
         types: dict[int | str, TensorType] = {t.name: t for t in head.inputs()}
         types[0] = head.output()
         for number, (operator, reads) in enumerate(self.steps[1:], 1):
-            if not isinstance(operator, Pointwise) or operator.output().shape != types[0].shape:
+            if not isinstance(operator, Pointwise) or not _can_equal(operator.output(), types[0]):
                 refuse("steps", operator.op, f"step {number}", "pointwise, with step 0's shape")
             for source, tensor in zip(reads, operator.inputs(), strict=True):
                 if _is_extra(source):
@@ -142,6 +143,11 @@ class Fused(Operator):
     def output(self) -> TensorType:
         return self.steps[-1].operator.output()
 
+    def conditions(self) -> list[Precondition]:
+        operators, whole = [step.operator for step in self.steps], self.output().shape
+        own = [need for operator in operators for need in operator.conditions()]
+        return [*dict.fromkeys(own + equal_sizes(self.head.output().shape, whole))]
+
     def tables(self) -> dict[str, np.ndarray]:
         return {
             _table_name(name, number): values
@@ -165,7 +171,7 @@ class Fused(Operator):
         return *earlier, Part(fused, (*last.reads, *names), last.writes)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        output = te.placeholder(tensors["output"].shape, self.head.output().dtype, "output")
+        output = te.placeholder(self.head.output().shape, self.head.output().dtype, "output")
         steps = self._exact_steps()
         stores = steps[0].operator.define({**tensors, "output": output})
         return [replace(store, values=self._follow(store, steps, tensors)) for store in stores]
@@ -235,6 +241,10 @@ def head_of(operator: Operator) -> Operator:
 def _as_stored(result: ir.Expr) -> ir.Expr:
     """A step reads what it would have read from memory, so fusion changes no bit."""
     return rounded(result) if str(result.ty.dtype) in FLOATS else result
+
+
+def _can_equal(a: TensorType, b: TensorType) -> bool:
+    return agreeing(a.shape, b.shape) and not any(map(differ, a.shape, b.shape))
 
 
 def _is_extra(source: object) -> bool:

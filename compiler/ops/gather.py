@@ -10,8 +10,11 @@ from pydantic import Field, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir import Shape, TensorType, ValueType
-from tilewright.ir.fields import ALL_TYPES, MAX_RANK, AnyCase, Dimensions, refuse
+from tilewright.artifact.sizes import resolved
+from tilewright.ir import Dim, Shape, TensorType, ValueType
+from tilewright.ir.conditions import Precondition, differ, equal_sizes, needed
+from tilewright.ir.dim import expression
+from tilewright.ir.fields import ALL_TYPES, MAX_RANK, AnyCase, Dimensions, fixed, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.tensor import AxisOperator, TensorOperator
 from tilewright.ops.references import numeric
@@ -45,11 +48,16 @@ class GatherOperator(TensorOperator):
         count = self.batch_axes
         if count > most_batch_axes:
             refuse("batch_axes", count, "that leaves nothing to index", f"0 to {most_batch_axes}")
-        if self.input[:count] != self.indices[:count]:
+        if any(map(differ, self.input[:count], self.indices[:count])):
             accepted = f"a shape that starts with {list(self.input[:count])}"
             refuse("indices", self.indices, f"batch_axes is {count}", accepted)
         if (rank := len(self.output_shape())) > MAX_RANK:
             refuse("indices", self.indices, f"the output has {rank} axes", f"at most {MAX_RANK}")
+
+    def conditions(self) -> list[Precondition]:
+        count = self.batch_axes
+        filled = [need for size in self.indexed_sizes() for need in needed(size, ">=", 1)]
+        return equal_sizes(self.input[:count], self.indices[:count]) + filled
 
     def inputs(self) -> tuple[TensorType, ...]:
         indices = TensorType("indices", self.indices, self.index_dtype)
@@ -63,12 +71,14 @@ class GatherOperator(TensorOperator):
         return [Store(stage_by_index(numbered(tensors["output"].shape), element))]
 
     def bytes_moved(self, sizes: Mapping[str, int]) -> int:
-        unread = max(prod(self.input) - prod(self.output_shape()), 0)
+        unread = max(resolved(prod(self.input) - prod(self.output_shape()), sizes), 0)
         return self.tensor_bytes(sizes) - unread * DTYPES[self.dtype].bytes
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
-        limits = np.array(self.indexed_sizes())
-        indices = rng.integers(-limits, limits, self.indices).astype(self.index_dtype)
+        limits = np.array(self.at(sizes).indexed_sizes())
+        indices = rng.integers(-limits, limits, self.inputs()[1].resolve(sizes)).astype(
+            self.index_dtype
+        )
         return [super().sample_inputs(rng, sizes)[0], indices]
 
     def in_range(self, indices: np.ndarray) -> np.ndarray:
@@ -77,10 +87,11 @@ class GatherOperator(TensorOperator):
         return np.clip(indices, -limits, limits - 1)
 
 
-def _position(index: ir.Expr, size: int) -> ir.Expr:
+def _position(index: ir.Expr, size: Dim) -> ir.Expr:
     """Clamping comes first, so that no sum overflows."""
-    clamped = te.min(te.max(index, -size), size - 1)
-    return tirx.Select(clamped < 0, clamped + size, clamped).astype("int32")
+    count = size if isinstance(size, int) else expression(size).astype(str(index.ty.dtype))
+    clamped = te.min(te.max(index, 0 - count), count - 1)
+    return tirx.Select(clamped < 0, clamped + count, clamped).astype("int32")
 
 
 class Gather(GatherOperator, AxisOperator):
@@ -115,7 +126,7 @@ class Gather(GatherOperator, AxisOperator):
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         count, indices = self.batch_axes, self.in_range(arrays[1])
-        batches = np.ndindex(self.input[:count])
+        batches = np.ndindex(indices.shape[:count])
         taken = [arrays[0][at].take(indices[at], self.position - count) for at in batches]
         return numeric.widened(np.reshape(taken, self.output().resolve({})))
 
@@ -133,15 +144,18 @@ class GatherNd(GatherOperator):
     def check(self) -> None:
         super().check()
         self.check_shapes(min(len(self.input), len(self.indices)) - 1)
-        if self.indices[-1] > (left := len(self.input) - self.batch_axes):
+        if self._depth() > (left := len(self.input) - self.batch_axes):
             reason = f"the input has {left} axes to index"
             refuse("indices", self.indices, reason, f"a last size of at most {left}")
 
+    def _depth(self) -> int:
+        return fixed("indices", self.indices, self.indices[-1], "the last")
+
     def indexed_sizes(self) -> Shape:
-        return self.input[self.batch_axes :][: self.indices[-1]]
+        return self.input[self.batch_axes :][: self._depth()]
 
     def output_shape(self) -> Shape:
-        return *self.indices[:-1], *self.input[self.batch_axes + self.indices[-1] :]
+        return *self.indices[:-1], *self.input[self.batch_axes + self._depth() :]
 
     def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
         outer, inner = index[: len(self.indices) - 1], index[len(self.indices) - 1 :]
@@ -150,6 +164,6 @@ class GatherNd(GatherOperator):
         return *index[: self.batch_axes], *chosen, *inner
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
-        batches = np.indices(self.indices[:-1], sparse=True)[: self.batch_axes]
+        batches = np.indices(arrays[1].shape[:-1], sparse=True)[: self.batch_axes]
         chosen = np.moveaxis(self.in_range(arrays[1]), -1, 0)
         return numeric.widened(np.atleast_1d(arrays[0][(*batches, *chosen)]))

@@ -7,8 +7,10 @@ import numpy as np
 from pydantic import StrictBool
 from tvm import ir, te, tirx
 
+from tilewright.artifact.sizes import highest
 from tilewright.ir import Dim, Shape, TensorType
-from tilewright.ir.fields import AnyCase, Count, Extent, Real
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.fields import MAX_SIZE, AnyCase, Extent, Real, fixed
 from tilewright.ir.stages import At, Store, Tensors, load, stage
 from tilewright.ops.arithmetic import half_approximations
 from tilewright.ops.base.weighted import WeightedOperator
@@ -26,13 +28,13 @@ class Gemm(WeightedOperator):
     weights = "b"
 
     m: Extent
-    """Rows of the output. A name makes it a run-time size."""
-    n: Count
+    """Rows of the output."""
+    n: Extent
     """Columns of the output."""
-    k: Count
+    k: Extent
     """The length of each sum."""
     batch: Extent | None = None
-    """Puts an axis of this size in front of every matrix. A name makes it a run-time size."""
+    """Puts an axis of this size in front of every matrix."""
     transpose_a: StrictBool = False
     """`a` is stored as `[k, m]`."""
     transpose_b: StrictBool = False
@@ -62,14 +64,17 @@ class Gemm(WeightedOperator):
             for key in ("alpha", "beta") if self.bias else ("alpha",):
                 self.require_default(key, f"{self.dtype} is scaled by quant alone")
 
+    def conditions(self) -> list[Precondition]:
+        return needed(self.k, ">=", 1)
+
     def output_channels(self) -> int:
-        return self.n
+        return fixed("n", self.n, self.n, "with weights or a scale for each, the columns")
 
     def channel_axis(self) -> int:
         return -2 if self.transpose_b else -1
 
     def terms(self) -> int:
-        return self.k
+        return min(highest(self.k), MAX_SIZE)
 
     @property
     def epilogue_dtype(self) -> str:

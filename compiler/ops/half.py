@@ -3,6 +3,7 @@
 from math import prod
 from typing import TypeGuard
 
+from tilewright.artifact.sizes import highest
 from tilewright.ir.operator import Operator
 from tilewright.ops.base.formulas import FormulaOperator
 from tilewright.ops.base.summing import (
@@ -88,5 +89,8 @@ def _suits_winograd(operator: Operator) -> TypeGuard[Conv2d]:
     """Whether a CPU's rule is likely to take the transforms of 6 points."""
     if not isinstance(operator, Conv2d) or operator.is_exact or operator.stride != (1, 1):
         return False
-    is_large = min(operator.output_plane()) >= 7 and operator.channels // operator.groups >= 8
+    is_large = (
+        min(map(highest, operator.output_plane())) >= 7
+        and operator.channels // operator.groups >= 8
+    )
     return is_large and operator.kernel in ((3, 3), (5, 5))

@@ -8,7 +8,8 @@ from pydantic import Field, StrictFloat, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.ir import TensorType
-from tilewright.ir.fields import MAX_FLOAT, MAX_SIZE, axis_of, refuse
+from tilewright.ir.dim import known
+from tilewright.ir.fields import MAX_FLOAT, MAX_SIZE, axis_of, fixed, refuse
 from tilewright.ir.rounding import rounded
 from tilewright.ir.stages import Store, Tensors
 from tilewright.ops.arithmetic import steps
@@ -46,7 +47,7 @@ class LayerNorm(ReducingOperator):
             refuse(
                 "quant.output", None, f"{self.dtype} {self.op} needs it", "{ scale, zero_point }"
             )
-        if self.row_length() > _MAX_BYTES:
+        if fixed("input", self.input, self.row_length(), "in 8 bits, a row") > _MAX_BYTES:
             reason = f"a sum of {self.row_length()} squares could overflow int32"
             refuse("axis", self.axis, reason, f"at most {_MAX_BYTES} elements")
         if not _LEAST_FACTOR <= (least := self._epsilon_in_steps()) <= 1 / _LEAST_FACTOR:
@@ -66,7 +67,7 @@ class LayerNorm(ReducingOperator):
 
     def _of_bytes(self, tensors: Tensors) -> Formula:
         """Every float is rounded as IEEE 754 says, so the result has the same bits everywhere."""
-        count, zero_point = self.row_length(), self.qparams("input").zero_point
+        count, zero_point = known(self.row_length()), self.qparams("input").zero_point
 
         def element(place: Place) -> ir.Expr:
             short = tensors["input"](*place).astype("int16") - tirx.const(zero_point, "int16")
@@ -90,7 +91,7 @@ class LayerNorm(ReducingOperator):
 
     def _of_floats(self, tensors: Tensors) -> Formula:
         """The second pass also sums the deviations, which shows how the first mean was rounded."""
-        count = float(self.row_length())  # its reciprocal would miss the mean of a flat row
+        count = number(self.row_length())  # its reciprocal would miss the mean of a flat row
         element = self.shared(lambda place: tensors["input"](*place).astype("float32"))
         total = self.reduce("add", element)
         deviation = self.shared(lambda place: element(place) - total(place) / count)

@@ -7,8 +7,11 @@ import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from tvm import ir, te
 
-from tilewright.ir import Shape
-from tilewright.ir.fields import ALL_TYPES, FLOATS, AnyCase, refuse
+from tilewright.artifact.sizes import at_bounds, greater
+from tilewright.ir import Dim, Shape
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.dim import known
+from tilewright.ir.fields import ALL_TYPES, FLOATS, AnyCase, AsText, or_size, refuse
 from tilewright.ir.stages import (
     Index,
     Store,
@@ -21,7 +24,7 @@ from tilewright.ir.stages import (
 from tilewright.ops.base.tensor import TensorOperator
 from tilewright.ops.references import numeric
 
-Width = Annotated[StrictInt, Field(ge=0)]
+Width = Annotated[Dim, or_size(Annotated[StrictInt, Field(ge=0)]), AsText]
 
 _MOST_MIRRORED = 2**29  # a position plus two periods must fit in 31 bits
 
@@ -51,7 +54,7 @@ class Pad(TensorOperator):
             refuse("padding", self.padding, reason, "[before, after] for each")
         if self.mode != "constant":
             self.require_default("value", f'mode is "{self.mode}"')
-            if (longest := max(self.output_shape())) > _MOST_MIRRORED:
+            if (longest := max(map(at_bounds, self.output_shape()))) > _MOST_MIRRORED:
                 reason = f"a padded axis has size {longest}"
                 refuse("padding", self.padding, reason, f"sizes of at most {_MOST_MIRRORED}")
         if self.dtype not in FLOATS:
@@ -62,6 +65,13 @@ class Pad(TensorOperator):
                 refuse("value", self.value, reason, f"an integer from {low} to {high}")
         elif isinstance(self.fill, int) and abs(self.fill) >= 2**63:
             refuse("value", self.value, "it is too long an integer", "a floating-point number")
+
+    def conditions(self) -> list[Precondition]:
+        needs = [need for pair in self.padding for width in pair for need in needed(width, ">=", 0)]
+        copied = (size for size, pair in zip(self.input, self.padding, strict=True) if any(pair))
+        return needs + [
+            n for size in copied if self.mode != "constant" for n in needed(size, ">=", 1)
+        ]
 
     @property
     def fill(self) -> float:
@@ -81,31 +91,31 @@ class Pad(TensorOperator):
             return [self._filled(tensors["input"])]
         # Along the last padded axis the middle is a store of its own, in which it is affine.
         size, (before, after) = self.input[padded[-1]], self.padding[padded[-1]]
-        spans = (
-            range(before),
-            range(before, before + size),
-            range(before + size, before + size + after),
-        )
-        return [self._piece(tensors["input"], padded[-1], span) for span in spans if span]
+        spans = {"before": (0, before), "middle": (before, size), "after": (before + size, after)}
+        return [
+            self._piece(tensors["input"], padded[-1], part, start, length)
+            for part, (start, length) in spans.items()
+            if length != 0
+        ]
 
     def _filled(self, source: te.Tensor) -> Store:
         def element(*place: ir.Expr) -> ir.Expr:
             index, inside = [], []
             for i, size, (before, after) in zip(place, self.input, self.padding, strict=True):
                 index.append(i - before)
-                inside += within(i - before, size, before > 0, after > 0)
+                inside += within(i - before, size, before != 0, after != 0)
             return guarded(inside, source(*index), self._stored_fill())
 
         return Store(stage_by_index(numbered(self.output_shape()), element))
 
-    def _piece(self, source: te.Tensor, axis: int, span: range) -> Store:
-        """The output's elements whose index along `axis` is in `span`."""
-        shape, is_middle = self.output_shape(), span.start == self.padding[axis][0]
-        sizes = enumerate([len(span), *shape[axis + 1 :]])
-        axes = {**numbered(shape[:axis]), **{f"from{span.start}_{i}": size for i, size in sizes}}
+    def _piece(self, source: te.Tensor, axis: int, part: str, start: Dim, length: Dim) -> Store:
+        """The output's elements whose index along `axis` is one of `length` from `start`."""
+        shape, is_middle = self.output_shape(), part == "middle"
+        sizes = enumerate([length, *shape[axis + 1 :]])
+        axes = {**numbered(shape[:axis]), **{f"{part}_{i}": size for i, size in sizes}}
 
         def place(*index: Index) -> Sequence[Index]:
-            return *index[:axis], index[axis] + span.start, *index[axis + 1 :]
+            return *index[:axis], index[axis] + start, *index[axis + 1 :]
 
         def element(*own: ir.Expr) -> ir.Expr:
             index = [self._folded(*pair) for pair in enumerate(place(*own))]
@@ -121,12 +131,14 @@ class Pad(TensorOperator):
         if self.mode == "edge":
             return te.min(te.max(position - before, 0), size - 1)
         period = {"wrap": size, "reflect": 2 * size - 2, "symmetric": 2 * size}[self.mode]
+        period = greater(period, 1)
         phase = (position + -before % period) % period
         if self.mode == "wrap":
             return phase
         return te.min(phase, period - (self.mode == "symmetric") - phase)
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
+        widths = [(known(before), known(after)) for before, after in self.padding]
         if self.mode != "constant":
-            return numeric.widened(np.pad(arrays[0], self.padding, self.mode))
-        return numeric.widened(np.pad(arrays[0], self.padding, constant_values=self._stored_fill()))
+            return numeric.widened(np.pad(arrays[0], widths, self.mode))
+        return numeric.widened(np.pad(arrays[0], widths, constant_values=self._stored_fill()))

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from tvm import ir, te, tirx
 
+from tilewright.artifact.sizes import highest
 from tilewright.ir import TensorType
 from tilewright.ir.fields import AnyCase, refuse
 from tilewright.ir.stages import At, Store, Tensors, load, stage
@@ -51,10 +52,10 @@ class Pool2d(SummingOperator, PoolingOperator):
             refuse("kernel", self.kernel, reason, f"at most {most} elements with this quant")
 
     def terms(self) -> int:
-        return 0 if self.kind == "max" else prod(self.taps())
+        return 0 if self.kind == "max" else highest(prod(self.taps()))
 
     def output(self) -> TensorType:
-        return self.image_type("output", self.batch, *self.output_plane(), self.channels)
+        return self.image_type("output", self.batch, *self.output_plane(), self.depth)
 
     def _averager(self) -> Averager:
         return Averager(self.scale_ratio(), self.ties)

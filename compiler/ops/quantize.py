@@ -73,7 +73,9 @@ class Quantize(Pointwise):
         """Floats lie at quarters of a step, so that some are ties, and pass the output's ends."""
         if self.quantized:
             return super().sample_inputs(rng, sizes)
-        values = rng.integers(-800, 800, self.input) / 4 * self.quant.output.scales
+        values = (
+            rng.integers(-800, 800, self.output().resolve(sizes)) / 4 * self.quant.output.scales
+        )
         with np.errstate(over="ignore"):
             return [values.astype(self.dtype)]
 

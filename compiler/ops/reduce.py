@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import Field, StrictInt
 from tvm import ir, te, tirx
 
-from tilewright.ir import Shape
+from tilewright.artifact.sizes import highest, lowest, resolved
+from tilewright.ir import Dim, Shape
+from tilewright.ir.dim import expression
 from tilewright.ir.fields import (
     ALL_TYPES,
     FLOATS,
@@ -15,6 +17,7 @@ from tilewright.ir.fields import (
     MAX_RANK,
     AnyCase,
     axis_of,
+    fixed,
     refuse,
 )
 from tilewright.ir.stages import Store, Tensors
@@ -72,18 +75,20 @@ class Reduce(FormulaOperator, ReducingOperator):
             self.require_default("ties", f"{self.dtype} is not quantized")
             return
         output = self.qparams("output")
+        if self.ties == "away":
+            fixed("input", self.input, self._divisor(), "with LiteRT's rounding, a mean's count")
         if self.function in _EXTREMES:
             if output != self.qparams("input"):
                 reason = f"{self.function} only picks a value"
                 refuse("quant.output", output.model_dump(), reason, "quant.input's, or none")
-        elif self.row_length() > (most := (2**31 - 256 >> max(-self._scaling()[1], 0)) // 255):
+        elif self.longest_row() > (most := (2**31 - 256 >> max(-self._scaling()[1], 0)) // 255):
             reason = f"a sum of {self.row_length()} elements could overflow int32"
             refuse("axes", self.axes, reason, f"at most {most} elements with this quant")
 
     def output_shape(self) -> Shape:
         return self.reduced_shape()
 
-    def _divisor(self) -> int:
+    def _divisor(self) -> Dim:
         return self.row_length() if self.function == "mean" else 1
 
     def _scaling(self) -> tuple[int, int]:
@@ -91,7 +96,7 @@ class Reduce(FormulaOperator, ReducingOperator):
         q, n = map(int, fixed_point(np.array(self.scale_ratio())))
         if n > 31:
             return 0, 0
-        count = self._divisor()
+        count = max(lowest(self._divisor()), 1)
         bits = min(count.bit_length() - 1, 31 - n)
         return (q << bits) // count, n + bits
 
@@ -137,15 +142,16 @@ class Reduce(FormulaOperator, ReducingOperator):
             first, *others = (x * half_approximations.number(_HALF_SHARE) for x in terms)
             return sum(others, first).astype("float32")
 
-        total, divisor = self.reduce("add", group, shape), self.row_length() * _HALF_SHARE
-        return lambda place: tirx.Div(total(place), approximations.number(divisor)).astype(
-            "float16"
-        )
+        total = self.reduce("add", group, shape)
+        divisor = approximations.number(self.row_length()) * _HALF_SHARE
+        return lambda place: tirx.Div(total(place), divisor).astype("float16")
 
     def _requantize(self, total: ir.Expr) -> ir.Expr:
         if self.ties == "even":
             count = self._divisor()
-            steps = Averager(self.scale_ratio(), self.ties).apply(total, count, [count], [1])
+            counts = range(max(lowest(count), 1), highest(count) + 1)
+            divisor = count if isinstance(count, int) else expression(count).astype("int32")
+            steps = Averager(self.scale_ratio(), self.ties).apply(total, divisor, counts, [1])
             return encode(steps, self.qparams("output"), self.dtype)
         q, n = self._scaling()
         steps = high_product(total << max(-n, 0), q, rounded=True)
@@ -225,7 +231,7 @@ class Reduce(FormulaOperator, ReducingOperator):
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Sums that do not cancel, products near ±1, and rows of truth values that can agree."""
-        (x,), length = super().sample_inputs(rng, sizes), self.row_length()
+        (x,), length = super().sample_inputs(rng, sizes), resolved(self.row_length(), sizes)
         is_rare = rng.random(x.shape) < 1 / length
         if self.dtype == "bool":
             return [is_rare == (self.function == "max")]

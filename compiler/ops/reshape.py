@@ -7,8 +7,11 @@ from operator import mul
 
 import numpy as np
 
+from tilewright.artifact.sizes import highest
 from tilewright.errors import Error
-from tilewright.ir import Label, Shape, Value, View, apply, constant
+from tilewright.ir import Dim, Label, Shape, Value, View, apply, constant
+from tilewright.ir.conditions import Precondition, differ, needed
+from tilewright.ir.dim import known
 from tilewright.ir.fields import Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.viewing import ViewOperator
@@ -28,8 +31,11 @@ class Reshape(ViewOperator):
 
     def check(self) -> None:
         super().check()
-        if prod(self.shape) != (size := prod(self.input)):
+        if differ(prod(self.shape), size := prod(self.input)):
             refuse("shape", self.shape, f"the input has {size} elements", "a shape with as many")
+
+    def conditions(self) -> list[Precondition]:
+        return needed(prod(self.input), "==", prod(self.shape))
 
     def output_shape(self) -> Shape:
         return self.shape
@@ -42,8 +48,10 @@ class Reshape(ViewOperator):
         return digits
 
     def view(self, of: View) -> View | None:
-        axes = [pair for pair in zip(self.input, of.strides, strict=True) if pair[0] > 1][::-1]
-        runs = [(1, 1)] if not axes else []  # lengths and strides, innermost first
+        axes = [pair for pair in zip(self.input, of.strides, strict=True) if pair[0] != 1][::-1]
+        runs: list[tuple[Dim, Dim]] = (
+            [(1, 1)] if not axes else []
+        )  # lengths and strides, innermost first
         for size, stride in axes:
             if runs and prod(runs[-1]) == stride:
                 runs[-1] = runs[-1][0] * size, runs[-1][1]
@@ -51,9 +59,9 @@ class Reshape(ViewOperator):
                 runs.append((size, stride))
         strides, (left, stride) = [], runs.pop(0)
         for size in self.shape[::-1]:
-            if left == 1 and size > 1:
+            if left == 1 and size != 1 and runs:
                 left, stride = runs.pop(0)
-            if left % size:
+            if runs and left % size != 0:  # the last run holds whatever is left
                 return None
             strides.append(stride)
             left, stride = left // size, stride * size
@@ -61,16 +69,21 @@ class Reshape(ViewOperator):
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         """Where one finer shape can be merged into both, each index is affine in its axes."""
-        cuts = sorted({1, *_spans(self.input), *_spans(self.shape)})
-        if any(outer % inner for inner, outer in pairwise(cuts)):
+        spans = [*dict.fromkeys([1, *_spans(self.input), *_spans(self.shape)])]
+        cuts = sorted(spans, key=lambda outer: sum(outer % inner == 0 for inner in spans))
+        is_nested = all(outer % inner == 0 for inner, outer in pairwise(cuts))
+        if not is_nested or prod(self.input) != prod(self.shape):
             return super().define(tensors)
-        cuts = cuts if len(cuts) > 1 else [1, 1]
-        fine = list(pairwise(cuts))[::-1]
+        fine = list(pairwise(cuts if len(cuts) > 1 else [1, 1]))[::-1]
 
         def merged(shape: Shape, index: Sequence[Index]) -> list[Index]:
             places = [(inner, i) for (inner, _), i in zip(fine, index, strict=True)]
             return [
-                sum(i * (inner // low) for inner, i in places if low <= inner < high)
+                sum(
+                    i * (inner // low)
+                    for inner, i in places
+                    if inner in cuts[cuts.index(low) : cuts.index(high)]
+                )
                 for low, high in list(pairwise([1, *_spans(shape)]))[::-1]
             ]
 
@@ -82,22 +95,27 @@ class Reshape(ViewOperator):
         return None if label.axes else label
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
-        return arrays[0].reshape(self.shape)
+        return arrays[0].reshape([*map(known, self.shape)])
 
 
-def _spans(shape: Shape) -> list[int]:
+def _spans(shape: Shape) -> list[Dim]:
     """The elements within each axis, innermost first."""
     return list(accumulate(shape[::-1], mul))
 
 
-def reshaped(value: Value, shape: Sequence[int]) -> Value:
+def reshaped(value: Value, shape: Sequence[Dim]) -> Value:
     """Either shape may be a scalar's."""
     if (shape := tuple(shape)) == value.shape:
         return value
-    if prod(shape) != value.size or min(shape, default=0) < 0:
+    if differ(prod(shape), value.size) or min(map(highest, shape), default=0) < 0:
         raise Error(f"cannot reshape {list(value.shape)} to {list(shape)}")
-    if value.data is not None:
-        return constant(value.data.reshape(shape))
-    if isinstance(value.operator, Reshape) and not value.check:
+    is_exact = prod(shape) == value.size
+    if value.data is not None and is_exact:
+        return constant(value.data.reshape([*map(known, shape)]))
+    if (
+        isinstance(value.operator, Reshape)
+        and not value.check
+        and value.inputs[0].size == value.size
+    ):
         return reshaped(value.inputs[0], shape)
     return apply(Reshape, value, shape=shape or (1,), is_scalar=not shape)

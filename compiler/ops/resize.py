@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tvm import ir, tirx
+from tvm import ir, te, tirx
 
-from tilewright.ir.stages import At, Index, Store, Tensors, by_name, stage
+from tilewright.ir.stages import At, Index, Store, Tensors, by_name, flattened, stage
 from tilewright.ops.arithmetic import blending
 from tilewright.ops.arithmetic.blending import Tap
+from tilewright.ops.base import run_time_taps
 from tilewright.ops.base.formulas import FormulaOperator
 from tilewright.ops.base.resampling import ResamplingOperator
 from tilewright.ops.base.taps import Stretch, Taps
@@ -16,6 +17,8 @@ from tilewright.ops.references import numeric, windows
 
 _NARROW_BITS = 8
 """A byte times weights of this many bits fits in 16, and is exact in TFLite's floats."""
+_ANY_WEIGHTS = np.array([0, 1 / 3])
+"""Stands for weights that are worked out at run time: some are 0, and some no quarters."""
 
 
 class _Plan(NamedTuple):
@@ -39,9 +42,10 @@ class Resize(FormulaOperator, ResamplingOperator):
         if self.mode == "nearest":
             pixels = self.nearest_pixels(axis)
             return Taps(pixels, pixels, np.zeros(len(pixels)))
-        x = np.clip(self.positions(axis), 0, self.plane[axis] - 1)
+        last = self.sides(axis)[0] - 1
+        x = np.clip(self.positions(axis), 0, last)
         lower = x.astype(np.int32)
-        upper = np.minimum(lower + 1, self.plane[axis] - 1) if np.any(x % 1) else lower
+        upper = np.minimum(lower + 1, last) if np.any(x % 1) else lower
         return Taps(lower, upper, x % 1)
 
     def _unclamped(self, axis: int) -> Taps:
@@ -64,9 +68,11 @@ class Resize(FormulaOperator, ResamplingOperator):
 
     def tables(self) -> dict[str, np.ndarray]:
         """Every row has an entry, and those columns that their stretches list."""
+        if not self.has_fixed_sides:
+            return {}
         (dtype, rows, columns), tables = self._plan(), {}
         along = {
-            "row": (rows, [Stretch(0, self.size[0])]),
+            "row": (rows, [Stretch(0, len(rows.lower))]),
             "column": (columns, columns.stretches()),
         }
         for name, (taps, stretches) in along.items():
@@ -80,11 +86,40 @@ class Resize(FormulaOperator, ResamplingOperator):
         return tables
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
+        if not self.has_fixed_sides:
+            return [self._by_formulas(tensors["input"])]
         plan, stores, entry = self._plan(), [], 0
         for stretch in plan.columns.stretches():
             stores.append(self._store(tensors, plan, stretch, entry))
             entry += len(stretch.listed)
         return stores
+
+    def _by_formulas(self, image: te.Tensor) -> Store:
+        """A side whose pixels are only repeated is two axes, in which its indices are affine."""
+        times = [run_time_taps.repeats(self, axis) for axis in (0, 1)]
+        height, width = (self.plane[a] if times[a] else self.size[a] for a in (0, 1))
+        rows, columns = (
+            {"y": height, "phase_y": times[0] or 1},
+            {"x": width, "phase_x": times[1] or 1},
+        )
+        axes = self.arrange_axes({"batch": self.batch}, rows, columns, {"channel": self.depth})
+        dtype = "int32" if self.is_tflite and self.dtype == "int8" else "float32"
+
+        def result(at: At) -> ir.Expr:
+            def pixel(y: Index, x: Index) -> ir.Expr:
+                return image(*self.arrange(at.batch, y, x, at.channel))
+
+            row, column = (
+                Tap(i, i, None, 0) if times[axis] else run_time_taps.tap(self, axis, i)
+                for axis, i in enumerate((at.y, at.x))
+            )
+            blended = self._blended(pixel, row, column, dtype, (_ANY_WEIGHTS, _ANY_WEIGHTS))
+            return blended.astype(self.dtype)
+
+        def place(at: At) -> Sequence[Index]:
+            return self.arrange(at.batch, flattened(rows, at), flattened(columns, at), at.channel)
+
+        return Store(stage(axes, result), by_name(axes, place))
 
     def _store(self, tensors: Tensors, plan: _Plan, stretch: Stretch, entry: int) -> Store:
         """`entry` is the stretch's first in the columns' tables."""
@@ -93,7 +128,7 @@ class Resize(FormulaOperator, ResamplingOperator):
             {"batch": tensors["output"].shape[0]},
             {"y": self.size[0]},
             {x: stretch.repeats, phase: stretch.period},
-            {channel: self.channels},
+            {channel: self.depth},
         )
 
         def place(at: At) -> Sequence[Index]:
@@ -115,28 +150,34 @@ class Resize(FormulaOperator, ResamplingOperator):
                 return tensors["input"](*self.arrange(at.batch, y, x, getattr(at, channel)))
 
             row = _listed(tensors, "row", plan.rows, at.y)
-            return self._blended(pixel, row, column(at), plan, stretch).astype(self.dtype)
+            weights = plan.rows.weight, plan.columns.weight[stretch.listed]
+            return self._blended(pixel, row, column(at), plan.dtype, weights).astype(self.dtype)
 
         return Store(stage(axes, result), by_name(axes, place))
 
     def _blended(
-        self, pixel: blending.Pixel, row: Tap, column: Tap, plan: _Plan, stretch: Stretch
+        self,
+        pixel: blending.Pixel,
+        row: Tap,
+        column: Tap,
+        dtype: str,
+        weights: Sequence[np.ndarray],
     ) -> ir.Expr:
+        """`weights` are all that the row and the column can have."""
         if row.weight is None and column.weight is None:
             return pixel(row.lower, column.lower)
         if self.ties == "even":
-            return blending.to_even_step(pixel, row, column, plan.dtype, self.qparams("input"))
-        if plan.dtype != "float32":
-            return blending.in_integers(pixel, row, column, plan.dtype, self.dtype == "int8")
+            return blending.to_even_step(pixel, row, column, dtype, self.qparams("input"))
+        if dtype != "float32":
+            return blending.in_integers(pixel, row, column, dtype, self.dtype == "int8")
         if self.quantized:
             return blending.in_rounded_floats(pixel, row, column)
-        row_weights, column_weights = plan.rows.weight, plan.columns.weight[stretch.listed]
         dtype = "float16" if self.in_half else "float32"
 
         def between_rows(x: Index) -> ir.Expr:  # first, so that neighbouring outputs can share it
-            return _in_floats(lambda y: pixel(y, x).astype(dtype), row, row_weights)
+            return _in_floats(lambda y: pixel(y, x).astype(dtype), row, weights[0])
 
-        return _in_floats(between_rows, column, column_weights)
+        return _in_floats(between_rows, column, weights[1])
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         image = windows.to_nhwc(self, arrays[0])

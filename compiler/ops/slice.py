@@ -1,14 +1,40 @@
 """Taking evenly spaced elements along each axis."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import StrictInt
 
-from tilewright.ir import Shape
-from tilewright.ir.fields import refuse
+from tilewright.artifact.sizes import greater, highest, lesser
+from tilewright.ir import Dim, Shape
+from tilewright.ir.fields import Offset, refuse
 from tilewright.ir.stages import Index
 from tilewright.ops.base.viewing import ViewOperator
+
+
+class Taken(NamedTuple):
+    """The indices that a slice takes along an axis."""
+
+    start: Dim
+    length: Dim
+    step: int
+
+    @classmethod
+    def of(cls, size: Dim, part: slice) -> "Taken":
+        """With Python's meaning."""
+        step = 1 if part.step is None else part.step
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+
+        def place(index: Dim | None, default: Dim) -> Dim:
+            if index is None:
+                return default
+            is_negative = lesser(greater(-index, 0), 1)
+            return greater(lesser(index + size * is_negative, high), low)
+
+        first, end = map(place, (part.start, part.stop), (low, high)[:: 1 if step > 0 else -1])
+        length = greater(-((first - end) // step), 0)
+        return cls(first, length, step if highest(length) > 1 else 1)
 
 
 class Slice(ViewOperator):
@@ -19,9 +45,9 @@ class Slice(ViewOperator):
 
     op = "slice"
 
-    start: tuple[StrictInt, ...]
+    start: tuple[Offset, ...]
     """For each axis, the first index. Negative ones count from the end."""
-    stop: tuple[StrictInt, ...]
+    stop: tuple[Offset, ...]
     """For each axis, the index to stop before. To step back through index 0, give `-size - 1`."""
     step: tuple[StrictInt, ...] | None = None
     """For each axis, the distance between indices: 1 unless given."""
@@ -33,21 +59,20 @@ class Slice(ViewOperator):
                 refuse(key, given, f"the input has {len(self.input)} axes", "a number for each")
         if 0 in (self.step or ()):
             refuse("step", self.step, "a step is 0", "positive or negative steps")
-        if not all(self.ranges()):
+        if 0 in self.output_shape():
             refuse("stop", self.stop, "nothing lies between start and stop", "a later stop")
 
     def _slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.start, self.stop, self.step or [1] * len(self.input)))
 
-    def ranges(self) -> list[range]:
-        return [range(size)[part] for size, part in zip(self.input, self._slices(), strict=True)]
+    def taken(self) -> list[Taken]:
+        return list(map(Taken.of, self.input, self._slices()))
 
     def output_shape(self) -> Shape:
-        return tuple(map(len, self.ranges()))
+        return tuple(taken.length for taken in self.taken())
 
     def source(self, index: Sequence[Index]) -> Sequence[Index]:
-        pairs = zip(index, self.ranges(), strict=True)
-        return [taken.start + i * (taken.step if len(taken) > 1 else 1) for i, taken in pairs]
+        return [taken.start + i * taken.step for i, taken in zip(index, self.taken(), strict=True)]
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
         return arrays[0][self._slices()]

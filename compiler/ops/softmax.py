@@ -60,7 +60,7 @@ class Softmax(FormulaOperator, ReducingOperator):
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         # The sum is at most the row's length, and its reciprocal must be a normal float16.
-        if self.in_half and not self.log and half_approximations.is_normal(1 / self.row_length()):
+        if self.in_half and not self.log and half_approximations.is_normal(1 / self.longest_row()):
             return self.stores(self._of_halves(tensors["input"]))
         return self.stores(self._of_bytes(tensors) if self.quantized else self._of_floats(tensors))
 
@@ -119,7 +119,7 @@ class Softmax(FormulaOperator, ReducingOperator):
             distance = highest(place).astype("int32") - source(*place).astype("int32")
             return tensors["powers"](distance)
 
-        wide = "int32" if self.row_length() << fixed_softmax.SUM_BITS < 2**31 else "int64"
+        wide = "int32" if self.longest_row() << fixed_softmax.SUM_BITS < 2**31 else "int64"
         dropped = 31 - fixed_softmax.SUM_BITS
         total = self.reduce("add", lambda at: rounding_shift(power(at), dropped).astype(wide))
 

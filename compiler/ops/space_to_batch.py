@@ -3,15 +3,17 @@
 In the methods here, axis 0 is the image's height and axis 1 its width.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, StringConstraints
 from tvm import ir, te, tirx
 
-from tilewright.ir import TensorType
+from tilewright.artifact.sizes import at_bounds
+from tilewright.ir import Dim, Symbolic, TensorType
+from tilewright.ir.conditions import Precondition, differ, multiple_needed
 from tilewright.ir.dim import known, scaled
 from tilewright.ir.fields import (
     MAX_SIZE,
@@ -20,6 +22,7 @@ from tilewright.ir.fields import (
     Count,
     Margins,
     Pair,
+    fixed,
     refuse,
     sides,
 )
@@ -64,13 +67,28 @@ class SpaceToBatch(ImageOperator):
     def check(self) -> None:
         super().check()
         if self.shape is not None:
+            for side in self.plane:
+                fixed("input", self.input, side, "where output is given, a side")
             self._check_shape(self.shape)
         elif self.block == "runtime" or self.padding == "runtime":
             refuse("output", None, 'block or padding is "runtime"', "the output's shape")
-        elif any(self._least(axis) % self.block[axis] for axis in (0, 1)):
+        elif any(differ(self._least(axis) % self.block[axis], 0) for axis in (0, 1)):
             reason = f"the padded input is {[self._least(0), self._least(1)]}"
             refuse("block", self.block, reason, "a block that divides it")
-        self.check_reach(max(self._least(0), self._least(1)))
+        self.check_reach(max(at_bounds(self._least(axis)) for axis in (0, 1)))
+
+    def conditions(self) -> list[Precondition]:
+        if self.shape is not None:
+            return []
+        return [n for a in (0, 1) for n in multiple_needed(self._least(a), int(self.block[a]))]
+
+    def with_sizes(self, change: Callable[[Symbolic], Dim]) -> Self:
+        new = super().with_sizes(change)
+        if self.shape is None:
+            return new
+        is_fixed = isinstance(new.batch, int)
+        batch = new.batch * self.area() if is_fixed else f"{new.batch}*{self.area()}"
+        return new.model_copy(update={"shape": (batch, *self.shape[1:])})
 
     def _check_shape(self, shape: tuple[int | str, int, int, int]) -> None:
         if isinstance(self.batch, int):
@@ -81,7 +99,7 @@ class SpaceToBatch(ImageOperator):
             accepted = f'"{self.batch}*AREA", where AREA is the block\'s'
         if not fits:
             refuse("output", shape, f"the input's batch is {self.batch}", f"a batch of {accepted}")
-        if self.unarrange(shape)[3] != self.channels:
+        if shape[3 if self.layout == "NHWC" else 1] != self.channels:
             refuse("output", shape, f"the input has {self.channels} channels", "as many")
         if not self._possible_blocks():
             accepted = "the batch times the block's area, and the padded input divided by the block"
@@ -91,7 +109,7 @@ class SpaceToBatch(ImageOperator):
         """The padding that is known now."""
         return (0, 0) if isinstance(self.padding, str) else sides(self.padding, axis)
 
-    def _least(self, axis: int) -> int:
+    def _least(self, axis: int) -> Dim:
         return self.plane[axis] + sum(self._margins(axis))
 
     def _possible_blocks(self) -> list[tuple[int, int]]:
@@ -115,10 +133,10 @@ class SpaceToBatch(ImageOperator):
             return int(self.shape[0].partition("*")[2])
         return self.shape[0] // known(self.input[0])
 
-    def output_plane(self) -> tuple[int, int]:
+    def output_plane(self) -> tuple[Dim, Dim]:
         if self.shape is None:
             return self._least(0) // int(self.block[0]), self._least(1) // int(self.block[1])
-        return self.unarrange(self.shape)[1:3]
+        return self.unarrange((0, *self.shape[1:]))[1:3]
 
     def inputs(self) -> tuple[TensorType, ...]:
         block = TensorType("block", (2,), "int32", on_host=True)
@@ -128,8 +146,10 @@ class SpaceToBatch(ImageOperator):
         )
 
     def settings(self) -> dict[str, Setting]:
+        if self.shape is None:
+            return {}
         block = self._possible_blocks()[0]
-        bottom, right = (block[a] * self.output_plane()[a] - self.plane[a] for a in (0, 1))
+        bottom, right = (known(block[a] * self.output_plane()[a] - self.plane[a]) for a in (0, 1))
         return {
             "block": Setting("width, height", block[::-1]),
             "padding": Setting("left, right, top, bottom", (0, right, 0, bottom)),
@@ -149,11 +169,11 @@ class SpaceToBatch(ImageOperator):
         return self._margins(axis)
 
     def requirements(self, tensors: Tensors) -> Sequence[Requirement]:
+        needs = [*super().requirements(tensors)]
         if "runtime" not in (self.block, self.padding):
-            return ()
+            return needs
         # In 64 bits, so that no sum or product of two int32 can wrap around into a match.
         by, bx = (tirx.convert(self.side(tensors, axis)).astype("int64") for axis in (0, 1))
-        needs = []
         if self.block == "runtime":
             message = f"block (width, height) must be positive, with an area of {self.area()}"
             needs.append(
@@ -173,6 +193,8 @@ class SpaceToBatch(ImageOperator):
         return needs
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
+        if "runtime" not in (self.block, self.padding):
+            return super().sample_inputs(rng, sizes)
         blocks = self._possible_blocks()
         block = np.array(blocks[rng.integers(len(blocks))])
         extra = block * self.output_plane() - self.plane

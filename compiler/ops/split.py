@@ -6,8 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictInt
 
-from tilewright.ir import Shape
-from tilewright.ir.fields import Count, refuse
+from tilewright.artifact.sizes import highest
+from tilewright.ir import Dim, Shape
+from tilewright.ir.conditions import Precondition, differ, needed
+from tilewright.ir.dim import known
+from tilewright.ir.fields import Extent, refuse
 from tilewright.ir.stages import Index
 from tilewright.ops.base.tensor import AxisOperator
 from tilewright.ops.base.viewing import ViewOperator
@@ -19,8 +22,8 @@ class PartOperator(ViewOperator, AxisOperator):
     part: Annotated[StrictInt, Field(ge=0)]
     """The part that this kernel gives, from 0."""
 
-    def check_part(self, count: int) -> None:
-        if self.part >= count:
+    def check_part(self, count: Dim) -> None:
+        if self.part >= highest(count):
             refuse("part", self.part, f"there are {count} parts", f"0 to {count - 1}")
 
 
@@ -32,14 +35,18 @@ class Split(PartOperator):
 
     op = "split"
 
-    sizes: Annotated[tuple[Count, ...], Field(min_length=1)]
+    sizes: Annotated[tuple[Extent, ...], Field(min_length=1)]
     """Each part's size along `axis`."""
 
     def check(self) -> None:
         super().check()
-        if sum(self.sizes) != (size := self.input[self.position]):
+        if differ(sum(self.sizes), size := self.input[self.position]):
             refuse("sizes", self.sizes, f"the axis has size {size}", "sizes with that sum")
         self.check_part(len(self.sizes))
+
+    def conditions(self) -> list[Precondition]:
+        parts = [need for size in self.sizes for need in needed(size, ">=", 0)]
+        return parts + needed(sum(self.sizes), "==", self.input[self.position])
 
     def output_shape(self) -> Shape:
         axis = self.position
@@ -50,7 +57,9 @@ class Split(PartOperator):
         return *index[:axis], index[axis] + sum(self.sizes[: self.part]), *index[axis + 1 :]
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
-        return np.split(arrays[0], np.cumsum(self.sizes[:-1], dtype=int), self.axis)[self.part]
+        return np.split(arrays[0], np.cumsum([*map(known, self.sizes[:-1])], dtype=int), self.axis)[
+            self.part
+        ]
 
 
 class Unstack(PartOperator):
@@ -64,6 +73,9 @@ class Unstack(PartOperator):
     def check(self) -> None:
         super().check()
         self.check_part(self.input[self.position])
+
+    def conditions(self) -> list[Precondition]:
+        return needed(self.input[self.position], ">=", self.part + 1)
 
     def output_shape(self) -> Shape:
         return (*self.input[: self.position], *self.input[self.position + 1 :]) or (1,)

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, StrictInt
 
-from tilewright.ir import Dim, Symbolic, TensorType
+from tilewright.ir import Shape, TensorType
 from tilewright.ir.fields import Extent, Layout, refuse
 from tilewright.ir.stages import Store, Tensors, numbered
 from tilewright.ops.base.joining import MAX_COUNT, JoiningOperator, copied
@@ -25,7 +25,7 @@ class Stack(JoiningOperator):
     op = "stack"
 
     input: Annotated[tuple[Extent, ...], Field(min_length=1, max_length=MAX_RANK)]
-    """Each input's shape. A name for the first axis makes it a run-time size."""
+    """Each input's shape."""
     count: Annotated[StrictInt, Field(ge=1, le=MAX_COUNT)]
     """The number of inputs."""
     axis: StrictInt = 0
@@ -35,13 +35,6 @@ class Stack(JoiningOperator):
 
     def check(self) -> None:
         super().check()
-        if any(isinstance(extent, Symbolic) for extent in self.input[1:]):
-            refuse(
-                "input",
-                self.input,
-                "only the first axis can be a run-time size",
-                "numbers after it",
-            )
         rank = len(self.input)
         if not -rank - 1 <= self.axis <= rank:
             refuse("axis", self.axis, f"the output has {rank + 1} axes", f"{-rank - 1} to {rank}")
@@ -50,7 +43,7 @@ class Stack(JoiningOperator):
         position = self.axis % (len(self.input) + 1)
         return *others[:position], new, *others[position:]
 
-    def input_shapes(self) -> Sequence[tuple[Dim, ...]]:
+    def input_shapes(self) -> Sequence[Shape]:
         return [self.input] * self.count
 
     def output(self) -> TensorType:

@@ -8,7 +8,9 @@ from math import gcd, prod
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ir import TensorType
+from tilewright.artifact.sizes import at_bounds, highest, surely
+from tilewright.ir import Dim, TensorType
+from tilewright.ir.conditions import Precondition, needed
 from tilewright.ir.fields import (
     Count,
     Margin,
@@ -32,12 +34,12 @@ class _Side:
     stride and the dilation have a common factor, no weight reaches the `gaps` between phases.
     """
 
-    source: int
+    source: Dim
     kernel: int
     stride: int
     dilation: int
     crop: int
-    extent: int
+    extent: Dim
 
     @property
     def gaps(self) -> int:
@@ -61,11 +63,11 @@ class _Side:
         return -((self._last_shift - self.crop) // self.stride)
 
     @property
-    def steps(self) -> int:
+    def steps(self) -> Dim:
         return (self.crop + self.extent - 1) // self.stride + 1 - self._first
 
     @property
-    def reach(self) -> int:
+    def reach(self) -> Dim:
         """Bounds every position that is worked out."""
         return self.steps * self.stride + self._last_shift + self.taps * self.dilation + self.crop
 
@@ -77,7 +79,7 @@ class _Side:
     def overhangs(self) -> tuple[bool, bool]:
         """Whether any phase starts before the output, and whether any ends after it."""
         last = (self.steps - 1) * self.stride + self._last_shift + self._start
-        return self._start < 0, last >= self.extent
+        return self._start < 0, not surely(last, "<", self.extent)
 
     def output(self, step: ir.Expr, phase: ir.Expr, gap: ir.Expr) -> tuple[ir.Expr, list[ir.Expr]]:
         """A position in the output, and the conditions for it to exist."""
@@ -125,11 +127,15 @@ class TransposedConv2d(FilterOperator):
         check_groups(self.groups, self.channels, "input channels")
         check_groups(self.groups, self.filters, "filters")
         check_kernel(self.kernel)
-        if min(side.extent for side in self._sides()) < 1:
+        if min(highest(side.extent) for side in self._sides()) < 1:
             whole = [s.extent + sum(sides(self.padding, i)) for i, s in enumerate(self._sides())]
             refuse("padding", self.padding, "nothing is left", f"less than the output, {whole}")
-        self.check_reach(max(side.reach for side in self._sides()))
+        self.check_reach(max(at_bounds(side.reach) for side in self._sides()))
         super().check()
+
+    def conditions(self) -> list[Precondition]:
+        sizes = (size for side in self._sides() for size in (side.source, side.extent))
+        return [need for size in sizes for need in needed(size, ">=", 1)]
 
     def _sides(self) -> list[_Side]:
         keys = zip(self.plane, self.kernel, self.stride, self.dilation, strict=True)

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import StrictBool, StrictInt
+from pydantic import StrictBool
 from tvm import ir, tirx
 
-from tilewright.ir.fields import ALL_TYPES, refuse
+from tilewright.artifact.sizes import greater, highest, lesser
+from tilewright.ir import Dim
+from tilewright.ir.dim import known
+from tilewright.ir.fields import ALL_TYPES, MAX_SIZE, Offset, refuse
 from tilewright.ir.stages import Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.tensor import TensorOperator
 from tilewright.ops.references import numeric
@@ -23,7 +26,7 @@ class Triangle(TensorOperator):
 
     upper: StrictBool = False
     """Keeps the diagonal and what is above it, rather than below."""
-    diagonal: StrictInt = 0
+    diagonal: Offset = 0
     """How far that diagonal is above the main one."""
 
     def check(self) -> None:
@@ -31,9 +34,10 @@ class Triangle(TensorOperator):
         if len(self.input) < 2:
             refuse("input", self.input, "it holds no matrix", "two axes or more")
 
-    def _diagonal(self) -> int:
+    def _diagonal(self) -> Dim:
         """All that lie beyond a corner keep the same elements."""
-        return min(max(self.diagonal, -self.input[-2]), self.input[-1])
+        rows, columns = (min(highest(side), MAX_SIZE) for side in self.input[-2:])
+        return lesser(greater(self.diagonal, -rows), columns)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         zero = np.array(self.qparams("input").zero_point, self.dtype).item()
@@ -47,5 +51,5 @@ class Triangle(TensorOperator):
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         x, keep = numeric.widened(arrays[0]), np.triu if self.upper else np.tril
-        is_kept = keep(np.ones(x.shape[-2:], bool), self._diagonal())
+        is_kept = keep(np.ones(x.shape[-2:], bool), known(self._diagonal()))
         return np.where(is_kept, x, x.dtype.type(self.qparams("input").zero_point))

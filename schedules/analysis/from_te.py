@@ -12,6 +12,7 @@ from tvm import ir
 
 from tilewright.errors import Error
 from tilewright.ir import Node
+from tilewright.ir.dim import in_te
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.operator import Operator, Store
 from tilewright.ir.stages import Selection
@@ -44,6 +45,7 @@ from tilewright.schedules.analysis.tensors import (
     dense_strides,
     flatten,
     ordinal,
+    size_variables,
 )
 from tilewright.targets import Target
 
@@ -51,7 +53,8 @@ from tilewright.targets import Target
 def analyse(node: Node, target: Target) -> Computation:
     """Raises `Error` for a definition that no schedule would compute as it is written."""
     try:
-        return _computation(node, target)
+        with in_te(size_variables(node, "int32" if target.gpu else "int64")):
+            return _computation(node, target)
     except Unsupported as construct:
         name = getattr(node.operator, "op", type(node.operator).__name__)
         raise Error(f"kernel {node.name!r}: cannot compile {name}, which has {construct}") from None

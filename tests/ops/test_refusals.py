@@ -92,7 +92,6 @@ REFUSED = [
     (STACK | {"axis": -4}, "axis = -4", "-3 to 2"),
     (STACK | {"count": 65}, "count = 65", "up to 64"),
     (STACK | {"input": [1] * 6}, "input = ", "1 to 5"),
-    (STACK | {"input": [2, "n"]}, 'input = [2, "n"]', "numbers"),
     (
         STACK | BYTES | {"quant": {"input": UNIT, "output": {"scale": 2}}},
         "quant.output = ",

@@ -7,6 +7,8 @@ signed overflow.
 import numpy as np
 from tvm import te, tirx
 
+from tilewright.artifact.sizes import solved
+from tilewright.ir.dim import in_te
 from tilewright.ir.stages import table
 
 _BINARY = {
@@ -137,15 +139,14 @@ def _compute_stage(arrays, tensor):
         return combine.reduce(terms, over, terms.dtype, initial=identity)
 
 
-def _bind(operator, arrays):
+def _sizes(operator, arrays):
+    pairs = zip(operator.inputs(), arrays, strict=True)
+    return solved(pair for t, array in pairs for pair in zip(t.shape, array.shape, strict=True))
+
+
+def _bind(operator, arrays, sizes):
     """The placeholders for these arguments, and the values of each."""
     named = {t.name: array for t, array in zip(operator.inputs(), arrays, strict=True)}
-    sizes = {
-        size.names[0]: extent
-        for t in operator.inputs()
-        for size, extent in zip(t.shape, named[t.name].shape, strict=True)
-        if not isinstance(size, int)
-    }
     tensors = {
         t.name: te.placeholder(t.resolve(sizes), t.dtype, t.name) for t in operator.tensors()
     }
@@ -153,10 +154,12 @@ def _bind(operator, arrays):
     return tensors | {name: table(name, values) for name, values in tables.items()}, named | tables
 
 
-def unmet_requirements(operator, *arrays):
-    tensors, values = _bind(operator, arrays)
+def unmet_requirements(operator, *arrays, sizes=None):
+    sizes = sizes or _sizes(operator, arrays)
+    tensors, values = _bind(operator, arrays, sizes)
     evaluate = _Evaluator(values, [], [])
-    return [need.message for need in operator.requirements(tensors) if not evaluate(need.condition)]
+    with in_te(sizes):
+        return [n.message for n in operator.requirements(tensors) if not evaluate(n.condition)]
 
 
 def _of(formula, variables, arrays):
@@ -183,10 +186,15 @@ def _selected(selection, evaluate, index, values):
     return result
 
 
-def run_definition(operator, *arrays):
+def run_definition(operator, *arrays, sizes=None):
     """The output, after checking that the stores write each of its elements once."""
-    assert not unmet_requirements(operator, *arrays)
-    tensors, values = _bind(operator, arrays)
+    sizes = sizes or _sizes(operator, arrays)
+    assert not unmet_requirements(operator, *arrays, sizes=sizes)
+    with in_te(sizes):
+        return _run(operator, *_bind(operator, arrays, sizes))
+
+
+def _run(operator, tensors, values):
     output = np.zeros([int(extent) for extent in tensors["output"].shape], operator.output().dtype)
     writes = np.zeros(output.shape, int)
     for store in operator.define(tensors):

@@ -71,7 +71,7 @@ def make_workload(
         for array, tensor in zip(values, operator.inputs(), strict=True):
             if array.shape != tensor.resolve(sizes):
                 raise Error(f"{tensor.name} has shape {array.shape}, not {tensor.resolve(sizes)}")
-        expected = _reference(operator, values)
+        expected = _reference(operator.at(sizes), values)
     shapes = {tensor.name: tensor.resolve(sizes) for tensor in operator.tensors()}
     layouts = {name: _random_layouts(shapes[name], rng) for name in shapes if name in node.strided}
     for tensor in operator.inputs():
@@ -112,14 +112,14 @@ def _random_inputs(
     views = [node.views.get(tensor.name) for tensor in operator.inputs()]
 
     def attempt() -> tuple[list[np.ndarray], list[np.ndarray]]:
-        samples = operator.sample_inputs(rng, sizes)
+        samples = operator.at(sizes).sample_inputs(rng, sizes)
         values, inputs = [], []
         for sample, view in zip(samples, views, strict=True):
             x = scattered(sample, view, rng) if view else sample
             values.append(x if x.size <= most_values else rng.choice(x.ravel(), most_values))
             x = x if x.size <= most_values else draw(values[-1], x.shape)
             inputs.append(gathered(x, sample.shape, view).copy() if view else x)
-        return values, _reference(operator, inputs)
+        return values, _reference(operator.at(sizes), inputs)
 
     # A few outputs can all cancel to nearly zero by chance, where relative error means nothing.
     small = [i for i, t in enumerate(operator.outputs()) if prod(t.resolve(sizes)) < _FEW_OUTPUTS]

@@ -11,6 +11,8 @@ from functools import reduce
 
 from tvm import ir, te, tirx
 
+from tilewright.ir import Dim, Symbolic
+from tilewright.ir.dim import expression
 from tilewright.ir.rounding import exactly, quick_quotient
 
 # (e^r - 1 - r) / r² for |r| <= ln(2)/2. It gives e^r - 1 within 4.6e-7.
@@ -43,7 +45,9 @@ ROOT_HALF_BITS = 0x3F3504F3  # the float32 nearest to the root of a half
 LEAST_NORMAL = 2.0**-126
 
 
-def number(value: float) -> ir.Expr:
+def number(value: float | Dim) -> ir.Expr:
+    if isinstance(value, Symbolic):
+        return expression(value).astype("float32")
     return tirx.const(value, "float32")
 
 

@@ -2,8 +2,9 @@
 
 from typing import TypeVar
 
+from tilewright.artifact.sizes import at_bounds
 from tilewright.ir import Dim, TensorType
-from tilewright.ir.fields import MAX_SIZE, Count, Extent, Layout, refuse
+from tilewright.ir.fields import MAX_SIZE, Extent, Layout, fixed, refuse
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import Axes
 
@@ -11,8 +12,8 @@ T = TypeVar("T")
 
 
 class ImageOperator(Operator):
-    input: tuple[Extent, Count, Count, Count]
-    """The input's shape, in the order that `layout` names. A name for N is a run-time size."""
+    input: tuple[Extent, Extent, Extent, Extent]
+    """The input's shape, in the order that `layout` names."""
     layout: Layout = "NHWC"
     """The order of the image's axes in memory."""
 
@@ -21,11 +22,16 @@ class ImageOperator(Operator):
         return self.input[0]
 
     @property
-    def channels(self) -> int:
+    def depth(self) -> Dim:
+        """The channels, for an operator that lets them be a run-time size."""
         return self.unarrange(self.input)[3]
 
     @property
-    def plane(self) -> tuple[int, int]:
+    def channels(self) -> int:
+        return fixed("input", self.input, self.depth, f"the channels of {self.op}")
+
+    @property
+    def plane(self) -> tuple[Dim, Dim]:
         """The input's height and width."""
         return self.unarrange(self.input)[1:3]
 
@@ -33,7 +39,7 @@ class ImageOperator(Operator):
         """An image's extents or indices, in the layout's order."""
         return (batch, y, x, channel) if self.layout == "NHWC" else (batch, channel, y, x)
 
-    def unarrange(self, shape: tuple[T, int, int, int]) -> tuple[T, int, int, int]:
+    def unarrange(self, shape: tuple[T, T, T, T]) -> tuple[T, T, T, T]:
         """A shape in the layout's order, as batch, height, width and channels."""
         return shape if self.layout == "NHWC" else (shape[0], shape[2], shape[3], shape[1])
 
@@ -46,9 +52,9 @@ class ImageOperator(Operator):
         return TensorType(name, self.arrange(batch, y, x, channel), self.dtype)
 
     def inputs(self) -> tuple[TensorType, ...]:
-        return (self.image_type("input", self.batch, *self.plane, self.channels),)
+        return (self.image_type("input", self.batch, *self.plane, self.depth),)
 
-    def check_reach(self, extent: int) -> None:
+    def check_reach(self, extent: Dim) -> None:
         """Refuses an image whose positions, with those in its padding, overflow 32 bits."""
-        if extent > MAX_SIZE:
+        if at_bounds(extent) > MAX_SIZE:
             refuse("input", self.input, f"a padded side is {extent}", f"at most {MAX_SIZE}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tvm import te
 
-from tilewright.ir import Dim, TensorType
+from tilewright.ir import Shape, TensorType
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import Axes, Index, Store, stage_by_index
@@ -18,7 +18,7 @@ class JoiningOperator(Operator):
     dtypes = ALL_TYPES
 
     @abstractmethod
-    def input_shapes(self) -> Sequence[tuple[Dim, ...]]: ...
+    def input_shapes(self) -> Sequence[Shape]: ...
 
     def inputs(self) -> tuple[TensorType, ...]:
         shapes = enumerate(self.input_shapes())

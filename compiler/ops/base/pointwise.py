@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
-from tvm import ir, te
+from tvm import ir, te, tirx
 
 from tilewright.ir import TensorType
+from tilewright.ir.conditions import Precondition, broadcast_conditions, broadcast_shapes
 from tilewright.ir.fields import ALL_TYPES, refuse
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
@@ -47,8 +47,12 @@ class Pointwise(Operator):
             refuse("function", function, f"it is not defined for {kind}", listed)
 
     def output(self) -> TensorType:
-        shape = np.broadcast_shapes(*(tensor.resolve({}) for tensor in self.inputs()))
+        shape = broadcast_shapes(*(tensor.shape for tensor in self.inputs()))
         return TensorType("output", shape, self.output_dtype())
+
+    def conditions(self) -> list[Precondition]:
+        whole = self.output().shape
+        return [n for tensor in self.inputs() for n in broadcast_conditions(tensor.shape, whole)]
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         def result(*index: Index) -> ir.Expr:
@@ -60,4 +64,6 @@ class Pointwise(Operator):
 def spread(tensor: te.Tensor, index: Sequence[Index]) -> ir.Expr:
     """The element that broadcasting puts at an index of the output."""
     own = zip(tensor.shape, index[len(index) - len(tensor.shape) :], strict=True)
-    return tensor(*(0 if int(size) == 1 else i for size, i in own))
+    return tensor(
+        *(0 if isinstance(size, int | tirx.IntImm) and int(size) == 1 else i for size, i in own)
+    )

@@ -5,6 +5,10 @@ from typing import Annotated, Literal
 from pydantic import StrictBool
 from tvm import te
 
+from tilewright.artifact.sizes import greater, highest, lesser, lowest
+from tilewright.ir import Dim
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.dim import expression, scaled
 from tilewright.ir.fields import AnyCase, Pair, refuse
 from tilewright.ir.stages import Index
 from tilewright.ops.base.sliding import SlidingOperator
@@ -23,13 +27,19 @@ class PoolingOperator(SlidingOperator):
             refuse("padding", self.padding, 'the kernel is "global"', "no padding")
         super().check()
 
-    def taps(self) -> tuple[int, int]:
+    def conditions(self) -> list[Precondition]:
+        return super().conditions() + [n for side in self.taps() for n in needed(side, ">=", 1)]
+
+    def taps(self) -> tuple[Dim, Dim]:
         return self.plane if self.kernel == "global" else self.kernel
 
-    def output_extent(self, axis: int) -> int:
+    def output_extent(self, axis: int) -> Dim:
+        if self.padding == "same":
+            return super().output_extent(axis)
         stride = self.stride[axis]
         last = (self.room(axis) + (stride - 1) * (self.rounding == "ceil")) // stride
-        return last + (self.start(axis, last) < self.plane[axis])
+        inside = scaled(self.plane[axis] + self.margins(axis)[0], over=stride)
+        return greater(last, lesser(last + 1, inside))
 
     def covered(self, axis: int, position: Index, with_padding: bool) -> Index:
         """The rows or columns in the window at `position`: under 1 if it is all padding."""
@@ -40,9 +50,13 @@ class PoolingOperator(SlidingOperator):
 
     def coverage(self, axis: int, with_padding: bool) -> range:
         """The values that `covered` can take. It is least at an end."""
-        ends = (self.covered(axis, end, with_padding) for end in (0, self.output_extent(axis) - 1))
-        extent = self.plane[axis] + sum(self.margins(axis)) * with_padding
-        return range(min(map(int, ends)), min(self.taps()[axis], extent) + 1)
+        taps, (before, after) = self.taps()[axis], self.margins(axis) if with_padding else (0, 0)
+        if not any(self.overhangs(axis)):
+            return range(max(lowest(taps), 1), highest(taps) + 1)
+        starts = (self.start(axis, end) for end in (0, self.output_extent(axis) - 1))
+        ends = (lesser(s + taps, self.plane[axis] + after) - greater(s, -before) for s in starts)
+        most = lesser(taps, before + self.plane[axis] + after)
+        return range(min(map(lowest, ends)), highest(most) + 1)
 
     def divisor_sides(self, axis: int) -> range:
         """The values that `divisor_side` can take."""
@@ -53,4 +67,6 @@ class PoolingOperator(SlidingOperator):
         """One factor of a window's divisor. It is never 0, so that an empty window gives 0."""
         if len(sides := self.divisor_sides(axis)) == 1:
             return sides[0]
+        if not any(self.overhangs(axis)):
+            return expression(self.taps()[axis]).astype("int32")
         return te.max(self.covered(axis, position, self.count_padding), 1)

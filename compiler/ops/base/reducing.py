@@ -8,8 +8,10 @@ from typing import Annotated, Literal
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.ir import TensorType
-from tilewright.ir.fields import FLOATS, AnyCase
+from tilewright.artifact.sizes import highest
+from tilewright.ir import Dim, Shape, TensorType
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.fields import FLOATS, MAX_SIZE, AnyCase
 from tilewright.ir.stages import Index, Store, numbered, stage_by_index
 from tilewright.ops.base.tensor import TensorOperator
 
@@ -42,14 +44,20 @@ class RowOperator(TensorOperator):
         super().check()
         self.reduced_axes()
 
-    def row_length(self) -> int:
+    def conditions(self) -> list[Precondition]:
+        return [n for axis in self.reduced_axes() for n in needed(self.input[axis], ">=", 1)]
+
+    def longest_row(self) -> int:
+        return min(highest(self.row_length()), MAX_SIZE)
+
+    def row_length(self) -> Dim:
         return prod(self.input[axis] for axis in self.reduced_axes())
 
-    def reduced_shape(self) -> tuple[int, ...]:
+    def reduced_shape(self) -> Shape:
         folded = self.reduced_axes()
         return tuple(1 if axis in folded else size for axis, size in enumerate(self.input))
 
-    def reduce(self, op: str, source: Formula, shape: Sequence[int] = ()) -> Formula:
+    def reduce(self, op: str, source: Formula, shape: Sequence[Dim] = ()) -> Formula:
         """`source` combined by "add", "mul", "max" or "min" over the row that a place is in.
 
         `shape` is the source's, if its rows are shorter than the input's.
@@ -73,7 +81,7 @@ class RowOperator(TensorOperator):
         return lambda place: values(*place)
 
     def stores(self, result: Formula) -> Sequence[Store]:
-        return [Store(_stage(self.output().resolve({}), result))]
+        return [Store(_stage(self.output().shape, result))]
 
 
 class ReducingOperator(RowOperator):
@@ -91,5 +99,5 @@ class ReducingOperator(RowOperator):
         return (TensorType("input", self.input, self.input_dtype or self.dtype),)
 
 
-def _stage(shape: Sequence[int], value: Formula) -> te.Tensor:
+def _stage(shape: Sequence[Dim], value: Formula) -> te.Tensor:
     return stage_by_index(numbered(shape), lambda *place: value(place))

@@ -9,8 +9,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, StrictFloat, StrictInt
 
-from tilewright.ir import TensorType
-from tilewright.ir.fields import ALL_TYPES, BYTES, FLOATS, AnyCase, refuse
+from tilewright.artifact.sizes import lowest
+from tilewright.ir import Dim, TensorType
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.dim import known
+from tilewright.ir.fields import ALL_TYPES, BYTES, FLOATS, AnyCase, AsText, or_size, refuse
 from tilewright.ops.arithmetic import steps
 from tilewright.ops.base.image import ImageOperator
 
@@ -19,7 +22,7 @@ MAX_SIDE = 2**20
 FRACTION_BITS = 10
 """Of the positions in TFLite's int8 kernel."""
 
-Side = Annotated[StrictInt, Field(ge=1, le=MAX_SIDE)]
+Side = Annotated[Dim, or_size(Annotated[StrictInt, Field(ge=1, le=MAX_SIDE)]), AsText]
 Factor = Annotated[StrictFloat, Field(ge=1 / MAX_SIDE, le=MAX_SIDE)]
 Coordinates = Literal[
     "half_pixel",
@@ -89,13 +92,15 @@ class ResamplingOperator(ImageOperator):
 
     def check(self) -> None:
         super().check()
-        if max(self.plane) > MAX_SIDE:
-            refuse("input", self.input, f"a side is {max(self.plane)}", f"at most {MAX_SIDE}")
+        if (side := max(map(lowest, self.plane))) > MAX_SIDE:
+            refuse("input", self.input, f"a side is {side}", f"at most {MAX_SIDE}")
+        if self.coordinates == "half_pixel_symmetric" and not self.has_fixed_sides:
+            refuse("coordinates", self.coordinates, "a side is a run-time size", "any other")
         if self.mode == "bilinear" and self.dtype not in (*FLOATS, *BYTES):
             refuse("mode", self.mode, f"dtype is {self.dtype}", '"nearest"')
         if self.mode != "bilinear" or not self.quantized or self.arithmetic != "onnx":
             self.require_default("ties", "it is for 8-bit interpolation with ONNX's arithmetic")
-        if self._is_tflite:
+        if self.is_tflite:
             self.require_default("scales", "TFLite's arithmetic has none")
             if self.coordinates in ("pytorch_half_pixel", "half_pixel_symmetric") or (
                 self.coordinates == "tf_half_pixel_for_nn" and self.mode == "bilinear"
@@ -103,18 +108,32 @@ class ResamplingOperator(ImageOperator):
                 accepted = '"half_pixel", "align_corners" or "asymmetric"'
                 refuse("coordinates", self.coordinates, "TFLite's arithmetic lacks it", accepted)
 
+    def conditions(self) -> list[Precondition]:
+        limits = (needed(side, "<=", MAX_SIDE) for side in (*self.plane, *self.size))
+        filled = (needed(side, ">=", 1) for side in self.plane)
+        return [need for needs in (*filled, *limits) for need in needs]
+
     @property
-    def _is_tflite(self) -> bool:
+    def has_fixed_sides(self) -> bool:
+        return all(isinstance(side, int) for side in (*self.plane, *self.size))
+
+    def sides(self, axis: int) -> tuple[int, int]:
+        """The input's and the output's, where they are fixed."""
+        return known(self.plane[axis]), known(self.size[axis])
+
+    @property
+    def is_tflite(self) -> bool:
         is_blended_as_tflite = self.quantized and (self.mode, self.ties) == ("bilinear", "away")
         return self.arithmetic == "tflite" or is_blended_as_tflite
 
     def output(self) -> TensorType:
-        return self.image_type("output", self.batch, *self.size, self.channels)
+        return self.image_type("output", self.batch, *self.size, self.depth)
 
     def positions(self, axis: int) -> np.ndarray:
         """As float64. They may lie a little outside the input."""
-        old, new = self.plane[axis], self.size[axis]
-        if not self._is_tflite:
+        old, new = self.sides(axis)
+        count = new
+        if not self.is_tflite:
             scale = np.float32(self.scales[axis] if self.scales else np.float32(new) / old)
             return onnx_positions(old, new, scale, self.coordinates).astype(np.float64)
         if self.coordinates == "align_corners" and new > 1:
@@ -123,13 +142,13 @@ class ResamplingOperator(ImageOperator):
             one = 1 << FRACTION_BITS
             step = (one * old + new // 2) // new
             first = step // 2 - one // 2 if self.coordinates == "half_pixel" else 0
-            return (first + step * np.arange(self.size[axis])) / one
-        x, inverse = np.arange(self.size[axis], dtype=np.float32), np.float32(old) / new
+            return (first + step * np.arange(count)) / one
+        x, inverse = np.arange(count, dtype=np.float32), np.float32(old) / new
         if "half_pixel" in self.coordinates:
             back = _HALF * (self.coordinates == "half_pixel")
             return ((x + _HALF) * inverse - back).astype(np.float64)
         return (x * inverse).astype(np.float64)
 
     def nearest_pixels(self, axis: int) -> np.ndarray:
-        tie = 0 if self._is_tflite else ONNX_TIE
-        return rounded_positions(self.positions(axis), self.plane[axis], self.nearest, tie)
+        tie = 0 if self.is_tflite else ONNX_TIE
+        return rounded_positions(self.positions(axis), self.sides(axis)[0], self.nearest, tie)

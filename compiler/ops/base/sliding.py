@@ -6,6 +6,10 @@ from typing import Annotated, Literal
 
 from tvm import ir, te
 
+from tilewright.artifact.sizes import greater, resolved, surely
+from tilewright.ir import Dim
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.dim import scaled
 from tilewright.ir.fields import (
     AnyCase,
     Margins,
@@ -27,7 +31,7 @@ class SlidingOperator(ImageOperator):
     """None, TensorFlow's `"same"`, one number for all sides, or `[top, bottom, left, right]`."""
 
     @abstractmethod
-    def taps(self) -> tuple[int, int]:
+    def taps(self) -> tuple[Dim, Dim]:
         """How many rows and columns a window reads."""
 
     def gaps(self) -> tuple[int, int]:
@@ -38,38 +42,47 @@ class SlidingOperator(ImageOperator):
         super().check()
         padded = [self.plane[axis] + sum(self.margins(axis)) for axis in (0, 1)]
         spans = [self.span(0), self.span(1)]
-        if spans[0] > padded[0] or spans[1] > padded[1]:
+        if any(surely(span, ">", side) for span, side in zip(spans, padded, strict=True)):
             accepted = f"at most the padded input, {padded}"
             refuse("kernel", self.taps(), f"the window spans {spans}", accepted)
         for axis in (0, 1):
             self.check_reach(padded[axis] + self.stride[axis] - 1)
 
+    def conditions(self) -> list[Precondition]:
+        """A window fits, which `"same"` sees to."""
+        if self.padding == "same":
+            return []
+        least = [self.span(axis) - sum(self.margins(axis)) for axis in (0, 1)]
+        return [n for axis in (0, 1) for n in needed(self.plane[axis], ">=", least[axis])]
+
     def reference_steps(self) -> int:
         """It takes one tap at a time, and each turn of Python costs a few thousand elements."""
-        outputs = prod(self.output().resolve(self.sample_sizes(1)))
-        return max(super().reference_steps(), prod(self.taps()) * (outputs + 4096))
+        steps = prod(self.taps()) * (prod(self.output().shape) + 4096)
+        return max(super().reference_steps(), resolved(steps, self.sample_sizes(1)))
 
-    def span(self, axis: int) -> int:
+    def span(self, axis: int) -> Dim:
         return (self.taps()[axis] - 1) * self.gaps()[axis] + 1
 
-    def margins(self, axis: int) -> tuple[int, int]:
+    def margins(self, axis: int) -> tuple[Dim, Dim]:
         """The padding before and after the image."""
         if self.padding == "valid":
             return 0, 0
         if self.padding == "same":
             extent, stride = self.plane[axis], self.stride[axis]
-            total = max(0, (extent - 1) // stride * stride + self.span(axis) - extent)
+            total = greater(0, (extent - 1) // stride * stride + self.span(axis) - extent)
             return total // 2, total - total // 2
         return sides(self.padding, axis)
 
-    def room(self, axis: int) -> int:
+    def room(self, axis: int) -> Dim:
         """How far a window can move in the padded image."""
         return self.plane[axis] + sum(self.margins(axis)) - self.span(axis)
 
-    def output_extent(self, axis: int) -> int:
+    def output_extent(self, axis: int) -> Dim:
+        if self.padding == "same":
+            return scaled(self.plane[axis], over=self.stride[axis])
         return self.room(axis) // self.stride[axis] + 1
 
-    def output_plane(self) -> tuple[int, int]:
+    def output_plane(self) -> tuple[Dim, Dim]:
         return self.output_extent(0), self.output_extent(1)
 
     def start(self, axis: int, position: Index) -> Index:
@@ -79,7 +92,7 @@ class SlidingOperator(ImageOperator):
     def overhangs(self, axis: int) -> tuple[bool, bool]:
         """Whether any window reaches past the image's first edge, and past its last."""
         end = self.start(axis, self.output_extent(axis) - 1) + self.span(axis)
-        return self.start(axis, 0) < 0, end > self.plane[axis]
+        return self.start(axis, 0) != 0, not surely(end, "<=", self.plane[axis])
 
     def tap_axes(self) -> tuple[ir.Expr, ir.Expr]:
         return te.reduce_axis((0, self.taps()[0]), "ky"), te.reduce_axis((0, self.taps()[1]), "kx")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilewright.ir import View
+from tilewright.ir import Dim, View
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.tensor import TensorOperator
@@ -26,7 +26,7 @@ class ViewOperator(TensorOperator):
     def view(self, of: View) -> View | None:
         """The output's view, given the input's, if there is one."""
 
-        def offset(index: Sequence[int]) -> int:
+        def offset(index: Sequence[int]) -> Dim:
             return sum(i * s for i, s in zip(self.source(index), of.strides, strict=True))
 
         axes = range(len(self.output_shape()))

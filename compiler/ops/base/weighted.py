@@ -43,7 +43,7 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
             if getattr(self.quant, name, None) is None:
                 reason = f"{self.dtype} {self.op} needs it"
                 refuse(f"quant.{name}", None, reason, "{ scale, zero_point }")
-        if (count := len(self.qparams("weights").scales)) not in (1, self.output_channels()):
+        if (count := len(self.qparams("weights").scales)) != 1 and count != self.output_channels():
             refuse(
                 "length of quant.weights.scale",
                 count,
@@ -104,8 +104,8 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
     def requantization(self, bounds: SumBounds | None) -> Requantization | None:
         """Without `bounds`, its sums leave out any bias. None if they could overflow."""
         reach, requantizer = self.terms() * self._largest_product(), self._requantizer()
-        ends = np.array(bounds or [(-reach, reach)] * self.output_channels())
-        ends = ends.reshape(len(requantizer.line()[0]), -1)
+        count = len(requantizer.line()[0])
+        ends = np.array(bounds or [(-reach, reach)] * count).reshape(count, -1)
         if abs(ends).max() > MAX_SIZE:
             return None
         zero_point, lows, highs = self.qparams("output").zero_point, ends.min(1), ends.max(1)
@@ -152,7 +152,7 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
         return self.finish(value, tensors, channel)
 
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
-        return prod(self.output().resolve(sizes)) * self.terms()
+        return prod(self.output().resolve(sizes)) * self.at(sizes).terms()
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """A quantized bias moves the output by up to 32 steps."""

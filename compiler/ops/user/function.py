@@ -16,7 +16,7 @@ from tvm import te
 from tilewright.artifact.identifiers import KEYWORDS
 from tilewright.errors import Error
 from tilewright.ir import Shape, TensorType
-from tilewright.ir.fields import ALL_TYPES, MAX_RANK, Count, Dimensions, DTypeName, plain
+from tilewright.ir.fields import ALL_TYPES, MAX_RANK, Count, DTypeName, FixedDimensions, plain
 from tilewright.ir.operator import REGISTRY, Operator
 from tilewright.ops.user.definition import Definition, Stage
 from tilewright.ops.user.mistakes import described
@@ -47,7 +47,7 @@ class _Keys(BaseModel):
     exact: StrictBool | None = None
     digest: str | None = None
     part: Annotated[StrictInt, Field(ge=0)] | None = None
-    reshaped: tuple[Dimensions, ...] | None = None
+    reshaped: tuple[FixedDimensions, ...] | None = None
 
 
 class UserFunction:
