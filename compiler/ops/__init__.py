@@ -2,6 +2,7 @@
 
 from tilewright.ir.operator import REGISTRY, Operator
 from tilewright.ops.arg_max import ArgMax
+from tilewright.ops.attention import Attention
 from tilewright.ops.batch_norm import BatchNorm
 from tilewright.ops.batch_to_space import BatchToSpace
 from tilewright.ops.binary import Binary

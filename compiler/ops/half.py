@@ -5,6 +5,7 @@ from typing import TypeGuard
 
 from tilewright.artifact.sizes import highest
 from tilewright.ir.operator import Operator
+from tilewright.ops.attention import Attention
 from tilewright.ops.base.formulas import FormulaOperator
 from tilewright.ops.base.summing import (
     MAX_HALF_PARTS,
@@ -37,7 +38,9 @@ def in_half(operator: Operator) -> Operator | None:
     if _is_global_average(operator):
         axes = (1, 2) if operator.layout == "NHWC" else (2, 3)
         operator = Reduce(input=operator.input, axes=axes, function="mean")
-    keys = {"accumulate": "float16"} if isinstance(operator, WeightedOperator) else {}
+    keys = {"accumulate": "float16"} if isinstance(operator, WeightedOperator | Attention) else {}
+    if isinstance(operator, Attention) and operator.mask:  # float16 would make -3.4e38 infinite
+        keys["mask_dtype"] = operator.mask_dtype or "float32"
     if isinstance(operator, FormulaOperator):
         keys["compute"] = "float16"
     return operator.changed(dtype="float16", **keys)

@@ -10,8 +10,15 @@ import numpy as np
 from tilewright.ir import Graph, Value
 from tilewright.ir.fields import FLOATS
 from tilewright.ir.graph import compute
+from tilewright.ops import Attention
 from tilewright.ops.half import bare_sums, half_additions
-from tilewright.passes.half_region import LARGEST, SMALLEST, HalfRegion, largest_finite
+from tilewright.passes.half_region import (
+    LARGEST,
+    SMALLEST,
+    HalfRegion,
+    float_inputs,
+    largest_finite,
+)
 
 Run = Sequence[np.ndarray]
 
@@ -89,8 +96,11 @@ class _Simulation:
 
     def _held(self, value: Value) -> Iterator[np.ndarray]:
         """The floats that its kernel computes or reads, but for constants."""
-        tensors = (v for v in (value, *value.inputs) if v.dtype in FLOATS and v.data is None)
+        tensors = (v for v in (value, *float_inputs(value)) if v.data is None)
         yield from (self._right[v] for v in tensors)
+        if isinstance(attention := value.operator, Attention):
+            q, k = (self._right[v] for v in value.inputs[:2])
+            yield q @ attention.repeated(k).mT
         if value.operator and (sums := bare_sums(value.operator)):
             yield compute(replace(value, operator=sums), [self._right[v] for v in value.inputs])
 

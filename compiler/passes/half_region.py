@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.ir import Graph, Value
 from tilewright.ir.operator import Operator
-from tilewright.ops import Cast, Pad
+from tilewright.ops import Attention, Cast, Pad
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.gather import GatherOperator
 from tilewright.ops.half import in_half
@@ -53,7 +53,7 @@ class HalfRegion:
             if not self.operators[value].computes and half.issuperset(self._graph.users[value]):
                 half.add(value)
         for value in others:
-            computed = [v for v in value.inputs if v.dtype == "float32" and v.data is None]
+            computed = [v for v in float_inputs(value) if v.data is None]
             if computed and all(v in half or _is_widened(v) for v in computed):
                 half.add(value)
         return half
@@ -90,9 +90,15 @@ def _is_widened(value: Value) -> bool:
     return isinstance(value.operator, Cast) and value.operator.dtype == "float16"
 
 
+def float_inputs(value: Value) -> list[Value]:
+    """The inputs that its operator would read as float16. Attention's mask keeps its type."""
+    inputs = value.inputs[:3] if isinstance(value.operator, Attention) else value.inputs
+    return [source for source in inputs if source.dtype == "float32"]
+
+
 def _constants(value: Value) -> list[np.ndarray]:
     """The floats that its operator would store as float16."""
-    found = [v.data for v in value.inputs if v.data is not None and v.dtype == "float32"]
+    found = [v.data for v in float_inputs(value) if v.data is not None]
     return [np.array(float(value.operator.fill))] if isinstance(value.operator, Pad) else found
 
 

@@ -27,7 +27,7 @@ PAGE = HERE.parent / "operators.md"
 
 POINTWISE = [op for op, kind in OPERATORS.items() if issubclass(kind, Pointwise)]
 FAMILIES = {
-    "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d"),
+    "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d", "attention"),
     "Reductions": ("pool2d", "reduce", "arg_max", "softmax", "layer_norm"),
     "Detection and warping": ("top_k", "non_max_suppression"),
     "Pointwise": (*POINTWISE, "batch_norm", "fused"),

@@ -7,7 +7,7 @@ from tvm import ir
 
 from tilewright.ops.arithmetic.float_form import Requantization
 from tilewright.ops.base.reducing import neutral
-from tilewright.schedules.analysis.access import Access, Axis, Int, Loop, Term
+from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Loop, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,39 @@ class Scan:
     """Whether the row is taken from its end."""
 
 
+@dataclass(frozen=True, eq=False)
+class SoftmaxMean:
+    """The reductions of attention, each of whose results is a "total" term.
+
+    ```text
+    product[j] = sum over depth of q * k[j]
+    excess[j] = score[j] - the highest score over keys
+    total = sum over keys of power[j];  weighted = sum over keys of power[j] * v[j]
+    ```
+    """
+
+    depth: Axis
+    keys: Axis
+    q: Access
+    k: Access
+    v: Access
+    score: Term
+    """A formula of `product`, and of reads such as a mask's."""
+    guards: tuple[Index, ...]
+    """The score is -∞ where one of these is negative. Each moves by ±1 from key to key."""
+    power: Term
+    """e to the power of `excess`, in the type in which both products are made."""
+    product: Term
+    excess: Term
+    total: Term
+    weighted: Term
+
+    def accesses(self) -> list[Access]:
+        """With one that stands for the guards."""
+        hidden = Access(self.k.memory, Index(), self.guards)
+        return [self.q, self.k, self.v, *self.score.leaves("read"), hidden]
+
+
 @dataclass(frozen=True)
 class Choice:
     """A `Selection` along `axis`, which in the stage's output counts ranks."""
@@ -98,6 +131,8 @@ class Stage:
     """Where there is one, there is a single reduction, and the row is one of `axes`."""
     is_exact: bool = False
     """Whether floats must be computed by the very operations of the definition."""
+    softmax_mean: SoftmaxMean | None = None
+    """Where there is one, there is no other reduction."""
     dense_output: tuple[Access, Int] | None = None
     """For a scatter, whose "total" is the element that it updates: where that would lie in a dense
     output, and the size of one."""
@@ -118,6 +153,8 @@ class Stage:
         return self.value.leaves("read")
 
     def accesses(self) -> list[Access]:
+        if self.softmax_mean:
+            return [self.output, *self.reads, *self.softmax_mean.accesses()]
         factors = self.accumulation.factors if self.accumulation else ()
         reduced_terms = (
             ()

@@ -20,6 +20,7 @@ from tilewright.ops.arithmetic.float_form import Requantization
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.fused import head_of
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Memory, Term
+from tilewright.schedules.analysis.attention import AttentionInliner
 from tilewright.schedules.analysis.bounds import SAMPLE_SIZE, check_bounds
 from tilewright.schedules.analysis.computation import (
     Accumulation,
@@ -168,6 +169,9 @@ def _translated(
         is_alone = len(stores) == 1 or not any(s.accumulation or s.reductions for s in found.stages)
         if is_alone and (not weights or suits_packing(found.stages[0], weights)):
             return found
+    with suppress(Irregular):
+        if len(stores) == 1 and not weights:
+            return by(AttentionInliner)
     return by(LoopInliner, {})
 
 
@@ -214,6 +218,8 @@ def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
         return replace(stage, dense_output=(dense, prod(shape)))
     if store.selection:
         return replace(stage, choice=_choice(store.selection, axes[-1], variables, inliner, known))
+    if isinstance(inliner, AttentionInliner):
+        return replace(stage, softmax_mean=inliner.softmax_mean(value))
     if isinstance(inliner, RowInliner) and inliner.row:
         return _with_reductions(stage, inliner, operator.weights)
     return stage

@@ -51,7 +51,7 @@ class RowInliner(Inliner):
         self.scan: Scan | None = None
 
     def _reduce(self, reduction: tirx.Reduce, known: Scope) -> Recursive[Term]:
-        op, number, loops = _combiner(reduction), reduction.value_index, reduction.axis
+        op, number, loops = combiner_of(reduction), reduction.value_index, reduction.axis
         body, condition = reduction.source[number], _condition(reduction)
         extents = [static(simplified(loop.dom.extent, known)) for loop in loops]
         if self.scan or not loops or not all(is_extent(n) and most(n) > 0 for n in extents):
@@ -153,7 +153,15 @@ def _initial(reduction: tirx.Reduce) -> Sequence[ir.Expr]:
     return reduction.init if len(reduction.init) else reduction.combiner.identity_element
 
 
-def _combiner(reduction: tirx.Reduce) -> str:
+def is_plain(reduction: tirx.Reduce, initial: float) -> bool:
+    """Whether it has one float result, which starts from `initial`, over whole axes from 0."""
+    start, *others = _initial(reduction)
+    is_whole = all(str(static(loop.dom.min)) == "0" for loop in reduction.axis)
+    is_expected = isinstance(start, tirx.FloatImm) and start.value == initial
+    return is_whole and is_expected and not others and _condition(reduction) is None
+
+
+def combiner_of(reduction: tirx.Reduce) -> str:
     """Of the result that is wanted, which must be independent of any others."""
     combiner, number = reduction.combiner, reduction.value_index
     result = combiner.result[number]

@@ -29,7 +29,7 @@ Steps = dict[Axis, int]
 
 def is_movement(computation: Computation) -> bool:
     first, last = computation.stages[0], computation.stages[-1]
-    return first.accumulation is None and not first.reductions and not last.is_ordered
+    return not (first.accumulation or first.reductions or first.softmax_mean or last.is_ordered)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Schedules for NEON and x86-64, which share their loop nests."""
 
+from tilewright.schedules.cpu.attention.schedule import CpuAttention
 from tilewright.schedules.cpu.depthwise.staged import CpuStaged
 from tilewright.schedules.cpu.depthwise.stencil import CpuStencil
 from tilewright.schedules.cpu.gemm.planar import CpuPlanar
@@ -16,6 +17,7 @@ from tilewright.schedules.cpu.winograd.schedule import CpuWinograd
 from tilewright.schedules.schedule import Schedule
 
 SCHEDULES: tuple[type[Schedule], ...] = (
+    CpuAttention,
     CpuSparse,
     CpuWinograd,
     CpuStaged,

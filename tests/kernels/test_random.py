@@ -3,19 +3,13 @@
 The measuring program puts guard pages on both sides of every buffer, and splits windows at random.
 """
 
-import random
 from itertools import product
 from zlib import crc32
 
-import numpy as np
 import pytest
-from support.cases import assert_all_right
-from support.draw import draw_operator
+from support.cases import assert_all_right, draw_case
 
-from tilewright.ir import Node
-from tilewright.measure.candidates import Case
 from tilewright.ops import OPERATORS
-from tilewright.schedules import Space
 from tilewright.targets import resolve_target
 
 # Each has instructions of its own for 8-bit products and for float16.
@@ -28,17 +22,6 @@ TARGETS = (
     "opencl",
     "opencl:nvidia",
 )
-
-
-def draw_case(seed, target, op, dtype):
-    choose = random.Random(seed)
-    operator = draw_operator(np.random.default_rng(seed), op, dtype)
-    chance = choose.choice([0, 0.6])
-    strided = (t.name for t in operator.tensors() if not t.on_host and choose.random() < chance)
-    node = Node("kernel", operator, frozenset(strided))
-    space = Space(node, target)
-    config = space.default() if choose.random() < 0.3 else space.sample(choose)
-    return Case(node, config, operator.sample_sizes(choose.randint(1, 14)))
 
 
 def check(name, rounds):

@@ -1,5 +1,10 @@
 """Makes cases for the measuring program, and checks them."""
 
+import random
+
+import numpy as np
+from support.draw import draw_operator
+
 from tilewright.ir import Node
 from tilewright.measure.candidates import Case, measure
 from tilewright.measure.harness.tasks import Settings
@@ -23,6 +28,17 @@ def case(target, op, config, sizes=None, is_strided=False, inputs=None, **keys):
     strided = frozenset(t.name for t in operator.tensors() if is_strided and not t.on_host)
     node = Node("kernel", operator, strided)
     return Case(node, Space(node, target).complete(config), sizes or {}, inputs)
+
+
+def draw_case(seed, target, op, dtype):
+    choose = random.Random(seed)
+    operator = draw_operator(np.random.default_rng(seed), op, dtype)
+    chance = choose.choice([0, 0.6])
+    strided = (t.name for t in operator.tensors() if not t.on_host and choose.random() < chance)
+    node = Node("kernel", operator, frozenset(strided))
+    space = Space(node, target)
+    config = space.default() if choose.random() < 0.3 else space.sample(choose)
+    return Case(node, config, operator.sample_sizes(choose.randint(1, 14)))
 
 
 def assert_all_right(cases, target, device=None, **settings):

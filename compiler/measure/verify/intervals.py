@@ -14,6 +14,7 @@ import numpy as np
 from tilewright.ir import Value, apply
 from tilewright.ops import (
     ArgMax,
+    Attention,
     Binary,
     Cast,
     Dequantize,
@@ -164,6 +165,8 @@ def _unrounded(value: Value, operator: Operator, inputs: Sequence[Interval]) -> 
         return _products(operator, inputs)
     if isinstance(operator, Softmax):
         return _softmax(operator, inputs[0])
+    if isinstance(operator, Attention):
+        return _attention(operator, *inputs)
     if isinstance(operator, LayerNorm):
         return _layer_norm(operator, *inputs)
     return _sums(operator, inputs)
@@ -359,6 +362,28 @@ def _softmax(operator: Softmax, x: Interval) -> Interval:
     result = Interval(logarithm, logarithm, logarithm)
     result = result.widened(radius + abs(of_row) + roundings * ROUNDOFF)
     return result if operator.log else _monotone(np.exp, [result])
+
+
+def _attention(operator: Attention, *inputs: Interval) -> Interval:
+    """A share's logarithm moves as in `_softmax`, by the error of its score and of its row's."""
+    (q, k, v, *mask), times = inputs, lambda a, b: a @ operator.repeated(b).mT
+    centre = operator.reference(*(x.centre for x in inputs))
+    scores = operator.scores(q.centre, k.centre, *(x.centre for x in mask))
+    size, share = abs(q.centre) + q.radius, (operator.depth + _CURVE_ROUNDINGS) * ROUNDOFF
+    radius = times(q.radius + share * size, abs(k.centre)) + times(size, k.radius)
+    radius = abs(operator.factor) * radius + _OTHER_ROUNDINGS * ROUNDOFF * abs(
+        np.nan_to_num(scores)
+    )
+    for x in mask:
+        radius += np.where(x.is_open, np.inf, 0) if x.low.dtype == bool else x.radius
+    shares, excess = operator.shares(scores), scores - scores.max(-1, keepdims=True)
+    highest = np.exp(np.nan_to_num(excess + radius, nan=0.0, posinf=0.0))
+    lowest = np.exp(np.nan_to_num(excess - radius, nan=-np.inf))
+    most = np.fmin(highest / lowest.sum(-1, keepdims=True), 1)
+    moved = np.fmax(most - shares, shares - lowest / highest.sum(-1, keepdims=True))
+    moved += (scores.shape[-1] + _CURVE_ROUNDINGS) * ROUNDOFF * shares
+    slack = moved @ operator.repeated(abs(v.centre)) + most @ operator.repeated(v.radius)
+    return Interval(centre, centre, centre).widened(slack)
 
 
 def _layer_norm(operator: LayerNorm, x: Interval, scale: Interval, bias: Interval) -> Interval:
