@@ -71,6 +71,14 @@ def divides(n: int, extent: Int) -> bool:
     return common_divisor(extent, n) == n
 
 
+def smaller(a: Int, b: Int) -> Int:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.min(a, b)
+
+
+def larger(a: Int, b: Int) -> Int:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.max(a, b)
+
+
 def is_extent(value: Int) -> bool:
     """Whether it is arithmetic on sizes alone, as the functions above need."""
     if isinstance(value, int | tirx.IntImm):

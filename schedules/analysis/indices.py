@@ -1,14 +1,14 @@
 """What is known of an integer formula: whether it is an index, its range, and its guards."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
 from math import inf
 
 import numpy as np
 
 from tilewright.artifact.sizes import lowest
-from tilewright.schedules.analysis.access import Index, Int, Term
-from tilewright.schedules.analysis.extents import dim_of, is_extent, least, most
+from tilewright.schedules.analysis.access import Axis, Index, Int, Term
+from tilewright.schedules.analysis.extents import dim_of, is_extent, larger, least, most, smaller
 
 DIVISIONS = ("div", "mod", "floordiv", "floormod")
 LOGIC = ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not")
@@ -169,6 +169,20 @@ def can_fail(guard: Index) -> bool:
     """At some position and size."""
     margin = guard.least({})
     return guard.whole_range()[0] < 0 if margin is None else lowest(dim_of(margin)) < 0
+
+
+def span_where(guards: Iterable[Index], axis: Axis, span: tuple[Int, Int]) -> tuple[Int, Int]:
+    """The part of a span of an axis where affine guards hold, whatever the other axes are."""
+    first, stop = span
+    for guard in (guard for guard in guards if guard[axis]):
+        margin, slope = guard.least({axis: (0, 0)}), guard[axis]
+        assert margin is not None
+        if slope > 0:
+            first = larger(first, -(margin // slope))
+        else:
+            stop = smaller(stop, margin // -slope + 1)
+    first = smaller(first, span[1])
+    return first, larger(stop, first)
 
 
 def identity(index: Term) -> object:

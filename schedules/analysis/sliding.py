@@ -6,6 +6,8 @@ from itertools import permutations
 from math import gcd
 
 from tilewright.schedules.analysis.access import Access, Axis, Index, Product
+from tilewright.schedules.analysis.extents import Int
+from tilewright.schedules.analysis.indices import span_where
 from tilewright.schedules.analysis.stencil import Stencil
 
 # Axes in a larger proportion are taken to be unrelated, as a matrix's rows and columns are.
@@ -31,7 +33,7 @@ class Slide:
         forms = [form for index in (source.offset, *source.guards) for form in index.forms()]
         pairs = [(form[output], form[tap]) for form in forms]
         stride = dilation = 1
-        if output.extent > 1 and tap.extent > 1:
+        if output.longest > 1 and tap.extent > 1:
             a, b = next(filter(any, pairs), (1, 1))
             stride, dilation = abs(a) // gcd(a, b), abs(b) // gcd(a, b)
             is_even = all(c * dilation == d * stride for c, d in pairs)
@@ -43,16 +45,20 @@ class Slide:
     @property
     def overlaps(self) -> bool:
         """Whether any two windows read the same position."""
-        return self.output.extent > self.dilation and self.tap.extent > self.stride
+        return self.output.longest > self.dilation and self.tap.extent > self.stride
 
     def rewritten(self, index: Index) -> Index:
         """The same index, over `input`."""
         step = index[self.output] // self.stride or index[self.tap] // self.dilation
         others = {a: c for a, c in index.coefficients.items() if a not in (self.output, self.tap)}
         parts = tuple(
-            (c, replace(part, index=self.rewritten(part.index)))
+            (
+                c,
+                replace(part, index=self.rewritten(part.index))
+                if isinstance(part, Product)
+                else part,
+            )
             for c, part in index.parts
-            if isinstance(part, Product)
         )
         return Index(others | {self.input: step}, index.constant, parts)
 
@@ -74,7 +80,7 @@ class Image:
     def of(cls, stencil: Stencil) -> "Image | None":
         source, sliding = stencil.source, stencil.sliding_axes([])
         parts = [part for index in (source.offset, *source.guards) for _, part in index.parts]
-        if not sliding or not all(isinstance(part, Product) for part in parts):
+        if not sliding or not all(isinstance(p, Product) or p.size() is not None for p in parts):
             return None
         # Without guards any tap is in proportion with any axis, but only its own is near it.
         return min(
@@ -95,7 +101,7 @@ class Image:
                 rows, columns = Slide.of(source, y, ky), Slide.of(source, sliding[-1], kx)
                 if rows is None or columns is None:
                     continue
-                if columns.dilation >= columns.output.extent * columns.stride:
+                if columns.dilation >= columns.output.longest * columns.stride:
                     continue  # most of such a row would lie between the taps
                 indices = source.offset, *source.guards
                 offset, *guards = (rows.rewritten(columns.rewritten(index)) for index in indices)
@@ -127,15 +133,9 @@ class Image:
         """Whether the output's last axis is of filters, which all take the same inputs."""
         return self.stencil.stage.axes[-1] not in self.source.axes()
 
-    def inside(self, slide: Slide) -> range:
-        """The positions along a slide's input that are not padding."""
-        first, stop = 0, slide.input.extent
-        for guard in self.source.guards:
-            if (slope := guard[slide.input]) > 0:
-                first = max(first, -(guard.constant // slope))
-            elif slope < 0:
-                stop = min(stop, guard.constant // -slope + 1)
-        return range(first, stop)
+    def inside(self, slide: Slide) -> tuple[Int, Int]:
+        """The first position along a slide's input that is not padding, and the next that is."""
+        return span_where(self.source.guards, slide.input, (0, slide.input.extent))
 
 
 def moving(axes: set[Axis]) -> set[Axis]:

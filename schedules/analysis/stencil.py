@@ -6,6 +6,7 @@ from math import prod
 from tilewright.schedules.analysis.access import Access, Axis, Memory, Term
 from tilewright.schedules.analysis.computation import Accumulation, Computation, Factor, Stage
 from tilewright.schedules.analysis.contraction import MAX_IMAGE_CHANNELS, Contraction
+from tilewright.schedules.analysis.extents import is_bounded
 from tilewright.schedules.analysis.from_te import copy_stage
 from tilewright.schedules.analysis.narrowing import with_plain_bias, with_short_sum
 
@@ -38,7 +39,8 @@ class Stencil:
         """Up to two axes, outermost first, along which a tile shares its weights or inputs."""
         weighted = self.weights.axes() if self.weights else set()
         free = (a for a in self.stage.axes if a not in lane_axes and a not in weighted)
-        return [axis for axis in free if isinstance(axis.extent, int)][-2:]
+        # A size without bounds or borders is taken for a batch, whose images share nothing.
+        return [a for a in free if is_bounded(a.extent) or a in self.source.guarded_axes()][-2:]
 
     def gated(self, unrolled: int, tiled: set[Axis]) -> "tuple[Stencil, Access | None]":
         """Splits off the guards that hold or fail for a whole tile in one iteration."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tilewright.schedules.analysis.access import Access, Axis, Index, Term
 from tilewright.schedules.analysis.computation import Stage
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import Int, smaller
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,12 @@ class Direction:
         is_regular = all(a * dilation == b * stride for a, b in moves)
         return cls(axis, tap, stride, dilation) if is_regular else None
 
-    def tile_count(self, size: int) -> int:
+    def tile_count(self, size: int) -> Int:
         """Tiles come in groups of `dilation`, which interleave."""
-        groups, rest = divmod(self.axis.extent, size * self.dilation)
-        return groups * self.dilation + min(rest, self.dilation)
+        extent, period = self.axis.extent, size * self.dilation
+        if self.dilation == 1:
+            return (extent + (size - 1)) // size
+        return extent // period * self.dilation + smaller(extent % period, self.dilation)
 
     def input(self, number: int) -> dict[Axis, int]:
         """Where one of a tile's inputs is read, from the tile's corner."""
@@ -40,7 +43,7 @@ class Direction:
 
     def output_guard(self) -> Index:
         """Tiles may overhang the output."""
-        return Index({self.axis: -1}, self.axis.extent - 1)
+        return Index({self.axis: -1}, -1).plus(self.axis.extent)
 
     def input_guard(self) -> Index:
         taps = Index({self.tap: -1}, self.tap.extent - 1)

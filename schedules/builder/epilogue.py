@@ -13,7 +13,7 @@ from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import Backend, broadcast, element_type, lane_count
 from tilewright.schedules.builder.formula import evaluate, has_polynomial
 from tilewright.schedules.builder.integers import floor_power_of_two
-from tilewright.schedules.builder.loops import Tile, loop_nest
+from tilewright.schedules.builder.loops import loop_nest
 from tilewright.schedules.builder.site import Lanes, Site
 from tilewright.schedules.builder.transfer import Writer, pieces
 
@@ -134,7 +134,8 @@ def _finish_in_loops(
             tile, spacing = site.origin[axis], places[:2][-1]
             low, high = tile.range[0], tile.range[1] + places[-1]
             size = tile.size - places[-1]
-            moved[axis] = Tile(tile.start + iteration.start * spacing, size, (low, high))
+            start = tile.start + iteration.start * spacing
+            moved[axis] = replace(tile, start=start, size=size, range=(low, high))
         number = sum(step[axis].start * ordinal(steps)[axis] for axis in steps)
         vectors = []
         for i, (lanes, _) in enumerate(first):

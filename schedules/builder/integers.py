@@ -7,6 +7,8 @@ from typing import TypeAlias
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.extents import larger as larger
+from tilewright.schedules.analysis.extents import smaller as smaller
 
 Condition: TypeAlias = bool | ir.Expr
 
@@ -27,14 +29,6 @@ def ceil_divide(a: Int, b: int) -> Int:
 
 def round_up(a: Int, b: int) -> Int:
     return ceil_divide(a, b) * b
-
-
-def smaller(a: Int, b: Int) -> Int:
-    return min(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.min(a, b)
-
-
-def larger(a: Int, b: Int) -> Int:
-    return max(a, b) if isinstance(a, int) and isinstance(b, int) else tirx.max(a, b)
 
 
 def all_of(conditions: Iterable[Condition]) -> Condition:

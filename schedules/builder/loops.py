@@ -9,6 +9,7 @@ from tvm import tirx
 
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Range
 from tilewright.schedules.analysis.extents import common_divisor, divides
+from tilewright.schedules.analysis.indices import span_where
 from tilewright.schedules.builder.integers import (
     all_of,
     ceil_divide,
@@ -123,6 +124,13 @@ def _binary_tail(
                 yield tile_within(axis, ib.bind(end - (tail & (2 * size - 1))), size)
 
 
+def tile_sizes(axis: Axis, step: int) -> list[int]:
+    """Those that `tiles` may yield."""
+    if axis.is_fixed:
+        return [part.size for part in segments(axis.extent, step)]
+    return [step, *(1 << bit for bit in range((step - 1).bit_length()))]
+
+
 def tile_within(axis: Axis, start: Int, size: int = 1) -> Tile:
     """One that may be anywhere along the axis."""
     return Tile(start, size, (0, max(axis.range[1] + 1 - size, 0)))
@@ -198,16 +206,8 @@ def bordered_tiles(
     to the border.
     """
     begin, end = span
-    first, stop = span
-    for guard in guards:
-        margin, slope = guard.least({axis: (0, 0)}), guard[axis]
-        assert margin is not None
-        if slope > 0:
-            first = larger(first, -(margin // slope))
-        else:
-            stop = smaller(stop, margin // -slope + 1)
-    first = ib.bind(ib.index(smaller(first, end)))
-    length = ib.bind(larger(stop - first, 0))
+    first, stop = (ib.bind(ib.index(edge)) for edge in span_where(guards, axis, span))
+    length = ib.bind(stop - first)
     count = divide(length, step)
     if overlaps and step > 1:
         count = ib.bind(tirx.Select(length >= step, divide(length + step // 2, step), count))

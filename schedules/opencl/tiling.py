@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tilewright.schedules.analysis import Axis, Index, Stage
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.analysis.extents import divides
+from tilewright.schedules.analysis.extents import divides, least
 from tilewright.schedules.builder.integers import Condition, all_of, smaller
 from tilewright.schedules.builder.loops import Origin, Tile, interior, nested, tile_within
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
@@ -56,8 +56,21 @@ def wholes_or_tails(
 
 def overlapping(kernel: KernelBuilder, axis: Axis, start: Int, step: int) -> Tile:
     """A whole tile. The last is moved back to fit, so its stores need `guarded`."""
-    last = axis.extent - step
-    return Tile(kernel.bind(smaller(start, last)) if last % step else start, step, (0, last))
+    moved = start if divides(step, axis.extent) else kernel.bind(smaller(start, axis.extent - step))
+    return tile_within(axis, moved, step)
+
+
+def overlapping_or_short(
+    kernel: KernelBuilder, axis: Axis, start: Int, step: int
+) -> Iterator[Tile]:
+    """The same. A run-time extent that is shorter than a tile goes step by step."""
+    is_long = least(axis.extent) >= step or divides(step, axis.extent) or axis.extent >= step
+    for is_whole in kernel.either(is_long):
+        if is_whole:
+            yield overlapping(kernel, axis, start, step)
+            continue
+        with kernel.loop(axis.name, 0, axis.extent) as position:
+            yield tile_within(axis, position)
 
 
 def guarded(stage: Stage, axes: Mapping[Axis, int], margin: Int) -> Stage:

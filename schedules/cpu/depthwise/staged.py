@@ -17,6 +17,7 @@ from typing import Any
 
 from tilewright.ir.fields import BYTES
 from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.analysis.extents import is_bounded
 from tilewright.schedules.analysis.sliding import Image
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.cpu.base import CpuSchedule
@@ -66,6 +67,8 @@ class CpuStaged(CpuSchedule[Image]):
             return None
         image = Image.of(stencil)
         if image is None or image.rows.tap.extent * image.columns.tap.extent == 1:
+            return None
+        if not is_bounded(image.columns.output.extent):  # the copy's rows have room for the widest
             return None
         # Where windows share no input, they are as good as the rows of a matrix already.
         slides, channels = (image.rows, image.columns), prod(a.extent for a in image.channels)
@@ -153,7 +156,7 @@ class CpuStaged(CpuSchedule[Image]):
         )
 
     def _layout(self, config: Settings) -> StagedLayout:
-        height = min(config["tile_y"], self.problem.rows.output.extent)
+        height = min(config["tile_y"], self.problem.rows.output.longest)
         steps = self._lane_steps(config["vectors"] * self._lanes)
         return StagedLayout(
             self._stencil, self.problem.in_words(self._mac.k), self._mac, height, steps

@@ -109,7 +109,7 @@ class StagedLayout:
 
     @property
     def plane_size(self) -> int:
-        words = self.image.columns.input.extent * self.column_words
+        words = self.image.columns.input.longest * self.column_words
         return round_up(words + MAX_STORE, MAX_STORE) * self.mac.k
 
     @property

@@ -19,6 +19,7 @@ from tvm import ir
 
 from tilewright.schedules.analysis import Access, Axis, Index
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.integers import (
@@ -31,7 +32,14 @@ from tilewright.schedules.builder.integers import (
     smaller,
 )
 from tilewright.schedules.builder.ir_builder import IRBuilder
-from tilewright.schedules.builder.loops import Origin, Tile, loop_nest, nested, segments, tiles
+from tilewright.schedules.builder.loops import (
+    Origin,
+    Tile,
+    loop_nest,
+    nested,
+    tile_sizes,
+    tiles,
+)
 from tilewright.schedules.builder.patch import points
 from tilewright.schedules.builder.site import Lanes, Site
 from tilewright.schedules.builder.vectors import padded, shifted
@@ -83,12 +91,12 @@ class StagedNest:
     def _fill_padding(self) -> None:
         """Columns of padding are the same in every band, so they are written once."""
         ib, layout, image = self._ib, self._layout, self._layout.image
-        inside, size = image.inside(image.columns), layout.column_words * layout.mac.k
+        (left, right), size = image.inside(image.columns), layout.column_words * layout.mac.k
         fill = ib.backend.constant(image.source.fill, image.source.memory.dtype)
         width = ib.backend.max_lanes(layout.scratch.dtype)
         value = ib.bind(self._convert(broadcast(fill, width)))
         extent = image.columns.input.extent
-        spans = [(0, inside.start), (inside.stop, extent)] if inside else [(0, extent)]
+        spans = [(0, left), (right, extent)]
         count = layout.staged_groups * layout.group_size // layout.plane_size
         with ib.loop("plane", 0, count) as plane:
             for first, stop in spans:
@@ -99,20 +107,20 @@ class StagedNest:
 
     def _stage_band(self, origin: Origin, height: Int) -> None:
         ib, layout, image = self._ib, self._layout, self._layout.image
-        rows, k, inside = image.rows, layout.group_rows, image.inside(image.rows)
+        rows, k, (top, bottom) = image.rows, layout.group_rows, image.inside(image.rows)
         # A group's last rows may lie past all that the window needs, where there may be no memory.
         needed = (self.window.span(rows.output)[1] - 1) * rows.stride
-        stop = ib.bind(smaller(needed + (rows.tap.extent - 1) * rows.dilation + 1, inside.stop))
-        guards = Index({rows.input: 1}, -inside.start), Index({rows.input: -1}, -1).plus(stop)
+        stop = ib.bind(smaller(needed + (rows.tap.extent - 1) * rows.dilation + 1, bottom))
+        guards = Index({rows.input: 1}).plus(-top), Index({rows.input: -1}, -1).plus(stop)
         reach = (min(k, layout.staged_rows) - 1) * rows.dilation
-        last_band = rows.output.extent - 1
+        last_band = rows.output.longest - 1
         last = last_band * rows.stride + (layout.staged_groups - 1) * k * rows.dilation
-        can_leave = inside.start > 0 or last + reach >= inside.stop or k > 1
+        can_leave = most(top) > 0 or last + reach >= least(bottom) or k > 1
         groups = divide((height - 1) * rows.stride, k) + layout.group.extent
         with ib.loop("group", 0, groups if layout.height > 1 else layout.staged_groups) as group:
             row = origin[rows.output].start * rows.stride + group * k * rows.dilation
             row = ib.bind(row)
-            is_inside = all_of([row >= inside.start, row + reach < stop])
+            is_inside = all_of([row >= top, row + reach < stop])
             tile = Tile.at(row) if isinstance(row, int) else Tile(row, range=(0, last))
             for is_clear in ib.either(is_inside if can_leave else True):
                 source = replace(image.source, guards=() if is_clear else guards)
@@ -123,14 +131,14 @@ class StagedNest:
 
     def _stage_plane(self, origin: Origin, source: Access, offset: Int) -> None:
         ib, layout, image = self._ib, self._layout, self._layout.image
-        column, inside = image.columns.input, image.inside(image.columns)
+        column, (left, right) = image.columns.input, image.inside(image.columns)
         width = min(ib.backend.max_lanes(layout.scratch.dtype), MAX_STORE)
         if layout.mac.k == 2:  # x86 interleaves bytes quickly only within 16 of them
             width //= 2
         sizes = {a: origin[a].size if a in origin else a.extent for a in layout.column_axes}
         step = width // gcd(width, layout.column_words)
-        for tile in tiles(ib, Axis(column.name, len(inside)), step):
-            start = tile.start + inside.start
+        for tile in tiles(ib, Axis(column.name, right - left), step):
+            start = tile.start + left
             site = Site(ib, {**origin, column: Tile(start)})
             block = {a: Tile.at(0, n) for a, n in {column: tile.size, **layout.column_axes}.items()}
             words = [
@@ -170,7 +178,7 @@ class StagedNest:
         # A tile with fewer channels has more pixels, and so as many accumulators.
         channels = prod(origin[axis].size for axis in layout.lane_steps)
         pixels = self._tile_x * max(self._lanes // power_of_two(channels), 1)
-        sizes = [part.size for part in segments(x.extent, pixels)]
+        sizes = tile_sizes(x, pixels)
         microkernel = StagedMicrokernel(Site(ib, origin), layout, sizes, self._is_unrolled)
         with ib.loop("row", 0, height if layout.height > 1 else 1) as row:
             place = {

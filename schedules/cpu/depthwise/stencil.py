@@ -94,7 +94,7 @@ class CpuStencil(CpuSchedule[Stencil]):
     def _streaming_tiles(self) -> Knobs:
         """Pooling waits for memory, which comes sooner from few places at once."""
         nest, source = self._nest, self.problem.source
-        count = prod((axis.range[1] + 1) / step for axis, step in nest.lane_steps.items())
+        count = prod(axis.typical / step for axis, step in nest.lane_steps.items())
         if count >= 4 and all(source.step(axis) not in (1, None) for axis in nest.lane_steps):
             return {"tile_y": (1,), "tile_x": (1,), "vectors": (8,)}
         if not self.cpu.core.prefers_narrow_pooling:
@@ -121,7 +121,7 @@ class CpuStencil(CpuSchedule[Stencil]):
     def canonical(self, config: Settings) -> Settings:
         sizes = {"tile_y": 1, "tile_x": 1}
         for key, axis in zip(reversed(sizes), reversed(self._nest.sliding), strict=False):
-            sizes[key] = min(config[key], axis.extent)
+            sizes[key] = min(config[key], axis.longest)
         unroll = min(config["unroll"], len(self.problem.accumulation.axes))
         inner = config["inner"] if self._nest.sliding else "vectors"
         return config | sizes | {"unroll": unroll, "inner": inner}

@@ -29,8 +29,8 @@ class StencilCost:
         stage, size = stencil.stage, float(self._vector_count(config) * (taps + 1))
         for axis in stage.axes:
             step = steps.get(axis, 1)
-            if not isinstance(axis.extent, int):
-                size *= min(step, 2)
+            if not axis.is_fixed:  # a border of single positions, or a tail's binary digits
+                size *= 1 + 1 / step if axis in self._nest.sliding else min(step, 2)
                 continue
             parts = segments(
                 axis.extent, step, interior(axis, step, [stencil.source], stage.all_axes())
@@ -83,9 +83,9 @@ class StencilCost:
         accumulators = self._vector_count(config)
         macs = accumulators * stencil.taps(config["unroll"])
         padded = prod(
-            round_up(axis.extent, step) / axis.extent
+            (round_up(axis.extent, step) if axis.is_fixed else axis.typical + step / 2)
+            / axis.typical
             for axis, step in steps.items()
-            if isinstance(axis.extent, int)
         )
         ties = self.code_size(config) / core.code_tie_operations
         ties += core.width_tie_cost * config["tile_x"]

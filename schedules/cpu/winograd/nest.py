@@ -27,10 +27,12 @@ from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.winograd import Direction, clipped_image, clipped_stage
 from tilewright.schedules.builder.backend import lane_count
 from tilewright.schedules.builder.epilogue import finish
 from tilewright.schedules.builder.integers import (
+    all_of,
     ceil_divide,
     divide,
     power_of_two,
@@ -107,10 +109,10 @@ class WinogradNest:
     def program(self) -> Program:
         problem, blocking = self._problem, self._blocking
         steps = dict.fromkeys(problem.outer, 1)
-        if self._tile_axis.extent * _FILTERS_PER_TILE <= problem.n:
+        if self._tile_axis.typical * _FILTERS_PER_TILE <= problem.n:
             steps[problem.columns] = blocking.n0
         steps[self._tile_axis] = blocking.m0
-        if self._tile_axis.extent < _FEW_STEPS * blocking.m0:
+        if least(self._tile_axis.extent) < _FEW_STEPS * blocking.m0:
             steps.setdefault(problem.columns, blocking.n0)
         window = Window.over(steps, self._backend.index_dtype)
         return Program(
@@ -138,7 +140,7 @@ class WinogradNest:
 
     def _multiply(self, site: Site, gemm: Contraction, block: Span, filters: Span) -> None:
         ib, blocking, transforms = site.ib, self._blocking, self._transforms
-        one_block = replace(blocking, mc=round_up(self._tile_axis.extent, blocking.m0), nc=0)
+        one_block = replace(blocking, mc=round_up(self._tile_axis.longest, blocking.m0), nc=0)
         for point in tiles(ib, self._point, 1):
             i, j = (
                 smaller(part(point.start, transforms.input_size), transforms.matrices - 1)
@@ -211,7 +213,7 @@ class WinogradNest:
         def start(number: Int) -> Int:
             return divide(number, dilation) * (size * dilation) + remainder(number, dilation)
 
-        last = start(direction.tile_count(size) - 1)
+        last = start(most(direction.tile_count(size)) - 1)
         return Tile(ib.bind(start(number)), (size - 1) * dilation + 1, (0, last))
 
     def _vectors(
@@ -224,26 +226,37 @@ class WinogradNest:
     def _at_point(self, lanes: Lanes, i: int, j: int) -> Lanes:
         return shifted(lanes, {self._point: i * self._transforms.input_size + j})
 
+    def _images(self, tile: Site) -> Iterator[Access]:
+        """At run-time sizes any input can be outside, so inner tiles have code without tests."""
+        (down, across), last = self._directions, self._transforms.input_size - 1
+        image = clipped_image(self._problem.lhs.access, self._directions)
+        if self._tile_axis.is_fixed:
+            yield image
+            return
+        corners = (tile.element(image, down.input(i) | across.input(i)) for i in (0, last))
+        is_inside = all_of(corner is not None and corner.row.condition for corner in corners)
+        for is_clear in tile.ib.either(is_inside):
+            yield replace(image, guards=()) if is_clear else image
+
     def _transform_inputs(self, tile: Site, inputs: Access) -> None:
         down, across = self._directions
-        image = clipped_image(self._problem.lhs.access, self._directions)
         ib, channels, dtype = tile.ib, self._problem.k_axis, self._mac.a.dtype
         width = min(self._backend.max_lanes(dtype), power_of_two(channels.extent))
         energies = Energies(ib, width, dtype) if self._transforms.needs_outlier_test else None
 
-        def read(site: Site, lanes: Lanes, i: int, j: int) -> ir.Expr:
+        def read(site: Site, image: Access, lanes: Lanes, i: int, j: int) -> ir.Expr:
             elements = site.elements(image, shifted(lanes, down.input(i) | across.input(j)))
             value = site.reader(image, self._mac.a.convert).vector(elements)
             if energies:
                 energies.add(i, j, value)
             return value
 
-        for site, lanes in self._vectors(tile, channels, dtype):
-            writer = Writer(ib)
-            values = streamed_transform(ib, self._transforms.inputs, partial(read, site, lanes))
-            for i, j, value in values:
-                writer.write(site.elements(inputs, self._at_point(lanes, i, j)), value)
-            writer.flush()
+        for image in self._images(tile):
+            for site, lanes in self._vectors(tile, channels, dtype):
+                writer, source = Writer(ib), partial(read, site, image, lanes)
+                for i, j, value in streamed_transform(ib, self._transforms.inputs, source):
+                    writer.write(site.elements(inputs, self._at_point(lanes, i, j)), value)
+                writer.flush()
         if energies:
             with ib.when(has_outlier(tile, self._directions, energies.margins())):
                 for point in tiles(ib, self._point, 1):

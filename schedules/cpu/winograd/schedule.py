@@ -20,6 +20,7 @@ import numpy as np
 from tilewright.ops.base.summing import MAX_WINOGRAD_TERMS
 from tilewright.schedules.analysis import Computation, Factor
 from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.analysis.extents import Int, most, typical
 from tilewright.schedules.analysis.winograd import Direction, directions
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.builder.winograd import (
@@ -33,7 +34,7 @@ from tilewright.schedules.builder.winograd import (
     exact_range,
 )
 from tilewright.schedules.cpu.base import CpuSchedule
-from tilewright.schedules.cpu.gemm.cost import default_k0, tile_waste
+from tilewright.schedules.cpu.gemm.cost import default_k0, tile_waste, typical_m
 from tilewright.schedules.cpu.gemm.nest import Blocking
 from tilewright.schedules.cpu.gemm.schedule import CpuContraction
 from tilewright.schedules.cpu.mac import baseline_mac, choose_mac
@@ -83,7 +84,7 @@ class CpuWinograd(CpuSchedule[Contraction]):
     def match(computation: Computation) -> Contraction | None:
         """The convolution, if some transform suits it."""
         problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
-        is_suited = problem and problem.m and min(problem.k, problem.n) > 1 and _transforms(problem)
+        is_suited = problem and min(problem.k, problem.n) > 1 and _transforms(problem)
         return problem if is_suited else None
 
     def is_preferred(self) -> bool:
@@ -114,7 +115,7 @@ class CpuWinograd(CpuSchedule[Contraction]):
         return min(configs, key=lambda config: (bool(self.waste(config)), self._cycles(config)))
 
     def waste(self, config: Settings) -> str | None:
-        tiles = self._tile_count(config)
+        tiles = most(self._tile_count(config))
         return tile_waste(self._mac, self.cpu, tiles, self.problem.n, config | {"k0": self._k0})
 
     def build(self, config: Settings) -> Program:
@@ -123,16 +124,16 @@ class CpuWinograd(CpuSchedule[Contraction]):
             self.problem, self._directions, transforms, self._mac, self.backend, blocking
         ).program()
 
-    def _tile_count(self, config: Settings) -> int:
+    def _tile_count(self, config: Settings) -> Int:
         return prod(direction.tile_count(config["side"]) for direction in self._directions)
 
     def _blocking(self, config: Settings) -> Blocking:
         m0, n0 = config["m0"], config["n0"]
-        mc = round_up(min(config["mc"], self._tile_count(config)), m0)
+        mc = round_up(min(config["mc"], max(most(self._tile_count(config)), 1)), m0)
         nc = round_up(min(config["nc"], self.problem.n), n0)
         return Blocking(m0, n0, self._k0, mc, nc, 0, MAX_WINOGRAD_TERMS)
 
     def _cycles(self, config: Settings) -> float:
         transforms, blocking = self._transforms[config["side"]], self._blocking(config)
-        tiles = self._tile_count(config)
+        tiles = typical(self._tile_count(config), typical_m(self.problem) // config["side"] ** 2)
         return winograd_cycles(self.problem, transforms, tiles, self._mac, blocking, self.cpu)

@@ -20,6 +20,7 @@ from math import prod
 from typing import Any
 
 from tilewright.schedules.analysis import Access, Axis, Computation, Stage
+from tilewright.schedules.analysis.extents import divides
 from tilewright.schedules.analysis.narrowing import with_float_sum
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.builder.epilogue import finish
@@ -37,7 +38,7 @@ from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.tiling import (
     guarded,
     inside_and_border,
-    overlapping,
+    overlapping_or_short,
     whole_or_tail,
 )
 from tilewright.schedules.opencl.weights import Launches, with_weight_packing
@@ -131,7 +132,7 @@ class GpuStencil(GpuSchedule):
     def canonical(self, config: Settings) -> Settings:
         sizes = {"tile_y": 1, "tile_x": 1}
         for key, axis in zip(reversed(sizes), reversed(self._sliding(config)), strict=False):
-            sizes[key] = max(size for size in _TILE_SIZES if size <= min(config[key], axis.extent))
+            sizes[key] = max(size for size in _TILE_SIZES if size <= min(config[key], axis.longest))
         unroll = min(config["unroll"], len(self._stencil.accumulation.axes))
         interior = config["interior"] and bool(self._stencil.source.guards)
         dot = {"dot": False} if "dot" in config and not unroll else {}
@@ -194,12 +195,12 @@ def _loop_nest(
     lane_axes = list(lane_steps(whole, config["lanes"]))
     starts, is_active = kernel.tile_per_item(grid, window)
     stage, dots = whole, partial(accumulate, sliding[-1:]) if config.get("dot") else None
-    for axis in (axis for axis in sliding if axis.extent % grid[axis]):
+    for axis in (axis for axis in sliding if not divides(grid[axis], axis.extent)):
         stage = guarded(stage, {axis: 1}, -starts[axis])
 
     def tiles(axis: Axis) -> Iterator[Tile]:
         if axis in sliding:
-            return iter([overlapping(kernel, axis, starts[axis], grid[axis])])
+            return overlapping_or_short(kernel, axis, starts[axis], grid[axis])
         return whole_or_tail(kernel, axis, starts[axis], grid[axis])
 
     with kernel.when(is_active):

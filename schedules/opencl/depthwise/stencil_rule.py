@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.schedules.analysis.extents import typical
 from tilewright.schedules.analysis.stencil import Stencil
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.builder.loops import Tile
@@ -89,7 +90,7 @@ class StencilRule:
 
     @property
     def outputs(self) -> int:
-        return prod(a.extent for a in self.stencil.stage.axes if isinstance(a.extent, int))
+        return prod(typical(axis.extent, 1) for axis in self.stencil.stage.axes)
 
     @property
     def can_dot(self) -> bool:
@@ -132,7 +133,7 @@ class StencilRule:
 
     def _fitting(self, tiles: list[tuple[int, int]]) -> tuple[int, int]:
         """The first of those that overhang the image least."""
-        rows, columns = (axis.extent for axis in self.stencil.sliding_axes([]))
+        rows, columns = (axis.typical for axis in self.stencil.sliding_axes([]))
         return min(tiles, key=lambda tile: round_up(rows, tile[0]) * round_up(columns, tile[1]))
 
     def _reuse(self) -> float:
