@@ -309,6 +309,10 @@ class Operator(BaseModel, ABC):
         """With fixed sizes, which `reference` needs where its arrays do not show them."""
         return self.with_sizes(lambda size: resolved(size, sizes))
 
+    def sizes_near(self, about: Mapping[str, int]) -> dict[str, int] | None:
+        """The nearest valid run-time sizes, if there are any nearby. Tensors may be empty."""
+        return nearest_sizes(self.size_ranges(), self.conditions(), about)
+
     def sample_sizes(self, about: int) -> dict[str, int]:
         """Valid run-time sizes, each `about` or the nearest that leaves no tensor empty."""
         ranges = self.size_ranges()

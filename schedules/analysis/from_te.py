@@ -69,9 +69,9 @@ def _computation(node: Node, target: Target) -> Computation:
     if not stores or (operator.weights and len(stores) > 1):
         raise Unsupported("weights, and several stores" if stores else "no store")
     new_inliner, inliner, stages = _translated(stores, operator, tensors, index_dtype)
-    sizes = operator.sample_sizes(SAMPLE_SIZE).values()
-    check_stages(stages, inliner.uses, tensors)
-    check_bounds(inliner.uses, {f"size{i}": size for i, size in enumerate(sizes)})
+    sizes = {f"size{i}": n for i, n in enumerate(operator.sample_sizes(SAMPLE_SIZE).values())}
+    check_stages(stages, inliner.uses, tensors, sizes)
+    check_bounds(inliner.uses, sizes)
     merged = merge_axes(stages)
     unmerged = merged[0]
     if operator.weights:

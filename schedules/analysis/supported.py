@@ -11,7 +11,7 @@ A definition is checked in five places, each of which raises `Unsupported` or de
 | `bounds` | That indices stay inside their tensors |
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 
 from tvm import tirx
@@ -59,9 +59,10 @@ def check_stages(
     stages: Sequence[Stage],
     uses: Sequence[Use],
     tensors: Mapping[str, BoundTensor],
+    sizes: Iterable[str],
 ) -> None:
-    """For stages whose axes are as the definition has them."""
-    variables = _wrapper_variables(tensors)
+    """For stages whose axes are as the definition has them. `sizes` are the sizes' variables."""
+    variables = _wrapper_variables(tensors) | {*sizes}
     for use in uses:
         for term in (*use.indices, *use.conditions[-1:]):
             _check_formula(term, variables)

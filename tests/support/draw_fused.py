@@ -11,6 +11,7 @@ from tilewright.ops.fused import Step, step_table
 def _head(rng, dtype):
     """Half of them have weights, as in a model."""
     heads = [op for op, kind in OPERATORS.items() if op != "fused" and dtype in kind.dtypes]
+    heads = [op for op in heads if OPERATORS[op].takes_epilogue]
     heads = [op for op in heads if OPERATORS[op].weights] if flip(rng) else heads
     op = pick(rng, *heads)
     while True:
