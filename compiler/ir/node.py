@@ -76,12 +76,18 @@ def node_key(node: Node) -> str:
 
 
 def viewed_table(node: Node) -> dict[str, object]:
-    """`node_table`, with a layer's views: each is its offset, and then its strides."""
+    """`node_table`, with a layer's views: each is its offset, and then its strides.
+
+    `view_ranges` bounds the sizes that only they have.
+    """
     views = {
         name: [n if isinstance(n, int) else n.text for n in (view.offset, *view.strides)]
         for name, view in sorted(node.views.items())
     }
-    return node_table(node) | ({"views": views} if views else {})
+    own = node.operator.size_ranges()
+    ranges = {name: [*bounds] for name, bounds in node.ranges.items() if name not in own}
+    tables = {"views": views, "view_ranges": ranges}
+    return node_table(node) | {key: table for key, table in tables.items() if table}
 
 
 def viewed_key(node: Node) -> str:

@@ -309,19 +309,16 @@ class Operator(BaseModel, ABC):
         """With fixed sizes, which `reference` needs where its arrays do not show them."""
         return self.with_sizes(lambda size: resolved(size, sizes))
 
-    def sizes_near(self, about: Mapping[str, int]) -> dict[str, int] | None:
-        """The nearest valid run-time sizes, if there are any nearby. Tensors may be empty."""
-        return nearest_sizes(self.size_ranges(), self.conditions(), about)
-
-    def sample_sizes(self, about: int) -> dict[str, int]:
+    def sample_sizes(self, about: int | Mapping[str, int]) -> dict[str, int]:
         """Valid run-time sizes, each `about` or the nearest that leaves no tensor empty."""
         ranges = self.size_ranges()
         if not ranges:
             return {}
         extents = {size for tensor in self.tensors() for size in tensor.shape}
         filled = [need for size in extents for need in needed(size, ">=", 1)]
+        wanted = about if isinstance(about, Mapping) else dict.fromkeys(ranges, about)
         for conditions in self.conditions() + filled, self.conditions():
-            if found := nearest_sizes(ranges, conditions, dict.fromkeys(ranges, about)):
+            if found := nearest_sizes(ranges, conditions, wanted):
                 return found
         needs = "; ".join(need.message for need in self.conditions())
         raise Error(f"no sizes near {about} suit {self.op}: {needs}")

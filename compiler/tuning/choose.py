@@ -34,7 +34,7 @@ def dense_twin(node: Node) -> Node | None:
     """The same kernel without its views, if its records say something of this one: if no axis is
     in another order."""
     viewed = [tensor for tensor in node.operator.tensors() if tensor.name in node.views]
-    is_alike = all(is_contiguous(t.resolve({}), node.views[t.name]) for t in viewed)
+    is_alike = all(is_contiguous(t.shape, node.views[t.name]) for t in viewed)
     return replace(node, views={}) if viewed and is_alike else None
 
 

@@ -47,7 +47,7 @@ def is_lendable(distance: float, speedup: float, theirs: Config | None, ours: Co
 
 def _distances(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[float]:
     for key in sorted(
-        (ours.keys() | theirs.keys()) - {"quant", "output_offset"}
+        (ours.keys() | theirs.keys()) - {"quant", "output_offset", "view_ranges"}
     ):  # scales change no loop
         a, b = ours.get(key), theirs.get(key)
         if key not in SHAPE_KEYS:

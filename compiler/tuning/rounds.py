@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from tilewright.artifact.size_text import parsed
+from tilewright.artifact.sizes import replaced
 from tilewright.frontends.spec import read_spec
 from tilewright.ir import Config, View
 from tilewright.measure.candidates import Case
@@ -17,6 +19,7 @@ from tilewright.measure.harness.tasks import Settings, Timing
 from tilewright.measure.result import Result
 from tilewright.measure.verify.kernels import checked_sizes
 from tilewright.measure.verify.views import from_buffer_starts
+from tilewright.schedules.analysis.extents import typical_size
 from tilewright.tuning.records import Trial, add_trials
 
 _SEARCH_TIMING = Timing(samples=5, case_seconds=0.25)
@@ -32,17 +35,26 @@ class Candidate(BaseModel):
     sizes: dict[str, int]
     config: Config
     is_default: bool
+    flanks: list[dict[str, int]] = []
+    """Further sizes to time it at. Its time is the geometric mean."""
 
     @cached_property
     def cases(self) -> list[Case]:
-        """The one to time, then those that check it at other run-time sizes."""
+        """Those to time, then those that check it at other run-time sizes."""
         table = dict(self.kernel)
-        views = {name: View(tuple(row[1:]), row[0]) for name, row in table.pop("views", {}).items()}
+        rows, ranges = table.pop("views", {}), table.pop("view_ranges", {})
         (node,) = read_spec({"kernels": {"candidate": table}}).nodes
+        # A trial's caller gives only the operator's sizes.
+        fixed = {name: typical_size(bounds) for name, bounds in ranges.items()}
+        views = {}
+        for name, row in rows.items():
+            offset, *strides = (replaced(parsed(str(n), node.ranges), fixed) for n in row)
+            views[name] = View(tuple(strides), offset)
         is_inner = self.config.get("input_image") is True
         node = from_buffer_starts(replace(node, views=views, has_inner_input=is_inner))
-        sizes = checked_sizes(node.operator, self.sizes)
-        return [Case(node, self.config, each, is_timed=each == self.sizes) for each in sizes]
+        timed = [self.sizes, *self.flanks]
+        sizes = timed + [s for s in checked_sizes(node.operator, self.sizes) if s not in timed]
+        return [Case(node, self.config, each, is_timed=each in timed) for each in sizes]
 
 
 class Round(BaseModel):
@@ -85,7 +97,7 @@ def record(
             seconds=result.seconds if result.status == "ok" else None,
             message=result.message,
             **round.model_dump(include={"stage", "time", "target", "schedule_version"}),
-            **candidate.model_dump(exclude={"is_default"}),
+            **candidate.model_dump(exclude={"is_default", "flanks"}),
         )
 
     trials = []
@@ -112,14 +124,23 @@ def _verdicts(round: Round, results: Sequence[Result | None]) -> Iterator[Result
     pairs = iter(list(zip(round.cases, results, strict=True)))
     for candidate in round.candidates:
         own = list(islice(pairs, len(candidate.cases)))
-        timed = own[0][1]
+        timed = [result for case, result in own if case.is_timed and result and result.samples]
         for case, result in own:
             if result and result.status != "ok":
                 where = f"at {dict(case.sizes)}: " if case.sizes else ""
                 yield Result(result.status, where + result.message)
                 break
         else:
-            yield timed if timed and timed.samples and all(result for _, result in own) else None
+            is_whole = len(timed) > len(candidate.flanks) and all(result for _, result in own)
+            yield _mean_timing(timed) if is_whole else None
+
+
+def _mean_timing(results: Sequence[Result]) -> Result:
+    """Samples of equal rank go together."""
+    if len(results) == 1:
+        return results[0]
+    ranks = zip(*(sorted(result.samples) for result in results), strict=False)
+    return replace(results[0], samples=tuple(map(geometric_mean, ranks)))
 
 
 def pick_winner(results: Sequence[Result], default: Result | None) -> int | None:

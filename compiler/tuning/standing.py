@@ -8,7 +8,7 @@ from math import inf, prod
 
 from tilewright.ir import Config, Node
 from tilewright.ir.node import viewed_key
-from tilewright.measure.verify.kernels import timed_sizes
+from tilewright.measure.verify.kernels import flanking_sizes, timed_sizes
 from tilewright.schedules import Space
 from tilewright.targets import Target
 from tilewright.tuning.configs import Identity, identity, objection
@@ -25,6 +25,7 @@ class TunableKernel:
     def __init__(self, nodes: Sequence[Node], target: Target, sizes: Mapping[str, int]) -> None:
         self.nodes, self.node, self.target = tuple(nodes), nodes[0], target
         self.sizes = timed_sizes(self.node.operator, sizes)
+        self.flanks = flanking_sizes(self.node.operator, sizes)
         self._identities: dict[str, Identity | None] = {}
 
     @cached_property

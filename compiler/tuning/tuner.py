@@ -43,8 +43,8 @@ class Tuner:
     ) -> None:
         """`trials` is for each kernel, and counts those already recorded. None sets no limit."""
         self.target, self.device_name, self.records = target, device_name, records
-        self.trials = trials
-        self._kernels = distinct_kernels(nodes, target, sizes or {})
+        self.trials, self.sizes = trials, sizes or {}
+        self._kernels = distinct_kernels(nodes, target, self.sizes)
         self._searches: dict[TunableKernel, Search] = {}
         self.profile: Mapping[str, float] = {}
         """For a model: the seconds that a run spends in each kernel, by `viewed_key`."""
@@ -71,7 +71,7 @@ class Tuner:
 
     def reinstate(self, earlier: Kernel, seconds: float, is_modelled: bool) -> None:
         """Makes a layer's earlier config its winner. `seconds` is what that took in the model."""
-        kernel = TunableKernel([earlier.node], self.target, {})
+        kernel = TunableKernel([earlier.node], self.target, self.sizes)
         standing = kernel.standing(read_records(self.records), self.device_name)
         own = (
             t
@@ -92,7 +92,7 @@ class Tuner:
             pinned={},
             stage="winner",
             config=earlier.config,
-            sizes={},
+            sizes=kernel.sizes,
             status="ok",
             seconds=seconds,
             default_config=kernel.default,
@@ -210,6 +210,7 @@ class Tuner:
                 kernel=viewed_table(kernel.node),
                 pinned=dict(kernel.node.pinned),
                 sizes=kernel.sizes,
+                flanks=kernel.flanks,
                 config=config,
                 is_default=kernel.is_default(config),
             )
@@ -231,6 +232,6 @@ def _timeout(kernel: TunableKernel) -> float:
     operator = kernel.node.operator
     work = max(
         operator.multiply_adds(sizes) + sum(prod(t.resolve(sizes)) for t in operator.tensors())
-        for sizes in checked_sizes(operator, kernel.sizes)
+        for sizes in (*kernel.flanks, *checked_sizes(operator, kernel.sizes))
     )
     return (60 if kernel.target.gpu else 5) + work * 1e-8

@@ -19,6 +19,8 @@ from tilewright.measure.devices.group import DeviceGroup
 from tilewright.measure.harness.job import Batch
 from tilewright.measure.harness.tasks import Timing
 from tilewright.measure.result import Result
+from tilewright.measure.verify.kernels import timed_sizes
+from tilewright.ops import Operator
 from tilewright.tuning.tuner import Tuner
 
 Builder = Callable[[str | None, Path, Path], Variant]
@@ -48,7 +50,7 @@ class Timed:
         for count, own in zip(self.step_counts, self.layer_seconds, strict=True):
             seconds += own  # a layer that only packs belongs to the next
             nodes = [next(kernels).node for _ in range(count)]
-            works = [n.operator.multiply_adds({}) + 4 * n.operator.bytes_moved({}) for n in nodes]
+            works = [_work(node.operator) for node in nodes]
             for node, work in zip(nodes, works, strict=True):
                 key = viewed_key(node)
                 found[key] = found.get(key, 0) + seconds * (work + 1) / (sum(works) + count)
@@ -126,6 +128,11 @@ class WholeModel:
         if result.status != "ok":
             raise Error(f"cannot time the whole model, which is {result.status}: {result.message}")
         return result
+
+
+def _work(operator: Operator) -> int:
+    sizes = timed_sizes(operator, {})
+    return operator.multiply_adds(sizes) + 4 * operator.bytes_moved(sizes)
 
 
 def _changed(before: Timed, after: Timed) -> Iterator[tuple[str, Kernel]]:

@@ -8,10 +8,16 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.ir import Node, TensorType
-from tilewright.ir.fields import FLOATS
+from tilewright.ir.fields import FLOATS, MAX_SIZE
 from tilewright.ir.node import input_image
 from tilewright.measure.harness.tasks import Layout, TensorData, Workload, draw, sketch
-from tilewright.measure.verify.views import by_address, gathered, memory_size, scattered
+from tilewright.measure.verify.views import (
+    by_address,
+    gathered,
+    memory_size,
+    scattered,
+    with_fixed_views,
+)
 from tilewright.ops import Operator
 
 # The most values that a task holds for one tensor. Both are prime, so that no row length folds
@@ -30,10 +36,34 @@ _DRAWS = 8
 
 def timed_sizes(operator: Operator, given: Mapping[str, int]) -> dict[str, int]:
     """The run-time sizes to time at: those that the user gave, and a middling one for the rest."""
-    sizes = operator.sample_sizes(_TIMED_SIZE)
+    sizes = _within_ranges(operator, given, 1 / 2, _TIMED_SIZE)
     if _elements(operator, sizes) > _MANY_ELEMENTS:
-        sizes = operator.sample_sizes(1)
+        sizes = _within_ranges(operator, given, 1 / 2, 1)
     return {name: given.get(name, size) for name, size in sizes.items()}
+
+
+def flanking_sizes(operator: Operator, given: Mapping[str, int]) -> list[dict[str, int]]:
+    """Smaller and larger sizes, in even proportion to `timed_sizes`, for those that have a range.
+
+    A config that is timed at one size alone wins by fitting it.
+    """
+    timed = timed_sizes(operator, given)
+    ranges = operator.size_ranges().items()
+    kept = {name: timed[name] for name, (_, high) in ranges if name in given or high >= MAX_SIZE}
+    flanks = [_within_ranges(operator, kept, part, 1) for part in (1 / 6, 5 / 6)]
+    is_apart = timed not in flanks and _elements(operator, flanks[-1]) <= _MANY_ELEMENTS
+    return flanks if is_apart else []
+
+
+def _within_ranges(
+    operator: Operator, given: Mapping[str, int], part: float, unbounded: int
+) -> dict[str, int]:
+    """Each size that is not given is `part` of the way through its range, by ratios."""
+    about = {
+        name: round(max(low, 1) ** (1 - part) * high**part) if high < MAX_SIZE else unbounded
+        for name, (low, high) in operator.size_ranges().items()
+    }
+    return operator.sample_sizes(about | dict(given))
 
 
 def checked_sizes(operator: Operator, timed: Mapping[str, int]) -> list[dict[str, int]]:
@@ -73,6 +103,7 @@ def make_workload(
                 raise Error(f"{tensor.name} has shape {array.shape}, not {tensor.resolve(sizes)}")
         expected = _reference(operator.at(sizes), values)
     shapes = {tensor.name: tensor.resolve(sizes) for tensor in operator.tensors()}
+    node = with_fixed_views(node, sizes)
     layouts = {name: _random_layouts(shapes[name], rng) for name in shapes if name in node.strided}
     for tensor in operator.inputs():
         if view := node.views.get(tensor.name):
@@ -109,7 +140,7 @@ def _random_inputs(
     node: Node, sizes: Mapping[str, int], rng: np.random.Generator, most_values: int
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     operator = node.operator
-    views = [node.views.get(tensor.name) for tensor in operator.inputs()]
+    views = [with_fixed_views(node, sizes).views.get(tensor.name) for tensor in operator.inputs()]
 
     def attempt() -> tuple[list[np.ndarray], list[np.ndarray]]:
         samples = operator.at(sizes).sample_inputs(rng, sizes)

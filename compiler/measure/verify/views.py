@@ -4,22 +4,32 @@ A viewed input is all the memory that its view spans, gaps included. A viewed ou
 elements in the order of their addresses, with the strides between them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from tilewright.artifact.sizes import Dim, greater, lesser, replaced
 from tilewright.ir import Node, Shape, View
 from tilewright.measure.harness.tasks import Layout
 
 
 def from_buffer_starts(node: Node) -> Node:
     """A view that runs backwards starts far enough into its buffer to stay inside it."""
-    shapes = {t.name: t.resolve({}) for t in node.operator.tensors() if t.name in node.views}
+    shapes = {t.name: t.shape for t in node.operator.tensors() if t.name in node.views}
     views = {
-        name: replace(view, offset=view.offset - _reach(shapes[name], view, min))
+        name: replace(view, offset=view.offset - _reach(shapes[name], view, lesser))
+        for name, view in node.views.items()
+    }
+    return replace(node, views=views)
+
+
+def with_fixed_views(node: Node, sizes: Mapping[str, int]) -> Node:
+    """With these values for run-time sizes in its views' strides and offsets."""
+    views = {
+        name: View(tuple(replaced(n, sizes) for n in view.strides), replaced(view.offset, sizes))
         for name, view in node.views.items()
     }
     return replace(node, views=views)
@@ -27,7 +37,7 @@ def from_buffer_starts(node: Node) -> Node:
 
 def memory_size(shape: Shape, view: View) -> int:
     """In elements. A kernel's wrapper expects at least as many as a dense tensor has."""
-    return max(view.offset + _reach(shape, view, max) + 1, prod(shape))
+    return max(view.offset + _reach(shape, view, greater) + 1, prod(shape))
 
 
 def scattered(array: np.ndarray, view: View, rng: np.random.Generator) -> np.ndarray:
@@ -50,9 +60,9 @@ def by_address(array: np.ndarray, view: View) -> tuple[np.ndarray, Layout]:
     steps = [(array.shape[axis], abs(view.strides[axis])) for axis in axes if array.shape[axis] > 1]
     steps += [] if steps and steps[-1][1] == 1 else [(1, 1)]
     shape, strides = zip(*steps, strict=True)
-    return forwards.reshape(shape), Layout(view.offset + _reach(array.shape, view, min), strides)
+    return forwards.reshape(shape), Layout(view.offset + _reach(array.shape, view, lesser), strides)
 
 
-def _reach(shape: Sequence[int], view: View, side: Callable[[int, int], int]) -> int:
+def _reach(shape: Shape, view: View, side: Callable[[Dim, Dim], Dim]) -> Dim:
     """From the first element to the lowest, or to the highest."""
     return sum(side((size - 1) * step, 0) for size, step in zip(shape, view.strides, strict=False))
