@@ -75,6 +75,7 @@ def assembly(
 
 
 def assemble(text: str, cpu: Cpu, platform: Platform = LINUX) -> bytes:
+    text += f"\n{platform.object_format.note(cpu.arch)}"
     quoted = (line.replace("\\", "\\5C").replace('"', "\\22") for line in text.splitlines())
     target = str(_target(cpu, platform)).replace('"', "\\22")
     lines = [
@@ -120,15 +121,18 @@ def _table_functions(tables: Mapping[str, np.ndarray]) -> str:
 
 
 def _tidy(module: str, cpu: Cpu) -> str:
-    """Does in LLVM's IR the three things that TVM has no option, attribute or pass for."""
+    """Does in LLVM's IR what TVM has no option, attribute or pass for."""
     # It always adds float16 helpers, whose weak symbols would displace the C runtime's.
     module = re.sub(r"^define weak .*?^}\n", "", module, flags=re.M | re.S)
     # It always asks for debug information.
     module = module.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
     # Its target has no processor to tune for, and `mcpu` would enable features that the wrapper
     # does not test for.
-    width = f'"min-legal-vector-width"="{cpu.vector_bytes * 8}"'
-    return module.replace('"target-cpu"=', f'"tune-cpu"="{cpu.tune}" {width} "target-cpu"=')
+    attributes = f'"tune-cpu"="{cpu.tune}" "min-legal-vector-width"="{cpu.vector_bytes * 8}"'
+    # Nor can it ask for `-mbranch-protection=standard`, whose instructions older cores skip.
+    if cpu.arch == "aarch64":
+        attributes += ' "branch-target-enforcement" "sign-return-address"="non-leaf"'
+    return module.replace('"target-cpu"=', f'{attributes} "target-cpu"=')
 
 
 def _reload(module: str) -> str:

@@ -79,10 +79,11 @@ class Toolchain:
         self._link([*self._compiler(static), *options], inputs, output)
 
     def _compiler(self, static: bool = False, optimise: str = "-O2") -> list[str]:
+        flags = [optimise, *_FLAGS] + ["-mbranch-protection=standard"] * (self._arch == "aarch64")
         if self._cc:
-            return [self._cc[0], optimise, *_FLAGS, *self._cc[1:]]
+            return [self._cc[0], *flags, *self._cc[1:]]
         target = ["-target", self._platform.zig_triple(self._arch, static), "-mcpu=baseline"]
-        return [self._zig, "cc", *target, optimise, *_FLAGS]
+        return [self._zig, "cc", *target, *flags]
 
     def _compile(self, command: list[str], source: Path, output: Path) -> None:
         """Only Zig's objects are cached: another compiler reads headers that we cannot list."""

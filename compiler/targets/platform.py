@@ -25,6 +25,11 @@ class ObjectFormat:
     """The assembly around the bytes of `{symbol}`, which is read-only and hidden from programs."""
     closing_directive: str
     """Ends a file of assembly."""
+    protection_note: str = ""
+    """Tells the linker that an aarch64 object has branch targets marked, and returns signed."""
+
+    def note(self, arch: str) -> str:
+        return self.protection_note if arch == "aarch64" else ""
 
     def is_object(self, path: Path, arch: str) -> bool:
         with path.open("rb") as file:
@@ -49,6 +54,12 @@ ELF = ObjectFormat(
     ),
     data_end=".size {symbol}, . - {symbol}",
     closing_directive='.section .note.GNU-stack, "", %progbits',  # the stack is not executable
+    # One object without it turns both off for the whole program. After the note's sizes and type
+    # comes the property GNU_PROPERTY_AARCH64_FEATURE_1_AND, of 4 bytes, with the bits BTI and PAC.
+    protection_note=(
+        '.section .note.gnu.property, "a"; .balign 8; .word 4, 16, 5; .asciz "GNU"; '
+        ".word 0xC0000000, 4, 3, 0"
+    ),
 )
 
 

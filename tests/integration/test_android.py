@@ -10,9 +10,11 @@ from support.cprograms import STRICT, run
 from support.examples import configure
 
 from tilewright import pipeline
+from tilewright.artifact.manifest import read_manifest
 from tilewright.codegen.toolchain import Toolchain
 from tilewright.emit.render import render
 from tilewright.frontends import read_source
+from tilewright.measure.harness.program import built_source
 from tilewright.targets import resolve_target
 from tilewright.targets.platform import LINUX
 
@@ -24,6 +26,26 @@ BIONIC = """
     rename snprintf stat strcat strcmp strcpy strlen strncat unlink __stack_chk_fail
     open read sched_getaffinity strtoul
 """
+# So are these, but for the first three, which are how musl's headers spell errno and isnan.
+BIONIC_FOR_MEASURING = """
+    __errno_location __extenddftf2 __fpclassifyl __sched_cpucount _exit atof atoi atol chdir
+    clock_gettime dup dup2 fcntl fgets fmod fork fprintf fputc fscanf fstat ftruncate mmap mprotect
+    munmap pause prctl pread sched_setaffinity setitimer setrlimit sigaction signal sprintf sscanf
+    stderr strcasecmp strcasestr strcspn strerror strncasecmp strpbrk strsignal strstr sysconf
+    vfprintf vsnprintf vsprintf wait write
+"""
+
+
+def imports(source, include):
+    """With Clang's Android target. The C library's headers are musl's."""
+    zig, output = files("ziglang"), source.with_suffix(".o")
+    folders = "include", "libc/include/aarch64-linux-musl", "libc/include/generic-musl"
+    clang = [zig / "zig", "clang", "--target=aarch64-linux-android21", "-nostdinc", "-std=c99"]
+    clang += [f"-isystem{zig / 'lib' / folder}" for folder in folders]
+    run(*clang, *STRICT, "-O0", "-I", include, "-c", source, "-o", output)
+    needed = run("llvm-nm-19", "-uj", output).decode().split()
+    # The compiler brings its own atomics.
+    return {name for name in needed if not name.startswith(("hand_", "__aarch64_"))}
 
 
 def test_kernels_leave_the_shadow_stacks_register_alone(tmp_path):
@@ -57,17 +79,12 @@ def test_shared_libraries_load_on_large_pages(tmp_path, target, cc, page):
 
 
 @pytest.mark.parametrize(("target", "host"), [("aarch64:cortex-a76", None), ("opencl", "aarch64")])
-def test_wrappers_compile_for_android_and_need_only_what_bionic_has(tmp_path, target, host):
-    """With Clang's Android target. The C library's headers are musl's."""
-    library, zig = handmade.build(tmp_path / "hand", target, host=host), files("ziglang")
-    folders = "include", "libc/include/aarch64-linux-musl", "libc/include/generic-musl"
-    clang = [zig / "zig", "clang", "--target=aarch64-linux-android24", "-nostdinc", "-std=c99"]
-    clang += [f"-isystem{zig / 'lib' / folder}" for folder in folders]
+def test_wrappers_and_the_measuring_program_need_only_what_bionic_has(tmp_path, target, host):
+    library = handmade.build(tmp_path / "hand", target, host=host)
     for source in library.glob("src/*.c"):
-        run(*clang, *STRICT, "-O0", "-c", source, "-o", tmp_path / "a.o")
-        needed = run("llvm-nm-19", "-uj", tmp_path / "a.o").decode().split()
-        others = {name for name in needed if not name.startswith(("hand_", "__aarch64_"))}
-        assert others <= set(BIONIC.split())  # the compiler brings its own atomics
+        assert imports(source, library) <= set(BIONIC.split())
+    (source := tmp_path / "measure.c").write_text(built_source(read_manifest(library)))
+    assert imports(source, library / "include") <= set((BIONIC + BIONIC_FOR_MEASURING).split())
 
 
 @pytest.mark.parametrize("name", ["libGLES_mali.so", "libOpenCL-pixel.so", "hidden.so"])

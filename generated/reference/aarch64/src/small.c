@@ -62,7 +62,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "06b7f8dfc4cfb724"; }
+const char *small_fingerprint(void) { return "526b32d5fd9acb66"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 
@@ -961,7 +961,7 @@ static const struct small_code code0 = {
     .run = run0,
     .runUnpacked = runUnpacked0,
     .entry = entry0,
-    .packingId = UINT64_C(0xd4dc17e778c2d8ef),
+    .packingId = UINT64_C(0x3b41fef8bb27d8a2),
     .depth = 9,
 };
 
@@ -1048,7 +1048,7 @@ static const struct small_code code1 = {
     .run = run1,
     .runUnpacked = runUnpacked1,
     .entry = entry1,
-    .packingId = UINT64_C(0xb2cffc94a7d5ecad),
+    .packingId = UINT64_C(0xd2164a9a1fe02f3a),
     .depth = 32,
 };
 
