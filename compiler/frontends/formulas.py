@@ -6,8 +6,9 @@ from math import ceil, exp, log, prod
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.algebra import binary, cast, reduced, select, unary
-from tilewright.ir import Value, constant
+from tilewright.frontends.algebra import binary, cast, reduced, scalar, select, unary
+from tilewright.ir import Value, apply, constant
+from tilewright.ops import Cast
 from tilewright.ops.reshape import reshaped
 
 # 3^16 is past 2^24, so no higher power of an odd number is exact in float32.
@@ -30,6 +31,36 @@ def fixed_power(x: Value, y: Value) -> Value | None:
     if exponent < 0:
         return unary("reciprocal", _multiplied(x, int(-exponent))) if x.is_float else None
     return _multiplied(x, int(exponent))
+
+
+def integer_power(x: Value, y: Value) -> Value:
+    """x^y rounded towards 0, by repeated squaring where y is whole. It wraps around."""
+    count = cast(y, "int64")
+    # Past 63, and below 0, only the powers of 0 and ±1 are right, and those need only the parity.
+    capped = binary("add", binary("and", count, 1), 62)
+    bits = select(binary("equal", binary("and", count, 63), count), count, capped)
+    result, square = scalar(1, x.dtype), x
+    for bit in range(6):
+        is_set = binary("greater", binary("and", bits, 1 << bit), 0)
+        result = binary("multiply", result, select(is_set, square, 1))
+        square = binary("multiply", square, square)
+    is_kept = binary("or", binary("greater_equal", count, 0), binary("equal", unary("abs", x), 1))
+    result = select(is_kept, result, 0)
+    if not y.is_float:
+        return result
+    real = cast(binary("power", cast(x, "float32"), cast(y, "float32")), x.dtype)
+    return select(binary("equal", unary("floor", y), y), result, real)
+
+
+def reinterpreted(x: Value, dtype: str) -> Value:
+    """The same bits as another type of their size."""
+    if np.dtype(dtype).itemsize != np.dtype(x.dtype).itemsize:
+        raise Error(f"{x.dtype} and {dtype} differ in size")
+    if x.data is not None and dtype != "bool":
+        return constant(x.data.view(dtype))
+    if dtype == x.dtype or "bool" in (dtype, x.dtype):
+        return cast(x, dtype)
+    return apply(Cast, x, to=dtype, keep_bits=True)
 
 
 def _multiplied(x: Value, exponent: int) -> Value:

@@ -11,7 +11,14 @@ from tilewright.ir.fields import FLOATS, AnyCase, Dimensions, refuse
 from tilewright.ir.quantization import PairQuantization
 from tilewright.ir.rounding import exactly, rounded
 from tilewright.ir.stages import Tensors
-from tilewright.ops.arithmetic import approximations, steps, wrapping
+from tilewright.ops.arithmetic import (
+    approximations,
+    bitwise,
+    remainder,
+    steps,
+    trigonometry,
+    wrapping,
+)
 from tilewright.ops.arithmetic.pairs import Fit
 from tilewright.ops.arithmetic.powers import whole_power
 from tilewright.ops.arithmetic.quantized_add import fit_add
@@ -23,8 +30,11 @@ from tilewright.ops.references import litert, numeric
 Arithmetic = Literal["add", "subtract", "multiply", "minimum", "maximum", "squared_difference"]
 Comparison = Literal["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
 FixedPoint = Literal[Arithmetic, "prelu", Comparison]
-FloatFunction = Literal[FixedPoint, "divide", "floor_divide", "power"]
-IntegerFunction = Literal[FixedPoint, "divide", "floor_divide", "floor_modulo"]
+FloatFunction = Literal[
+    FixedPoint, "divide", "floor_divide", "power", "floor_modulo", "modulo", "atan2"
+]
+Bitwise = Literal["and", "or", "xor", "shift_left", "shift_right"]
+IntegerFunction = Literal[FixedPoint, "divide", "floor_divide", "floor_modulo", Bitwise]
 Logic = Literal["and", "or", "xor", "equal", "not_equal"]
 DIVISIONS = ("divide", "floor_divide", "floor_modulo")
 _RING = {"add": tirx.Add, "subtract": tirx.Sub, "multiply": tirx.Mul}
@@ -45,9 +55,14 @@ _NUMPY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "floor_divide": lambda a, b: np.floor(a.astype(np.float32) / b.astype(np.float32)),
     "squared_difference": lambda a, b: np.square(a - b),
     "prelu": lambda a, b: np.where(a < 0, a * b, a),
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "xor": np.logical_xor,
+    "floor_modulo": np.mod,
+    "modulo": np.fmod,
+    "atan2": np.arctan2,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shift_left": np.left_shift,
+    "shift_right": np.right_shift,
 }
 
 # The bits that LiteRT puts after the point before it brings two inputs to one scale.
@@ -72,8 +87,9 @@ class Binary(ActivatedOperator, Pointwise):
     b: Dimensions
     """The second input's shape."""
     function: Annotated[Literal[FloatFunction, IntegerFunction, Logic], AnyCase]
-    """`prelu` gives `a·b` where `a` is negative, and `a` elsewhere. `power` is for floats,
-    `floor_modulo` for plain integers, and `and`, `or` and `xor` for `bool`."""
+    """`prelu` gives `a·b` where `a` is negative, and `a` elsewhere. `power`, `atan2` and `modulo`,
+    which has the sign of `a`, are for floats. `and`, `or` and `xor` are for `bool` and, with the
+    shifts, for plain integers. A shift by a negative count, or past the type, leaves no bit."""
     requantize: steps.PointwiseRule = "double"
     """With `quant`: `"double"` is LiteRT's arithmetic, which has no division or power, and
     `"float"` is ONNX's DequantizeLinear, function and QuantizeLinear."""
@@ -145,6 +161,12 @@ class Binary(ActivatedOperator, Pointwise):
             case "power":
                 result = approximations.power(a, b)
                 result = whole_power(a, b, otherwise=result) if self.is_exact else result
+            case "modulo":
+                result = remainder.fmod(a, b)
+            case "floor_modulo":
+                result = remainder.with_divisors_sign(remainder.fmod(a, b), b)
+            case "atan2":
+                result = trigonometry.atan2(a, b)
             case "squared_difference":
                 result = (a - b) * (a - b)
             case "prelu":
@@ -216,13 +238,16 @@ class Binary(ActivatedOperator, Pointwise):
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Float divisors are far from 0 and bases positive, and some compared values are equal."""
         a, b = super().sample_inputs(rng, sizes)
+        if self.function.startswith("shift"):
+            return [a, b % (8 * b.itemsize + 4) - 2]
         if self.dtype not in FLOATS:
             return [a, b]
         if self.function in litert.COMPARISONS:
             return [np.rint(2 * a), np.rint(2 * b)]
         if self.function == "power":
             return [2 * abs(a) + 0.25, 3 * b]
-        return [8 * a, b + np.copysign(0.5, b)] if "divide" in self.function else [a, b]
+        is_division = self.function in (*DIVISIONS, "modulo")
+        return [8 * a, b + np.copysign(0.5, b)] if is_division else [a, b]
 
 
 @lru_cache(maxsize=1024)
@@ -248,6 +273,8 @@ def _of_truths(function: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
 def _of_integers(function: str, a: ir.Expr, b: ir.Expr) -> ir.Expr:
     if function in _ORDER:
         return _ORDER[function](a, b)
+    if function in get_args(Bitwise):
+        return bitwise.FUNCTIONS[function](a, b)
     if function in _RING:
         return getattr(wrapping, function)(a, b)
     if function == "squared_difference":
@@ -281,4 +308,4 @@ def _integer_reference(function: str, a: np.ndarray, b: np.ndarray) -> np.ndarra
         return (a - np.fmod(a, b)) // b
     if function == "floor_divide":
         return a // b
-    return a % b if function == "floor_modulo" else _NUMPY[function](a, b)
+    return _NUMPY[function](a, b)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from pydantic import StrictBool
 from tvm import ir, te, tirx
 
 from tilewright.ir import Value, apply
@@ -12,6 +13,8 @@ from tilewright.ops.arithmetic.approximations import number
 from tilewright.ops.arithmetic.requantize import saturate
 from tilewright.ops.base.pointwise import Pointwise
 from tilewright.ops.references import numeric
+
+_ALIKE = {"float32", "int32"}, {*BYTES}
 
 
 class Cast(Pointwise):
@@ -28,12 +31,17 @@ class Cast(Pointwise):
     """The input's shape."""
     to: DTypeName
     """The output's type."""
+    keep_bits: StrictBool = False
+    """Takes the same bits as the other type: between `float32` and `int32`, or between bytes."""
 
     def check(self) -> None:
         super().check()
         if self.quant is not None:
             reason = "cast takes integers as they are"
             refuse("quant", self.quant.model_dump(), reason, "no quant, or dequantize")
+
+        if self.keep_bits and not any({self.dtype, self.to} <= kinds for kinds in _ALIKE):
+            refuse("to", self.to, f"it cannot have the bits of {self.dtype}", "no keep_bits")
 
     def output_dtype(self) -> str:
         return self.to
@@ -42,6 +50,8 @@ class Cast(Pointwise):
         (x,) = elements
         if self.to == self.dtype:
             return x
+        if self.keep_bits and self.to not in BYTES:
+            return tirx.reinterpret(self.to, x)
         if self.dtype == "bool":
             x = tirx.Select(x, tirx.const(1, "uint8"), tirx.const(0, "uint8"))
         if self.dtype in FLOATS or self.to in FLOATS:
@@ -54,6 +64,8 @@ class Cast(Pointwise):
     @np.errstate(all="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         (x,) = arrays
+        if self.keep_bits:
+            return numeric.widened(x.astype(self.dtype).view(self.to))
         if self.dtype not in FLOATS or self.to in (*FLOATS, "bool"):
             return numeric.widened(x.astype(self.to))
         limits, whole = np.iinfo(self.to), np.trunc(np.nan_to_num(x.astype(np.float64)))
@@ -64,6 +76,8 @@ class Cast(Pointwise):
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Floats pass the ends of the 8-bit types, and some are 0."""
         (x,) = super().sample_inputs(rng, sizes)
+        if self.keep_bits and self.dtype == "int32":
+            return [x.astype(np.float32).view(np.int32)]
         return [x * 300 * (abs(x) > 0.125) if self.dtype in FLOATS else x]
 
 

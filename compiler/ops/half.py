@@ -23,7 +23,15 @@ from tilewright.ops.user import UserOperator
 
 # Their results outgrow their inputs, and float16 ends at 65504.
 _GROWING_OPS = ("cumulative_sum",)
-_GROWING_FUNCTIONS = ("exp", "power", "squared_difference", "sum", "product", "sum_square", "l1")
+_GROWING_FUNCTIONS = (
+    *("exp", "expm1", "sinh", "cosh", "tan", "power", "squared_difference"),
+    *("sum", "product", "sum_square", "l1"),
+)
+# An angle of 1000 would be off by a quarter of a radian.
+_PERIODIC_FUNCTIONS = ("sin", "cos")
+
+# float16 holds no fraction of a position from 1024 on, and has other random numbers.
+_PLACING_OPS = ("random",)
 
 # Winograd over 64 channels is off by 4.9e-3, as a running sum of 2,000 terms is.
 _WINOGRAD_GROWTH = 32
@@ -33,7 +41,10 @@ def in_half(operator: Operator) -> Operator | None:
     """The fastest accurate float16 form of a float32 operator. None if it must stay float32."""
     if isinstance(operator, UserOperator) or "float16" not in operator.dtypes:
         return None
-    if operator.op in _GROWING_OPS or getattr(operator, "function", None) in _GROWING_FUNCTIONS:
+    function = getattr(operator, "function", None)
+    if operator.op in _GROWING_OPS or function in _GROWING_FUNCTIONS + _PERIODIC_FUNCTIONS:
+        return None
+    if operator.op in _PLACING_OPS or getattr(operator, "keep_bits", False):
         return None
     if _is_global_average(operator):
         axes = (1, 2) if operator.layout == "NHWC" else (2, 3)

@@ -8,8 +8,8 @@ from tvm import ir, te, tirx
 
 from tilewright.ir.fields import FLOATS, AnyCase, Dimensions, Real
 from tilewright.ir.stages import Tensors
-from tilewright.ops.arithmetic import half_approximations, steps, wrapping
-from tilewright.ops.arithmetic.approximations import exp_less_one, number
+from tilewright.ops.arithmetic import half_approximations, steps, trigonometry, wrapping
+from tilewright.ops.arithmetic.approximations import exp, exp_less_one, log_one_plus, number
 from tilewright.ops.arithmetic.byte_function import ByteFunction
 from tilewright.ops.base.activation import Bound, Curve
 from tilewright.ops.base.formulas import FormulaOperator
@@ -17,6 +17,9 @@ from tilewright.ops.base.pointwise import Pointwise
 from tilewright.ops.references import litert, numeric
 
 IntegerFunction = Literal["relu", "relu6", "clamp", "negative", "abs", "sign"]
+Trigonometric = Literal[
+    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"
+]
 FloatFunction = Literal[
     IntegerFunction,
     "leaky_relu",
@@ -40,6 +43,9 @@ FloatFunction = Literal[
     "floor",
     "ceil",
     "round",
+    "expm1",
+    "log1p",
+    Trigonometric,
 ]
 
 # Each function's alpha and beta, where it has them, as in ONNX.
@@ -61,8 +67,8 @@ class Unary(FormulaOperator, Pointwise):
     input: Dimensions
     """The input's shape."""
     function: Annotated[Literal[FloatFunction, "not"], AnyCase]
-    """`not` is for `bool`, and plain integers take the first six. `round` gives ties to the even
-    integer."""
+    """`not` is for `bool`, and inverts the bits of plain integers, which also take the first six.
+    `round` gives ties to the even integer."""
     clamp: tuple[Bound, Bound] | None = None
     """`[low, high]`, for `function = "clamp"`. Either end may be infinite."""
     negative_slope: Real = 0.01
@@ -90,9 +96,8 @@ class Unary(FormulaOperator, Pointwise):
             self.require_function(self.function, ["not"])
         else:
             is_real = self.quant or self.dtype in FLOATS
-            self.require_function(
-                self.function, get_args(FloatFunction if is_real else IntegerFunction)
-            )
+            accepted = get_args(FloatFunction) if is_real else (*get_args(IntegerFunction), "not")
+            self.require_function(self.function, accepted)
         if self.quant is None:
             self.require_default("requantize", "there is no quant")
         elif self.requantize == "double" and self.function in litert.RESCALED:
@@ -142,12 +147,18 @@ class Unary(FormulaOperator, Pointwise):
             case "elu" | "selu":
                 below = tirx.Mul(exp_less_one(x), number(self._parameter("alpha")))
                 return tirx.Select(x < 0.0, below, x) * self._parameter("beta")
+            case "expm1":  # from 20 on, the 1 is lost in rounding
+                return tirx.Select(x < 20.0, exp_less_one(te.min(x, 20.0)), exp(x))
+            case "log1p":
+                return log_one_plus(x)
+        if self.function in get_args(Trigonometric):
+            return getattr(trigonometry, self.function)(x)
         return self.curve.of_float(x)
 
     def _of_integer(self, x: ir.Expr) -> ir.Expr:
         match self.function:
             case "not":
-                return tirx.Not(x)
+                return tirx.Not(x) if self.dtype == "bool" else ~x
             case "negative":
                 return wrapping.negative(x)
             case "abs":
@@ -178,9 +189,13 @@ class Unary(FormulaOperator, Pointwise):
         return numeric.quantized(real, target, self.dtype, "even")
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
-        """Floats reach ±8, past where activations bend, and are positive where they must be."""
+        """Floats reach ±8, past where activations bend, within the function's domain."""
         (x,) = super().sample_inputs(rng, sizes)
         if self.dtype not in FLOATS:
             return [x]
+        if self.function in ("asin", "acos", "atanh", "log1p"):
+            return [x * 0.96875]
+        if self.function == "acosh":
+            return [abs(8 * x) + 1]
         is_positive = self.function in ("log", "sqrt", "rsqrt", "reciprocal")
         return [abs(8 * x) + 0.125 if is_positive else 8 * x]

@@ -16,13 +16,21 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 from tilewright import Error
-from tilewright.frontends.onnx import catalog, read_onnx
+from tilewright.frontends.onnx import catalog, noise, read_onnx
 from tilewright.frontends.onnx.converter import constant_inputs
+from tilewright.frontends.onnx.tensors import type_code
+from tilewright.ir.fields import ALL_TYPES
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.integers import to_integers
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "onnx-operators.md"
+
+TRAINING = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
+
+_SETTINGS = {"If": [0], "CenterCropPad": [1], "CastLike": [1], "Unpack": [1]}
+"""The inputs that must be constants, where no converter's signature says so. CastLike's cases give
+the type by an empty tensor."""
 
 Verdict = Literal["right", "near", "wrong", "refused"]
 
@@ -38,12 +46,23 @@ class Case(NamedTuple):
     rtol: float
     atol: float
 
+    @property
+    def has_our_types(self) -> bool:
+        ports = *self.model.graph.input, *self.model.graph.output
+        return all(p.type.tensor_type.elem_type in map(type_code, ALL_TYPES) for p in ports)
+
+    @property
+    def is_training(self) -> bool:
+        return self.operator in TRAINING or "training" in self.operator + self.name
+
     def verdict(self, results: Sequence[np.ndarray]) -> Verdict:
         """Near is outside the case's tolerance, but within two steps of float16."""
         verdict: Verdict = "right"
         for result, expected in zip(results, self.outputs, strict=True):
             if (result.shape, result.dtype) != (expected.shape, expected.dtype):
                 return "wrong"
+            if self.operator in noise.CONVERTERS:  # ONNX leaves the numbers open
+                continue
             if expected.dtype.kind != "f":
                 if not np.array_equal(result, expected):
                     return "wrong"
@@ -70,8 +89,7 @@ def _array(data: object) -> object:
 
 
 def _fixed_inputs(node: onnx.NodeProto) -> list[str]:
-    """CastLike's cases give the type by an empty tensor, which only a constant can be."""
-    places = {"If": [0], "CenterCropPad": [1], "CastLike": [1]}.get(node.op_type, [])
+    places = [*_SETTINGS.get(node.op_type, [])]
     if node.op_type in catalog.CONVERTERS:
         places += constant_inputs(catalog.CONVERTERS[node.op_type], len(node.input))
     return [node.input[place] for place in places]
@@ -79,26 +97,25 @@ def _fixed_inputs(node: onnx.NodeProto) -> list[str]:
 
 def _prepared(case: TestCase) -> Case:
     model, ((given, expected),) = case.model, case.data_sets
-    graph, (node,) = model.graph, model.graph.node
+    graph, node = model.graph, model.graph.node[-1]
     for opset in model.opset_import:  # a case names the first opset in which its operator is so
-        opset.version = max(opset.version, catalog.OLDEST_OPSET)
+        if opset.domain in catalog.DOMAINS:
+            opset.version = max(opset.version, catalog.OLDEST_OPSET)
     inputs = {info.name: _array(data) for info, data in zip(graph.input, given, strict=True)}
     for name in {*_fixed_inputs(node)} & {*inputs}:
         graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
-    outputs = list(map(_array, expected))
-    return Case(case.name, node.op_type, model, inputs, outputs, case.rtol, case.atol)
+    if node.op_type in noise.CONVERTERS:
+        inputs[noise.SEED] = np.zeros(1, np.int32)
+    outputs, name = list(map(_array, expected)), f"{node.domain}.{node.op_type}".lstrip(".")
+    return Case(case.name, name, model, inputs, outputs, case.rtol, case.atol)
 
 
 def _cases() -> Iterator[Case]:
-    """Each supported operator's own, without their copies that are written out in others."""
+    """All but the copies that write an operator out in others."""
     np.random.seed(0)
     with warnings.catch_warnings(action="ignore"):
         collected = collect_testcases()
-    for case in collected:
-        node, *others = case.model.graph.node
-        is_own = not others and "_expanded" not in case.name and node.domain in catalog.DOMAINS
-        if is_own and node.op_type in catalog.SUPPORTED:
-            yield _prepared(case)
+    return (_prepared(case) for case in collected if "_expanded" not in case.name)
 
 
 def _outcome(case: Case, path: Path) -> Outcome:
@@ -119,7 +136,8 @@ def outcomes() -> list[Outcome]:
 
 def render() -> str:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for outcome in outcomes():
+    counted = [o for o in outcomes() if o.case.has_our_types and not o.case.is_training]
+    for outcome in counted:
         counts[outcome.case.operator][outcome.verdict] += 1
     text = (HERE / "conformance.md.j2").read_text(encoding="utf-8")
     template = Template(
@@ -128,9 +146,10 @@ def render() -> str:
     return template.render(
         version=onnx.__version__,
         catalog=catalog,
-        operators={name: counts[name] for name in sorted(catalog.SUPPORTED)},
+        operators={name: counts[name] for name in sorted({*catalog.SUPPORTED, *counts})},
         near=[outcome.case.name for outcome in outcomes() if outcome.verdict == "near"],
         total=Counter(outcome.verdict for outcome in outcomes()),
+        counted=Counter(outcome.verdict for outcome in counted),
     )
 
 

@@ -1,4 +1,4 @@
-"""ONNX's own cases for every operator that is read."""
+"""ONNX's own cases for every operator."""
 
 import onnx
 import pytest
@@ -6,7 +6,7 @@ from onnx import compose, helper
 
 import tilewright
 from docs.generators import conformance
-from tilewright.frontends.onnx import catalog
+from tilewright.frontends.onnx import catalog, noise
 
 CASES_IN_A_LIBRARY = 40
 
@@ -25,8 +25,11 @@ def test_no_case_is_wrong():
 
 
 def test_every_operator_has_an_accepted_case():
-    """Einsum's are of types that no matrix kernel takes."""
-    assert {case.operator for case in accepted()} | {"Einsum"} == catalog.SUPPORTED
+    """Einsum's are of types that no matrix kernel takes, and the random operators have none."""
+    assert catalog.SUPPORTED - {case.operator for case in accepted()} <= {
+        "Einsum",
+        *noise.CONVERTERS,
+    }
 
 
 def test_the_page_is_fresh():

@@ -36,7 +36,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
     _, indices = b.MaxPool(x, kernel_shape=[2, 2], outputs=2)
     dilated = b.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 2])
     reshaped = b.Reshape(x, b.input([2, 16]))
-    y = b.Resize(b.Atan(b.Atan(x)), None, np.float32([1, 1, 2, 2]), mode="area")
+    y = b.Resize(b.ImageDecoder(b.ImageDecoder(x)), None, np.float32([1, 1, 2, 2]), mode="area")
     y = b.Gelu(b.FusedConv(b.Relu(y, leak=0.5), domain="com.microsoft"))
     text = b.input(np.float64([1]))
     message = refusal(b.model(y, indices, dilated, reshaped, text), tmp_path)
@@ -47,7 +47,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
         'an input of type float64 (at "x2")',
         'MaxPool: dilations = [2, 2] (at "MaxPool1_0")',
         'Reshape: input shape is known only at run time; accepted: a constant (at "Reshape2_0")',
-        'Atan (at "Atan3_0" and 1 more)',
+        'ImageDecoder (at "ImageDecoder3_0" and 1 more)',
         'Resize: mode = "area"; accepted: "nearest", "linear", "cubic" (at "Resize5_0")',
         'Relu: attribute "leak" (at "Relu6_0")',
         'com.microsoft.FusedConv (at "FusedConv7_0")',

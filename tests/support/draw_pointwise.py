@@ -42,7 +42,7 @@ def _unary(rng, dtype):
         shaped = "clamp", "leaky_relu", "selu"
         function = pick(rng, *(shaped if flip(rng, 0.2) else get_args(unary.FloatFunction)))
     else:
-        function = "not" if dtype == "bool" else pick(rng, *get_args(unary.IntegerFunction))
+        function = "not" if dtype == "bool" else pick(rng, "not", *get_args(unary.IntegerFunction))
     keys = {"input": _shape(rng), "function": function, **_curve(rng, function)}
     if function in ("hard_sigmoid", "selu") and flip(rng, 0.7):
         keys |= {"alpha": rng.uniform(0.1, 2), "beta": rng.uniform(0.1, 1)}
@@ -69,6 +69,17 @@ def _binary(rng, dtype):
         keys["activation"] = pick(rng, *choices)
         keys |= _curve(rng, keys["activation"])
     return keys
+
+
+def _cast(rng, dtype):
+    alike = {"float32": "int32", "int32": "float32", "int8": "uint8"}.get(dtype)
+    keys = {"input": _shape(rng), "to": pick(rng, *ALL_TYPES)}
+    return keys | ({"to": alike, "keep_bits": True} if alike and flip(rng, 0.2) else {})
+
+
+def _random(rng, dtype):
+    keys = {"distribution": pick(rng, "uniform", "normal"), "stream": between(rng, 0, 2**32 - 1)}
+    return {"shape": _shape(rng), **keys}
 
 
 def _quantize(rng, dtype):
@@ -106,7 +117,8 @@ KEYS = {
     "unary": _unary,
     "binary": _binary,
     "select": lambda rng, dtype: _broadcasting(rng, "condition", "a", "b"),
-    "cast": lambda rng, dtype: {"input": _shape(rng), "to": pick(rng, *ALL_TYPES)},
+    "cast": _cast,
+    "random": _random,
     "quantize": _quantize,
     "dequantize": _dequantize,
     "lookup": _lookup,

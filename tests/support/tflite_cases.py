@@ -101,6 +101,11 @@ def _binary(case, options=None, to=None, revise=lambda a, b: (a, b)):
     case.add(a, b, options=options, to=to, qparams=target, **keys)
 
 
+def _alike(case):
+    """Two plain tensors of one shape."""
+    case.add(*(case.input(case.array((5, 40))) for _ in "ab"))
+
+
 def _extreme(case):
     qparams = case.qparams()
     case.add(*(case.input(x, qparams) for x in _operands(case)))
@@ -419,7 +424,7 @@ CASES = {
     "DENSIFY": (_densify, SIGNED),
     **_each("RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 LOGISTIC TANH HARD_SWISH", _unary, REAL),
     **_each("ABS ELU EXP", _unary, SIGNED),
-    **_each("CEIL FLOOR ROUND SQUARE", _unary, FLOAT),
+    **_each("CEIL COS FLOOR ROUND SIN SQUARE", _unary, FLOAT),
     **_each("NEG SIGN", _unary, (*FLOAT, "int32")),
     **_each("LOG RSQRT", partial(_unary, positive=True), SIGNED),
     "SQRT": (partial(_unary, positive=True), FLOAT),
@@ -431,7 +436,10 @@ CASES = {
     "MUL": (partial(_binary, options="Mul"), (*REAL, *WHOLE)),
     "DIV": (partial(_binary, options="Div", revise=_divisible), (*FLOAT, "int32")),
     "FLOOR_DIV": (partial(_binary, revise=_divisible), (*FLOAT, "int32")),
-    "FLOOR_MOD": (partial(_binary, revise=_divisible), WHOLE),
+    "FLOOR_MOD": (partial(_binary, revise=_divisible), (*FLOAT, *WHOLE)),
+    "ATAN2": (_alike, FLOAT),
+    **_each("BITWISE_XOR RIGHT_SHIFT", _alike, ("int32", *BYTES)),
+    "BITCAST": (lambda case: case.add(case.x(case.shape()), to="int32"), FLOAT),
     "SQUARED_DIFFERENCE": (_binary, (*SIGNED, "int32")),
     "PRELU": (_binary, REAL),
     "POW": (_power, FLOAT),

@@ -1,6 +1,5 @@
 """Converters of the operators that give only constants."""
 
-from functools import partial
 from math import ceil
 
 import numpy as np
@@ -55,18 +54,11 @@ def _non_zero(x: np.ndarray) -> Value:
     return constant(np.argwhere(x).T.astype(np.int64, order="C"))
 
 
-def _wave(function: np.ufunc, x: np.ndarray) -> Value:
-    """For tables of positions."""
-    return constant(np.asarray(function(x.astype(np.float64))).astype(x.dtype))
-
-
 CONVERTERS: Converters = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
-    "Cos": partial(_wave, np.cos),
     "NonZero": _non_zero,
     "Range": _range,
     "Shape": _shape,
-    "Sin": partial(_wave, np.sin),
     "Size": _size,
 }

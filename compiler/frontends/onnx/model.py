@@ -21,8 +21,9 @@ from tilewright.frontends.models import (
 )
 from tilewright.frontends.onnx.budget import Budget
 from tilewright.frontends.onnx.catalog import opset_of
+from tilewright.frontends.onnx.noise import declare_seed
 from tilewright.frontends.onnx.tensors import Storage, dtype_name
-from tilewright.frontends.onnx.walk import Lost, Scope, Walk
+from tilewright.frontends.onnx.walk import Lost, Scope, Walk, needed_nodes
 from tilewright.ir import Graph, Label, Value
 from tilewright.ir.fields import ALL_TYPES
 
@@ -33,6 +34,7 @@ def read_onnx(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
     model, size = _parsed(path)
     graph, missing = model.graph, Missing()
     check_node_count(len(graph.node))
+    declare_seed(model, needed_nodes(graph))
     stored = {tensor.name for tensor in graph.initializer}
     stored |= {sparse.values.name for sparse in graph.sparse_initializer}
     for body in (graph, *model.functions):

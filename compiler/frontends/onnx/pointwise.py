@@ -2,19 +2,20 @@
 
 from functools import partial, reduce
 from math import inf
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, cast, select, unary
-from tilewright.frontends.formulas import fixed_power
+from tilewright.frontends.formulas import fixed_power, integer_power, reinterpreted
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.ir import Value, constant
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ops.reshape import reshaped
+from tilewright.ops.unary import Trigonometric
 
 _CAST_TYPES = (*ALL_TYPES, "float64", "int16", "uint16", "uint32", "uint64")
 
@@ -89,20 +90,23 @@ def _power(x: Value, y: Value) -> Value:
     if x.is_float:
         return binary("power", x, cast(y, x.dtype))
     if x.data is None or y.data is None:
-        raise Error("only constant integers can be raised to a power")
+        return integer_power(x, y)
     algebra.check_growth(np.broadcast(x.data, y.data).size)
     return constant(np.asarray(x.data**y.data).astype(x.dtype))
 
 
 def _modulo(a: Value, b: Value, *, fmod: Literal[0, 1]) -> Value:
-    if a.is_float:
-        if a.data is None or b.data is None:
-            raise Error("floats must be constants")
-        algebra.check_growth(np.broadcast(a.data, b.data).size)
-        return constant(np.asarray((np.fmod if fmod else np.mod)(a.data, b.data)))
-    if not fmod:
-        return binary("floor_modulo", a, b)
+    if a.is_float or not fmod:
+        return binary("modulo" if fmod else "floor_modulo", a, b)
     return binary("subtract", a, binary("multiply", binary("divide", a, b), b))
+
+
+def _shift(x: Value, count: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Value:
+    return binary(f"shift_{direction.lower()}", x, count)
+
+
+def _bit_cast(x: Value, *, to: int) -> Value:
+    return reinterpreted(x, dtype_name(to))
 
 
 def _is_nan(x: Value) -> Value:
@@ -132,6 +136,8 @@ def _converted(x: Value, dtype: str) -> Value:
 
 
 _UNARY = {
+    **{name.capitalize(): name for name in (*get_args(Trigonometric), "expm1", "log1p")},
+    "BitwiseNot": "not",
     "Abs": "abs",
     "Ceil": "ceil",
     "Erf": "erf",
@@ -152,6 +158,7 @@ _UNARY = {
     "Tanh": "tanh",
 }
 _BINARY = {
+    **{f"Bitwise{name}": name.lower() for name in ("And", "Or", "Xor")},
     "Add": "add",
     "And": "and",
     "Div": "divide",
@@ -168,6 +175,8 @@ _BINARY = {
 CONVERTERS: Converters = {
     **{name: partial(unary, function) for name, function in _UNARY.items()},
     **{name: partial(binary, function) for name, function in _BINARY.items()},
+    "BitCast": _bit_cast,
+    "BitShift": _shift,
     "Cast": _cast,
     "CastLike": _cast_like,
     "Celu": _celu,

@@ -12,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
 from tilewright.frontends.models import MAX_NODES, Missing, quoted
-from tilewright.frontends.onnx import catalog, contrib, converter
+from tilewright.frontends.onnx import catalog, contrib, converter, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.paths import inner_prefix
 from tilewright.frontends.onnx.tensors import Storage
@@ -86,6 +86,7 @@ class Walk:
         self._functions = {(f.domain, f.name, f.overload): f for f in functions}
         self._storage, self._budget, self._missing = storage, budget, missing
         self._count = 0
+        self._seed: Entry = None
         self._reported: set[Lost] = set()
         self._named: list[tuple[int, Value, str]] = []
         """Results that are yet to be labelled, each with its depth."""
@@ -97,7 +98,8 @@ class Walk:
             else:
                 scope.define(tensor.name, value := constant(self._storage.read(tensor)))
                 self._budget.make([value])
-        self._nodes(graph.node if scope.callers else _needed(graph), scope)
+        self._seed = self._seed or scope.entries.get(noise.SEED)
+        self._nodes(graph.node if scope.callers else needed_nodes(graph), scope)
 
     def look_up(self, name: str, scope: Scope) -> Entry:
         """An output of the model. If it is lost, all the causes are reported."""
@@ -201,6 +203,8 @@ class Walk:
                 cast(result, dtype) if dtype and isinstance(result, Value) else result
                 for result, dtype in zip(results, dtypes, strict=False)
             ]
+        if node.op_type in noise.CONVERTERS:
+            keys["source"] = self._seed, f"{scope.prefix}{node.output[0]!a}"
         read = [value for value in inputs if value]
         if not all(map(self._budget.is_fixed, read)):
             places = converter.constant_inputs(convert, len(inputs))
@@ -298,7 +302,7 @@ def _resolved(node: NodeProto, arguments: Attributes) -> Iterator[tuple[str, Att
             yield attribute.name, arguments[attribute.ref_attr_name]
 
 
-def _needed(graph: GraphProto) -> list[NodeProto]:
+def needed_nodes(graph: GraphProto) -> list[NodeProto]:
     """The nodes that the outputs depend on."""
     names, needed = {info.name for info in graph.output}, []
     for node in reversed(_in_order(graph.node)):

@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import along, broadcast, cast
 from tilewright.frontends.checks import with_divisor_check, with_root_check
-from tilewright.frontends.formulas import fixed_power
+from tilewright.frontends.formulas import fixed_power, reinterpreted
 from tilewright.frontends.tflite.call import (
     Call,
     Converters,
@@ -69,6 +69,13 @@ def _inverse_root(call: Call) -> Value:
 
 def _compare(function: str, call: Call) -> Value:
     return (_binary if len(call.tensor(0).scales) else _plain_binary)(function, call)
+
+
+def _right_shift(call: Call) -> Value:
+    """LiteRT clamps the count to the type's bits."""
+    count = algebra.binary("maximum", call[1], 0)
+    count = algebra.binary("minimum", count, 8 * np.dtype(count.dtype).itemsize - 1)
+    return algebra.binary("shift_right", call[0], count)
 
 
 def _square(call: Call) -> Value:
@@ -145,14 +152,18 @@ _ACTIVATIONS = {
 }
 _PLAIN_UNARY = {
     "CEIL": "ceil",
+    "COS": "cos",
     "FLOOR": "floor",
     "LOGICAL_NOT": "not",
     "NEG": "negative",
     "ROUND": "round",
     "SIGN": "sign",
+    "SIN": "sin",
     "SQRT": "sqrt",
 }
 _PLAIN_BINARY = {
+    "ATAN2": "atan2",
+    "BITWISE_XOR": "xor",
     "LOGICAL_AND": "and",
     "LOGICAL_OR": "or",
     "MAXIMUM": "maximum",
@@ -167,6 +178,7 @@ CONVERTERS: Converters = {
     **{name: partial(_compare, name.lower()) for name in _COMPARISONS},
     "ADD": partial(_arithmetic, "add", "Add"),
     "ADD_N": _add_all,
+    "BITCAST": lambda call: reinterpreted(call[0], call.result.dtype),
     "CAST": _cast,
     "DEQUANTIZE": _dequantize,
     "DIV": _divide,
@@ -182,6 +194,7 @@ CONVERTERS: Converters = {
     "QUANTIZE": _quantize,
     "RELU_0_TO_1": partial(_unary, "clamp", clamp=(0.0, 1.0)),
     "RELU_N1_TO_1": partial(_unary, "clamp", clamp=(-1.0, 1.0)),
+    "RIGHT_SHIFT": _right_shift,
     "RSQRT": _inverse_root,
     "SELECT": _select,
     "SELECT_V2": lambda call: apply(Select, call[0], call[1], call[2]),

@@ -32,7 +32,7 @@ class ModelOracle:
         self.record = self.records[0]
 
     def runtime_name(self, path: Path) -> str:
-        is_custom = own_references.has_custom_nodes(self.record)
+        is_custom = own_references.are_needed(self.record)
         return own_references.NAME if is_custom else NAMES[path.suffix.lower()]
 
     def find_file(self, given: Path | None) -> Path:
@@ -68,7 +68,7 @@ class ModelOracle:
             raise Error(f"each run has {size} bytes to compare; accepted: at most {most} runs")
         values = named_values(graph)
         wanted = {name: values[name].dtype for name in results}
-        if own_references.has_custom_nodes(self.record):
+        if own_references.are_needed(self.record):
             runtime = own_references.by_references(graph, wanted)
         else:
             runtime = open_runtime(path, [tensor.name for tensor in tensors], wanted)

@@ -1,4 +1,5 @@
-"""Stands in for a model's runtime, which lacks the nodes that the user defined."""
+"""Stands in for a model's runtime, which lacks the nodes that the user defined, and has
+other random numbers."""
 
 from collections.abc import Collection, Sequence
 
@@ -9,13 +10,14 @@ from tilewright.ir import Graph
 from tilewright.measure.verify.expectations import named_values
 from tilewright.measure.verify.runtimes import Runtime
 
-NAME = "Tilewright's own references (its runtime lacks the custom nodes)"
+NAME = "Tilewright's own references (its runtime lacks the custom nodes, or our random numbers)"
 
 
-def has_custom_nodes(model: ModelRecord) -> bool:
-    """Only a user's operator has a digest."""
+def are_needed(model: ModelRecord) -> bool:
+    """Only a user's operator has a digest, and only `random` a stream."""
     steps = (k.keys["steps"] if k.op == "fused" else [k.keys] for k in model.kernels)
-    return any("digest" in table for tables in steps for table in tables)
+    tables = (table for tables in steps for table in tables)
+    return any("digest" in table or "stream" in table for table in tables)
 
 
 def by_references(graph: Graph, wanted: Collection[str]) -> Runtime:

@@ -5,7 +5,7 @@ import math
 from tvm import ir, tirx
 
 from tilewright.ops.arithmetic import wrapping
-from tilewright.ops.arithmetic.approximations import number, scaled, significand, with_sign
+from tilewright.ops.arithmetic.approximations import bits_of, number, scaled, significand, with_sign
 
 # Exponents differ by under 2^8. A shift takes the upper four bits of that, and squaring the rest.
 _SQUARINGS = 4
@@ -38,3 +38,9 @@ def fmod(x: ir.Expr, y: ir.Expr) -> ir.Expr:
     result = scaled(tirx.Select(rest < 0, rest + m, rest).astype("float32"), j)
     result = with_sign(tirx.Select(size < limit, size, result), x)
     return tirx.Select(tirx.And(size < math.inf, limit > 0.0), result, number(math.nan))
+
+
+def with_divisors_sign(rest: ir.Expr, y: ir.Expr) -> ir.Expr:
+    """What a quotient that is rounded down leaves, from what `fmod` leaves."""
+    is_opposed = tirx.And(tirx.abs(rest) > 0.0, (bits_of(rest) ^ bits_of(y)) < 0)
+    return tirx.Select(is_opposed, rest + y, with_sign(tirx.abs(rest), y))

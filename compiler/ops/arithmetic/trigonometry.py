@@ -62,10 +62,15 @@ def _quarter_turns(size: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
     return tirx.Select(is_small, 0, n), tirx.Select(is_small, size, r)
 
 
+def sine_and_cosine(r: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+    """Of an angle within ±π/4."""
+    square = r * r
+    return r * polynomial(SINE_SERIES, square), polynomial(COSINE_SERIES, square)
+
+
 def _sine(size: ir.Expr, n: ir.Expr, r: ir.Expr) -> ir.Expr:
     """sin(n·π/2 + r), or NaN if `size` is not finite."""
-    square = r * r
-    even, odd = r * polynomial(SINE_SERIES, square), polynomial(COSINE_SERIES, square)
+    even, odd = sine_and_cosine(r)
     value = tirx.Select((n & 1) > 0, odd, even)
     return tirx.Select(size < math.inf, _flipped(value, n << 30), number(math.nan))
 

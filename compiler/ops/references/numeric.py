@@ -66,7 +66,7 @@ def follow(curve: Curve, x: np.ndarray) -> np.ndarray:
         "round": lambda: np.rint(x),
         "not": lambda: ~x,
     }
-    return functions[curve.name]()
+    return functions[curve.name]() if curve.name in functions else getattr(np, curve.name)(x)
 
 
 def follow_integers(curve: Curve, x: np.ndarray) -> np.ndarray:

@@ -1,0 +1,74 @@
+"""Converters of the random operators. A model that has any gets one more input, for their seed."""
+
+from collections.abc import Iterable
+from functools import partial
+from zlib import crc32
+
+import numpy as np
+from onnx import ModelProto, NodeProto, TensorProto, helper
+
+from tilewright.frontends.algebra import binary, cast
+from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.frontends.onnx.tensors import dtype_name
+from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ops import Random
+from tilewright.ops.reshape import reshaped
+
+SEED = "random_seed"
+"""The input's name."""
+
+
+def declare_seed(model: ModelProto, needed: Iterable[NodeProto]) -> None:
+    """`needed` are the main graph's nodes that an output depends on."""
+    pending = [*needed, *(node for function in model.functions for node in function.node)]
+    while pending:
+        if (node := pending.pop()).op_type in CONVERTERS:
+            model.graph.input.append(helper.make_tensor_value_info(SEED, TensorProto.INT32, [1]))
+            return
+        pending += (inner for attribute in node.attribute for inner in attribute.g.node)
+
+
+def _drawn(
+    distribution: str,
+    like: Value | None = None,
+    *,
+    shape: Ints = (),
+    dtype: int | None = None,
+    seed: float | None = None,
+    mean: float = 0,
+    scale: float = 1,
+    low: float = 0,
+    high: float = 1,
+    source: tuple[Value, str],
+) -> Value:
+    """`source` is the model's seed and the node's name. That picks the stream, unless the node has
+    a seed of its own."""
+    sizes: Shape = like.shape if like else tuple(shape)
+    kind = like.dtype if like and dtype is None else dtype_name(dtype or 0)
+    if 0 in sizes:
+        return constant(np.empty(sizes, kind))
+    stream = crc32(source[1].encode() if seed is None else np.float32(seed).tobytes())
+    keys = {"shape": sizes or (1,), "distribution": distribution, "stream": stream}
+    keys["dtype"] = "float16" if (kind, distribution) == ("float16", "uniform") else "float32"
+    x = reshaped(apply(Random, source[0], **keys), sizes)
+    if (factor := scale * (high - low)) != 1:
+        x = binary("multiply", x, factor)
+    return cast(binary("add", x, mean + low) if mean + low else x, kind)
+
+
+def _bernoulli(
+    chances: Value,
+    *,
+    dtype: int | None = None,
+    seed: float | None = None,
+    source: tuple[Value, str],
+) -> Value:
+    drawn = _drawn("uniform", wide := cast(chances, "float32"), seed=seed, source=source)
+    return cast(binary("less", drawn, wide), chances.dtype if dtype is None else dtype_name(dtype))
+
+
+CONVERTERS: Converters = {
+    f"Random{name}{like}": partial(_drawn, name.lower())
+    for name in ("Normal", "Uniform")
+    for like in ("", "Like")
+} | {"Bernoulli": _bernoulli}
