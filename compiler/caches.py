@@ -26,6 +26,10 @@ def mesa_folder() -> Path:
     return Path(_user_caches(), "tilewright-mesa")
 
 
+def qemu_file() -> Path:
+    return Path(_user_caches(), "tilewright-qemu-aarch64")
+
+
 def cache_variables() -> dict[str, str]:
     """Environment variables that name the usual folders, or a temporary one in their place."""
     caches = _user_caches()

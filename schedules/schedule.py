@@ -25,6 +25,8 @@ def candidates(knobs: Knobs, pinned: Mapping[str, Any]) -> Iterator[Settings]:
 
 class Schedule(ABC):
     name: ClassVar[str]
+    cpu_features: ClassVar[frozenset[str]] = frozenset()
+    """What the CPU must have."""
     takes_any_weights: ClassVar[bool] = False
     """Whether it can pack weights that are not a factor of a plain sum of products."""
 

@@ -130,7 +130,8 @@ def _suited(node: Node, target: Target) -> list[Schedule]:
     elif backend_of(target.cpu).has_float16:
         computation = with_half_operations(computation)
     kinds = opencl.SCHEDULES if target.gpu else cpu.SCHEDULES
-    suited = [kind(computation, target) for kind in kinds if kind.accepts(computation)]
+    usable = (kind for kind in kinds if kind.cpu_features <= target.cpu.features)
+    suited = [kind(computation, target) for kind in usable if kind.accepts(computation)]
     if computation.weights and computation.stages[0].accumulation is None:
         suited = [schedule for schedule in suited if schedule.takes_any_weights]
     return sorted(suited, key=lambda schedule: not schedule.is_preferred())

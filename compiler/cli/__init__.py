@@ -210,6 +210,14 @@ def fetch_mesa() -> None:
 
 
 @app.command()
+def fetch_qemu() -> None:
+    """Download the QEMU that runs code for SME, unless the installed one does."""
+    from tilewright.measure.simulator import qemu
+
+    print(f"SME runs on {qemu.fetch()}")
+
+
+@app.command()
 def cmake_dir() -> None:
     """Print the folder of the CMake package, for Tilewright_DIR."""
     from importlib.resources import files

@@ -13,6 +13,7 @@ from tilewright.cli.display import print_table
 from tilewright.codegen.toolchain import Toolchain
 from tilewright.errors import Error
 from tilewright.measure.devices.device import opencl_devices
+from tilewright.measure.simulator import qemu
 from tilewright.measure.simulator.gpu import mesa
 from tilewright.measure.simulator.tools import DISASSEMBLER, QEMU, SIMULATOR
 from tilewright.targets import host_cpu
@@ -58,6 +59,7 @@ def _parts() -> Iterator[_Part]:
     remedy = f"your GPU's driver, or for the CPU: {_APT} pocl-opencl-icd"
     yield _Part("OpenCL", "running OpenCL here", remedy, _find_opencl)
     yield _Part("Mesa", "--device model on OpenCL", mesa.FETCH_COMMAND, _find_mesa)
+    yield _Part("QEMU 11", "running SME code", qemu.FETCH_COMMAND, _find_qemu)
     foreign = QEMU if host_cpu().arch == "x86_64" else "qemu-x86_64"
     for name, purpose, package, programs in (
         ("QEMU", "running another CPU's code", "qemu-user", [foreign]),
@@ -94,6 +96,11 @@ def _find_opencl() -> None:
 
 def _find_mesa() -> None:
     if not mesa.is_fetched():
+        raise Error
+
+
+def _find_qemu() -> None:
+    if not qemu.is_found():
         raise Error
 
 

@@ -56,6 +56,8 @@ CORE_IDS = {
         (_part(_ARM, 0xD4E), CoreId("cortex-x3")),
         (_part(_ARM, 0xD82), CoreId("cortex-x4")),
         (_part(_ARM, 0xD85), CoreId("cortex-x925")),
+        (_part(_ARM, 0xD8B), CoreId("c1-pro")),
+        (_part(_ARM, 0xD90), CoreId("c1-premium")),
         (_part(_ARM, 0xD8C), CoreId("c1-ultra")),
         (_part(_ARM, 0xD0C), CoreId("neoverse-n1", dot_variant=0)),
         (_part(_ARM, 0xD49) + _part(_MICROSOFT, 0xD49), CoreId("neoverse-n2")),

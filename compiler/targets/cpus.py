@@ -18,6 +18,7 @@ from tilewright.targets.cores import (
     SSE,
     Core,
 )
+from tilewright.targets.matrix_units import APPLE, APPLE_TWO_CLUSTERS, ARM, MatrixUnit
 
 KB = 1024
 
@@ -26,6 +27,8 @@ LINE_BYTES = 64
 
 ARMV8_2 = frozenset({"dotprod", "fullfp16"})
 ARMV8_6 = ARMV8_2 | {"fp16fml", "i8mm"}
+SME = ARMV8_6 | {"sme"}
+SME2 = SME | {"sme2"}
 X86_V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2"})
 X86_V3 = X86_V2 | {"avx", "avx2", "fma", "f16c"}
 X86_V4 = X86_V3 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
@@ -44,6 +47,8 @@ class Cpu:
     l1_bytes: int
     l2_bytes: int
     core: Core
+    matrix_unit: MatrixUnit = ARM
+    """Only counts with the feature `sme`."""
 
     @property
     def vector_bytes(self) -> int:
@@ -55,9 +60,15 @@ class Cpu:
 
 
 def _arm(
-    name: str, features: frozenset[str], l1: int, l2: int, core: Core = NEON, tune: str = ""
+    name: str,
+    features: frozenset[str],
+    l1: int,
+    l2: int,
+    core: Core = NEON,
+    tune: str = "",
+    unit: MatrixUnit = ARM,
 ) -> Cpu:
-    return Cpu(f"aarch64:{name}", "aarch64", features, tune or name, l1 * KB, l2 * KB, core)
+    return Cpu(f"aarch64:{name}", "aarch64", features, tune or name, l1 * KB, l2 * KB, core, unit)
 
 
 def _x86(name: str, features: frozenset[str], l1: int, l2: int) -> Cpu:
@@ -88,7 +99,9 @@ CPUS = {
         _arm("cortex-x3", ARMV8_6, 64, 512, NEON_WIDE),
         _arm("cortex-x4", ARMV8_6, 64, 1024, NEON_WIDE),
         _arm("cortex-x925", ARMV8_6, 64, 2048, NEON_WIDE),
-        _arm("c1-ultra", ARMV8_6, 128, 2048, NEON_WIDE),
+        _arm("c1-pro", SME2, 32, 256),
+        _arm("c1-premium", SME2, 64, 1024, NEON_WIDE),
+        _arm("c1-ultra", SME2, 128, 2048, NEON_WIDE),
         _arm("neoverse-n1", ARMV8_2, 64, 1024),
         _arm("neoverse-n2", ARMV8_6, 64, 512),
         _arm("neoverse-n3", ARMV8_6, 32, 512),
@@ -96,10 +109,13 @@ CPUS = {
         _arm("neoverse-v2", ARMV8_6, 64, 1024, NEON_WIDE),
         _arm("neoverse-v3", ARMV8_6, 64, 2048, NEON_WIDE),
         _arm("oryon", ARMV8_6, 96, 2048, NEON_WIDE, tune="oryon-1"),
+        _arm("oryon-3", SME, 96, 2048, NEON_WIDE, tune="oryon-1"),
         _arm("apple-m1", ARMV8_6 - {"i8mm"}, 128, 3072, NEON_WIDE, tune="apple-a14"),
         _arm("apple-m2", ARMV8_6, 128, 4096, NEON_WIDE, tune="apple-a15"),
         _arm("apple-m3", ARMV8_6, 128, 2560, NEON_WIDE, tune="apple-a16"),
-        _arm("apple-m4", ARMV8_6, 128, 2560, NEON_WIDE),
+        _arm("apple-m4", SME2, 128, 2560, NEON_WIDE, unit=APPLE),
+        _arm("apple-m4-pro", SME2, 128, 2560, NEON_WIDE, "apple-m4", APPLE_TWO_CLUSTERS),
+        _arm("apple-m5", SME2, 128, 2560, NEON_WIDE, "apple-m4", APPLE),
         Cpu("x86-64", "x86_64", frozenset(), "generic", 32 * KB, 256 * KB, SSE),
         _x86("x86-64-v2", X86_V2, 32, 256),
         _x86("x86-64-v3", X86_V3, 32, 256),

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Lane = tuple[ir.Expr, int]
 """One element of a vector, or a scalar and 0."""
 
+SCALABLE = 1 << 16
+"""A count of `SCALABLE - n` lanes stands for n × vscale of them, as in TVM's own encoding."""
 
 MARKED = {
     "quick_quotient": "div",
@@ -35,15 +37,20 @@ def element_type(value: ir.Expr) -> str:
 
 
 def lane_count(value: ir.Expr) -> int:
-    return value.ty.dtype.lanes
+    return value.ty.dtype.lanes % SCALABLE
 
 
 def vector_type(dtype: str, lanes: int) -> str:
+    if lanes > SCALABLE // 2:
+        return f"{dtype}xvscalex{SCALABLE - lanes}"
     return dtype if lanes == 1 else f"{dtype}x{lanes}"
 
 
 def broadcast(value: ir.Expr, lanes: int) -> ir.Expr:
-    return value if lane_count(value) == lanes else tirx.Broadcast(value, lanes)
+    if lane_count(value) == lanes:
+        return value
+    is_scalable = lanes > SCALABLE // 2
+    return tirx.Broadcast(value, tirx.vscale() * (SCALABLE - lanes) if is_scalable else lanes)
 
 
 def wrapped(operation: type[tirx.Add | tirx.Sub | tirx.Mul], a: ir.Expr, b: ir.Expr) -> ir.Expr:

@@ -11,7 +11,14 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.sizes import Dim
 from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.analysis.extents import dim_of, most
-from tilewright.schedules.builder.backend import Backend, Lane, broadcast, lane_count, vector_type
+from tilewright.schedules.builder.backend import (
+    SCALABLE,
+    Backend,
+    Lane,
+    broadcast,
+    lane_count,
+    vector_type,
+)
 from tilewright.schedules.builder.integers import Condition, divide, larger, remainder
 from tilewright.schedules.program import Function
 
@@ -37,7 +44,7 @@ class Register:
         return self.ib.bind(tirx.BufferLoad(self.buffer, [0]))
 
     def set(self, value: ir.Expr) -> None:
-        value = broadcast(value, self.buffer.ty.dtype.dtype.lanes)
+        value = broadcast(value, self.buffer.ty.dtype.dtype.lanes % SCALABLE)
         self.ib.emit(tirx.BufferStore(self.buffer, value, [0]))
 
 

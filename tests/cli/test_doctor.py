@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tilewright.cli import main
+from tilewright.measure.simulator import qemu
 from tilewright.measure.simulator.gpu import mesa
 
 
@@ -27,6 +28,7 @@ def test_it_says_how_to_get_what_is_missing(capsys, tmp_path, monkeypatch):
     for variable in "PATH", "PYTHONPATH", "OCL_ICD_VENDORS":
         monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.setattr(mesa, "mesa_folder", lambda: tmp_path / "mesa")
+    monkeypatch.setattr(qemu, "qemu_file", lambda: tmp_path / "qemu")
     printed, states = doctor(capsys, 1)
     assert [part for part, state in states.items() if state == "ok"] == ["C compiler"]
     for remedy in (

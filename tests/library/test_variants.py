@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from support import handmade_model
-from support.cprograms import PROGRAMS, STRICT, emulator, run
+from support.cprograms import PROGRAMS, emulator, link, run
 from support.handmade_model import COLUMNS, ROWS, SCALES
 from support.networks import build_graph
 
@@ -16,7 +16,7 @@ from tilewright.codegen.toolchain import Toolchain
 from tilewright.emit.library import write_library
 from tilewright.ir import Graph, Value, apply, constant
 from tilewright.ops import Gemm
-from tilewright.targets import resolve_target, resolve_targets
+from tilewright.targets import resolve_targets
 
 ARM = {
     "cortex-a53": "aarch64",
@@ -31,28 +31,6 @@ GEMM = {
     "dtype": "int8",
     "quant": {"input": {"scale": 1.0}, "weights": {"scale": 1.0}, "output": {"scale": 1024.0}},
 }
-
-
-def link(arch, source, libraries, program):
-    includes = [f"-I{library / 'include'}" for library in libraries]
-    archives = [archive for library in libraries for archive in library.glob("lib/*.a")]
-    if arch == "aarch64" or arch == platform.machine():
-        run(
-            f"{arch}-linux-gnu-gcc",
-            "-std=c99",
-            *STRICT,
-            *includes,
-            source,
-            *archives,
-            "-o",
-            program,
-        )
-    else:
-        folders = [library / "include" for library in libraries]
-        Toolchain(resolve_target(arch).cpu).link_program(
-            [source, *archives], program, folders, True
-        )
-    return program
 
 
 def test_a_kernel_and_a_model_are_exact_on_each_cpu(tmp_path):

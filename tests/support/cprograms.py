@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tilewright.codegen.toolchain import Toolchain
+from tilewright.targets import resolve_target
+
 ROOT = Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests/library/programs"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -28,3 +31,25 @@ def run(*command, env=None, **options):
 def emulator(arch, cpu="max"):
     sysroot = [] if arch == platform.machine() else ["-L", f"/usr/{arch}-linux-gnu"]
     return [f"qemu-{arch}", "-cpu", cpu, *sysroot]
+
+
+def link(arch, source, libraries, program):
+    includes = [f"-I{library / 'include'}" for library in libraries]
+    archives = [archive for library in libraries for archive in library.glob("lib/*.a")]
+    if arch == "aarch64" or arch == platform.machine():
+        run(
+            f"{arch}-linux-gnu-gcc",
+            "-std=c99",
+            *STRICT,
+            *includes,
+            source,
+            *archives,
+            "-o",
+            program,
+        )
+    else:
+        folders = [library / "include" for library in libraries]
+        Toolchain(resolve_target(arch).cpu).link_program(
+            [source, *archives], program, folders, True
+        )
+    return program

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from tilewright.errors import Error
 from tilewright.measure.devices.transport import Transport, pack_folder, split_address
 from tilewright.measure.harness.program import PROGRAM_FILE, link_device_lister, write_program
+from tilewright.measure.simulator import qemu
 from tilewright.targets import CPUS, Cpu, Target, host_cpu, resolve_target
 from tilewright.targets.simulated import CORES, nearest_core
 from tilewright.targets.simulated_gpus import SIMULATED_GPUS, nearest_gpu
@@ -128,6 +129,9 @@ def _cpu(name: str, target: Target, is_here: bool) -> Device:
     lacks_features = is_here and is_arm and not cpu.features <= host_cpu().features
     usual = "qemu" if is_foreign or lacks_features else "cpu"
     kind, _, detail = (name.lower() or usual).partition(":")
+    if kind == "qemu" and "sme" in cpu.features and detail in ("", *qemu.VECTOR_BITS):
+        program = qemu.find() if is_here else "qemu-aarch64"
+        return Device((program, "-cpu", qemu.sme_cpu(detail or "512")))
     if kind == "qemu":
         return Device((f"qemu-{cpu.arch}", "-cpu", detail or _qemu_cpu(cpu)))
     if kind == "cpu" and re.fullmatch("[0-9]{0,4}", detail) and not is_foreign:
@@ -141,6 +145,7 @@ def _cpu(name: str, target: Target, is_here: bool) -> Device:
             )
         return Device(("qemu-aarch64", "-cpu", core.qemu), simulated_core=core.name)
     accepted = ["cpu", "cpu:CORE"] * (not is_foreign) + ["qemu", "qemu:MODEL"]
+    accepted += ["qemu:BITS"] * ("sme" in cpu.features)
     accepted += ["model", *(f"model:{core}" for core in CORES)] * is_arm
     raise Error(
         f"device {name!r} cannot run the target {target.name}; "

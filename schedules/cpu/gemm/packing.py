@@ -222,7 +222,7 @@ class PackedWeights:
         for here in each_tap(site, problem, outer_taps):
             panels = self.panels(here)
             zero_points.set(zero_points.get() + ib.index(k).astype("int32") * b_zero_point)
-            for step in tiles(ib, Axis("k", round_up(self.packing.depth, mac.word)), mac.k):
+            for step in tiles(ib, Axis("k", round_up(k, mac.word)), mac.k):
                 values = panels(step).vectors(ib, preload=False)(0, 0, pairs)
                 sums.set(sums.get() + ib.backend.cast(values, "int32"))
         parts = sums.get()

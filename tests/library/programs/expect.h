@@ -16,7 +16,7 @@ enum { M = 11, N = 10, K = 6 };
 static float a[M * K], b[K * N], product[M * N];
 
 /* Small integers, so that every sum is exact. */
-static void makeData(void) {
+static inline void makeData(void) {
   for (int i = 0; i < M * K; i++) a[i] = (float)(i * 7 % 11 + 1);
   for (int i = 0; i < K * N; i++) b[i] = (float)(i * 5 % 13 + 1);
   for (int i = 0; i < M * N; i++)

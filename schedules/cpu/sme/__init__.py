@@ -1,0 +1,1 @@
+"""Products of matrices on the Scalable Matrix Extension (SME) of Armv9."""

@@ -1,0 +1,111 @@
+"""The `sme` schedule, for GEMM and convolution: its search space and default rule.
+
+```text
+for each block of rows:  pack A's block through ZA
+    for each grid of ZA's tiles:  ZA += outer products of A's and B's panels;  epilogue
+```
+
+nest.py has the whole loop nest.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.analysis.contraction import Contraction
+from tilewright.schedules.builder.integers import ceil_divide, round_up
+from tilewright.schedules.builder.ir_builder import IRBuilder
+from tilewright.schedules.cpu.base import CpuSchedule
+from tilewright.schedules.cpu.gemm.cost import typical_m
+from tilewright.schedules.cpu.gemm.schedule import CpuContraction, largest_block
+from tilewright.schedules.cpu.requantizing import with_float_requantization
+from tilewright.schedules.cpu.sme.cost import operation_count, sme_cycles
+from tilewright.schedules.cpu.sme.epilogue import lies_along
+from tilewright.schedules.cpu.sme.lhs import has_contiguous_rows, is_transposed_in_za
+from tilewright.schedules.cpu.sme.nest import Blocking, SmeNest
+from tilewright.schedules.cpu.sme.panels import WeightPanels, outer_product, tap_words
+from tilewright.schedules.cpu.sme.za import SIDE, TILES
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Settings, candidates
+
+_GRIDS = {"2x2": 2, "1x4": 4, "4x1": 1}
+_DTYPES = ("float32", "float16", "int8", "uint8")
+
+
+class CpuSme(CpuSchedule[Contraction]):
+    name = "sme"
+    cpu_features = frozenset({"sme"})
+
+    @staticmethod
+    def match(computation: Computation) -> Contraction | None:
+        problem = Contraction.of(computation)
+        if problem is None or not problem.suits_tiles or problem.rhs.access.guards:
+            return None
+        a, b = (factor.access.memory.dtype for factor in (problem.lhs, problem.rhs))
+        fixed = problem.columns, problem.k_axis, *problem.taps
+        if a != b or a not in _DTYPES or not all(isinstance(axis.extent, int) for axis in fixed):
+            return None
+        is_read = is_transposed_in_za(problem) or has_contiguous_rows(problem)
+        is_written = any(
+            lies_along(problem.stage, x) for x in ([problem.columns], problem.row_axes)
+        )
+        return problem if is_read and is_written else None
+
+    def is_preferred(self) -> bool:
+        problem, unit = self.problem, self.cpu.matrix_unit
+        vectors = typical_m(problem) * ceil_divide(problem.n, 4)
+        neon = CpuContraction(self.computation, self.target).default_cycles()
+        neon += vectors * operation_count(problem.stage.value) / self.cpu.core.pipes
+        return self._cycles(self.default({})) * unit.margin < neon
+
+    def knobs(self) -> Knobs:
+        return {"grid": tuple(_GRIDS), "unroll": (4, 8, 16, 32), "block": (64, 128, 256, 512)}
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        problem, knobs, half = self.problem, self.knobs(), self.cpu.l2_bytes // 2
+        line_bytes = 4 * problem.tap_count * tap_words(problem)
+        # B is read once for each block. That costs little if it stays in L2, and otherwise A takes
+        # as much of L2 as it may.
+        room = 0 if line_bytes * problem.n <= half else half // line_bytes
+        # The offsets in a load of one register reach 8 words, and in a load of four 32.
+        unroll = 16 if "sme2" in self.cpu.features else 8
+        fixed = {"unroll": (unroll,), "block": (largest_block(knobs["block"], room),)}
+        return min(candidates(knobs | fixed, pinned), key=self._cycles)
+
+    def canonical(self, config: Settings) -> Settings:
+        problem, knobs = self.problem, self.knobs()
+        enough = (size for size in knobs["block"] if problem.m and int(size) >= problem.m)
+        grid = "2x2" if problem.n <= SIDE * min(_GRIDS[config["grid"]], 2) else config["grid"]
+        return config | {"grid": grid, "block": min(config["block"], next(enough, config["block"]))}
+
+    def build(self, config: Settings) -> Program:
+        stage = with_float_requantization(self.problem.stage, self.computation, self.cpu)
+        problem, blocking = replace(self.problem, stage=stage), self._blocking(config)
+        mac, window = outer_product(problem), self._window(blocking)
+        weights = WeightPanels(problem, mac)
+        nest = SmeNest(self.cpu, problem, mac, weights, blocking)
+        return Program(
+            window,
+            run=(nest.function(window),),
+            pack=(weights.pack(IRBuilder(self.backend)),),
+            packed_bytes=weights.size_bytes,
+            scratch_bytes=nest.lhs.scratch_bytes,
+        )
+
+    def _window(self, blocking: Blocking) -> Window:
+        """Has a step for each unit at most: further threads would only take turns at them."""
+        problem, units = self.problem, self.cpu.matrix_unit.count
+        # Columns come last, since each part of those packs all of A.
+        steps = {**dict.fromkeys(problem.outer, 1), problem.rows: TILES * SIDE}
+        for axis, step in (steps | {problem.columns: SIDE * blocking.columns}).items():
+            if isinstance(axis.extent, int) and axis.extent >= step * units:
+                share = round_up(ceil_divide(axis.extent, units), step)
+                return Window.over({axis: share}, self.backend.index_dtype)
+        return Window.over({}, self.backend.index_dtype)
+
+    def _blocking(self, config: Settings) -> Blocking:
+        return Blocking(_GRIDS[config["grid"]], config["unroll"], config["block"])
+
+    def _cycles(self, config: Settings) -> float:
+        return sme_cycles(self.problem, self.cpu.matrix_unit, self._blocking(config))
