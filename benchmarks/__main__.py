@@ -9,6 +9,7 @@ import typer
 
 from benchmarks import (
     footprint,
+    frames,
     fresh,
     host,
     mobile,
@@ -128,6 +129,12 @@ def mobile_table(
         raise Error("--write takes only figures whose outputs were checked")
     gpus = [SIMULATED_GPUS[name] for name in GPUS if gpu in ("", name)]
     finish([mobile.run(cases, x, records, device if check else None) for x in gpus], write, notes)
+
+
+@app.command("frames")
+def frames_table(only: Filter = "", write: Write = False, notes: Notes = False) -> None:
+    """From a camera's frame to a model's input on this machine, beside OpenCV."""
+    finish([frames.run(select(frames.CASES, only, write))], write, notes)
 
 
 @app.command("footprint")

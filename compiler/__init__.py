@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from tilewright.api import bench, tune, verify
     from tilewright.frontends import Source
-    from tilewright.options import Data, Ranges, Shapes
+    from tilewright.options import Data, Frames, Ranges, Shapes
     from tilewright.runtime.emulated import Run
     from tilewright.runtime.library import Library
 
@@ -47,6 +47,7 @@ def build(
     ranges: Ranges | None = None,
     fixed: Mapping[str, object] | None = None,
     state: Mapping[str, str] | None = None,
+    frames: Frames | None = None,
 ) -> Library:
     """Builds a model, or a spec given as a path or as Python objects, and loads the result.
 
@@ -55,12 +56,13 @@ def build(
     gives the shapes that a model leaves open. `precision` is the type to compute its floats in, and
     `data` holds typical inputs, which show the layers that need more. `ranges` bounds run-time
     sizes, `fixed` makes inputs constants, and `state` maps inputs to the outputs that replace them.
+    `frames` gives image inputs a camera's format and size.
     """
     from tilewright.builds import Request
     from tilewright.measure.listener import Listener
     from tilewright.options import ModelOptions
 
-    options = ModelOptions(inputs, precision, data, ranges, fixed, state)
+    options = ModelOptions(inputs, precision, data, ranges, fixed, state, frames)
     folder, _ = Request(source, target, host, out, records, cc, options).build(Listener())
     return load(folder)
 

@@ -16,6 +16,9 @@ Shapes = Mapping[str, Sequence[int | str]]
 Ranges = Mapping[str, tuple[int, int] | str]
 """For each run-time size, its least and greatest value, or a formula in the others."""
 
+Frames = Mapping[str, str | Mapping[str, object]]
+"""For an image input, the camera's frame that takes its place: its keys, or `--frame`'s text."""
+
 Data = str | Path | Mapping[str, "np.ndarray"]
 """Values for a model's inputs: an .npz file, or its arrays."""
 
@@ -32,6 +35,7 @@ class ModelOptions:
     """Values that make inputs constants: numbers, bools, lists or arrays."""
     state: Mapping[str, str] | None = None
     """For an input, the output that is its value in the next run. A `*` in both matches many."""
+    frames: Frames | None = None
 
 
 NO_OPTIONS = ModelOptions()

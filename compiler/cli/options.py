@@ -36,6 +36,10 @@ def model_options(
             "--state", "INPUT=OUTPUT", "That output is the next run's input. * matches many."
         ),
     ] = None,
+    frames: Annotated[
+        list[str] | None,
+        _repeated("--frame", "NAME=nv12,1280x720,...", "An image input takes a camera's frames."),
+    ] = None,
     precision: Annotated[
         str | None,
         typer.Option(metavar="TYPE", help="Compute a model's floats in float16, or in float32."),
@@ -56,6 +60,7 @@ def model_options(
         bounds,
         _pairs("--fix", fixed, _value, "NAME=VALUE, such as sr=16000 or scales=[0,1,0]"),
         _pairs("--state", state, str, "INPUT=OUTPUT, such as past.*=present.*"),
+        _pairs("--frame", frames, str, "NAME=FORMAT,SIZE, such as x=nv12,1280x720", str.partition),
     )
 
 
@@ -73,7 +78,11 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _pairs(
-    option: str, texts: Sequence[str] | None, read: Callable[[str], T], accepted: str
+    option: str,
+    texts: Sequence[str] | None,
+    read: Callable[[str], T],
+    accepted: str,
+    split: Callable[[str, str], tuple[str, str, str]] = str.rpartition,
 ) -> dict[str, T] | None:
     """`read` raises `ValueError` for a mistake."""
     if not texts:
@@ -82,7 +91,7 @@ def _pairs(
 
     pairs: dict[str, T] = {}
     for text in texts:
-        name, _, value = text.rpartition("=")
+        name, _, value = split(text, "=")
         if name in pairs:
             raise Error(f"{option} gives {shown(name)} twice")
         try:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.frontends.data import read_inputs
+from tilewright.frontends.frames import with_frames
 from tilewright.frontends.spec import read_spec
 from tilewright.ir import Graph, Module, TensorType
 from tilewright.ir.module import Precision
-from tilewright.options import ModelOptions, Shapes
-from tilewright.refusals import bad_value
+from tilewright.options import Frames, ModelOptions, Shapes
+from tilewright.refusals import bad_value, shown
 
 Source = str | PathLike[str] | Mapping[str, object]
 """The path of a model or a TOML spec, or a spec's tables as Python objects."""
@@ -35,6 +36,8 @@ def read_module(source: Source, options: ModelOptions) -> Module:
     if options.data is not None and dtype != "float16":
         raise Error("--data shows which layers to keep in float32, so it needs --precision float16")
     module = read_source(source, options.inputs)
+    if options.frames:
+        module = _framed(module, options.frames)
     if options.precision is None:
         return module
     if module.graph is None:
@@ -42,6 +45,17 @@ def read_module(source: Source, options: ModelOptions) -> Module:
     ports = [TensorType(name, v.shape, v.dtype).record() for name, v in module.graph.inputs.items()]
     runs = [] if options.data is None else read_inputs(options.data, ports)
     return replace(module, precision=Precision(dtype, runs))
+
+
+def _framed(module: Module, frames: Frames) -> Module:
+    graphs = {name: entry for name, entry in module.entries.items() if isinstance(entry, Graph)}
+    names = [name for graph in graphs.values() for name in graph.inputs]
+    for name in frames:
+        if name not in names:
+            accepted = f"an input of a model: {', '.join(map(shown, names)) or 'there is none'}"
+            raise Error(bad_value("--frame", name, accepted, names))
+    framed = {name: with_frames(graph, frames) for name, graph in graphs.items()}
+    return replace(module, entries={**module.entries, **framed})
 
 
 def read_source(source: Source, shapes: Shapes | None = None) -> Module:

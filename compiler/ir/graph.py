@@ -176,6 +176,8 @@ class Graph:
     """What its reader, and the operators that it made, need of the run-time sizes."""
     state: dict[str, str] = field(default_factory=dict)
     """For an input, the output that is its value in the next run."""
+    encodings: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """The scale and zero point of each quantized input."""
 
     def __post_init__(self) -> None:
         if not self.checks:

@@ -29,6 +29,7 @@ from tilewright.ops.range import Range, Sizes
 from tilewright.ops.reduce import Reduce
 from tilewright.ops.reshape import Reshape
 from tilewright.ops.resize import Resize
+from tilewright.ops.resize_frame import ResizeFrame
 from tilewright.ops.scatter import Scatter, ScatterNd
 from tilewright.ops.select import Select
 from tilewright.ops.slice import Slice

@@ -29,7 +29,7 @@ POINTWISE = [op for op, kind in OPERATORS.items() if issubclass(kind, Pointwise)
 FAMILIES = {
     "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d", "attention"),
     "Reductions": ("pool2d", "reduce", "arg_max", "softmax", "layer_norm"),
-    "Detection and warping": ("top_k", "non_max_suppression"),
+    "Detection and warping": ("top_k", "non_max_suppression", "resize_frame"),
     "Pointwise": (*POINTWISE, "batch_norm", "fused"),
 }
 OTHERS = "Data movement"

@@ -50,6 +50,7 @@ _OPERATIONS = {
     **dict.fromkeys(("exact_sum", "exact_difference", "exact_product"), ("float32",)),
     **dict.fromkeys(("quick_quotient", "quotient_to_round"), ("float32",)),
     "high_product": ("int32",),
+    "short_product": ("int16",),
     "rounding_shift": ("int32",),
 }
 """Each `Term.op`, and the types that it may give."""

@@ -214,10 +214,15 @@ class Backend(ABC):
             return self._rounding_shift(*args)
         if op == "power_of_two":
             return self._power_of_two(ib, *args)
+        if op == "short_product":
+            return self._short_product(*args)
         if op == "high_product":
             a, q, rounded = (self.cast(arg, "int64") for arg in args)
             return self.cast((a * q + (rounded << 30)) >> 31, "int32")
         return tirx.call_intrin(vector_type(dtype, lane_count(args[0])), f"tirx.{op}", *args)
+
+    def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
+        return self.cast((self.cast(a, "int32") * self.cast(q, "int32") + 2**14) >> 15, "int16")
 
     def _power_of_two(self, ib: IRBuilder, moved: ir.Expr) -> ir.Expr:
         """Shifts the integer in the low bits into the exponent, of whichever type holds it."""

@@ -9,6 +9,7 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Access, Axis, Computation, Index, Stage
 from tilewright.schedules.analysis.access import Product
 from tilewright.schedules.analysis.extents import is_extent
+from tilewright.schedules.analysis.neighbours import neighbouring
 from tilewright.schedules.builder.epilogue import write
 from tilewright.schedules.builder.patch import Point, points
 from tilewright.schedules.builder.site import Lanes, Site
@@ -165,22 +166,23 @@ def move_tile(site: Site, group: Sequence[Stage], plan: Tiling) -> None:
         for line in range(0, len(tile), length)
         for start, size in pieces(0, length, plan.lanes, overlap=True)
     ]
+    for reads in neighbouring([read for stage in group for read in stage.reads], plan.line[-1:]):
+        site.join(reads)
+        _preload(site, reads, vectors)
     for stage, shift in _joined(group):
-        for read in stage.reads:
-            _preload(site, read, vectors)
         moved = [(shifted(vector, shift), None) for vector in vectors]
         write(site, writer, stage, moved, starts_from_bias=False)
     writer.flush()
 
 
-def _preload(site: Site, read: Access, vectors: Sequence[Lanes]) -> None:
+def _preload(site: Site, reads: Sequence[Access], vectors: Sequence[Lanes]) -> None:
     """Loads the tile the way that it lies in memory, if that saves a third of the loads."""
-    width = site.ib.backend.max_lanes(read.memory.dtype)
-    elements = [list(filter(None, site.elements(read, vector))) for vector in vectors]
+    width = site.ib.backend.max_lanes(reads[0].memory.dtype)
+    elements = [[*filter(None, site.elements(r, vector))] for r in reads for vector in vectors]
     together = [element for part in elements for element in part]
     apart = {run for part in elements for run in runs(part, width, MAX_STRIDE)}
     if 3 * len(list(runs(together, width, MAX_STRIDE))) <= 2 * len(apart):
-        site.reader(read).preload(together)
+        site.reader(reads[0]).preload(together)
 
 
 def _joined(group: Sequence[Stage]) -> list[tuple[Stage, Point]]:

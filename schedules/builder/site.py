@@ -28,12 +28,19 @@ class Site:
         self._patches: dict[tuple[Access, int | None], Patch] = {}
         self._readers: dict[Access, Reader] = {}
         self._is_flat: dict[Access, bool] = {}
+        self._joined: dict[Access, Access] = {}
 
     def at(self, origin: Origin) -> "Site":
         """A new site, moved along some axes."""
         return Site(self.ib, {**self.origin, **origin}, self._wrapped)
 
+    def join(self, reads: Sequence[Access]) -> None:
+        """Has reads that are a constant apart share their loads, as one access's points do."""
+        self._joined |= dict.fromkeys(reads[1:], reads[0])
+
     def element(self, access: Access, point: Point) -> Element | None:
+        if (first := self._joined.get(access)) and (near := self.element(first, point)):
+            return Element(near.row, near.column + access.offset.constant - first.offset.constant)
         origin, row = self.origin, None
         if self._wrapped and access not in self._is_flat:
             self._is_flat[access] = access.is_flat(*self._wrapped)
@@ -58,6 +65,7 @@ class Site:
         self, access: Access, convert: Callable[[ir.Expr], ir.Expr] = lambda value: value
     ) -> Reader:
         """The access's reader. The first call sets its `convert`."""
+        access = self._joined.get(access, access)
         if access not in self._readers:
             self._readers[access] = Reader(self.ib, access.memory.dtype, access.fill, convert)
         return self._readers[access]

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Axis, Computation, Stage
+from tilewright.schedules.analysis import Access, Axis, Computation, Stage
 from tilewright.schedules.analysis.computation import Weights
 from tilewright.schedules.builder.epilogue import MAX_UNROLLED_OPERATIONS
 from tilewright.schedules.builder.formula import has_polynomial
@@ -39,6 +39,7 @@ from tilewright.schedules.builder.movement import (
     tiling,
 )
 from tilewright.schedules.builder.site import Site
+from tilewright.schedules.builder.transfer import MAX_STRIDE
 from tilewright.schedules.cpu.backend import CpuBackend, backend_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
@@ -63,6 +64,8 @@ class CpuMovement(Schedule):
         stage, narrowest = group[0], DTYPES[moved_types(group[0])[0]].bytes
         if tiling(stage, width // narrowest).across:
             return {"vectors": 8, "vector_bytes": _SHUFFLED_BYTES}
+        if narrowest == 1 and sum(_is_scattered(read, stage) for read in stage.reads) > 1:
+            return {"vectors": 1, "vector_bytes": _SHUFFLED_BYTES}
         terms = [term for term in stage.value.nodes() if term.args]
         widest = max([DTYPES[term.dtype].bytes for term in terms], default=narrowest)
         registers = 2 if len(terms) > MAX_UNROLLED_OPERATIONS else 8
@@ -85,6 +88,12 @@ class CpuMovement(Schedule):
         for group, plan in zip(groups, plans, strict=True):
             _move(ib, group, plan, vectors, window)
         return Program(window, run=(ib.function("run"),))
+
+
+def _is_scattered(read: Access, stage: Stage) -> bool:
+    """Whether a vector of it is put together piece by piece, so that a wider one is no quicker."""
+    steps = [read.step(axis) for axis in stage.axes[-1:]]
+    return any(step is None or abs(step) > MAX_STRIDE for step in steps)
 
 
 def copy_function(stage: Stage, backend: CpuBackend) -> Function:

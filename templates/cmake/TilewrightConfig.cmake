@@ -6,7 +6,8 @@
 #   tilewright_add_library(<name> SOURCE <spec or model> [SHARED] [TARGET <target>]
 #                          [RECORDS <file>] [INPUTS <input>=<shape>...] [PLUGIN <file>...]
 #                          [RANGES <size>=<low>..<high>...] [FIXED <input>=<value>...]
-#                          [STATE <input>=<output>...] [PRECISION <type>] [DATA <file>])
+#                          [STATE <input>=<output>...] [FRAMES <input>=<frame>...]
+#                          [PRECISION <type>] [DATA <file>])
 #   target_link_libraries(app PRIVATE <name>::<name>)
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "Tilewright needs CMake 3.16 or later")
@@ -76,14 +77,15 @@ endfunction()
 
 function(tilewright_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "SOURCE;TARGET;RECORDS;PRECISION;DATA"
-                        "INPUTS;RANGES;FIXED;STATE;PLUGIN")
+                        "INPUTS;RANGES;FIXED;STATE;FRAMES;PLUGIN")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
     message(FATAL_ERROR "tilewright_add_library: the name \"${name}\" is not a C identifier")
   elseif(DEFINED arg_UNPARSED_ARGUMENTS OR NOT DEFINED arg_SOURCE)
     message(FATAL_ERROR "tilewright_add_library(${name}) takes SOURCE <file>, and optionally "
                         "SHARED, TARGET <target>, RECORDS <file>, INPUTS <input>=<shape>..., "
                         "RANGES <size>=<low>..<high>..., FIXED <input>=<value>..., "
-                        "STATE <input>=<output>..., PLUGIN <file>..., PRECISION <type> and DATA <file>")
+                        "STATE <input>=<output>..., FRAMES <input>=<frame>..., "
+                        "PLUGIN <file>..., PRECISION <type> and DATA <file>")
   endif()
   set(work "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
   set(folder "${work}/${name}")
@@ -110,7 +112,7 @@ function(tilewright_add_library name)
       _tilewright_append_argument(command "--${option}=${arg_${keyword}}")
     endif()
   endforeach()
-  foreach(pair INPUTS:input RANGES:range FIXED:fix STATE:state PLUGIN:plugin)
+  foreach(pair INPUTS:input RANGES:range FIXED:fix STATE:state FRAMES:frame PLUGIN:plugin)
     string(REGEX MATCH "[A-Z]+" keyword ${pair})
     string(REGEX MATCH "[a-z]+" option ${pair})
     foreach(value IN LISTS arg_${keyword})

@@ -58,6 +58,7 @@ _CALLS = {
     "exact_difference": np.subtract,
     "exact_product": np.multiply,
     "high_product": _high_product,
+    "short_product": lambda a, q: _high_product(a, q.astype(np.int64) << 16, True),
     "rounding_shift": _rounding_shift,
 }
 

@@ -97,7 +97,10 @@ class _Reader:
         outputs = dict(zip(keys, map(self._value, self._model.outputs), strict=True))
         for key, value in outputs.items():
             check_shape(key, value.shape)
-        return Graph({t.name: self._values[t] for t in self._model.inputs}, outputs)
+        inputs = {t.name: self._values[t] for t in self._model.inputs}
+        quantized = (t for t in self._model.inputs if t.scales.size == t.zero_points.size == 1)
+        encodings = {t.name: (t.scales.item(), t.zero_points.item()) for t in quantized}
+        return Graph(inputs, outputs, encodings=encodings)
 
     def _are_supported(self, tensors: Sequence[Tensor]) -> bool:
         for tensor in tensors:

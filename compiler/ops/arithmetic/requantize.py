@@ -26,6 +26,11 @@ def high_product(a: ir.Expr, q: ir.Expr | int, rounded: bool) -> ir.Expr:
     return tirx.call_pure_extern("int32", "high_product", a, q, int(rounded))
 
 
+def short_product(a: ir.Expr, q: ir.Expr) -> ir.Expr:
+    """(a·q + 2^14) >> 15 of two int16, for q >= 0: NEON's sqrdmulh and x86's pmulhrsw."""
+    return tirx.call_pure_extern("int16", "short_product", a, q)
+
+
 def rounding_shift(x: ir.Expr, n: ir.Expr | int) -> ir.Expr:
     """(x + 2^(n-1)) >> n without overflow, for 0 <= n <= 31, and x for n = 0: NEON's srshl."""
     return tirx.call_pure_extern("int32", "rounding_shift", x, n)

@@ -88,10 +88,6 @@ class CpuBackend(Backend):
         dtype = element_type(values[0])
         return reduce(lambda a, b: ib.bind(self.operate(ib, "max", dtype, [a, b])), values)
 
-    def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
-        """(a·q + 2^14) >> 15 on a register of int16, for q >= 0."""
-        return self.cast((self.cast(a, "int32") * self.cast(q, "int32") + 2**14) >> 15, "int16")
-
     def narrow(
         self, ib: IRBuilder, x: ir.Expr, offset: int, low: int, high: int, dtype: str
     ) -> ir.Expr:

@@ -28,6 +28,11 @@ def shuffle(lanes: Sequence[Lane]) -> ir.Expr:
         return tirx.reinterpret(vector_type(dtype, width), tirx.Broadcast(one, width // group))
     own = lane_count(sources[0])
     is_regular = all(lane_count(source) == own for source in sources) and own > 1
+    is_word = (
+        own * DTYPES[dtype].bytes in (2, 4, 8) and own < count == width and count.bit_count() == 1
+    )
+    if is_regular and is_word and indices == list(range(indices[0], available, own)):
+        return _deinterleaved(_side_by_side(sources, own), indices[0])
     if is_regular and count in _INTERLEAVED_COUNTS and own.bit_count() == width.bit_count() == 1:
         first = indices[0] * count
         interleaved = [i % count * own + i // count for i in range(first, first + width)]
@@ -35,8 +40,22 @@ def shuffle(lanes: Sequence[Lane]) -> ir.Expr:
             return _interleaved(sources, first, width)
         if own == width and indices == list(range(indices[0], available, count)):
             return _deinterleaved(sources, indices[0])
+    is_even = is_regular and own == width and count == 6 and indices[0] < count
+    if is_even and indices == list(range(indices[0], available, count)):  # every third, then unzip
+        thirds = range(indices[0] % 3, 3 * own, 3)
+        halves = [tirx.Shuffle(part, [*thirds]) for part in (sources[:3], sources[3:])]
+        return _deinterleaved(halves, indices[0] // 3)
     # TVM wants at least as many lanes to choose from as are chosen.
     return tirx.Shuffle(sources * -(-width // available), indices)
+
+
+def _side_by_side(sources: Sequence[ir.Expr], count: int) -> list[ir.Expr]:
+    """Joins vectors of a few bytes into `count` longer ones. As integers, each is one insertion."""
+    dtype, each = element_type(sources[0]), len(sources) // count
+    bits = lane_count(sources[0]) * DTYPES[dtype].bits
+    words = [tirx.reinterpret(f"int{bits}", source) for source in sources]
+    parts = (tirx.Shuffle(words[i * each :][:each], [*range(each)]) for i in range(count))
+    return [tirx.reinterpret(vector_type(dtype, len(sources)), part) for part in parts]
 
 
 def _interleaved(sources: Sequence[ir.Expr], first: int, width: int) -> ir.Expr:
