@@ -23,6 +23,15 @@ _CHAINS = 4
 
 
 class CpuGeneral(General):
+    """Any other reduction, as in a user's operator.
+
+    Each lane computes one result, and takes the reduction's points in the definition's order.
+
+    - `axis`: the output's axis that vectors run along, counted after axes are merged and those of
+      extent 1 dropped. The rule picks the one with the fewest loads.
+    - `lanes`: results in a tile.
+    """
+
     lane_counts = (1, 2, 4, 8, 16, 32)
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:

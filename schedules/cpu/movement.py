@@ -49,6 +49,19 @@ _SHUFFLED_BYTES = 16
 
 
 class CpuMovement(Schedule):
+    """Copies, gathers, resizes and pointwise operators.
+
+    The narrowest type fills a register, and wider ones take several. Axes shorter than a vector,
+    such as three channels, share vectors with the next axis. A table of 256 bytes is looked up with
+    `tbl` or `pshufb`, as short runs that share their patterns: a SiLU then takes 10 operations on
+    NEON, and a change of scale 6, where a whole table takes 18. A resize by a whole number has
+    constant offsets along each row and, in 8 bits, blends in int16; other scales read positions
+    from tables.
+
+    - `vectors`, `vector_bytes`: how many vectors one iteration moves, and how wide they are. A
+      transpose moves square tiles, in strips `vectors` tiles wide.
+    """
+
     name = "movement"
 
     @classmethod

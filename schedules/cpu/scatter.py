@@ -28,7 +28,10 @@ _VECTORS = 4  # in a tile, which hides the loop's overhead
 
 
 class CpuScatter(CpuMovement):
-    """Its keys are the copy's."""
+    """Updates to a copy, in order.
+
+    Its keys are those of `movement`, for the copy.
+    """
 
     name = "scatter"
 

@@ -34,7 +34,10 @@ _LOW_HALF = 2**32 - 1
 
 
 class CpuSelection(SelectionSchedule):
-    """Vectors have `lanes` candidates."""
+    """`top_k` and `non_max_suppression`.
+
+    - `lanes`: candidates in a vector.
+    """
 
     def knobs(self) -> Knobs:
         return {"lanes": (4, 8, 16)}

@@ -73,6 +73,13 @@ def _local_sizes(problem: Attention, config: Settings) -> tuple[int, int, int]:
 
 
 class GpuAttention(GpuSchedule):
+    """Both products and an online softmax.
+
+    - `m0`, `n0`: a work-item's tile, in queries and columns of the output.
+    - `keys`: keys that a work-item scores in one iteration.
+    - `slots`: tiles of queries in a work-group.
+    """
+
     name = "attention"
 
     def __init__(self, computation: Computation, target: Target) -> None:

@@ -17,7 +17,12 @@ from tilewright.schedules.schedule import Knobs, Settings
 
 
 class GpuGeneral(General, GpuSchedule):
-    """Work-groups have `group` work-items, and neighbours have neighbouring tiles."""
+    """Any other reduction.
+
+    It has the keys that it has on a CPU, and one more:
+
+    - `group`: the size of a work-group. Neighbouring work-items have neighbouring tiles.
+    """
 
     lane_counts = (1, 2, 4, 8)
 

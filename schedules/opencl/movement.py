@@ -51,7 +51,13 @@ PACKING_GROUP = 64
 
 
 class GpuMovement(GpuSchedule):
-    """A work-item moves `rows` vectors of `lanes` elements, in work-groups of `group`."""
+    """Copies, gathers, resizes and pointwise operators.
+
+    - `lanes`, `rows`: the width of a work-item's vectors, and how many it moves.
+    - `group`: the size of a work-group.
+
+    All inputs of a `concat` or `stack`, up to 28, share one launch.
+    """
 
     name = "movement"
 

@@ -47,7 +47,12 @@ _MOST_IN_TURN = 32
 
 
 class GpuScatter(GpuMovement):
-    """Its other keys are the copy's."""
+    """Updates to a copy.
+
+    It has the keys of `movement`, for the copy, and one more:
+
+    - `claims`: whether updates that replace run in parallel, after claiming their elements.
+    """
 
     name = "scatter"
 

@@ -34,7 +34,10 @@ _RADIX = 16  # candidates that a work-item compares between barriers, so two ste
 
 
 class GpuSelection(SelectionSchedule, GpuSchedule):
-    """A row has a work-group of `group` work-items."""
+    """`top_k` and `non_max_suppression`.
+
+    - `group`: work-items that share a row.
+    """
 
     def knobs(self) -> Knobs:
         return {"group": GROUP_SIZES}

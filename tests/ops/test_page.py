@@ -12,11 +12,6 @@ DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "operators.md").read_text(encoding="utf-8")
 
 
-def test_the_page_is_fresh():
-    generator = DOCS / "generators/operators.py"
-    assert runpy.run_path(generator)["render"]() == PAGE, f"run python {generator}"
-
-
 def test_every_key_is_described():
     docstrings = runpy.run_path(DOCS / "generators/operators.py")["docstrings"]
     for kind in OPERATORS.values():

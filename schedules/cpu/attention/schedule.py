@@ -27,6 +27,13 @@ _BLOCK_QUERIES = 128
 
 
 class CpuAttention(CpuSchedule[Attention]):
+    """Both products and an online softmax.
+
+    - `vectors`, `n0`: the register tile, in vectors of queries and in keys.
+    - `tiles`, `nc`: tiles of queries, and keys, in a block that stays in cache.
+    - `few`: up to so many queries are taken one at a time, as in a decoder's step.
+    """
+
     name = "attention"
     match = staticmethod(Attention.of)
 

@@ -44,6 +44,23 @@ MAX_UNROLLED_TAPS = 12
 
 
 class CpuStaged(CpuSchedule[Image]):
+    """Depthwise and few-channel convolution in 8 bits or float16.
+
+    A band of input rows is first copied into the workspace, with its padding, so no tile has code
+    for a border. The copy interleaves as many rows as one lane of the multiply-accumulate takes:
+    four for `sdot` and `vpdpbusd`, two for `pmaddwd`. It is the default where inputs are narrower
+    than accumulators, for up to four channels to a filter, except for float16 depthwise on x86.
+    Where 8-bit channels come in fours, a lane takes those instead of rows; with `sdot` that is the
+    default for padded windows of up to 16 channels, if channels × filters in a group is at most 128
+    or the core is in order. Weights are always packed.
+
+    - `tile_y`: rows of the output in a band, which share the copy. It is 1 with a dilation. A
+      window can start on any row.
+    - `tile_x`, `vectors`: pixels in a tile, and accumulators for each. A tile with fewer channels
+      has more pixels.
+    - `unroll_rows`: whether all of a window's groups of rows are unrolled.
+    """
+
     name = "staged"
 
     def __init__(self, computation: Computation, target: Target) -> None:

@@ -31,6 +31,22 @@ MAX_OPERATIONS = 30_000
 
 
 class CpuStencil(CpuSchedule[Stencil]):
+    """Depthwise convolution, pooling, and convolution of a few channels.
+
+    Vectors run along the output's last axis, or along the filters. Tiles in the interior test no
+    border. Pooling reduces a window's columns first, and shares them between windows. Sums of bytes
+    are kept in 16 bits. In NCHW, a padded float convolution of up to 32 channels and filters comes
+    here unless `winograd` is faster. So does one that sums in float16, with up to 16 channels and
+    144 terms. Over a photo's few channels it then adds the bias last, and takes planar channels one
+    by one, which rounds less. Over 256 terms it sums in parts.
+
+    - `tile_y`, `tile_x`: the tile along the two axes outside the vector's. In NCHW those are
+      channels and rows.
+    - `vectors`: vectors in a tile.
+    - `unroll`: how many of the window's innermost axes are unrolled.
+    - `inner`: the innermost loop: over `vectors`, or along `x` with the weights in registers.
+    """
+
     name = "stencil"
     match = staticmethod(Stencil.of)
 

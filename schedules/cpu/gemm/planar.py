@@ -34,6 +34,15 @@ MIN_PIXELS = 32
 
 
 class CpuPlanar(CpuSchedule[Contraction]):
+    """1×1 convolution in NCHW and `float32`.
+
+    Vectors run along the pixels, so no result is transposed. The weights are read in place, and the
+    image is packed into the workspace a block at a time. It is the default on x86, from 32 pixels.
+
+    - `m0`, `n0`: the register tile, in filters and pixels.
+    - `nc`: pixels in a block.
+    """
+
     name = "planar"
 
     def __init__(self, computation: Computation, target: Target) -> None:

@@ -60,6 +60,57 @@ def largest_block(sizes: Sequence[Any], room: int) -> int:
 
 
 class CpuContraction(CpuSchedule[Contraction]):
+    """GEMM and convolution.
+
+    A convolution is an implicit GEMM. K is its channels or, for large patches of a planar photo, a
+    patch's row. Its rows are pixels, each read in place through one pointer for each tap, and a
+    pixel in the padding points at a row of zeros in the packed weights. So `native` is not offered
+    where there is padding, nor for 8-bit types. A transposed convolution is one such product for
+    each phase of its output, so no zeros are inserted in the input. It has [GEMM's
+    keys](#gemms-variants), and these:
+
+    - `nc`, `kc`: the N and K of the block of B that stays in L2. 0 is all of them. Only a float
+      output of the accumulators' type can be blocked by `kc`.
+    - `mc`: with 0, each tile of A stays in L1 and meets a whole block of B. Otherwise each tile of
+      B meets so many rows. The rule does that where B outgrows half of L2, and A has at most 256
+      rows or is packed.
+    - `narrow_rhs`: packed weights keep their 8 or 16 bits where the instruction takes wider ones,
+      and are widened as they are loaded. The default for up to 64 rows on x86. On NEON, for 8 rows
+      of bytes, or 2 of float16 unless the core is in order.
+
+    With at most 256 rows, the next block of weights is prefetched while this one is multiplied.
+
+    A transposed RHS multiplies along K, as dot products. That is the default for N = 1, for a few
+    long columns that would leave lanes empty, and for a transposed B with M of up to 3, which is
+    then read in place. Called with plain weights and at most 24 rows, a float kernel usually reads
+    them in place rather than packing them first. With more rows, each thread of a batched GEMM
+    packs the matrices that it uses, a block at a time.
+
+    - 8-bit types use `sdot` or `udot` on Armv8.2, `smmla` or `ummla` on Armv8.6, and on x86
+      `vpdpbusd` or else `pmaddwd`. Armv8.0 uses `smull` and `sadalp`, or `smlal` in order or where
+      weights have a zero point.
+    - `float16` is computed as `float32`, or by `fmlal` on Armv8.6. With `accumulate = "float16"` it
+      uses an 8-lane `fmla` from Armv8.2 on.
+
+    8-bit weights are always packed in the order that the instruction reads them. No instruction
+    that could saturate is used. On images of up to 32 rows, an 8-bit tile skips most products that
+    lie in the padding. Accumulating `float16` in `float32`, the default, takes twice the
+    instructions that `accumulate = "float16"` does from Armv8.2 on.
+
+    #### Sums in float16
+
+    With `accumulate = "float16"`, a sum of over 128 terms is made in parts of up to 128, each from
+    0. Up to 64 parts are added up in float16, and more in float32: on a Neoverse N1, widening a
+    part takes six times as long as adding it.
+
+    | Terms in a part | 32 | 64 | 128 | 256 | All |
+    |---|---|---|---|---|---|
+    | Relative error | 1.1e-3 | 1.1e-3 | 1.3e-3 | 1.6e-3 | 3.7e-3 |
+    | Further vector operations | 3.1% | 1.6% | 0.8% | 0.4% | |
+
+    The error is NumPy's, for 1,152 products of normal weights and rectified normal inputs.
+    """
+
     name = "contraction"
 
     @staticmethod

@@ -23,6 +23,20 @@ _FEW_BLOCKS = 8
 
 
 class CpuSparse(CpuSchedule[Contraction]):
+    """A model's GEMM or 1×1 convolution with pruned floats.
+
+    Where at least half of a layer's constant weights are 0, in any pattern, only the others are
+    stored and multiplied. Blocks of A are transposed into the workspace, so that vectors run along
+    M. A block that holds a NaN or an infinity is multiplied by the zeros too, slowly, and so gives
+    what a dense product would.
+
+    The rule picks it where its estimate is 9% below `contraction`'s, or 29% on x86. On Cortex-A55
+    that is seldom. Such a layer is not tuned.
+
+    - `m0`: rows in a block, which are all in registers for one column.
+    - `n0`: columns that are transposed back together.
+    """
+
     name = "sparse"
 
     @staticmethod

@@ -85,6 +85,18 @@ class _CpuRowReducer(RowReducer):
 
 
 class CpuRows(RowSchedule):
+    """`reduce`, `arg_max`, `softmax` and `layer_norm`.
+
+    A tile of rows is passed over once for each set of independent reductions, and once more if
+    every element has a result. Vectors lie along a row that is contiguous and longer than 4, and
+    otherwise across rows. Softmax keeps its exponentials between passes, on the stack or, above 4
+    KB, in the workspace. A plain sum or maximum can also use `stencil` and `reduction`, and usually
+    does.
+
+    - `rows`: rows side by side in a tile, or vectors of them.
+    - `vectors`: steps along the row in one iteration, each with its own accumulator.
+    """
+
     name = "rows"
 
     def __init__(self, computation: Computation, target: Target) -> None:

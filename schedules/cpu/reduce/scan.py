@@ -30,6 +30,15 @@ from tilewright.targets import Target
 
 
 class CpuScan(RowSchedule):
+    """`cumulative_sum`.
+
+    Running totals are made in one pass through memory. Along a contiguous row, a vector is scanned
+    in log₂(lanes) shifts and additions. Otherwise each lane has a row of its own.
+
+    - `rows`: vectors of rows side by side in a tile.
+    - `vectors`: steps along the rows in one iteration.
+    """
+
     name = "scan"
 
     def __init__(self, computation: Computation, target: Target) -> None:

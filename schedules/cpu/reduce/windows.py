@@ -28,6 +28,11 @@ from tilewright.schedules.schedule import Knobs, Settings
 
 
 class CpuReduction(CpuSchedule[Accumulation]):
+    """Long windows with few outputs, such as a global pool.
+
+    - `outputs`: windows that are summed side by side, with vectors along each window.
+    """
+
     name = "reduction"
 
     @staticmethod

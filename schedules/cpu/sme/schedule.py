@@ -34,6 +34,20 @@ _DTYPES = ("float32", "float16", "int8", "uint8")
 
 
 class CpuSme(CpuSchedule[Contraction]):
+    """Products on Armv9's matrix unit.
+
+    The targets `c1-pro`, `c1-premium`, `c1-ultra`, `apple-m4`, `apple-m4-pro` and `apple-m5` have
+    SME2, and `oryon-3` has SME. [Name a plainer CPU as
+    well](c-interface.md#several-cpus-in-one-library), and the library chooses at start-up. Code is
+    right at any vector length, and fast at 512 bits. A kernel enters streaming mode once, and saves
+    a caller's dormant ZA. Small layers stay on NEON. Cores share the unit, so a window has one step
+    for each unit, and further threads wait.
+
+    - `grid`: zA's four tiles, as rows by columns.
+    - `unroll`: words of 32 bits along K in an iteration.
+    - `block`: rows of A that are packed at a time.
+    """
+
     name = "sme"
     cpu_features = frozenset({"sme"})
 

@@ -72,6 +72,43 @@ def _bound(factor: Factor) -> int:
 
 
 class CpuWinograd(CpuSchedule[Contraction]):
+    """3×3 and 5×5 convolution with fewer multiplications.
+
+    | Window | `side` | Multiplications saved | Weights' growth | 8-bit types |
+    |---|---|---|---|---|
+    | 3×3, stride 1, any dilation | 2 | 2.25× | 2.3, or 1.8 in 8 bits | Up to 917 channels |
+    | 3×3, stride 1, any dilation | 4 | 4× | 4.6, or 4 in 8 bits | Up to 57 channels |
+    | 3×3, stride 2 | 2 | 1.44× | 1.8 | Yes |
+    | 5×5, stride 1, any dilation | 2 | 2.78× | 2.2 | No |
+
+    The rule picks it where an estimate that includes fetching the packed weights is below direct
+    convolution's: by 5% on Arm, where they come from memory in every run, and by 13% on x86. In
+    floats, its error is up to about ten times direct convolution's and within the same bound. An
+    [exact](operators.md#decisions) kernel is not offered it.
+
+    Each tile of floats is tested, and computed again by direct convolution if a result is not
+    finite or, with a `side` of 4, if a quarter of its inputs has under 1/512 of the whole's energy.
+    So NaN, infinities and no-data values stay in their windows, and a window of zeros gives exactly
+    the bias. An outlier that passes the test raises its neighbours' rounding error about sixfold.
+    The tests cost 0.3 to 2.6% of the modelled NEON cycles, and 5% with under 20 filters. Where
+    every tile fails, a layer takes up to three times as long as `contraction`.
+
+    With `accumulate = "float16"` its weights, transforms and sums are all in half, at the points 0,
+    ±√½, ±√2 and ∞, and in parts of 64 channels. Its relative error on random data is then under
+    6e-3 with a `side` of 4 or a 5×5 window, and otherwise under 2.2e-3. A tile is computed directly
+    if a quarter's largest magnitude is under 1/24 of the whole's, or if the transforms overflow,
+    which they can from inputs of about 2,000.
+
+    In 8-bit types it is exact, and its weights are packed as int16. A `side` is offered only where
+    no input can overflow it, which depends on the zero points: the limits about double for weights
+    whose zero point is in the middle of their range, and again for such an input. The rule leaves
+    CPUs with a dot product of bytes to `contraction`.
+
+    - `side`: the Winograd tile: `side`×`side` outputs.
+    - `m0`, `n0`: the register tile, in Winograd tiles and filters.
+    - `mc`, `nc`: Winograd tiles and filters in a block that stays in cache, in the workspace.
+    """
+
     name = "winograd"
 
     def __init__(self, computation: Computation, target: Target) -> None:

@@ -56,9 +56,25 @@ _TILE_SIZES, _UNROLLS = (1, 2, 3, 4, 7, 8), (0, 1, 2, 3)
 
 
 class GpuStencil(GpuSchedule):
-    """A work-item has `tile_y` by `tile_x` vectors of `lanes`, in work-groups of `group`.
+    """Depthwise convolution, pooling, and convolution of a few channels.
 
-    With `dot`, 8-bit taps are multiplied four at a time.
+    On NVIDIA it is also the default for any window over up to three channels, from about a million
+    outputs.
+
+    On Mali and Adreno the default tile is one row of 4 to 8 vectors, whose lanes divide the
+    channels. The window's rows stay a loop, which skips those in the padding. Up to 258 products of
+    bytes are summed in `float32`, which is exact, and which Mali multiplies four times as fast as
+    integers.
+
+    - `tile_y`, `tile_x`, `lanes`: a work-item's tile: so many vectors of `lanes` along the output's
+      last axis or, on NVIDIA, along 8 or more filters.
+    - `unroll`: how many of the window's innermost axes are unrolled.
+    - `interior`: whether tiles away from the border take a branch with no tests. Off by default, as
+      a warp with both kinds of tile runs both branches.
+    - `dot`: 8-bit convolutions only. Whether words of channels are transposed, so that a dot
+      product takes four taps. The default on NVIDIA from half a million outputs, if the channels
+      are a multiple of 4.
+    - `group`: the size of a work-group.
     """
 
     name = "stencil"

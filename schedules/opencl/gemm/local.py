@@ -74,7 +74,14 @@ _FEWER_ROWS = 96  # what a run-time M's middle kernel is chosen for
 
 
 class LocalGemm(GpuGemm):
-    """A slice takes `k0` of K in an iteration, which has one barrier if there are 2 `buffers`."""
+    """GEMM and convolution, with both operands staged through local memory.
+
+    It packs nothing. A convolution's taps and channels together are K. The rule ranks 25 tiles and
+    their splits by an estimate of their time, in which each further launch counts 4.6 µs. Besides
+    the tiles and splits of `registers`, it has one key:
+
+    - `buffers`: with 2, the next iteration is staged in other memory, which saves a barrier.
+    """
 
     name = "local"
 

@@ -69,6 +69,37 @@ _RESCALING_OPERATIONS = 12  # inside the functions that requantize, beside the f
 
 
 class RegisterGemm(GpuGemm):
+    """GEMM and convolution, with tiles loaded straight from global memory.
+
+    It has all of [GEMM's variants](#gemms-variants). It is the default on Mali and Adreno, first
+    layers too, and for up to 4 rows or 8 columns on NVIDIA. Called with plain weights and at most
+    256 rows, it reads them in place. On Mali and Adreno it always does if they are `float32` that
+    runs along N.
+
+    There the rule ranks tiles by an estimate of each pipe's cycles and of latency. It keeps to
+    those that it counts at 62 registers or fewer on Mali: 8×4, 4×8 or 7×4 for a large matrix. Where
+    a tile's pixels lie in one row of the image and registers allow, a row of the window is
+    unrolled, and they share their loads.
+
+    - `m0`, `n0`, `k0`: a work-item's tile, and the part of K that it takes in one iteration.
+    - `group_m`, `group_n`: tiles in a work-group, along the rows and the columns.
+    - `slices`: work-items that share each tile's K. The work-group has
+      `group_m`·`group_n`·`slices`.
+    - `split_k`: work-groups that share each block's K. A second launch adds their partial sums from
+      the workspace, of which the rule uses at most 16 MB.
+
+    Partial sums are always added in the same order, so results repeat exactly. A run-time M gets up
+    to two more kernels for fewer rows, which slice K.
+
+    With a `k0` that is a multiple of 4, 8-bit types use the device's four-byte dot product, and
+    `registers` does for any number of channels. The device's preprocessor picks
+    `cl_arm_integer_dot_product_accumulate_int8`, `cl_khr_integer_dot_product`,
+    `cl_qcom_dot_product8`, `cl_arm_integer_dot_product_int8` or plain OpenCL C, all with the same
+    bits. They are tested through headers that emulate them, and no vendor's driver has run one.
+    Adreno's targets make the input unsigned, as its instruction needs. Packed weights end with each
+    column's sum for the input's zero point.
+    """
+
     name = "registers"
 
     def __init__(

@@ -41,9 +41,11 @@ from tilewright.targets import Target
 
 
 class GpuReduction(GpuSchedule):
-    """A work-group has `outputs` vectors of the output, and `slices` work-items for each.
+    """Large pooling windows.
 
-    `split_k` work-groups share each window, and then a second launch reduces their results.
+    - `outputs`, `slices`: output vectors in a work-group, and work-items that share each.
+    - `split_k`: work-groups that share each window. A second launch combines their results from the
+      workspace.
     """
 
     name = "reduction"

@@ -151,6 +151,13 @@ class RowSchedule(GpuSchedule):
 
 
 class GpuRows(RowSchedule):
+    """`reduce`, `arg_max`, `softmax` and `layer_norm`.
+
+    - `rows`, `slices`: rows in a work-group, and work-items that share each. A row has at most one
+      group. On Mali and Adreno a work-item keeps up to 16 values of 32 bits between passes, and
+      beyond that computes them again.
+    """
+
     name = "rows"
 
     def __init__(self, computation: Computation, target: Target) -> None:

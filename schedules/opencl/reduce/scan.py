@@ -49,7 +49,12 @@ from tilewright.targets import Target
 
 
 class GpuScan(RowSchedule):
-    """A work-item takes `chunk` positions at a time, and `split_k` work-groups share each row."""
+    """`cumulative_sum`.
+
+    - `rows`, `slices`: rows in a work-group, or vectors of them, and work-items that share each.
+    - `chunk`: positions that a work-item takes in one iteration.
+    - `split_k`: work-groups that share each row. A first launch finds the totals of their segments.
+    """
 
     name = "scan"
 

@@ -47,7 +47,21 @@ def _problem(computation: Computation) -> Contraction | None:
 
 
 class GpuWinograd(GpuSchedule):
-    """Winograd tiles of `side` by `side` outputs. A work-item transforms `lanes` channels."""
+    """3×3 convolution in floats.
+
+    It needs stride and dilation 1, and a fixed batch. Three launches transform the input, multiply
+    in one GEMM for each point of a Winograd tile, and transform back. The workspace holds the input
+    and the output in `float32`, 4 or 2.25 times over. Packed weights are `float32` too, and 2.3 or
+    4.6 times as many. On NVIDIA the rule picks it where it repays the two extra launches, which a
+    single small image does not, and needs at most 256 MB. On Mali and Adreno it must also repay its
+    traffic to memory. Tiles are tested as on a CPU, which costs up to 4% on an H200, and 9% in
+    NCHW. A layer in which any tile fails takes two to six times as long there as under `local`.
+
+    - `side`: 2 or 4: the Winograd tile is `side`×`side` outputs.
+    - `lanes`: channels of a Winograd tile that one work-item transforms.
+    - `m0`, `n0`, `k0`, `group_m`, `group_n`, `slices`, `buffers`: the GEMM's, whose rows are
+      Winograd tiles: as in `local` on NVIDIA, and else as in `registers`.
+    """
 
     name = "winograd"
     group_keys = GpuGemm.group_keys
