@@ -1,18 +1,31 @@
 """NumPy's operations, on values.
 
 Shape arithmetic uses constants that no operator takes: empty ones, and those of any type. These
-functions fold them, and apply an operator to anything else.
+functions fold them and shape tensors, and apply an operator to anything else.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
 
+from tilewright.artifact.sizes import Dim, Symbolic, compared, highest, lowest
 from tilewright.errors import Error
+from tilewright.frontends import shape_tensors
 from tilewright.frontends.checks import with_divisor_check, with_index_check
+from tilewright.frontends.float_sizes import whole_sizes
+from tilewright.frontends.shape_tensors import of_dims
 from tilewright.ir import Shape, Value, ValueType, apply, constant
+from tilewright.ir.conditions import (
+    agreed,
+    agreeing,
+    broadcast_conditions,
+    broadcast_shapes,
+    differ,
+    needed,
+    require,
+)
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ir.graph import MAX_FOLDED_GROWTH
 from tilewright.ops import (
@@ -31,10 +44,12 @@ from tilewright.ops import (
 from tilewright.ops import concat as joining
 from tilewright.ops import transpose as permuting
 from tilewright.ops.binary import DIVISIONS
+from tilewright.ops.range import MAX_VALUES, Range
 from tilewright.ops.references.litert import COMPARISONS
 from tilewright.ops.reshape import reshaped
+from tilewright.ops.slice import Taken
 
-Operand = Value | float
+Operand = Value | float | Symbolic
 """A number takes the other operand's type."""
 
 
@@ -52,7 +67,9 @@ def positions(axes: Sequence[int], rank: int) -> list[int]:
     return found
 
 
-def scalar(number: float, dtype: str) -> Value:
+def scalar(number: float | Symbolic, dtype: str) -> Value:
+    if isinstance(number, Symbolic):
+        return of_dims(number, dtype)
     return constant(np.array(number).astype(dtype))
 
 
@@ -64,8 +81,18 @@ def check_growth(count: int) -> None:
 
 def counting(shape: Shape, axis: int) -> Value:
     """The int64 indices along an axis, shaped to broadcast with `shape`."""
-    check_growth(shape[axis])
-    return along(constant(np.arange(shape[axis])), axis, len(shape))
+    return along(numbers(shape[axis]), axis, len(shape))
+
+
+def numbers(count: Dim, start: Dim = 0, step: int = 1, dtype: str = "int64") -> Value:
+    """`start`, `start + step` and so on."""
+    if isinstance(count, int) and isinstance(start, int):
+        check_growth(count)
+        return constant((start + step * np.arange(count)).astype(dtype))
+    if count == 0:
+        return constant(np.empty(0, dtype))
+    own = dtype if dtype in Range.dtypes else "int32"
+    return cast(apply(Range(count=count, start=start, step=step, dtype=own)), dtype)
 
 
 def along(vector: Value, axis: int, rank: int) -> Value:
@@ -83,21 +110,31 @@ def with_axes(x: Value, axes: Sequence[int]) -> Value:
 
 def without_axes(x: Value, axes: Sequence[int]) -> Value:
     """They are counted from the front."""
-    if any(x.shape[axis] != 1 for axis in axes):
+    if any(differ(x.shape[axis], 1) for axis in axes):
         raise Error(f"axes {list(axes)} of {list(x.shape)} do not all have size 1")
+    require(need for axis in axes for need in needed(x.shape[axis], "==", 1))
     return reshaped(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
 def squeezed(x: Value, axes: Sequence[int]) -> Value:
-    """Without those axes or, if none is given, without all that have size 1."""
+    """Without those axes or, if none is given, without all that have size 1. A run-time size
+    stays, and must then not be 1, since the rank would depend on it."""
+    if not axes:
+        require(n for size in x.shape if size != 1 for n in needed(size, "!=", 1))
     return without_axes(x, axes or [axis for axis, size in enumerate(x.shape) if size == 1])
 
 
-def completed(shape: Sequence[int], size: int) -> Shape:
+def completed(shape: Sequence[Dim], size: Dim) -> Shape:
     """The shape with `size` elements, where one of its sizes may be given as -1."""
-    if shape.count(-1) == 1 and (known := -prod(shape)) > 0:
+    require_sizes(shape)
+    if shape.count(-1) == 1 and highest(known := -prod(shape)) > 0:
         return tuple(size // known if each == -1 else each for each in shape)
     return tuple(shape)
+
+
+def require_sizes(shape: Sequence[Dim]) -> None:
+    """For a shape that the model computes: its formulas must not be negative."""
+    require(n for size in shape if isinstance(size, Symbolic) for n in needed(size, ">=", 0))
 
 
 def _made(
@@ -109,17 +146,37 @@ def _made(
 ) -> Value:
     """`fold(*arrays)` where the values are constants that grow little, or else `build()`."""
     if 0 in shape:
-        return constant(np.empty(shape, dtype))
+        return Value(shape, dtype, data=np.empty([max(lowest(size), 0) for size in shape], dtype))
     arrays = [value.data for value in values if value.data is not None]
-    given = sum(value.size for value in set(values))
-    if len(arrays) == len(values) and prod(shape) <= max(MAX_FOLDED_GROWTH, given):
+    if len(arrays) < len(values) or not _is_fixed(shape):
+        return build()
+    if prod(shape) <= max(MAX_FOLDED_GROWTH, sum(value.size for value in set(values))):
         return constant(np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape(shape))
     return build()
 
 
+def _moved(
+    shape: Shape,
+    values: Sequence[Value],
+    fold: Callable[..., np.ndarray],
+    build: Callable[[], Value],
+) -> Value:
+    """`_made`, for a `fold` that only moves elements, and so takes shape tensors too."""
+    dtype = values[0].dtype
+    is_small = _is_fixed(shape) and 0 < prod(shape) <= MAX_VALUES
+    moved = is_small and shape_tensors.computed(fold, values, dtype)
+    return reshaped(moved, shape) if moved else _made(shape, dtype, values, fold, build)
+
+
+def _is_fixed(sizes: Iterable[Dim]) -> bool:
+    return not any(isinstance(size, Symbolic) for size in sizes)
+
+
 def _pointwise(kind: type[Operator], dtype: str, *values: Value, **keys: object) -> Value:
     """`dtype` is the result's."""
-    shape = np.broadcast_shapes(*(value.shape for value in values))
+    shape = broadcast_shapes(*(value.shape for value in values))
+    if sizes := shape_tensors.pointwise(str(keys.get("function", kind.op)), values, dtype):
+        return sizes
 
     def fold(*arrays: np.ndarray) -> np.ndarray:
         flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
@@ -143,7 +200,8 @@ def binary(function: str, a: Value, b: Operand) -> Value:
     dtype = "bool" if function in COMPARISONS else a.dtype
     value = _pointwise(Binary, dtype, a, b, function=function)
     is_integer_division = function in DIVISIONS and not a.is_float
-    return with_divisor_check(value, b) if is_integer_division else value
+    is_checked = is_integer_division and isinstance(value.operator, Binary | None)
+    return with_divisor_check(value, b) if is_checked else value
 
 
 def select(condition: Value, a: Value, b: Operand) -> Value:
@@ -158,27 +216,31 @@ def cast(x: Value, dtype: str, folds: bool = True) -> Value:
         return constant(x.data.astype(dtype))
     if dtype not in ALL_TYPES:
         raise Error(f"only constants may be {dtype}")
-    return apply(Cast, x, to=dtype, folds=False)
+    result = apply(Cast, x, to=dtype, folds=False)
+    return shape_tensors.cast(x, dtype) or whole_sizes(result) or result
 
 
 def reduced(function: str, x: Value, axes: Sequence[int], **keys: object) -> Value:
     """The axes stay, with size 1."""
-    return apply(Reduce, x, axes=axes or [0], function=function, **keys)
+    sizes = None if keys else shape_tensors.reduced(function, x, axes)
+    return sizes or apply(Reduce, x, axes=axes or [0], function=function, **keys)
 
 
-def broadcast(x: Value, shape: Sequence[int]) -> Value:
+def broadcast(x: Value, shape: Sequence[Dim]) -> Value:
     if (shape := tuple(shape)) == x.shape:
         return x
-    if np.broadcast_shapes(x.shape, shape) != shape:
+    if not agreeing(broadcast_shapes(x.shape, shape), shape):
         raise Error(f"cannot broadcast {list(x.shape)} to {list(shape)}")
+    require_sizes(shape)
+    require(broadcast_conditions(x.shape, shape))
 
     def build() -> Value:
         return apply(Broadcast, x, shape=shape, is_scalar=False, folds=False)
 
-    return _made(shape, x.dtype, [x], lambda array: np.broadcast_to(array, shape).copy(), build)
+    return _moved(shape, [x], lambda array: np.broadcast_to(array, shape).copy(), build)
 
 
-def tiled(x: Value, repeats: Sequence[int]) -> Value:
+def tiled(x: Value, repeats: Sequence[Dim]) -> Value:
     for axis, times in zip(range(len(x.shape)), repeats, strict=True):
         before, (size, *after) = x.shape[:axis], x.shape[axis:]
         if times != 1:
@@ -191,49 +253,65 @@ def tiled(x: Value, repeats: Sequence[int]) -> Value:
 def transposed(x: Value, axes: Sequence[int]) -> Value:
     if sorted(axes) != list(range(len(x.shape))):
         raise Error(f"the order of axes must name each of {len(x.shape)} once")
-    if x.data is not None:
-        return constant(x.data.transpose(axes).copy())
-    return permuting.transposed(x, axes)
+    shape = tuple(x.shape[axis] for axis in axes)
+    return _moved(
+        shape, [x], lambda a: a.transpose(axes).copy(), lambda: permuting.transposed(x, axes)
+    )
 
 
 def sliced(x: Value, parts: dict[int, slice]) -> Value:
     """`parts` are by axis."""
     slices = tuple(parts.get(axis, slice(None)) for axis in range(len(x.shape)))
-    ranges = [range(size)[part] for size, part in zip(x.shape, slices, strict=True)]
-    if ranges == list(map(range, x.shape)):
+    if any(part.step == 0 for part in slices):
+        raise Error("a step is 0")
+    taken = list(map(Taken.of, x.shape, slices))
+    if taken == [Taken(0, size, 1) for size in x.shape]:
         return x
+    shape = tuple(each.length for each in taken)
 
     def build() -> Value:
-        steps = [taken.step if len(taken) > 1 else 1 for taken in ranges]
-        stops = [taken[-1] + step for taken, step in zip(ranges, steps, strict=True)]
-        stop = [end if end >= 0 else -size - 1 for end, size in zip(stops, x.shape, strict=True)]
-        start = [taken.start for taken in ranges]
+        start, stop, steps = zip(*map(_slice_keys, x.shape, slices, taken), strict=True)
         return apply(Slice, x, start=start, stop=stop, step=steps)
 
-    return _made(tuple(map(len, ranges)), x.dtype, [x], lambda array: array[slices].copy(), build)
+    if 0 not in shape and not _is_fixed(end for p in slices for end in (p.start, p.stop)):
+        return build()
+    return _moved(shape, [x], lambda array: array[slices].copy(), build)
 
 
-def divided(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+def _slice_keys(size: Dim, part: slice, taken: Taken) -> tuple[Dim, Dim, int]:
+    """The start, stop and step with which `Slice` takes those elements."""
+    if not _is_fixed([size, *taken]):
+        ends = [0, size] if (part.step or 1) > 0 else [-1, -size - 1]
+        given = (part.start, part.stop)
+        start, stop = (own if end is None else end for own, end in zip(ends, given, strict=True))
+        return start, stop, part.step or 1
+    stop = taken.start + taken.length * taken.step
+    return taken.start, stop if stop >= 0 else -size - 1, taken.step
+
+
+def divided(x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
     """Consecutive parts, with these sizes along an axis."""
-    if sum(sizes) != x.shape[axis] or min(sizes, default=-1) < 0:
+    if differ(sum(sizes), x.shape[axis]) or min(map(highest, sizes), default=-1) < 0:
         raise Error(f"its {len(sizes)} parts do not make up an axis of {x.shape[axis]}")
+    require(needed(sum(sizes), "==", x.shape[axis]))
+    require_sizes(sizes)
     return [sliced(x, {axis: slice(*ends)}) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def concatenated(values: Sequence[Value], axis: int) -> Value:
-    first = values[0].shape
-    axis = position(axis, len(first))
-    if len({(len(v.shape), *v.shape[:axis], *v.shape[axis + 1 :]) for v in values}) > 1:
+    shapes = [value.shape for value in values]
+    axis = position(axis, len(shapes[0]))
+    if not joining.can_join(shapes, axis):
         raise Error(f"the inputs' shapes differ other than along axis {axis}")
-    shape = *first[:axis], sum(value.shape[axis] for value in values), *first[axis + 1 :]
+    shape = joining.joined_shape(shapes, axis)
 
     def build() -> Value:
         parts = [value for value in values if value.size]
-        if all(part.data is not None for part in parts):
+        if all(part.data is not None for part in parts) and _is_fixed(shape):
             check_growth(prod(shape))
         return joining.concatenated(parts, axis)
 
-    return _made(shape, values[0].dtype, values, lambda *a: np.concatenate(a, axis), build)
+    return _moved(shape, values, lambda *a: np.concatenate(a, axis), build)
 
 
 def gathered(x: Value, indices: Value, axis: int, allows_negative: bool = True) -> Value:
@@ -248,17 +326,20 @@ def gathered_unchecked(x: Value, indices: Value, axis: int) -> Value:
     shape = *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]
     if indices.size and not x.shape[axis]:
         raise Error("an index is out of range: the axis is empty")
-    if indices.data is not None and indices.size == 1:
-        index = indices.data.item() % x.shape[axis]
+    if indices.size == 1 and (dims := shape_tensors.as_dims(indices)) is not None:
+        index, size = dims.item(), x.shape[axis]
+        index = index % size if isinstance(size, int) else index + size * compared(index, "<", 0)
         return reshaped(sliced(x, {axis: slice(index, index + 1)}), shape)
 
     def fold(array: np.ndarray, at: np.ndarray) -> np.ndarray:
-        return np.asarray(array.take(at % x.shape[axis], axis))
+        return np.asarray(array.take(at.astype(np.int64) % x.shape[axis], axis))
 
     def build() -> Value:
         return reshaped(apply(Gather, x, indices, axis=axis, folds=False), shape)
 
-    return _made(shape, x.dtype, [x, indices], fold, build)
+    if indices.data is None:
+        return _made(shape, x.dtype, [x, indices], fold, build)
+    return _moved(shape, [x], lambda array: fold(array, np.asarray(indices.data)), build)
 
 
 def gathered_nd(
@@ -271,10 +352,12 @@ def gathered_nd(
 
 def matmul(a: Value, b: Value, **keys: object) -> Value:
     """As `numpy.matmul`. `keys` are for the GEMM."""
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
+    if not a.shape or not b.shape or differ(a.shape[-1], b.shape[-2:][0]):
         raise Error(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
-    rows, k, columns = a.shape[-2:-1], a.shape[-1], b.shape[1:][-1:]
-    batch, m, n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), prod(rows), prod(columns)
+    depths = a.shape[-1], b.shape[-2:][0]
+    rows, k, columns = a.shape[-2:-1], agreed(depths), b.shape[1:][-1:]
+    batch, m, n = broadcast_shapes(a.shape[:-2], b.shape[:-2]), prod(rows), prod(columns)
+    require(needed(depths[0], "==", depths[1]))
     if prod(b.shape[:-2]) == 1:
         a, b = reshaped(a, (prod(batch) * m, k)), reshaped(b, (k, n))
     else:

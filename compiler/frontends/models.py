@@ -1,15 +1,13 @@
 """What the readers of model files share: limits, input shapes, and the list of what is missing."""
 
 import json
-import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
 
+from tilewright.artifact.sizes import Dim, highest
 from tilewright.errors import Error
-from tilewright.ir import Shape
 from tilewright.ir.fields import MAX_RANK, MAX_SIZE
 
 MAX_MODEL_BYTES = 2 << 30
@@ -18,9 +16,6 @@ MAX_NODES = 20_000
 """Over ten times as many as a BERT-base encoder has before any is fused."""
 MAX_NAME = 200
 """The characters of a name that a message shows."""
-
-DeclaredShape = Sequence[int | None]
-"""None is a size that the model leaves open."""
 
 
 def quoted(name: str) -> str:
@@ -48,11 +43,11 @@ def check_node_count(count: int) -> None:
         raise Error(f"the model has {count} operators; accepted: at most {MAX_NODES}")
 
 
-def check_shape(name: str, shape: Sequence[int]) -> None:
+def check_shape(name: str, shape: Sequence[Dim]) -> None:
     """Refuses a tensor that no kernel could take."""
     if len(shape) > MAX_RANK:
         raise Error(f"{quoted(name)} has {len(shape)} axes; accepted: at most {MAX_RANK}")
-    if min(shape, default=1) < 1 or prod(shape) > MAX_SIZE:
+    if min(map(highest, shape), default=1) < 1 or highest(prod(shape)) > MAX_SIZE:
         accepted = f"sizes of at least 1, and at most {MAX_SIZE} elements"
         raise Error(f"{quoted(name)} has shape {list(shape)}; accepted: {accepted}")
 
@@ -66,49 +61,6 @@ def output_names(listed: Sequence[str]) -> list[str]:
             key += f"_{place}"
         names[key] = None
     return list(names)
-
-
-def input_shapes(
-    declared: Mapping[str, DeclaredShape | None], given: Mapping[str, Sequence[int | str]]
-) -> dict[str, Shape]:
-    """Each input's shape, from the model's (None if even its rank is open) and the user's.
-
-    A batch, the first of several axes, is 1 if it is the only open size and no shape is given.
-    """
-    if unknown := [name for name in given if name not in declared]:
-        known = ", ".join(map(quoted, declared))
-        raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
-    shapes, needed = {}, []
-    for name, own in declared.items():
-        if name in given:
-            shapes[name] = _fitted(name, own, given[name])
-        elif own is None or None in (own[1:] or own):
-            needed.append(f"{quoted(name)} has shape {_shown(own)}")
-        else:
-            shapes[name] = tuple(1 if size is None else size for size in own)
-    if needed:
-        advice = "give each open input's shape, as in --input NAME=1x128"
-        raise Error(f"{', '.join(needed)}; {advice}")
-    for name, shape in shapes.items():
-        check_shape(name, shape)
-    return shapes
-
-
-def _fitted(name: str, own: DeclaredShape | None, given: Sequence[Any]) -> Shape:
-    try:
-        shape = tuple(map(operator.index, given))
-    except TypeError:
-        raise Error(f"the shape of {quoted(name)} is {given!r}; accepted: integers") from None
-    if own is not None and (
-        len(own) != len(shape) or any(a not in (None, b) for a, b in zip(own, shape, strict=True))
-    ):
-        raise Error(f"{quoted(name)} is given shape {list(shape)}; accepted: {_shown(own)}")
-    return shape
-
-
-def _shown(shape: DeclaredShape | None) -> str:
-    sizes = ["..."] if shape is None else ("?" if size is None else str(size) for size in shape)
-    return f"[{', '.join(sizes)}]"
 
 
 class Missing:

@@ -13,9 +13,10 @@ from tilewright.errors import Error
 from tilewright.frontends.data import read_inputs
 from tilewright.frontends.frames import with_frames
 from tilewright.frontends.spec import read_spec
+from tilewright.frontends.state import check_state, with_state
 from tilewright.ir import Graph, Module, TensorType
 from tilewright.ir.module import Precision
-from tilewright.options import Frames, ModelOptions, Shapes
+from tilewright.options import NO_OPTIONS, Frames, ModelOptions, Shapes
 from tilewright.refusals import bad_value, shown
 
 Source = str | PathLike[str] | Mapping[str, object]
@@ -35,7 +36,7 @@ def read_module(source: Source, options: ModelOptions) -> Module:
         raise Error(bad_value("--precision", options.precision, accepted, _PRECISIONS))
     if options.data is not None and dtype != "float16":
         raise Error("--data shows which layers to keep in float32, so it needs --precision float16")
-    module = read_source(source, options.inputs)
+    module = read_source(source, options.inputs, options)
     if options.frames:
         module = _framed(module, options.frames)
     if options.precision is None:
@@ -58,18 +59,26 @@ def _framed(module: Module, frames: Frames) -> Module:
     return replace(module, entries={**module.entries, **framed})
 
 
-def read_source(source: Source, shapes: Shapes | None = None) -> Module:
+def read_source(
+    source: Source, shapes: Shapes | None = None, options: ModelOptions = NO_OPTIONS
+) -> Module:
     if not isinstance(source, str | PathLike | Mapping):
         raise Error(f"a source is a path or a mapping, not {type(source).__name__}")
     kind = "" if isinstance(source, Mapping) else Path(source).suffix.lower().lstrip(".")
     if shapes and kind not in _MODEL_FORMATS:
         raise Error("input shapes are for .onnx and .tflite models; a spec gives its own")
+    if (options.ranges or options.fixed or options.state) and kind not in _MODEL_FORMATS:
+        raise Error(
+            "--range, --fix and --state are for .onnx and .tflite models; a spec gives its own"
+        )
     if isinstance(source, Mapping):
         return read_spec(source)
     path = Path(source)
     try:
         if kind in _MODEL_FORMATS:
-            graph = _reader(kind)(path, shapes or {})
+            graph = _reader(kind)(path, shapes or {}, options.ranges, options.fixed)
+            graph = with_state(graph, options.state or {})
+            check_state({"run": graph})
             for text in graph.warnings:
                 warnings.warn(text, stacklevel=2)
             return Module.of_graph(path.stem, graph, path)
@@ -78,7 +87,7 @@ def read_source(source: Source, shapes: Shapes | None = None) -> Module:
         raise Error(f"{path}: {error}") from None
 
 
-def _reader(kind: str) -> Callable[[Path, Shapes], Graph]:
+def _reader(kind: str) -> Callable[..., Graph]:
     """It needs the package of that name, which an extra installs."""
     try:
         import_module(kind)

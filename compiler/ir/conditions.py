@@ -22,7 +22,13 @@ from tilewright.artifact.sizes import (
 )
 from tilewright.errors import Error
 
-_WORDS = {"==": "equal", "<=": "be at most", "<": "be less than", ">=": "be at least"}
+_WORDS = {
+    "==": "equal",
+    "!=": "not be",
+    "<=": "be at most",
+    "<": "be less than",
+    ">=": "be at least",
+}
 
 
 @dataclass(frozen=True)

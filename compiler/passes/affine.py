@@ -32,6 +32,8 @@ def _folded(sums: Value, binary: Binary, operand: np.ndarray) -> Value | None:
         return None
     if getattr(operator, "layout", "NHWC") != "NHWC" or max(operand.shape[:-1], default=1) > 1:
         return None
+    if not isinstance(sums.shape[-1], int):
+        return None
     source, weights, *given = sums.inputs
     if given and (given[0].data is None or len(given[0].shape) > 1):
         return None

@@ -11,9 +11,10 @@ from tilewright.ops.concat import concatenated
 
 def nest_concats(graph: Graph) -> Graph:
     joined: dict[tuple[int, tuple[Value, ...]], Value] = {}
+    states = {graph.outputs.get(name) for name in graph.state.values()}  # a cache grows in place
 
-    def rule(value: Value, _: Value) -> Value | None:
-        if not isinstance(value.operator, Concat):
+    def rule(value: Value, original: Value) -> Value | None:
+        if not isinstance(value.operator, Concat) or original in states:
             return None
         axis, parts = value.operator.position, value.inputs
         if earlier := joined.get((axis, parts[:-1])):

@@ -1,5 +1,6 @@
 """Turns space_to_batch, convolution, batch_to_space into the dilated convolution that they are."""
 
+from tilewright.artifact.sizes import ranges_of
 from tilewright.ir import Graph, Value, reapply
 from tilewright.ir.fields import sides
 from tilewright.ops import BatchToSpace, SpaceToBatch
@@ -41,7 +42,7 @@ def _dilated(value: Value) -> Value | None:
             strict=True,
         )
     ]
-    if min(padding) < 0:
+    if ranges_of(padding) or min(padding) < 0:
         return None
     dilation = [gap * side for gap, side in zip(convolution.dilation, weave.block, strict=True)]
     return reapply(convolution, batch.inputs[0], *weights, padding=padding, dilation=dilation)

@@ -9,7 +9,7 @@ from tilewright.ir.fields import FLOATS
 from tilewright.ops import Binary, Cast, Concat, Dequantize, Fused, Operator, Pad, Stack, Unary
 from tilewright.ops.base.pointwise import Pointwise
 from tilewright.ops.base.viewing import ViewOperator
-from tilewright.ops.fused import MAX_STEPS, Step, step_table
+from tilewright.ops.fused import MAX_STEPS, Step
 
 # Views cost nothing as they are, and the others would repeat the steps for each of their parts.
 _LEFT_ALONE = (ViewOperator, Concat, Pad, Stack, Fused)
@@ -93,9 +93,9 @@ def _fused(members: list[Value], new: Mapping[Value, Value]) -> Value:
                 extras.append(source)
         known[member] = len(steps)
         steps.append(Step(member.operator, tuple(known[source] for source in member.inputs)))
-    operator = Fused(steps=[*map(step_table, steps)])
+    operator = Fused(steps=steps)
     if operator.is_exact and not head.operator.is_exact:  # it cannot see that weights are trained
         steps[0] = Step(head.operator.changed(exact=False), steps[0].reads)
-        operator = Fused(steps=[*map(step_table, steps)])
+        operator = Fused(steps=steps)
     inputs = (new.get(source, source) for source in [*head.inputs, *extras])
     return replace(apply(operator, *inputs), shape=members[-1].shape)

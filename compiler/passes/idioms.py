@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.artifact.sizes import ranges_of
 from tilewright.ir import Graph, Value, apply, constant
 from tilewright.ir.fields import FLOATS
 from tilewright.ops import Binary, LayerNorm, Reduce, Unary
@@ -85,6 +86,8 @@ def _layer_norm(value: Value) -> Value | None:
     assert isinstance(mean, Reduce)
     axes = sorted(axis % rank for axis in mean.axes)
     if epsilon is None or not 0 <= epsilon.item() <= 1 or axes != [*range(axes[0], rank)]:
+        return None
+    if ranges_of(value.shape[axes[0] :]):
         return None
     scale, bias = (constant(np.full(value.shape[axes[0] :], v, value.dtype)) for v in (1, 0))
     return apply(LayerNorm, found["x"], scale, bias, axis=axes[0], epsilon=epsilon.item())

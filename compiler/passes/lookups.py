@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 
 import numpy as np
 
+from tilewright.artifact.sizes import surely
 from tilewright.ir import Graph, Value, apply, reapply
 from tilewright.ir.fields import BYTES
 from tilewright.ir.graph import compute
@@ -30,7 +31,9 @@ def hoist_lookups(graph: Graph) -> Graph:
         (image,), resize = value.inputs, value.inputs[0].operator
         if not isinstance(resize, Resize) or resize.mode != "nearest":
             return None
-        if len(graph.users[original.inputs[0]]) > 1 or image.inputs[0].size > image.size:
+        if len(graph.users[original.inputs[0]]) > 1 or not surely(
+            image.inputs[0].size, "<=", image.size
+        ):
             return None
         small = reapply(table, *image.inputs)
         return apply(resize.changed(dtype=value.dtype, quant=None), small)

@@ -4,6 +4,7 @@ from math import inf
 
 import numpy as np
 
+from tilewright.artifact.sizes import ranges_of
 from tilewright.ir import Graph, Value, reapply
 from tilewright.ir.fields import FLOATS, MAX_WINDOW
 from tilewright.ops import Pad, Pool2d, Unary
@@ -26,13 +27,14 @@ def _folded(value: Value) -> Value | None:
     batch, rows, columns, channels = (pad.padding[axis] for axis in window.unarrange((0, 1, 2, 3)))
     own = [*window.margins(0), *window.margins(1)]
     margins = [a + b for a, b in zip(own, [*rows, *columns], strict=True)]
-    if any([*batch, *channels]) or max(margins) > MAX_WINDOW:
+    if any([*batch, *channels]) or ranges_of(margins) or max(margins) > MAX_WINDOW:
         return None
     keys: dict[str, object] = {"padding": margins}
     is_neutral = pad.fill == window.qparams("input").zero_point
     if isinstance(window, Pool2d):
-        is_inside = max(margins[:2]) < window.span(0) and max(margins[2:]) < window.span(1)
-        if window.kernel == "global" or window.rounding != "floor" or not is_inside:
+        if window.kernel == "global" or window.rounding != "floor":
+            return None
+        if max(margins[:2]) >= window.span(0) or max(margins[2:]) >= window.span(1):
             return None
         if window.kind == "max":
             is_neutral = pad.fill <= _lowest(padded.inputs[0])

@@ -34,7 +34,7 @@ def _sunk(value: Value, original: Value, graph: Graph) -> Value | None:
 def _regrouped(shape: Shape, old: Shape, new: Shape) -> Shape:
     """The shape that broadcasts to `new` as `shape` does to `old`, or () if there is none."""
     shape = (1,) * (len(old) - len(shape)) + shape
-    strides = (s * (size > 1) for size, s in zip(shape, dense(shape).strides, strict=True))
+    strides = (s * (size != 1) for size, s in zip(shape, dense(shape).strides, strict=True))
     view = Reshape(input=old, shape=new).view(View(tuple(strides)))
     if view is None:
         return ()

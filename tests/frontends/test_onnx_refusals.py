@@ -46,7 +46,8 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
         "the model needs what is not supported:",
         'an input of type float64 (at "x2")',
         'MaxPool: dilations = [2, 2] (at "MaxPool1_0")',
-        'Reshape: input shape is known only at run time; accepted: a constant (at "Reshape2_0")',
+        "Reshape: input shape is known only at run time; accepted: a constant, "
+        'or one that follows from the inputs\' shapes (at "Reshape2_0")',
         'ImageDecoder (at "ImageDecoder3_0" and 1 more)',
         'Resize: mode = "area"; accepted: "nearest", "linear", "cubic" (at "Resize5_0")',
         'Relu: attribute "leak" (at "Relu6_0")',
@@ -76,7 +77,10 @@ def test_open_shapes_are_given(tmp_path):
     model = b.model(*encoder(b))
     for size, name in zip(model.graph.input[0].type.tensor_type.shape.dim, "nt", strict=True):
         size.dim_param = name
-    assert '"x0" has shape [?, ?]' in refusal(model, tmp_path)
+    assert (
+        '"x0" has shape [n, t]; give each open size its bounds, as in --range t=1..256'
+        in refusal(model, tmp_path)
+    )
     assert "accepted: [?, ?]" in refusal(model, tmp_path, {"x0": (3,)})
     assert "Gather: an index is out of range" in refusal(model, tmp_path, {"x0": (1, 17)})
     feeds = {"x0": b.rng.integers(1, 20, (3, 7))}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tilewright.artifact.sizes import Symbolic
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES
 from tilewright.ir import Value
@@ -50,6 +51,7 @@ class Budget:
         for value in in_order(values, lambda v: () if v in self._is_fixed else v.inputs):
             if value not in self._is_fixed:
                 is_folded = bool(value.inputs) and all(map(self.is_fixed, value.inputs))
+                is_folded &= not isinstance(value.size, Symbolic)
                 self._is_fixed[value] = is_folded or value.data is not None
                 self.spend(value.nbytes * self._is_fixed[value])
         if len(self._is_fixed) > _MOST_VALUES:

@@ -159,7 +159,8 @@ class Schema(NamedTuple):
 
 def _wide_type(value: Value) -> TypeProto:
     dtype = "float32" if value.dtype == "float16" else value.dtype
-    return helper.make_tensor_type_proto(type_code(dtype), value.shape)
+    shape = [size if isinstance(size, int) else size.text for size in value.shape]
+    return helper.make_tensor_type_proto(type_code(dtype), shape)
 
 
 def opset_of(imports: Iterable[OperatorSetIdProto], default: int | None = None) -> int:

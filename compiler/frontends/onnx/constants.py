@@ -1,12 +1,14 @@
-"""Converters of the operators that give only constants."""
+"""Converters of the operators that give only constants, or what follows from the run-time sizes."""
 
 from math import ceil
 
 import numpy as np
 
+from tilewright.artifact.sizes import Symbolic, greater
 from tilewright.errors import Error
-from tilewright.frontends.algebra import broadcast, check_growth
-from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.frontends.algebra import broadcast, check_growth, numbers
+from tilewright.frontends.onnx.converter import Converters, Dims, Ints
+from tilewright.frontends.shape_tensors import of_dims
 from tilewright.ir import Value, constant
 
 
@@ -28,25 +30,30 @@ def _constant(
     return constant(given[0])
 
 
-def _constant_of_shape(shape: Ints, *, value: np.ndarray | None = None) -> Value:
+def _constant_of_shape(shape: Dims, *, value: np.ndarray | None = None) -> Value:
     fill = np.zeros((), np.float32) if value is None else value.reshape(())
     return broadcast(constant(fill), shape)
 
 
 def _shape(data: Value, *, start: int = 0, end: int | None = None) -> Value:
-    return constant(np.array(data.shape[start:end], np.int64))
+    return of_dims(data.shape[start:end])
 
 
 def _size(data: Value) -> Value:
-    return constant(np.array(data.size, np.int64))
+    return of_dims(data.size)
 
 
 def _range(
-    start: np.ndarray, limit: np.ndarray, delta: np.ndarray, *, stash_type: int = 1
+    start: float | Symbolic, limit: float | Symbolic, delta: np.ndarray, *, stash_type: int = 1
 ) -> Value:
-    first, last, step = start.item(), limit.item(), delta.item()
-    check_growth(count := max(ceil((last - first) / step), 0))
-    return constant((first + step * np.arange(count)).astype(start.dtype))
+    step = delta.item()
+    if not isinstance(start, Symbolic) and not isinstance(limit, Symbolic):
+        check_growth(count := max(ceil((limit - start) / step), 0))
+        return constant((start + step * np.arange(count)).astype(delta.dtype))
+    if any(x % 1 for x in (start, limit, step) if isinstance(x, float)):
+        raise Error("it counts to a run-time size in fractions; accepted: whole numbers")
+    first, last = (x if isinstance(x, Symbolic) else int(x) for x in (start, limit))
+    return numbers(greater(-((first - last) // int(step)), 0), first, int(step), delta.dtype.name)
 
 
 def _non_zero(x: np.ndarray) -> Value:

@@ -3,7 +3,7 @@
 A converter's signature says all that it accepts:
 
 - Inputs go to its positional parameters. One that is not annotated with `Value` must be a constant,
-  and arrives as the annotation says.
+  and arrives as the annotation says. One annotated `Dim` or `Dims` may also be a shape tensor.
 - Attributes, with the defaults of the model's opset, go to the parameters of their names. An
   attribute that has no parameter, or is outside a `Literal`, is refused. One that later opsets made
   an input needs only the one parameter.
@@ -17,12 +17,15 @@ from inspect import Parameter, signature
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
+from tilewright.artifact.sizes import Dim, Symbolic
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES
+from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
 from tilewright.refusals import shown
 
 Ints = Sequence[int]
+Dims = Sequence[Dim]
 Converter = Callable[..., Value | list[Value]]
 Converters = dict[str, Converter]
 
@@ -87,10 +90,13 @@ def _argument(parameter: Parameter, value: Value | None) -> Any:  # noqa: ANN401
         return parameter.default
     if Value in kinds:
         return value
-    if value.data is None:
-        raise Error(f"input {parameter.name} is known only at run time; accepted: a constant")
-    if Ints in kinds:
-        if value.data.ndim > 1 or value.size > MAX_NODES:
+    takes_sizes = Dims in kinds or Symbolic in kinds
+    data = as_dims(value) if takes_sizes and value.data is None else value.data
+    if data is None:
+        accepted = "a constant" + ", or one that follows from the inputs' shapes" * takes_sizes
+        raise Error(f"input {parameter.name} is known only at run time; accepted: {accepted}")
+    if Ints in kinds or Dims in kinds:
+        if data.ndim > 1 or data.size > MAX_NODES:
             raise Error(f"input {parameter.name} has shape {list(value.shape)}")
-        return value.data.ravel().tolist()
-    return value.data.item() if int in kinds or float in kinds else value.data
+        return data.ravel().tolist()
+    return data.item() if int in kinds or float in kinds else data

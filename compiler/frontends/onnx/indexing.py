@@ -2,12 +2,14 @@
 
 from math import prod
 
+from tilewright.artifact.sizes import surely
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, counting, position
 from tilewright.frontends.checks import with_index_check
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.ir import Value
+from tilewright.ir.conditions import needed, require
 from tilewright.ops.reshape import reshaped
 
 
@@ -19,9 +21,10 @@ def _gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
     offsets = algebra.select(is_negative, binary("add", offsets, size), offsets)
     offsets = binary("multiply", offsets, prod(data.shape[axis + 1 :]))
     for other, (whole, taken) in enumerate(zip(data.shape, indices.shape, strict=True)):
-        if other != axis and taken > whole:
+        if other != axis and surely(taken, ">", whole):
             raise Error(f"indices {list(indices.shape)} exceeds the data, {list(data.shape)}")
-        if other != axis and taken > 1:
+        if other != axis and taken != 1:
+            require(needed(taken, "<=", whole))
             stride = prod(data.shape[other + 1 :])
             starts = binary("multiply", counting(indices.shape, other), stride)
             offsets = binary("add", offsets, starts)

@@ -1,20 +1,29 @@
 """An ONNX file, and its inputs and outputs."""
 
+import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
+from onnx import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    TensorProto,
+    TensorShapeProto,
+    ValueInfoProto,
+    helper,
+)
 
 from tilewright.errors import Error
+from tilewright.frontends.inputs import Declared, DeclaredShape, check_ranges_used, input_values
 from tilewright.frontends.models import (
-    DeclaredShape,
     Missing,
     check_node_count,
     check_shape,
-    input_shapes,
     output_names,
     quoted,
     read_model_bytes,
@@ -24,13 +33,28 @@ from tilewright.frontends.onnx.catalog import opset_of
 from tilewright.frontends.onnx.noise import declare_seed
 from tilewright.frontends.onnx.tensors import Storage, dtype_name
 from tilewright.frontends.onnx.walk import Lost, Scope, Walk, needed_nodes
-from tilewright.ir import Graph, Label, Value
+from tilewright.ir import Graph, Value
+from tilewright.ir.conditions import noting_conditions
 from tilewright.ir.fields import ALL_TYPES
+from tilewright.options import Ranges, Shapes
+
+_FIXED_TYPES = (*ALL_TYPES, "float64", "int16", "uint16", "uint32", "uint64")
 
 
 @np.errstate(all="ignore")
-def read_onnx(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
-    """`shapes` are for the inputs whose shapes the model leaves open."""
+def read_onnx(
+    path: Path,
+    shapes: Shapes,
+    ranges: Ranges | None = None,
+    fixed: Mapping[str, object] | None = None,
+) -> Graph:
+    """`shapes` and `ranges` are for the sizes that the model leaves open."""
+    with noting_conditions() as noted:
+        graph = _graph(path, shapes, ranges or {}, fixed or {})
+    return replace(graph, assumed=tuple(dict.fromkeys(noted)))
+
+
+def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, object]) -> Graph:
     model, size = _parsed(path)
     graph, missing = model.graph, Missing()
     check_node_count(len(graph.node))
@@ -44,12 +68,14 @@ def read_onnx(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
     lost = {
         name: Lost([f"an input of type {dtype}"], name)
         for name, info in declared.items()
-        if (dtype := _dtype(info)) not in ALL_TYPES
+        if (dtype := _dtype(info)) not in (_FIXED_TYPES if name in fixed else ALL_TYPES)
     }
-    taken = {name: info for name, info in declared.items() if name not in lost}
+    taken = {
+        n: Declared(_shape(info), _dtype(info)) for n, info in declared.items() if n not in lost
+    }
     given = {name: shape for name, shape in shapes.items() if name not in lost}
-    fixed = input_shapes({name: _shape(info) for name, info in taken.items()}, given)
-    inputs = {name: Value(fixed[name], _dtype(taken[name]), label=Label(name)) for name in taken}
+    check_ranges_used(ranges, given, [each.shape for each in taken.values()])
+    inputs = input_values(taken, given, ranges, fixed)
     budget = Budget(size)
     storage = Storage(path.parent, budget)
     walk = Walk(model.functions, storage, budget, missing)
@@ -68,7 +94,9 @@ def read_onnx(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
         if info.HasField("type") and (dtype := _dtype(info)) != value.dtype:
             raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")
     ports = {key: outputs[name] for key, name in zip(output_names(listed), listed, strict=True)}
-    return Graph(inputs, ports, frozenset(storage.files))
+    return Graph(
+        {n: v for n, v in inputs.items() if n not in fixed}, ports, frozenset(storage.files)
+    )
 
 
 def _parsed(path: Path) -> tuple[ModelProto, int]:
@@ -123,5 +151,12 @@ def _shape(info: ValueInfoProto) -> DeclaredShape | None:
         return ()
     if not info.type.tensor_type.HasField("shape"):
         return None
-    sizes = info.type.tensor_type.shape.dim
-    return [s.dim_value if s.HasField("dim_value") and s.dim_value >= 0 else None for s in sizes]
+    return [_size(size) for size in info.type.tensor_type.shape.dim]
+
+
+def _size(size: TensorShapeProto.Dimension) -> int | str | None:
+    if size.HasField("dim_value"):
+        return size.dim_value if size.dim_value >= 0 else None
+    name = size.dim_param
+    is_name = isinstance(name, str) and name != "None" and re.search("[A-Za-z]", name)
+    return name if is_name else None

@@ -6,12 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from tilewright.artifact.sizes import Dim, greater, surely
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, counting, position, positions, sliced
-from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.frontends.onnx.converter import Converters, Dims, Ints
 from tilewright.frontends.onnx.tensors import MAX_CONSTANT_RANK
 from tilewright.ir import Value, apply, constant
+from tilewright.ir.conditions import broadcast_conditions, broadcast_shapes, require
 from tilewright.ops import DepthToSpace, Operator, Pad, SpaceToDepth, Triangle
 from tilewright.ops.reshape import reshaped
 
@@ -28,7 +30,7 @@ def _dropout(
     return data
 
 
-def _reshape(data: Value, shape: Ints, *, allowzero: int = 0) -> Value:
+def _reshape(data: Value, shape: Dims, *, allowzero: int = 0) -> Value:
     if len(shape) > MAX_CONSTANT_RANK:
         raise Error(f"the shape has {len(shape)} axes")
     sizes = [size if size or allowzero else data.shape[axis] for axis, size in enumerate(shape)]
@@ -53,7 +55,7 @@ def _concat(*inputs: Value, axis: int) -> Value:
 
 
 def _split(
-    x: Value, split: Ints | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
+    x: Value, split: Dims | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
 ) -> list[Value]:
     axis = position(axis, len(x.shape))
     size = x.shape[axis]
@@ -66,23 +68,29 @@ def _split(
 
 
 def _slice(
-    data: Value, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+    data: Value, starts: Dims, ends: Dims, axes: Ints | None = None, steps: Ints | None = None
 ) -> Value:
     axes = positions(range(len(starts)) if axes is None else axes, len(data.shape))
     parts = {}
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
         # Unlike Python, ONNX steps back from the first element if the start lies before it.
-        parts[axis] = slice(max(start, -data.shape[axis]), end, step)
+        parts[axis] = slice(greater(start, -data.shape[axis]) if step < 0 else start, end, step)
     return sliced(data, parts)
 
 
-def _expand(x: Value, shape: Ints) -> Value:
-    return algebra.broadcast(x, np.broadcast_shapes(x.shape, tuple(shape)))
+def _expand(x: Value, shape: Dims) -> Value:
+    whole = broadcast_shapes(x.shape, shape)
+    require(broadcast_conditions(shape, whole))
+    return algebra.broadcast(x, whole)
+
+
+def _tile(x: Value, repeats: Dims) -> Value:
+    return algebra.tiled(x, repeats)
 
 
 def _pad(
     data: Value,
-    pads: Ints,
+    pads: Dims,
     value: float = 0,
     axes: Ints | None = None,
     *,
@@ -91,18 +99,21 @@ def _pad(
     """Negative pads crop, which comes first."""
     rank = len(data.shape)
     axes = positions(range(rank) if axes is None else axes, rank)
-    padding, kept = [(0, 0)] * rank, {}
+    padding: list[tuple[Dim, Dim]] = [(0, 0)] * rank
+    kept = {}
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        padding[axis] = max(before, 0), max(after, 0)
-        kept[axis] = slice(max(-before, 0), after if after < 0 else None)
+        padding[axis] = greater(before, 0), greater(after, 0)
+        kept[axis] = slice(greater(-before, 0), greater(data.shape[axis] - greater(-after, 0), 0))
     data = sliced(data, kept)
-    if max(pads, default=0) <= 0:
+    if all(surely(pad, "<=", 0) for pad in pads):
         return data
     return apply(Pad, data, padding=padding, mode=mode, value=value if mode == "constant" else None)
 
 
-def _triangle(x: Value, k: int = 0, *, upper: int) -> Value:
-    if x.data is not None and len(x.shape) > 1:  # which may be empty, or of any type
+def _triangle(x: Value, k: Dim = 0, *, upper: int) -> Value:
+    if (
+        x.data is not None and len(x.shape) > 1 and isinstance(k, int)
+    ):  # which may be empty, or of any type
         return constant((np.triu if upper else np.tril)(x.data, k))
     return apply(Triangle, x, upper=bool(upper), diagonal=k)
 
@@ -137,7 +148,7 @@ CONVERTERS: Converters = {
     "SpaceToDepth": partial(_blocks, SpaceToDepth),
     "Split": _split,
     "Squeeze": _squeeze,
-    "Tile": algebra.tiled,
+    "Tile": _tile,
     "Transpose": _transpose,
     "Trilu": _triangle,
     "Unsqueeze": algebra.with_axes,

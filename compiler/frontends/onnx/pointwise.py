@@ -13,6 +13,7 @@ from tilewright.frontends.formulas import fixed_power, integer_power, reinterpre
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.ir import Value, constant
+from tilewright.ir.conditions import agreeing, broadcast_shapes
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.unary import Trigonometric
@@ -54,7 +55,7 @@ def _leaky_relu(x: Value, *, alpha: float) -> Value:
 
 
 def _prelu(x: Value, slope: Value) -> Value:
-    if np.broadcast_shapes(x.shape, slope.shape) != x.shape:
+    if not agreeing(broadcast_shapes(x.shape, slope.shape), x.shape):
         raise Error(f"slope {list(slope.shape)} does not broadcast to the input, {list(x.shape)}")
     return binary("prelu", x, slope)
 

@@ -21,6 +21,7 @@ from tilewright.frontends.formulas import reduction
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.widening import apply_to_rows, wide_reduced, widened
 from tilewright.ir import Shape, Value, apply
+from tilewright.ir.conditions import agreeing
 from tilewright.ops import ArgMax, LayerNorm, Softmax
 from tilewright.ops.cumulative_sum import cumulative_sum
 from tilewright.ops.reshape import reshaped
@@ -95,7 +96,7 @@ def _inverse_deviation(variance: Value, epsilon: float) -> Value:
 
 def _affine(x: Value, scale: Value, bias: Value) -> Value:
     result = binary("add", binary("multiply", x, scale), bias)
-    if result.shape != x.shape:
+    if not agreeing(result.shape, x.shape):
         raise Error(f"its scale or bias does not broadcast to {list(x.shape)}")
     return result
 

@@ -1,13 +1,15 @@
 """Converters of Resize and of Upsample, its forerunner."""
 
-from math import floor, prod
+from math import floor, nan, prod
 from typing import Literal
 
 import numpy as np
 
+from tilewright.artifact.sizes import Dim, ranges_of
 from tilewright.errors import Error
 from tilewright.frontends.algebra import positions
-from tilewright.frontends.onnx.converter import Converters, Ints
+from tilewright.frontends.float_sizes import floored_product
+from tilewright.frontends.onnx.converter import Converters, Dims, Ints
 from tilewright.frontends.onnx.interpolation import (
     Mode,
     Sampling,
@@ -41,7 +43,7 @@ def _resize(
     x: Value,
     roi: Value | None = None,
     scales: np.ndarray | None = None,
-    sizes: Ints | None = None,
+    sizes: Dims | None = None,
     *,
     mode: Mode,
     coordinate_transformation_mode: Transformation = "asymmetric",
@@ -68,8 +70,14 @@ def _resize(
     if not sizes:
         factors[axes] = given
         shape = _scaled(x.shape, factors)
+    elif ranges_of([*sizes, *(x.shape[axis] for axis in axes)]):
+        if keep_aspect_ratio_policy != "stretch":
+            raise Error('keep_aspect_ratio_policy with a run-time size; accepted: "stretch"')
+        wanted = dict(zip(axes, sizes, strict=True))
+        shape = tuple(wanted.get(axis, size) for axis, size in enumerate(x.shape))
+        factors[:] = [*map(_ratio, shape, x.shape)]
     else:
-        old, new = np.array(x.shape, np.float32)[axes], np.array(x.shape)
+        old, new = np.array([x.shape[axis] for axis in axes], np.float32), np.array(x.shape)
         factors[axes], new[axes] = np.array(sizes, np.float32) / old, sizes
         if keep_aspect_ratio_policy != "stretch":
             factors[axes] = (min if keep_aspect_ratio_policy == "not_larger" else max)(
@@ -101,7 +109,14 @@ def _crops(roi: Value | None, axes: Ints) -> dict[int, np.ndarray]:
 
 def _scaled(shape: Shape, factors: np.ndarray) -> Shape:
     """In float32, as ONNX Runtime 1.32. In float64, a float32 0.7 times 10 would be under 7."""
-    return tuple(floor(np.float32(size) * f) for size, f in zip(shape, factors, strict=True))
+    return tuple(floored_product(size, f) for size, f in zip(shape, factors, strict=True))
+
+
+def _ratio(new: Dim, old: Dim) -> float:
+    """NaN, if it depends on the run-time sizes."""
+    if isinstance(new, int) and isinstance(old, int):
+        return float(np.float32(new) / np.float32(old))
+    return times if isinstance(times := new // old, int) and new == old * times else nan
 
 
 def _resized(x: Value, shape: Shape, factors: np.ndarray, sampling: Sampling) -> Value:
@@ -110,7 +125,7 @@ def _resized(x: Value, shape: Shape, factors: np.ndarray, sampling: Sampling) ->
         raise Error(f"runtimes disagree on how to interpolate {x.dtype}")
     if not (lack := _kernel_lacks(x, factors, changed, sampling)):
         return _by_kernel(x, shape, factors, changed, sampling)
-    if x.data is None:
+    if x.data is None or ranges_of(shape):
         raise Error(f"{lack}, or an input that is a constant")
     return constant(resized_constant(x.data, shape, factors, sampling))
 
@@ -120,7 +135,7 @@ def _kernel_lacks(x: Value, factors: np.ndarray, changed: Ints, sampling: Sampli
         return 'mode = "cubic"; accepted: "nearest", "linear"'
     if sampling.coordinates == "tf_crop_and_resize":
         return 'coordinate_transformation_mode = "tf_crop_and_resize"; accepted: any other'
-    if sampling.antialias and sampling.mode == "linear" and factors.min() < 1:
+    if sampling.antialias and sampling.mode == "linear" and not factors.min() >= 1:
         return "antialias = 1 where it shrinks; accepted: 0"
     if changed[-1] - changed[0] > 1:
         return f"it changes axes {changed}; accepted: one axis, two neighbours"
@@ -144,7 +159,7 @@ def _by_kernel(
         image,
         layout=layout,
         size=size,
-        scales=[1.0, *factors[first:last]][-2:],
+        scales=None if np.isnan(factors).any() else [1.0, *factors[first:last]][-2:],
         mode="bilinear" if sampling.mode == "linear" else sampling.mode,
         coordinates=sampling.coordinates,
         nearest=sampling.nearest,

@@ -5,10 +5,12 @@ from functools import partial
 from math import prod
 from typing import Literal, NamedTuple, TypedDict, Unpack
 
+from tilewright.artifact.sizes import Dim, greater, highest, ranges_of
 from tilewright.errors import Error
 from tilewright.frontends.algebra import binary
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.ir import Shape, Value, apply
+from tilewright.ir.dim import known
 from tilewright.ops import Conv2d, DepthwiseConv2d, Operator, Pool2d, TransposedConv2d
 from tilewright.ops.reshape import reshaped
 
@@ -28,18 +30,18 @@ class Sliding(TypedDict, total=False):
 class _Window(NamedTuple):
     """Along one axis of the input."""
 
-    size: int
+    size: Dim
     kernel: int
     stride: int
     dilation: int
-    before: int
-    after: int
+    before: Dim
+    after: Dim
 
     @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
 
-    def padded(self, total: int, auto_pad: AutoPad) -> "_Window":
+    def padded(self, total: Dim, auto_pad: AutoPad) -> "_Window":
         before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         return self._replace(before=before, after=total - before)
 
@@ -62,7 +64,10 @@ def _same(windows: list[_Window], auto_pad: AutoPad) -> list[_Window]:
     if not auto_pad.startswith("SAME"):
         return windows
     totals = [(w.size - 1) // w.stride * w.stride + w.span - w.size for w in windows]
-    return [w.padded(max(total, 0), auto_pad) for w, total in zip(windows, totals, strict=True)]
+    totals = [greater(total, 0) for total in totals]
+    if auto_pad == "SAME_LOWER" and ranges_of(totals):
+        raise Error('auto_pad = "SAME_LOWER" with a stride, along a run-time size')
+    return [w.padded(total, auto_pad) for w, total in zip(windows, totals, strict=True)]
 
 
 def _image(shape: Shape) -> Shape:
@@ -74,10 +79,11 @@ def _slid(
 ) -> Value:
     """`apply`, with the keys of these windows."""
     rows, columns = [_Window(1, 1, 1, 1, 0, 0), *windows][-2:]
+    margins = rows.before, rows.after, columns.before, columns.after
     keys |= {
         "kernel": (rows.kernel, columns.kernel),
         "stride": (rows.stride, columns.stride),
-        "padding": (rows.before, rows.after, columns.before, columns.after),
+        "padding": "same" if ranges_of(margins) else margins,
         **({} if kind is Pool2d else {"dilation": (rows.dilation, columns.dilation)}),
     }
     result = apply(kind, reshaped(x, _image(x.shape)), *others, layout="NCHW", **keys)
@@ -120,6 +126,7 @@ def _transposed_convolution(
         sizes = sizes[2:] if len(sizes) == len(x.shape) else sizes
         for axis, (window, size) in enumerate(zip(windows, sizes, strict=True)):
             total = (window.size - 1) * window.stride + window.span + extra[axis] - size
+            total = known(total)
             if total < 0 and not output_shape:
                 raise Error("runtimes disagree on auto_pad with a kernel shorter than the stride")
             windows[axis] = window.padded(max(total, 0), auto_pad)
@@ -145,7 +152,7 @@ def _pool(
     windows = _same(_windows(x, attributes["kernel_shape"], attributes), auto_pad)
     if any(window.span != window.kernel for window in windows):
         raise Error(f"dilations = {attributes['dilations']}")
-    if any(max(window.before, window.after) >= window.kernel for window in windows):
+    if any(highest(greater(w.before, w.after)) >= w.kernel for w in windows):
         raise Error("a window holds only padding")
     if ceil_mode and auto_pad == "VALID" and any((w.size - w.span) % w.stride for w in windows):
         raise Error('runtimes disagree on ceil_mode with auto_pad = "VALID"')

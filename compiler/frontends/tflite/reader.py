@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends import models
+from tilewright.frontends.inputs import Declared, check_ranges_used, input_values
 from tilewright.frontends.models import Missing, check_shape, quoted
 from tilewright.frontends.tflite import (
     custom,
@@ -23,7 +24,8 @@ from tilewright.frontends.tflite import (
 from tilewright.frontends.tflite.call import Call, Converter, Converters, UnsupportedError
 from tilewright.frontends.tflite.file import Model, Operation, Tensor, constant_allowance, decode
 from tilewright.ir import Graph, Value, constant
-from tilewright.ir.graph import Label
+from tilewright.ir.conditions import noting_conditions
+from tilewright.options import Ranges, Shapes
 
 _CONVERTERS: Converters = {
     name: converter
@@ -38,10 +40,18 @@ def supported_operators() -> list[str]:
     return sorted(_CONVERTERS)
 
 
-def read_tflite(path: Path, shapes: Mapping[str, Sequence[int]]) -> Graph:
+def read_tflite(
+    path: Path,
+    shapes: Shapes,
+    ranges: Ranges | None = None,
+    fixed: Mapping[str, object] | None = None,
+) -> Graph:
     content = models.read_model_bytes(path)
     model = decode(content)
-    graph = _Reader(model, shapes, constant_allowance(content)).graph()
+    check_ranges_used(ranges or {}, shapes, [])
+    with noting_conditions() as noted:
+        graph = _Reader(model, shapes, ranges, fixed or {}, constant_allowance(content)).graph()
+    graph = replace(graph, assumed=tuple(dict.fromkeys(noted)))
     if left_out := [quoted(key) for key, subgraph in model.signatures.items() if subgraph]:
         built = [quoted(key) for key, subgraph in model.signatures.items() if not subgraph]
         warning = (
@@ -73,14 +83,23 @@ def _check_single_assignment(model: Model) -> None:
 
 
 class _Reader:
-    def __init__(self, model: Model, given: Mapping[str, Sequence[int]], allowance: int) -> None:
+    def __init__(
+        self,
+        model: Model,
+        shapes: Shapes,
+        ranges: Ranges | None,
+        fixed: Mapping[str, object],
+        allowance: int,
+    ) -> None:
         self._model, self._allowance, self._missing = model, allowance, Missing()
-        declared = {t.name: [None if n == -1 else n for n in t.signature] for t in model.inputs}
-        shapes = models.input_shapes(declared, given)
-        self._is_resized = any(shapes[tensor.name] != tensor.shape for tensor in model.inputs)
-        self._values = {
-            t: Value(shapes[t.name], t.dtype, label=Label(t.name)) for t in model.inputs
+        declared = {
+            t.name: Declared([None if n == -1 else n for n in t.signature], t.dtype)
+            for t in model.inputs
         }
+        inputs = input_values(declared, shapes, ranges, fixed)
+        self._is_resized = any(inputs[t.name].shape != t.shape for t in model.inputs)
+        self._values = {tensor: inputs[tensor.name] for tensor in model.inputs}
+        self._inputs = {name: value for name, value in inputs.items() if name not in fixed}
         self._guessed: set[Tensor] = set()  # results that could not be converted
         self._reported: set[Tensor] = set()
 
@@ -97,10 +116,9 @@ class _Reader:
         outputs = dict(zip(keys, map(self._value, self._model.outputs), strict=True))
         for key, value in outputs.items():
             check_shape(key, value.shape)
-        inputs = {t.name: self._values[t] for t in self._model.inputs}
         quantized = (t for t in self._model.inputs if t.scales.size == t.zero_points.size == 1)
         encodings = {t.name: (t.scales.item(), t.zero_points.item()) for t in quantized}
-        return Graph(inputs, outputs, encodings=encodings)
+        return Graph(self._inputs, outputs, encodings=encodings)
 
     def _are_supported(self, tensors: Sequence[Tensor]) -> bool:
         for tensor in tensors:
