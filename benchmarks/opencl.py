@@ -126,7 +126,7 @@ def _summary(size: str, rows: Sequence[Row]) -> Table:
             and not row.is_fresh
         ]
         share = f"{geometric_mean(shares):.0%}" if shares else "-"
-        return cells | {"Family": f"{size}: {cells['Family']}", "Of floor": share}
+        return cells | {"Family": f"{size}: {cells['Family']}", "Percent of peak": share}
 
     return [line(dict(cells)) for cells in compare("", "", "", rows, microseconds).summary]
 

@@ -1,6 +1,5 @@
-"""Tables of results, for the terminal and for docs/performance.md."""
+"""Tables of results, for the terminal and for docs/performance."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +8,7 @@ from statistics import geometric_mean
 from benchmarks import chart
 from benchmarks.peers import Declined
 
-DOCS = Path(__file__).parent.parent / "docs" / "performance.md"
+DOCS = Path(__file__).parent.parent / "docs" / "performance"
 RATIO_CAP = 4  # so that one weak kernel of a peer cannot carry a mean
 
 
@@ -69,7 +68,7 @@ class Report:
     caption: str
     summary: Table
     details: Mapping[str, Table] = field(default_factory=dict)
-    """By their headings. In the docs they have a page of their own."""
+    """By their headings."""
     series: Mapping[str, chart.Series] = field(default_factory=dict)
     notes: Sequence[str] = ()
     """Printed, and left out of the docs."""
@@ -79,22 +78,14 @@ class Report:
         return "\n\n".join([self.caption, *self._details(), _markdown(self.summary)])
 
     def write_docs(self) -> None:
-        """Replaces what lies between the section's two markers, and the files that it links to."""
-        folder = DOCS.with_suffix("")
-        folder.mkdir(exist_ok=True)
-        stem, parts = f"{folder.name}/{self.section}", [self.caption, _markdown(self.summary)]
+        """Replaces the section's page, and its chart."""
+        method = "[How this is measured](../../benchmarks/README.md)."
+        parts = [f"# {self.title}", f"{self.caption}\n{method}", _markdown(self.summary)]
         if self.series:
-            chart.draw(folder / f"{self.section}.svg", self.title, self.series)
-            parts.append(f"![{self.title}: each case against the best peer]({stem}.svg)")
-        if self.details:
-            method = f"[How this is measured](../{DOCS.name})."
-            page = "\n\n".join([f"# {self.title}", f"{self.caption}\n{method}", *self._details()])
-            (folder / f"{self.section}.md").write_text(f"{page}\n", encoding="utf-8")
-            parts.append(f"[Every case]({stem}.md).")
-        begin, end = f"<!-- {self.section} -->", f"<!-- /{self.section} -->"
-        block = "\n".join([begin, "\n\n".join(parts), end])
-        text = re.sub(f"(?s){begin}.*{end}", lambda _: block, DOCS.read_text(encoding="utf-8"))
-        DOCS.write_text(text, encoding="utf-8")
+            chart.draw(DOCS / f"{self.section}.svg", self.title, self.series)
+            parts.append(f"![{self.title}: each case against the best peer]({self.section}.svg)")
+        page = "\n\n".join([*parts, *self._details()])
+        (DOCS / f"{self.section}.md").write_text(f"{page}\n", encoding="utf-8")
 
     def _details(self) -> list[str]:
         return [f"## {heading}\n\n{_markdown(table)}" for heading, table in self.details.items()]
@@ -117,10 +108,10 @@ def compare(
             "Case": row.name,
             "Tilewright": cell(row.ours),
             **{peer: cell(row.peers[peer]) for peer in peers},
-            "Floor": show(row.roofline) if row.roofline else "-",
+            "At peak": show(row.roofline) if row.roofline else "-",
             **{f"× {peer}": _ratio(row.speedup([peer])) for peer in peers},
             **({"× the best": _ratio(row.speedup(peers))} if len(peers) > 2 else {}),
-            "Of floor": f"{row.roofline / row.ours.time:.1%}" if has_share else "-",
+            "Percent of peak": f"{row.roofline / row.ours.time:.1%}" if has_share else "-",
             **row.extras,
         }
 
@@ -149,8 +140,6 @@ def _by_family(rows: Sequence[Row], peers: Sequence[str]) -> dict[str, list[floa
 
 
 def _summary(suite: Sequence[Row], fresh: Sequence[Row], peers: Sequence[str]) -> Table:
-    usual = {family: geometric_mean(found) for family, found in _by_family(suite, peers).items()}
-
     def mean(ratios: Sequence[float]) -> str:
         return _ratio(geometric_mean(ratios) if ratios else None)
 
@@ -165,13 +154,9 @@ def _summary(suite: Sequence[Row], fresh: Sequence[Row], peers: Sequence[str]) -
         }
         if not fresh:
             return cells
-        # Each case against its own family, so that the mix of families does not count.
-        found = _by_family([row for row in drawn if row.family in usual], peers)
-        kept = [ratio / usual[name] for name, ratios in found.items() for ratio in ratios]
         return cells | {
             "Fresh cases": str(len(drawn)),
             "Fresh × the best": mean(_capped(drawn, peers)),
-            "Kept": f"{geometric_mean(kept):.0%}" if kept else "-",
         }
 
     return [line(name) for name in (*dict.fromkeys(row.family for row in (*suite, *fresh)), "all")]

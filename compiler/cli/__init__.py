@@ -195,7 +195,7 @@ def devices() -> None:
 
 @app.command()
 def doctor() -> None:
-    """Say what this machine lacks, and how to get it."""
+    """Say what this machine lacks, and how to get it. Fails only if nothing can be built."""
     from tilewright.cli.doctor import run
 
     raise typer.Exit(run())

@@ -38,7 +38,11 @@ Compiler = Annotated[
 ]
 Sizes = Annotated[
     list[str] | None,
-    typer.Option("--size", metavar="NAME=N", help="The value of a run-time size. Repeatable."),
+    typer.Option(
+        "--size",
+        metavar="NAME=N",
+        help="A run-time size's value. Default: 64, or 1 for large tensors. Repeatable.",
+    ),
 ]
 Data = Annotated[
     Path | None,

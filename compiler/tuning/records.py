@@ -36,12 +36,17 @@ class Trial(BaseModel):
     time: float = Field(ge=0, le=1e11)
     """When its round was proposed, in Unix seconds. It orders trials, however files are merged."""
     kernel: dict[str, Any]
-    """The kernel's table in a spec, without its name and config, and with a layer's views."""
+    """The kernel's table in a spec, without its name and config, and with a layer's views: each
+    an offset, then strides. Keys at their defaults are left out."""
     target: str
+    """Its name. "host" is followed by that CPU's features."""
     device: str
+    """The CPU's or the OpenCL device's name."""
     is_modelled: bool = False
     schedule_version: int
+    """It rises when a config's meaning changes."""
     pinned: Config
+    """The kernel's `config` in the spec."""
     stage: Literal["search", "final", "winner"]
     """Finalists are timed again beside the default. Builds use only the winner of such a round."""
     config: Config
@@ -49,6 +54,7 @@ class Trial(BaseModel):
     """The run-time sizes that it was timed at."""
     status: Status
     seconds: Seconds | None = None
+    """The best sample, if it passed."""
     default_config: Config | None = None
     """For a winner: the default that it was timed beside."""
     default_seconds: Seconds | None = None

@@ -20,8 +20,8 @@ from tilewright.ir.operator import REGISTRY
 from tilewright.targets import resolve_targets
 from tilewright.tuning.choose import choose_config
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
-QUICK = {"README.md", "python.md"}
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "benchmarks/README.md"]
+QUICK = {"README.md", "docs/python.md"}
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +105,7 @@ def test_snippets_are_valid(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=name(page), marks=[] if page.name in QUICK else [pytest.mark.slow])
+        pytest.param(page, id=name(page), marks=[] if name(page) in QUICK else [pytest.mark.slow])
         for page in sorted(PAGES)
         if any(block.language in ("sh", "python") and block.runnable for block in blocks(page))
     ],

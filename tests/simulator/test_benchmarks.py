@@ -79,15 +79,15 @@ def words(text):
     return [" ".join(line.replace("|", "").split()) for line in text.splitlines()]
 
 
-def test_fresh_shapes_are_compared_within_their_family():
+def test_fresh_shapes_have_means_of_their_own():
     speedups = [("gemm a", 1, False), ("pool a", 4, False), ("pool b", 2, True), ("stack", 3, True)]
     rows = [Row(name, Timed(1), {"P": Timed(x)}, None, is_fresh=new) for name, x, new in speedups]
     lines = words(compare("x", "Title", "Caption", rows, figure).markdown())
-    assert "pool 1 4.00 4.00 4.00 1 2.00 50%" in lines
-    assert "all 2 2.00 2.00 1.00 2 2.45 50%" in lines
+    assert "pool 1 4.00 4.00 4.00 1 2.00" in lines
+    assert "all 2 2.00 2.00 1.00 2 2.45" in lines
 
 
-def test_a_table_replaces_only_its_own_section(tmp_path, monkeypatch):
+def test_a_report_is_written_as_a_page(tmp_path, monkeypatch):
     rows = [
         Row("gemm a", Timed(10), {"P": Timed(100), "Q": Timed(20)}, 5),
         Row("gemm b", Timed(10), {"P": Timed(10), "Q": Declined("no")}, None),
@@ -95,14 +95,11 @@ def test_a_table_replaces_only_its_own_section(tmp_path, monkeypatch):
     ]
     report = compare("x", "Title", "Caption", rows, figure)
     assert report.failures == ["gemm c: wrong output"]
-    monkeypatch.setattr(table, "DOCS", tmp_path / "page.md")
-    table.DOCS.write_text("before\n<!-- x -->\nold\n<!-- /x -->\nafter\n")
+    monkeypatch.setattr(table, "DOCS", tmp_path)
     report.write_docs()
-    lines = words(table.DOCS.read_text())
-    assert lines[:3] + lines[-2:] == ["before", "<!-- x -->", "Caption", "<!-- /x -->", "after"]
+    lines = words((tmp_path / "x.md").read_text())
+    assert lines[:3] == ["# Title", "", "Caption"]
     assert "gemm 3 2.00 2.00 1.41 1.00" in lines  # P's ratios are 10, capped at 4, and 1
-    assert "[Every case](page/x.md)." in lines
-    details = words((tmp_path / "page/x.md").read_text())
-    assert "gemm a 10.0 100.0 20.0 5.00 10.00 2.00 50.0%" in details
-    assert "gemm c failed 10.0 failed 5.00 - - -" in details
-    assert {"Title", "gemm"} <= set(ElementTree.parse(tmp_path / "page/x.svg").getroot().itertext())
+    assert "gemm a 10.0 100.0 20.0 5.00 10.00 2.00 50.0%" in lines
+    assert "gemm c failed 10.0 failed 5.00 - - -" in lines
+    assert {"Title", "gemm"} <= set(ElementTree.parse(tmp_path / "x.svg").getroot().itertext())

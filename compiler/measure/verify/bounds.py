@@ -1,4 +1,9 @@
-"""How near a model's tensors must be to those of its own runtime. docs/cli.md gives the reasons."""
+"""How near a model's tensors must be to those of its own runtime.
+
+A kernel is held to 2e-5, a layer can be three kernels, and the runtime rounds too. A hundred
+layers' independent errors add up to ten times one's. One wrong weight among W shifts a layer by
+about 1/√W, so 1e-4 still sees it among millions. A NaN in place of a number is always wrong.
+"""
 
 import sys
 from collections.abc import Collection, Sequence

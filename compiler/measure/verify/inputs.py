@@ -1,4 +1,8 @@
-"""Seeded inputs that are valid for a model."""
+"""Seeded inputs that are valid for a model.
+
+Indices are any that fit their table, divisors are from 1 to 3, and bytes span their range. Floats
+are from -1 to 1. Other integers and bools are 1 in the first run, and then 0 or 1.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
