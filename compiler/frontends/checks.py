@@ -68,6 +68,10 @@ def with_root_check(result: Value, steps: Value, zero_point: int) -> Value:
     return _checked(result, steps, tests, "a value under a square root is negative")
 
 
+def with_equality_check(result: Value, tested: Value, expected: Dim, fault: str) -> Value:
+    return _checked(result, tested, {"less": [expected], "greater": [expected]}, fault)
+
+
 def _checked(result: Value, tested: Value, tests: Mapping[str, Sequence[Dim]], fault: str) -> Value:
     """An element is bad if any of `tests` holds: each is a comparison, and what to compare with."""
     if all(len(limits) == 1 for limits in tests.values()):

@@ -10,6 +10,7 @@ from tvm import ir, te, tirx
 
 from tilewright.artifact.sizes import resolved
 from tilewright.ir import TensorType, ValueType
+from tilewright.ir.conditions import Precondition, broadcast_conditions, differ, equal_sizes
 from tilewright.ir.dim import known
 from tilewright.ir.fields import FLOATS, MAX_FLOAT, AnyCase, Extent, Real, refuse
 from tilewright.ir.stages import At, Index, Store, Tensors, load, stage
@@ -53,6 +54,8 @@ class Attention(SummingOperator):
     """`[batch, heads, m, n]`, with 1 for any size that it is broadcast along."""
     mask_dtype: Annotated[Literal["float32", "bool"], AnyCase] | None = None
     """The mask's type, if not `dtype`. Floats are added, and `false` hides a key."""
+    fill: Real | None = None
+    """The score where a `bool` mask is `false`, if not -∞."""
     scale: Real | None = None
     """The default is 1/√d."""
     softcap: Annotated[StrictFloat, Field(ge=1e-30, le=1e30)] | None = None
@@ -80,19 +83,27 @@ class Attention(SummingOperator):
                 refuse(key, shape, "only batch, m and n can be run-time sizes", "numbers elsewhere")
         if self.depth > MAX_DEPTH:
             refuse("q", self.q, "its heads are too deep", f"a d of at most {MAX_DEPTH}")
-        if self.k != (batch, kv_heads, n, d) or self.heads % self.kv_heads:
+        if any(map(differ, self.k, (batch, kv_heads, n, d))) or self.heads % self.kv_heads:
             accepted = f"[{batch}, a divisor of {heads}, n, {d}]"
             refuse("k", self.k, "it does not fit q", accepted)
-        if self.v[:3] != self.k[:3]:
+        if any(map(differ, self.v[:3], self.k[:3])):
             refuse("v", self.v, "it does not fit k", f"[{batch}, {kv_heads}, {n}, d_v]")
         whole = batch, heads, m, n
         if self.mask is None:
             self.require_default("mask_dtype", "there is no mask")
-        elif any(own not in (1, extent) for own, extent in zip(self.mask, whole, strict=True)):
+        elif any(
+            own != 1 and differ(own, extent) for own, extent in zip(self.mask, whole, strict=True)
+        ):
             accepted = f"[{', '.join(map(str, whole))}], with 1 for any of those"
             refuse("mask", self.mask, "it does not fit the scores", accepted)
+        if self.mask_dtype != "bool":
+            self.require_default("fill", "there is no bool mask")
         if not self.causal and self.window is None:
             self.require_default("offset", "there is neither causal nor window")
+
+    def conditions(self) -> list[Precondition]:
+        masked = broadcast_conditions(self.mask or (), (*self.q[:3], self.k[2]))
+        return equal_sizes((self.k[0], *self.v[:3]), (self.q[0], *self.k[:3])) + masked
 
     @property
     def heads(self) -> int:
@@ -109,6 +120,10 @@ class Attention(SummingOperator):
     @property
     def factor(self) -> float:
         return 1 / sqrt(self.depth) if self.scale is None else self.scale
+
+    @property
+    def _hidden_score(self) -> float:
+        return -inf if self.fill is None else self.fill
 
     def terms(self) -> int:
         """Of a score, and of the part of a result that is summed in `accumulate`."""
@@ -175,7 +190,7 @@ class Attention(SummingOperator):
             own = (0 if extent == 1 else i for extent, i in zip(self.mask, index, strict=True))
             mask = tensors["mask"](*own)
             if self.mask_dtype == "bool":
-                score = tirx.Select(mask, score, number(-inf))
+                score = tirx.Select(mask, score, number(self._hidden_score))
             else:
                 score += mask.astype("float32")
         past = tensors["k"].shape[2] - tensors["q"].shape[2] if self.offset is None else self.offset
@@ -191,8 +206,10 @@ class Attention(SummingOperator):
         x = self.factor * (q.astype(np.float64) @ self.repeated(k).mT)
         if self.softcap:
             x = self.softcap * np.tanh(x / self.softcap)
-        if mask:
-            x = np.where(mask[0], x, -inf) if self.mask_dtype == "bool" else x + mask[0]
+        if self.mask_dtype == "bool":
+            x = np.where(mask[0], x, self._hidden_score)
+        elif mask:  # in float32 a mask of -1e9 absorbs the scores, which evens a hidden row
+            x = (x + mask[0]).astype(np.float32).astype(np.float64)
         age = np.arange(m)[:, None] + (n - m if self.offset is None else self.offset) - np.arange(n)
         return np.where(((age < 0) & self.causal) | (age >= (self.window or inf)), -inf, x)
 

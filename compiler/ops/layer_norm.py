@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field, StrictFloat, StrictInt
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.ir import TensorType
@@ -35,6 +35,8 @@ class LayerNorm(ReducingOperator):
     """The first of the axes that are normalized together. A negative one counts from the end."""
     epsilon: Annotated[StrictFloat, Field(ge=0, le=MAX_FLOAT)] = 1e-5
     """Added to the variance."""
+    centred: StrictBool = True
+    """`false` takes the mean to be 0, which gives RMS normalization. Floats only."""
 
     def reduced_axes(self) -> tuple[int, ...]:
         return tuple(range(axis_of("axis", self.axis, len(self.input)), len(self.input)))
@@ -43,6 +45,7 @@ class LayerNorm(ReducingOperator):
         super().check()
         if not self.quantized:
             return
+        self.require_default("centred", f"dtype is {self.dtype}")
         if self.quant is None or self.quant.output is None:
             refuse(
                 "quant.output", None, f"{self.dtype} {self.op} needs it", "{ scale, zero_point }"
@@ -90,18 +93,12 @@ class LayerNorm(ReducingOperator):
         return result
 
     def _of_floats(self, tensors: Tensors) -> Formula:
-        """The second pass also sums the deviations, which shows how the first mean was rounded."""
         count = number(self.row_length())  # its reciprocal would miss the mean of a flat row
         element = self.shared(lambda place: tensors["input"](*place).astype("float32"))
-        total = self.reduce("add", element)
-        deviation = self.shared(lambda place: element(place) - total(place) / count)
-        deviations = self.reduce("add", deviation)
-        squares = self.reduce("add", lambda place: deviation(place) * deviation(place))
+        deviation, variance = (self._about_mean if self.centred else self._about_0)(element, count)
 
         def result(place: Place) -> ir.Expr:
-            drift = deviations(place) / count
-            variance = te.max(squares(place) / count - drift * drift, 0.0)
-            normal = (deviation(place) - drift) * (1.0 / tirx.sqrt(variance + self.epsilon))
+            normal = deviation(place) * (1.0 / tirx.sqrt(variance(place) + self.epsilon))
             scale, bias = (
                 tensors[name](*place[self.axis :]).astype("float32") for name in ("scale", "bias")
             )
@@ -109,14 +106,32 @@ class LayerNorm(ReducingOperator):
 
         return result
 
+    def _about_0(self, element: Formula, count: ir.Expr) -> tuple[Formula, Formula]:
+        """The deviations and the variance."""
+        squares = self.reduce("add", lambda place: element(place) * element(place))
+        return element, lambda place: squares(place) / count
+
+    def _about_mean(self, element: Formula, count: ir.Expr) -> tuple[Formula, Formula]:
+        """The second pass also sums the deviations, which shows how the first mean was rounded."""
+        total = self.reduce("add", element)
+        deviation = self.shared(lambda place: element(place) - total(place) / count)
+        deviations = self.reduce("add", deviation)
+        squares = self.reduce("add", lambda place: deviation(place) * deviation(place))
+
+        def variance(place: Place) -> ir.Expr:
+            drift = deviations(place) / count
+            return te.max(squares(place) / count - drift * drift, 0.0)
+
+        return lambda place: deviation(place) - deviations(place) / count, variance
+
     @np.errstate(all="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         if self.quantized:
             return self._quantized_reference(*arrays)
         x, scale, bias = (array.astype(np.float64) for array in arrays)
         axes = tuple(range(-scale.ndim, 0))
-        spread = np.sqrt(x.var(axes, keepdims=True) + self.epsilon)
-        return (x - x.mean(axes, keepdims=True)) / spread * scale + bias
+        x = x - x.mean(axes, keepdims=True) if self.centred else x
+        return x / np.sqrt((x * x).mean(axes, keepdims=True) + self.epsilon) * scale + bias
 
     def _quantized_reference(
         self, x: np.ndarray, scale: np.ndarray, bias: np.ndarray

@@ -6,11 +6,13 @@ from tilewright.ir import Graph
 from tilewright.ir.module import Precision
 from tilewright.passes.activations import merge_activations
 from tilewright.passes.affine import fold_affine
+from tilewright.passes.attention import recognise_attention
 from tilewright.passes.clamps import hoist_clamps
 from tilewright.passes.concats import nest_concats
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.decisions import Remark, RoundingPass, forgone_shortcuts, mark_exact
 from tilewright.passes.dilation import restore_dilation
+from tilewright.passes.duplicates import merge_duplicates
 from tilewright.passes.fusion import fuse
 from tilewright.passes.idioms import recognise_idioms
 from tilewright.passes.input_affine import fold_input_affine
@@ -21,12 +23,16 @@ from tilewright.passes.padding import fold_padding
 from tilewright.passes.precision import to_float16, to_float32
 from tilewright.passes.reciprocals import multiply_by_reciprocals
 from tilewright.passes.reshapes import sink_reshapes
+from tilewright.passes.rotations import recognise_rotations
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     to_integers,
     fold_constants,
     tabulate,
     recognise_idioms,
+    recognise_attention,
+    recognise_rotations,
+    merge_duplicates,
     nest_concats,
     hoist_lookups,
     to_channels_last,

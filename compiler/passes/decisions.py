@@ -13,6 +13,7 @@ import numpy as np
 
 from tilewright.ir import Graph, Value
 from tilewright.ir.fields import FLOATS
+from tilewright.ops.attention import Attention
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.decisions import decision_of, shortcut_of
 from tilewright.ops.user import UserOperator
@@ -58,6 +59,8 @@ class Exactness:
 
     def _is_trained_sum(self, value: Value) -> bool:
         operator = value.operator
+        if isinstance(operator, Attention):
+            return value.inputs[2] in self.learned
         if not isinstance(operator, WeightedOperator):
             return False
         source, weights = value.inputs[:2]

@@ -139,7 +139,7 @@ def _in_integers(value: Value, output: QuantParams, activation: dict[str, object
         operator = operator.changed(dtype="int8", quant=quant, requantize="float")
     elif isinstance(operator, Pool2d | Reduce | Resize):
         operator = operator.changed(dtype="int8", quant=quant, ties="even")
-    elif isinstance(operator, LayerNorm):
+    elif isinstance(operator, LayerNorm) and operator.centred:
         operator = operator.changed(dtype="int8", quant=quant)
         sources += value.inputs[1:]
     else:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from onnx import helper
 from support.onnx_models import Builder, by_runtime, evaluated, read
 
 import tilewright
@@ -29,10 +28,7 @@ class Maker(Builder):
         return np.int8(steps), np.float32(scales), np.zeros(5, np.int8)
 
     def contrib(self, op, *inputs, **attributes):
-        result = self.node(op, *inputs, domain=DOMAIN, **attributes)
-        model = self.model(result)
-        model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
-        return model
+        return self.model(self.node(op, *inputs, domain=DOMAIN, **attributes))
 
 
 BIAS = np.int32([900, -7000, 0, 31, 4000])

@@ -14,6 +14,8 @@ def _attention(rng, dtype):
     if flip(rng):
         keys["mask"] = [size if flip(rng, 0.7) else 1 for size in (batch, heads, m, n)]
         keys["mask_dtype"] = pick(rng, None, "bool", "float32")
+    if keys.get("mask_dtype") == "bool" and flip(rng):
+        keys["fill"] = pick(rng, -1.5, -1e9, -3.4e38)
     if flip(rng, 0.3):
         keys["scale"] = pick(rng, 1.0, rng.uniform(-0.4, 0.4))
     if flip(rng, 0.2):

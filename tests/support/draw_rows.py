@@ -78,6 +78,8 @@ def _layer_norm(rng, dtype):
             keys["axis"] = -1
         scales = {"input": rng.uniform(0.01, 0.1), "output": pick(rng, 2**-6, 0.013)}
         keys["quant"] = {name: qparams(rng, dtype, scale, 40) for name, scale in scales.items()}
+    else:
+        keys["centred"] = flip(rng, 0.7)
     return keys | _input_dtype(rng, dtype)
 
 

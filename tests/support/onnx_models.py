@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 from tilewright.frontends.onnx import read_onnx
 
 IR_VERSION = 10
+MICROSOFT = "com.microsoft"
 
 
 class Builder:
@@ -47,6 +48,8 @@ class Builder:
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", inputs, results, self.initializers)
         opsets = [helper.make_opsetid("", self.opset)]
+        if any(node.domain == MICROSOFT for node in self.nodes):
+            opsets.append(helper.make_opsetid(MICROSOFT, 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 

@@ -18,6 +18,7 @@ from onnx import (
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES, quoted
 from tilewright.frontends.onnx import (
+    attention,
     constants,
     detection,
     indexing,
@@ -40,6 +41,7 @@ NEWEST_OPSET = 29
 DOMAINS = ("", "ai.onnx")
 
 _MODULES = (
+    attention,
     constants,
     indexing,
     matrices,
@@ -59,7 +61,6 @@ EXPANDED = (
     "CenterCropPad",
     "GeGLU",
     "RMSNormalization",
-    "RotaryEmbedding",
     "Shrink",
     "Softsign",
     "SwiGLU",

@@ -26,7 +26,7 @@ from tilewright.refusals import shown
 
 Ints = Sequence[int]
 Dims = Sequence[Dim]
-Converter = Callable[..., Value | list[Value]]
+Converter = Callable[..., Value | Sequence[Value | None]]
 Converters = dict[str, Converter]
 
 _SUPPLIED = ("opset", "outputs")
@@ -66,18 +66,39 @@ def refused_attributes(converter: Converter, attributes: Mapping[str, object]) -
             yield f"{name} = {shown(value)}; accepted: {', '.join(map(shown, get_args(kind)))}"
 
 
+def signature_faults(
+    converter: Converter, inputs: Sequence[object], attributes: Mapping[str, object]
+) -> Iterator[str]:
+    """What a schema would check, for an operator that has none."""
+    taken = _input_parameters(converter, len(inputs))
+    for place in range(len(taken), len(inputs)):
+        if inputs[place] is not None:
+            yield f"input {place + 1}"
+    for name, parameter in _parameters(converter).items():
+        if name in attributes:
+            if parameter.annotation in (int, float) and (
+                type(attributes[name]) is not parameter.annotation
+            ):
+                yield f"attribute {name} has the wrong type"
+        elif parameter.default is Parameter.empty and name not in _SUPPLIED:
+            if parameter not in taken:
+                yield f"attribute {name} is missing"
+            elif parameter not in taken[: len(inputs)]:
+                yield f"input {name} is missing"
+
+
 def call(
     converter: Converter,
     inputs: Sequence[Value | None],
     attributes: Mapping[str, object],
     opset: int,
     outputs: int,
-) -> list[Value]:
-    """An input that is left out is None."""
+) -> Sequence[Value | None]:
+    """An input that is left out is None, and so is an output that is not supported."""
     keywords: dict[str, object] = {**attributes, "opset": opset, "outputs": outputs}
     keywords = {name: value for name, value in keywords.items() if name in _parameters(converter)}
     parameters = _input_parameters(converter, len(inputs))[: len(inputs)]
-    pairs = zip(parameters, inputs, strict=True)
+    pairs = zip(parameters, inputs, strict=False)
     result = converter(*(_argument(*pair) for pair in pairs), **keywords)
     return [result] if isinstance(result, Value) else result
 

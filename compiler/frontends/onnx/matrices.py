@@ -15,7 +15,7 @@ from tilewright.ops import Gemm
 from tilewright.ops.reshape import reshaped
 
 
-def _gemm(
+def gemm(
     a: Value,
     b: Value,
     c: Value | None = None,
@@ -101,4 +101,4 @@ def _contracted(a: _Term, b: _Term, result: str) -> _Term:
     return _Term(reshaped(product, shape), batch + rows + columns)
 
 
-CONVERTERS: Converters = {"Einsum": _einsum, "Gemm": _gemm, "MatMul": matmul}
+CONVERTERS: Converters = {"Einsum": _einsum, "Gemm": gemm, "MatMul": matmul}

@@ -12,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
 from tilewright.frontends.models import MAX_NODES, Missing, quoted
-from tilewright.frontends.onnx import catalog, contrib, converter, noise
+from tilewright.frontends.onnx import catalog, contrib, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.paths import inner_prefix
 from tilewright.frontends.onnx.tensors import Storage
@@ -147,6 +147,8 @@ class Walk:
                     return self._own_function(function, node, inputs, attributes, scope)
                 if node.domain == contrib.DOMAIN and node.op_type in contrib.OPERATORS:
                     return self._contrib(node, inputs, attributes, scope)
+                if convert := microsoft.CONVERTERS.get(_full_name(node)):
+                    return self._microsoft(convert, node, inputs, attributes)
                 return self._operator(node, inputs, attributes, scope, opset)
             except Exhausted:
                 raise
@@ -174,6 +176,26 @@ class Walk:
         function = contrib.function(node, inputs, given)
         inner = replace(scope, opsets=(catalog.opset_of(function.opset_import),), is_wide=True)
         return self._function(function, node, inputs, {}, inner)
+
+    def _microsoft(
+        self, convert: converter.Converter, node: NodeProto, entries: list[Entry], given: Attributes
+    ) -> Sequence[Entry]:
+        keys = {name: self._storage.attribute(item) for name, item in given.items()}
+        _check(converter.signature_faults(convert, entries, keys))
+        _check(converter.refused_attributes(convert, keys))
+        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
+        if len(inputs) < len(entries):
+            return [Lost(sources=entries)] * len(node.output)
+        self._spend_on(convert, inputs)
+        return converter.call(convert, inputs, keys, opset=1, outputs=len(node.output))
+
+    def _spend_on(self, convert: converter.Converter, inputs: Sequence[Value | None]) -> None:
+        """For the constants that a converter reads."""
+        read = [value for value in inputs if value]
+        if not all(map(self._budget.is_fixed, read)):
+            places = converter.constant_inputs(convert, len(inputs))
+            read = [value for p in places if (value := inputs[p]) and value.data is not None]
+        self._budget.read(read)
 
     def _operator(
         self, node: NodeProto, entries: list[Entry], given: Attributes, scope: Scope, opset: int
@@ -205,11 +227,7 @@ class Walk:
             ]
         if node.op_type in noise.CONVERTERS:
             keys["source"] = self._seed, f"{scope.prefix}{node.output[0]!a}"
-        read = [value for value in inputs if value]
-        if not all(map(self._budget.is_fixed, read)):
-            places = converter.constant_inputs(convert, len(inputs))
-            read = [value for p in places if (value := inputs[p]) and value.data is not None]
-        self._budget.read(read)
+        self._spend_on(convert, inputs)
         call = partial(
             converter.call, convert, attributes=keys, opset=opset, outputs=len(node.output)
         )

@@ -393,7 +393,7 @@ def _layer_norm(operator: LayerNorm, x: Interval, scale: Interval, bias: Interva
         return values.mean(operator.reduced_axes(), keepdims=True)
 
     share, radius = (operator.row_length() + _OTHER_ROUNDINGS) * ROUNDOFF, x.radius
-    deviation = x.centre - mean(x.centre)
+    deviation = x.centre - mean(x.centre) if operator.centred else x.centre
     spread = np.sqrt(mean(deviation**2) + operator.epsilon)
     error = (radius + mean(radius) + share * mean(abs(x.centre))) / spread
     normal = abs(deviation) / spread
