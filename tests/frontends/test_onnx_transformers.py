@@ -110,7 +110,6 @@ CASES = {
     "MultiHeadAttention past": lambda b: b.multi_head(
         b.floats(24), None, None, b.x(2, 2, 3, 4), b.x(2, 2, 3, 4), outputs=3, unidirectional=1
     ),
-    "MultiHeadAttention causal across": lambda b: b.multi_head(keys=7, unidirectional=1),
     "MultiHeadAttention cached": lambda b: b.op(
         "MultiHeadAttention",
         b.x(2, 1, 8),
@@ -163,6 +162,7 @@ def test_a_padded_sequence_fails_a_check(tmp_path):
         (lambda b: b.grouped(*[None] * 4, b.floats(4)), "input 12"),
         (lambda b: b.grouped(smooth_softmax=1), "smooth_softmax = 1"),
         (lambda b: b.grouped(*b.tables(8), past=19, do_rotary=1), "22 must be at most 20"),
+        (lambda b: b.multi_head(keys=7, unidirectional=1), "7 must equal 5"),
         (lambda b: b.projected(width=21), "a multiple of 2 heads"),
         (lambda b: b.projected(b.ints([1] * 8)), r"its mask has shape \[8\]"),
     ],

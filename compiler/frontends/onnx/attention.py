@@ -185,18 +185,18 @@ def _filtered(
     bias: Value | None,
     filter_value: float,
     scale: float,
-    past: Dim | None,
+    unidirectional: int,
 ) -> Value:
-    """`filter_value` is added to the scores that the mask hides. With `past`, the first query's
-    position, later keys get the lowest float, which is no lower than that filter may be."""
+    """`filter_value` is added to the scores that the mask hides. If `unidirectional`, later keys
+    get the lowest float, so with a filter as low a row that sees no key is the mean of them all."""
     (batch, _, m, _), n = q.shape, k.shape[2]
     zero, keys = algebra.scalar(0, "float32"), dict[str, object](scale=scale or None)
     filtered = mask and algebra.select(_visible(mask, batch, n), zero, filter_value)
-    if past is not None and filtered and filter_value <= -MAX_FLOAT:
+    if unidirectional and filtered and filter_value <= -MAX_FLOAT:
         ahead = binary("subtract", counting((m, n), 1), counting((m, n), 0))
-        filtered = algebra.select(binary("less_equal", ahead, past), filtered, -MAX_FLOAT)
-    elif past is not None and m != 1:
-        keys |= {"causal": True, "offset": None if past == n - m else known(past)}
+        filtered = algebra.select(binary("less_equal", ahead, n - m), filtered, -MAX_FLOAT)
+    else:
+        keys["causal"] = bool(unidirectional)
     added = total(filtered, bias and widened(bias)) if mask or bias else None
     return _attended(q, k, v, added, zero_rows="none", **keys)
 
@@ -223,7 +223,7 @@ def _attention(
     if past:
         earlier = (algebra.without_axes(part, [0]) for part in algebra.divided(past, 0, [1, 1]))
         k, v = map(_cached, earlier, (k, v))
-    options = mask_filter_value, scale, k.shape[2] - q.shape[2] if unidirectional else None
+    options = mask_filter_value, scale, unidirectional
     result = _filtered(q, k, v, mask_index, attention_bias, *options)
     halves = [algebra.with_axes(part, [0]) for part in (k, v)]
     return [result, concatenated(halves, 0) if k.shape == v.shape else None]
@@ -254,9 +254,10 @@ def _multi_head(
         x if x is not query and len(x.shape) == 4 else _split_heads(total(x, own), num_heads)
         for x, own in zip((query, key, value), biases, strict=True)
     )
+    if unidirectional:
+        require(needed(k.shape[2], "==", q.shape[2]))
     k, v = _cached(past_key, k), _cached(past_value, v)
-    past = past_key.shape[2] if past_key else 0
-    options = mask_filter_value, scale, past if unidirectional else None
+    options = mask_filter_value, scale, unidirectional
     return [_filtered(q, k, v, key_padding_mask, attention_bias, *options), k, v]
 
 
