@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 from tilewright.artifact.manifest import FileRecord
@@ -23,7 +24,8 @@ from tilewright.ir.node import node_key
 from tilewright.options import NO_OPTIONS, ModelOptions
 from tilewright.passes import optimise
 from tilewright.planning.kernels import bind, step_nodes
-from tilewright.planning.planner import plan_steps
+from tilewright.planning.planner import plan_graphs
+from tilewright.planning.state import State
 from tilewright.planning.storage import Step, arrange
 from tilewright.schedules import Space
 from tilewright.targets import Target, resolve_target, resolve_targets
@@ -98,14 +100,15 @@ def compile_module(
     module: Module, target: Target, records: Path | None = None, progress: Progress | None = None
 ) -> Variant:
     """Of a module that has been optimised."""
-    steps = arrange(module.graph) if module.graph else []
-    nodes = [*module.nodes, *_layer_nodes(steps, target)]
+    state = State(module.graphs.values())
+    steps = {name: arrange(graph, state) for name, graph in module.graphs.items()}
+    nodes = [*module.nodes, *_layer_nodes([*chain(*steps.values())], target)]
     kernels = compile_nodes(module.name, nodes, target, records, progress)
-    if module.graph is None:
+    if not steps:
         return Variant(target, kernels)
-    pack = Packer(kernels).pack
-    bound = [bind(step, kernel, pack) for step, kernel in zip(steps, kernels, strict=True)]
-    return Variant(target, kernels, plan_steps(module.graph, bound, target))
+    pack, layers = Packer(kernels).pack, iter(kernels)
+    bound = {name: [bind(step, next(layers), pack) for step in own] for name, own in steps.items()}
+    return Variant(target, kernels, plan_graphs(module.graphs, bound, state, target))
 
 
 def _layer_nodes(steps: Sequence[Step], target: Target) -> Iterator[Node]:
@@ -141,7 +144,7 @@ def compile_nodes(
 
 def _tag(node: Node, target: Target) -> str:
     weights = node.has_constant_weights, *filter(None, [node.nonzero_weights])
-    passing = sorted(node.views.items()), node.is_layer, *weights
+    passing = sorted(node.views.items()), node.is_layer, *weights, *node.ranges.items()
     content = node_key(node), passing, node.has_large_port, sorted(node.pinned.items()), target.name
     return sha256(ascii(content + (node.sum_bounds or ())).encode()).hexdigest()[:_TAG_DIGITS]
 
@@ -184,7 +187,9 @@ class _Job:
 
 def module_nodes(module: Module, target: Target) -> list[Node]:
     """What `compile_module` would compile."""
-    return [*module.nodes, *_layer_nodes(arrange(module.graph) if module.graph else [], target)]
+    state = State(module.graphs.values())
+    steps = [step for graph in module.graphs.values() for step in arrange(graph, state)]
+    return [*module.nodes, *_layer_nodes(steps, target)]
 
 
 def tunable_nodes(module: Module, target: Target) -> list[Node]:

@@ -9,6 +9,10 @@ FIRST_REQUIREMENT = 100
 """The status of a library's first run-time requirement. The others follow it."""
 FIRST_FAULT = 100
 """The status of a model's first check for bad data. The others follow it."""
+MAIN_ENTRY = "run"
+"""The name of a model that has a library to itself."""
+ARENA_PORT, STATE_PORT = -1, -2
+"""In place of the number of the port that holds a tensor."""
 CACHE_OUTCOMES = ("unused", "hit", "miss", "unsaved")
 
 

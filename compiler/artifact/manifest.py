@@ -3,16 +3,18 @@
 import json
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
+from tilewright.artifact.abi import ARENA_PORT, MAIN_ENTRY, STATE_PORT
 from tilewright.artifact.migration import from_version_1
+from tilewright.artifact.sizes import size_refusal
 from tilewright.artifact.target import StoredTarget
-from tilewright.artifact.tensors import Place, Result, TensorRecord
+from tilewright.artifact.tensors import Place, Result, StateTensor, StoredDim, TensorRecord
 from tilewright.errors import Error
 
 MANIFEST = "manifest.json"
@@ -70,8 +72,8 @@ class KernelRecord:
 class LayerRecord:
     name: str
     summary: str
-    multiply_adds: int
-    bytes_moved: int
+    multiply_adds: StoredDim
+    bytes_moved: StoredDim
     result: Result | None
 
 
@@ -119,9 +121,18 @@ class ModelRecord:
     file: FileRecord | None = None
     """What the model was read from."""
     precision: PrecisionRecord | None = None
+    name: str = MAIN_ENTRY
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    conditions: tuple[tuple[StoredDim, str], ...] = ()
+    """Each with its message."""
+    found_sizes: tuple[str, ...] = ()
+    state_inputs: tuple[Result, ...] = ()
+    state_outputs: tuple[Result, ...] = ()
+    state: dict[str, str] = field(default_factory=dict)
+    state_tensors: tuple[StateTensor, ...] = ()
+    state_bytes: int = 0
 
     # To its caller, a model is a kernel that has none of these.
-    sizes: ClassVar[tuple[str, ...]] = ()
     strided: ClassVar[tuple[str, ...]] = ()
     weights: ClassVar[None] = None
 
@@ -129,10 +140,25 @@ class ModelRecord:
     def tensors(self) -> tuple[TensorRecord, ...]:
         return self.inputs + self.outputs
 
+    @property
+    def sizes(self) -> tuple[str, ...]:
+        """Their names, in the C interface's order."""
+        return tuple(self.ranges)
+
+    @property
+    def state_written(self) -> list[str]:
+        """The name in the state of each of `state_outputs`."""
+        written = {result.name for result in self.state_outputs}
+        return [name for name, output in self.state.items() if output in written]
+
+    def refusal(self, sizes: Mapping[str, int]) -> str | None:
+        """Why it cannot take these sizes."""
+        return size_refusal(self.ranges, self.conditions, sizes)
+
 
 def port_of(place: Place) -> int:
-    """Where a layer's result lies, as the C interface says it: a port, or -1 for the arena."""
-    return {"port": place.port, "arena": -1}[place.region]
+    """Where a layer's result lies, as the C interface says it."""
+    return {"port": place.port, "arena": ARENA_PORT, "state": STATE_PORT}[place.region]
 
 
 @dataclass(frozen=True)
@@ -141,8 +167,18 @@ class VariantRecord:
 
     target: StoredTarget
     kernels: tuple[KernelRecord, ...] = ()
-    """Empty in a model's library."""
-    model: ModelRecord | None = None
+    """A spec's. Each model lists those of its layers."""
+    models: tuple[ModelRecord, ...] = ()
+
+    @property
+    def model(self) -> ModelRecord | None:
+        """The first."""
+        return self.models[0] if self.models else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one model whose C interface has no entries, run-time sizes or state."""
+        return [(m.name, m.ranges, m.state_bytes) for m in self.models] == [(MAIN_ENTRY, {}, 0)]
 
 
 @with_config(ConfigDict(extra="forbid"))

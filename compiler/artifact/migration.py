@@ -15,9 +15,16 @@ def _variant(fields: Fields) -> Fields:
     model = fields["model"]
     return {
         "target": fields["target"] | {"platform": "linux"},
-        "kernels": fields["kernels"],
-        "model": model and model | {"kernels": [*map(_model_kernel, model["kernels"])]},
+        "kernels": [k | {"tensors": [*map(_tensor, k["tensors"])]} for k in fields["kernels"]],
+        "models": [model | {"kernels": [*map(_model_kernel, model["kernels"])]}] if model else [],
     }
+
+
+def _tensor(fields: Fields) -> Fields:
+    """A run-time extent was one size times a fraction, rounded up."""
+    formula = "({name} * {times} + {over} - 1) // {over}"
+    shape = [size if isinstance(size, int) else formula.format(**size) for size in fields["shape"]]
+    return fields | {"shape": shape}
 
 
 def _model_kernel(fields: Fields) -> Fields:

@@ -34,8 +34,9 @@ _OPERATIONS: dict[type, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-def parsed(text: str, ranges: Mapping[str, Bounds] | None = None) -> Dim:
-    """Names have the bounds in `ranges`, or none. Raises `ValueError` for what is no size."""
+def parsed(text: str, ranges: Mapping[str, Bounds] | None = None, leeway: int = 1) -> Dim:
+    """Names have the bounds in `ranges`, or none. Raises `ValueError` for what is no size, or is
+    more than `leeway` times as long as a user may write."""
 
     def dim(node: ast.expr) -> Dim:
         match node:
@@ -47,14 +48,14 @@ def parsed(text: str, ranges: Mapping[str, Bounds] | None = None) -> Dim:
                 return -dim(a)
             case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]):
                 result = _OPERATIONS[type(op)](dim(a), dim(b))
-                if isinstance(result, int) or len(result.terms) <= _MAX_TERMS:
+                if isinstance(result, int) or len(result.terms) <= leeway * _MAX_TERMS:
                     return result
             case ast.Call(ast.Name(name), [a, b], []):
                 return ON_DIMS[name[1:]](dim(a), dim(b))
         raise SyntaxError
 
     try:
-        if len(text) > MAX_TEXT or not re.fullmatch(r"[\w +\-*/%(),<=!]+", text, re.ASCII):
+        if len(text) > leeway * MAX_TEXT or not re.fullmatch(r"[\w +\-*/%(),<=!]+", text, re.ASCII):
             raise SyntaxError
         # The underscore lets a size be called `in` or `lambda`.
         return dim(ast.parse(re.sub(r"\b(?=[A-Za-z_])", "_", text.strip()), mode="eval").body)

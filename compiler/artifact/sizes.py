@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import cached_property, lru_cache, reduce
 from itertools import product
-from math import gcd, prod
+from math import gcd, isqrt, prod
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeAlias
 
@@ -240,6 +240,15 @@ def at_bounds(dim: Dim) -> int:
     return highest(replaced(dim, unbounded) if unbounded else dim)
 
 
+def typical_size(bounds: Bounds) -> int:
+    """The geometric mean, since speed is judged by ratios."""
+    return isqrt(max(bounds[0], 1) * bounds[1])
+
+
+def at_typical_sizes(dim: Dim) -> int:
+    return resolved(dim, {name: typical_size(ends) for name, ends in ranges_of([dim]).items()})
+
+
 def compared(a: Dim, relation: Relation, b: Dim) -> Dim:
     """The condition, which is an integer where the bounds decide it."""
     if relation in (">", ">="):
@@ -345,6 +354,20 @@ def solved(extents: Iterable[tuple[Dim, int]]) -> dict[str, int]:
                 case [((Name(name, _),), times), ((), rest)]:
                     sizes[name] = -rest // times
     return sizes
+
+
+def size_refusal(
+    ranges: Mapping[str, Bounds], conditions: Iterable[tuple[Dim, str]], sizes: Mapping[str, int]
+) -> str | None:
+    """Why a model cannot take these sizes. Each condition comes with its message."""
+    for name, size in sizes.items():
+        if not ranges[name][0] <= size <= ranges[name][1]:
+            return f"{name} is {size}; accepted: {ranges[name][0]} to {ranges[name][1]}"
+    for condition, message in conditions:
+        if not resolved(condition, sizes):
+            given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+            return f"the model cannot take {given}: {message}"
+    return None
 
 
 def spelled(dim: Dim, name: Callable[[str], str], call: Callable[[Call], str]) -> str:

@@ -1,38 +1,39 @@
 """Tensors as the C interface describes them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import PlainSerializer, PlainValidator
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.size_text import parsed
+from tilewright.artifact.sizes import Dim, resolved
 
 
-@dataclass(frozen=True)
-class SizeRecord:
-    """The size `ceil(name * times / over)`, where the caller gives `name` at run time."""
+def _read_size(size: object) -> Dim:
+    return size if type(size) is int else parsed(str(size), leeway=100)
 
-    name: str
-    times: int = 1
-    over: int = 1
 
-    def resolve(self, sizes: Mapping[str, int]) -> int:
-        return -(-sizes[self.name] * self.times // self.over)
-
-    def __str__(self) -> str:
-        product = self.name if self.times == 1 else f"{self.name}*{self.times}"
-        return product if self.over == 1 else f"ceil({product}/{self.over})"
+StoredDim = Annotated[
+    Dim,
+    PlainValidator(lru_cache(4096)(_read_size)),
+    PlainSerializer(lambda size: size if isinstance(size, int) else size.text),
+]
+"""In a manifest, a run-time size is its text. It is read back without its names' bounds."""
 
 
 @dataclass(frozen=True)
 class TensorRecord:
     name: str
-    shape: tuple[int | SizeRecord, ...]
+    shape: tuple[StoredDim, ...]
     dtype: str
     on_host: bool = False
 
     def resolve(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
-        return tuple(s if isinstance(s, int) else s.resolve(sizes) for s in self.shape)
+        return tuple(max(resolved(size, sizes), 0) for size in self.shape)
 
     def nbytes(self, sizes: Mapping[str, int]) -> int:
         return DTYPES[self.dtype].nbytes(prod(self.resolve(sizes)))
@@ -50,8 +51,8 @@ class Place:
     integers say where within it. On a CPU, an offset into `scratch` may be negative or beyond it.
     """
 
-    region: Literal["port", "arena", "constants", "texels", "scratch"]
-    offset: int = 0
+    region: Literal["port", "arena", "constants", "texels", "scratch", "state"]
+    offset: StoredDim = 0
     port: int = 0
     """Which of the model's inputs, then outputs."""
 
@@ -63,8 +64,31 @@ class Result:
     name: str
     dtype: str
     """An ONNX model's uint8 tensor may be held as int8, less 128."""
-    shape: tuple[int, ...]
+    shape: tuple[StoredDim, ...]
     """Its elements are in the model's order, but the model's shape may group them differently."""
-    strides: tuple[int, ...]
+    strides: tuple[StoredDim, ...]
     """In elements."""
     place: Place
+
+    def at(self, sizes: Mapping[str, int]) -> "Result":
+        shape, strides = (tuple(resolved(n, sizes) for n in x) for x in (self.shape, self.strides))
+        place = replace(self.place, offset=resolved(self.place.offset, sizes))
+        return Result(self.name, self.dtype, shape, strides, place)
+
+
+@dataclass(frozen=True)
+class StateTensor:
+    """It has the strides of its largest shape, so its elements stay where they are as it grows."""
+
+    name: str
+    dtype: str
+    least: tuple[int, ...]
+    most: tuple[int, ...]
+    start: int
+    """In the state, in bytes."""
+    initial: str = ""
+    """In hexadecimal, bytes that are repeated to fill it on a reset. Without them it has zeros."""
+
+    @property
+    def nbytes(self) -> int:
+        return DTYPES[self.dtype].nbytes(prod(self.most))

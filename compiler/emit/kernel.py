@@ -14,10 +14,13 @@ import numpy as np
 from tilewright.artifact.abi import FIRST_REQUIREMENT
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import INPUT_TEXELS, TEXELS, ImageShape
+from tilewright.artifact.size_text import c_text
+from tilewright.artifact.sizes import greater, ranges_of
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.emit.names import c_types, kernel_identifiers, name_sizes, size_fields
 from tilewright.emit.variant import Contents, Variant, code_hash
 from tilewright.ir import Dim
+from tilewright.ir.conditions import Precondition
 from tilewright.ir.dim import known
 from tilewright.ir.kernel import Call, Kernel
 from tilewright.ir.node import input_image
@@ -56,9 +59,8 @@ def kernel_contents(library: str, variants: Sequence[Variant]) -> Contents:
 class Axis(NamedTuple):
     """The members of the C struct `axis`."""
 
-    size: int
-    times: int
-    over: int
+    formula: str
+    fixed: int
     border_before: int
     border_after: int
 
@@ -109,10 +111,14 @@ class Wrapper:
         )
         self.weights_index = names.index(self.weights) if self.weights else -1
         self.settings = self._operator.settings()
+        self.formulas: dict[str, str] = {}
+        """The function for the C of each run-time extent."""
         self.tensors = [self._tensor(tensor) for tensor in self._types]
 
         self.packed_bytes = Body(self._declare([compiled.packed_bytes]))
-        conditions = [check.condition for check in compiled.preconditions]
+        self.weight_checks, self.size_checks, self.other_checks = self._checks()
+        self.admit = Body(self._declare(c.condition for c in self.weight_checks + self.size_checks))
+        conditions = [check.condition for check in self.other_checks]
         extents = [axis.extent for axis in compiled.window]
         self.reads_plain_weights = compiled.unpacked_when if compiled.run_unpacked else 0
         needs = compiled.scratch_bytes, self.reads_plain_weights
@@ -135,12 +141,7 @@ class Wrapper:
         is_strided = tensor.name in self._node.strided
         elements = prod(size if isinstance(size, int) else 1 for size in tensor.shape)
         borders = self.compiled.borders.get(tensor.name) or ((0, 0),) * len(tensor.shape)
-        axes = tuple(
-            Axis(-1, size, 1, *border)
-            if isinstance(size, int)
-            else Axis(self.size_names.index(size.name), size.times, size.over, *border)
-            for size, border in zip(tensor.shape, borders, strict=True)
-        )
+        axes = tuple(map(self._axis, tensor.shape, borders))
         is_output = tensor in self._types[-self.output_count :]
         is_buffer = self._opencl and not tensor.on_host
         c_type, pointer_type = c_types(self._library, tensor.dtype, is_output, is_buffer)
@@ -153,11 +154,32 @@ class Wrapper:
             element_bytes=DTYPES[tensor.dtype].bytes,
             is_strided=is_strided,
             is_on_host=tensor.on_host,
-            runtime_rank=max((d + 1 for d, axis in enumerate(axes) if axis.size >= 0), default=0),
+            runtime_rank=max((d + 1 for d, axis in enumerate(axes) if not axis.fixed), default=0),
             fixed_elements=elements,
             axes=axes,
             summary=f"{tensor.dtype} {tensor.shape_text}{order}",
         )
+
+    def _axis(self, size: Dim, border: tuple[int, int]) -> Axis:
+        if isinstance(size, int):
+            return Axis("NULL", size, *border)
+        text = c_text(greater(size, 0), lambda name: f"sizes[{self.size_names.index(name)}]")
+        return Axis(
+            self.formulas.setdefault(text, f"extent{self.index}f{len(self.formulas)}"), 0, *border
+        )
+
+    def _checks(self) -> tuple[list[Precondition], ...]:
+        """What the weights' sizes alone must meet, what all the sizes must, and the rest."""
+        shapes = (tensor.shape for tensor in self._types if tensor.name == self.weights)
+        numbered = {name: f"size{i}" for i, name in enumerate(self.size_names)}
+        packed = {numbered[name] for name in ranges_of(chain(*shapes))}
+        groups: tuple[list[Precondition], ...] = [], [], []
+        for check in self.compiled.preconditions:
+            names = ranges_of([check.condition]).keys()
+            groups[0 if names <= packed else 1 if names <= {*numbered.values()} else 2].append(
+                check
+            )
+        return groups
 
     @cached_property
     def _variables(self) -> dict[str, str]:

@@ -1,38 +1,26 @@
 """Decides everything that the templates say about a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from tilewright.artifact.abi import FIRST_FAULT
 from tilewright.artifact.images import ImageShape
 from tilewright.emit.constants import joined_constants
-from tilewright.emit.names import c_types, port_fields
-from tilewright.emit.tables import BASES, Tables, TensorRow
+from tilewright.emit.entries import MAX_TEXT, describe_entries
+from tilewright.emit.tables import BASES, Tables
 from tilewright.emit.variant import Contents, Variant, code_hash
-from tilewright.ir import ALIGNMENT, dense
+from tilewright.ir import ALIGNMENT
 from tilewright.planning.arena import aligned
-from tilewright.planning.plan import Plan
-
-# A character is at most 6 bytes of a string, of which a C99 compiler must accept 4095.
-_MAX_TEXT = 512
-
-
-@dataclass(frozen=True)
-class _Port:
-    field: str
-    c_type: str
-    pointer_type: str
-    summary: str
-    tensor: TensorRow
 
 
 def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
-    plans = [variant.plan for variant in variants if variant.plan]
-    plan, opencl = plans[0], variants[0].target.gpu is not None
+    plans = [plan for variant in variants for plan in variant.plans]
+    opencl = variants[0].target.gpu is not None
     kernels = [kernel.compiled for variant in variants for kernel in variant.distinct_kernels]
     codes = [kernel.code for kernel in kernels]
-    constants, moves = joined_constants(plans)
-    tables, ports = Tables(plans, moves), _ports(p, plan, opencl)
+    constants, moves = joined_constants([variant.plans[0] for variant in variants])
+    tables = Tables([variant.plans for variant in variants], moves)
+    entries = describe_entries(p, variants[0].plans, opencl)
+    faults = [fault for plan in variants[0].plans for fault in plan.faults]
     constants_symbol, source_symbol = f"{p}__constants", f"{p}__source"
     # Neither is ever shorter than the marker that data.s puts in its place.
     size = sum(map(len, constants))
@@ -43,15 +31,21 @@ def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
     if opencl:  # first, so that the search for its marker need not cross the constants
         data[source_symbol] = [(source + b"\0").ljust(ALIGNMENT, b"\0")]
     data[constants_symbol] = constants
-    # The wrapper's frames take under 2 KB, besides three copies of the ports and one of arguments.
-    frames = 2048 + 24 * len(ports) + 16 * max(tables.functions.values())
+    # The wrapper's frames take under 2 KB, besides three copies of a call and one of arguments.
+    members = max(len(entry.ports) + len(entry.sizes) for entry in entries)
+    frames = 2048 + 24 * members + 16 * max(tables.functions.values())
     greediest = max(kernels, key=lambda kernel: kernel.local_bytes)
     symbols = {call.symbol for call in greediest.run}
     values = {
         "tables": tables,
         "bases": BASES,
-        "ports": ports,
-        "input_count": len(plan.inputs),
+        "entries": entries,
+        "has_formulas": len(tables.formulas) > 1,
+        "has_checks": any(layer.flag for layer in tables.layers),
+        "filled_state": [
+            (t, bytes.fromhex(t.initial)) for t in plans[0].state_tensors if t.initial
+        ],
+        "state_bytes": plans[0].state_bytes,
         "arena_bytes": aligned(max(1, *(each.arena_bytes for each in plans))),
         "scratch_bytes": aligned(max(each.scratch_bytes for each in plans)),
         "stack_bytes": frames + max(kernel.stack_bytes for kernel in kernels),
@@ -65,11 +59,11 @@ def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
         "constant_bytes": sum(map(len, constants)),
         "source_symbol": source_symbol,
         "source_hash": code_hash([source]),
-        "max_text": _MAX_TEXT,
-        "faults": plan.faults,
+        "max_text": MAX_TEXT,
+        "faults": faults,
         "first_fault": FIRST_FAULT,
     }
-    texts = repr(tables.launches), *plan.faults
+    texts = repr(tables.launches), *tables.formulas, *faults
     return Contents(
         "model",
         values,
@@ -78,21 +72,3 @@ def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
         listings={p: source} if opencl else {},
         data=data,
     )
-
-
-def _ports(library: str, plan: Plan, opencl: bool) -> list[_Port]:
-    fields = port_fields(library, [t.name for t in plan.inputs], [t.name for t in plan.outputs])
-    ports = []
-    for index, tensor in enumerate((*plan.inputs, *plan.outputs)):
-        is_input, shape = index < len(plan.inputs), tensor.resolve({})
-        strides = dense(shape).strides if shape else ()
-        role = "input" if is_input else "output"
-        ports.append(
-            _Port(
-                fields[index],
-                *c_types(library, tensor.dtype, not is_input, opencl),
-                f"{role} {tensor.name[:_MAX_TEXT]!a}: {tensor.dtype} {list(shape)}",
-                TensorRow(tensor.name, tensor.dtype, shape, strides, index),
-            )
-        )
-    return ports

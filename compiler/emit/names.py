@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
+from itertools import chain, count
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.identifiers import KEYWORDS
@@ -100,12 +101,21 @@ def size_fields(names: Collection[str], taken: Collection[str]) -> list[str]:
     return fields
 
 
-def port_fields(library: str, inputs: Sequence[str], outputs: Sequence[str]) -> list[str]:
-    """A struct member for each of a model's inputs and outputs. Users cannot rename those, so none
+def unused_name(name: str, used: set[str]) -> str:
+    """With a number after it if need be. It is then used."""
+    numbered = (f"{name}_{i}" for i in count(2))
+    used.add(free := next(each for each in chain([name], numbered) if each not in used))
+    return free
+
+
+def member_fields(
+    library: str, roles: Mapping[str, Sequence[str]], taken: Sequence[str] = ()
+) -> list[str]:
+    """A struct member for each of a model's ports and sizes. Users cannot rename those, so none
     is refused. They are in lower case, which few macros are, so their capitals differ too."""
-    reserved = {*KEYWORDS, "arena", "arena_bytes", f"{library}_half"}
+    reserved = {*KEYWORDS, *taken, "arena", "arena_bytes", f"{library}_half"}
     wanted = []
-    for role, names in (("input", inputs), ("output", outputs)):
+    for role, names in roles.items():
         for name in names:
             field = _words(_words(name)[:_MAX_FIELD]).lower()
             is_taken = field in reserved or re.fullmatch(_MACROS, field, re.VERBOSE)

@@ -13,6 +13,7 @@ from tilewright.artifact.manifest import (
 )
 from tilewright.emit.variant import Variant
 from tilewright.ir.kernel import Kernel
+from tilewright.planning.plan import Plan
 
 
 def make_manifest(
@@ -25,24 +26,36 @@ def make_manifest(
 
 
 def _variant(variant: Variant, file: FileRecord | None) -> VariantRecord:
-    if (plan := variant.plan) is None:
-        return VariantRecord(variant.target, tuple(map(_kernel, variant.kernels)))
-    model = ModelRecord(
+    models = tuple(_model(plan, variant.kernels_of(plan), file) for plan in variant.plans)
+    kernels = () if models else tuple(map(_kernel, variant.kernels))
+    return VariantRecord(variant.target, kernels, models)
+
+
+def _model(plan: Plan, kernels: Sequence[Kernel], file: FileRecord | None) -> ModelRecord:
+    return ModelRecord(
         inputs=tuple(tensor.record() for tensor in plan.inputs),
         outputs=tuple(tensor.record() for tensor in plan.outputs),
         layers=tuple(
             LayerRecord(x.name, x.summary, x.multiply_adds, x.bytes_moved, x.result)
             for x in plan.layers
         ),
-        kernels=tuple(map(_kernel, variant.distinct_kernels)),
+        kernels=tuple(map(_kernel, kernels)),
         constant_bytes=len(plan.constants),
         arena_bytes=plan.arena_bytes,
         live_bytes=plan.live_bytes,
         scratch_bytes=plan.scratch_bytes,
         file=file,
         precision=plan.precision,
+        name=plan.name,
+        ranges=plan.ranges,
+        conditions=tuple((need.condition, need.message) for need in plan.conditions),
+        found_sizes=plan.found_sizes,
+        state_inputs=plan.state_inputs,
+        state_outputs=plan.state_outputs,
+        state=plan.state,
+        state_tensors=plan.state_tensors,
+        state_bytes=plan.state_bytes,
     )
-    return VariantRecord(variant.target, model=model)
 
 
 def _kernel(kernel: Kernel) -> KernelRecord:

@@ -53,9 +53,8 @@ OPENCL_ERRORS = {
     -1001: "PLATFORM_NOT_FOUND_KHR",
 }
 
-# A model has no run-time sizes, layouts, windows or weights to get wrong.
+# A model has no layouts, windows or weights to get wrong.
 _ONLY_FOR_KERNELS = {
-    Status.ERROR_SIZE,
     Status.ERROR_TOO_LARGE,
     Status.ERROR_LAYOUT,
     Status.ERROR_WINDOW,
@@ -64,15 +63,22 @@ _ONLY_FOR_KERNELS = {
 }
 
 
-def messages(target: Target, is_model: bool) -> dict[Status, str]:
+def messages(target: Target, is_model: bool, is_plain: bool) -> dict[Status, str]:
     every = _messages(target)
     if not is_model:
         return every
-    return {status: text for status, text in every.items() if status not in _ONLY_FOR_KERNELS} | {
+    own = {status: text for status, text in every.items() if status not in _ONLY_FOR_KERNELS} | {
         Status.ERROR_OVERLAP: "an output or the arena overlaps another argument",
         Status.ERROR_WORKSPACE: "the arena is missing or too small",
         Status.ERROR_BUFFER: "a buffer is too small, or its flags forbid a read or write of it",
         Status.ERROR_RANGE: "a layer's index or a count of threads is out of range",
+    }
+    if is_plain:
+        return {status: text for status, text in own.items() if status != Status.ERROR_SIZE}
+    return own | {
+        Status.ERROR_SIZE: "a run-time size is out of its range, or the model cannot take it",
+        Status.ERROR_OVERLAP: "an output, the state or the arena overlaps another argument",
+        Status.ERROR_RANGE: "an index or a count of threads is out of range",
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.metadata import version
+from itertools import takewhile
 
 from tilewright.ir.kernel import Kernel
 from tilewright.planning.plan import Plan
@@ -18,17 +19,32 @@ class Variant:
 
     target: Target
     kernels: Sequence[Kernel]
-    """One for each of a spec's entries, or for each step of a model."""
-    plan: Plan | None = None
-    """A model's."""
+    """One for each of a spec's kernels, or else for each step of each model."""
+    plans: Sequence[Plan] = ()
+    """One for each model."""
+
+    @property
+    def plan(self) -> Plan | None:
+        """The first."""
+        return self.plans[0] if self.plans else None
+
+    def kernels_of(self, plan: Plan) -> list[Kernel]:
+        """Those of its steps, each code once."""
+        later = takewhile(lambda other: other is not plan, self.plans[::-1])
+        end = len(self.kernels) - sum(other.step_count for other in later)
+        return _distinct(self.kernels[end - plan.step_count : end])
 
     @property
     def distinct_kernels(self) -> list[Kernel]:
-        """The first of those that share their code."""
-        first: dict[int, Kernel] = {}
-        for kernel in self.kernels:
-            first.setdefault(id(kernel.compiled), kernel)
-        return [*first.values()]
+        """Each code once."""
+        return _distinct(self.kernels)
+
+
+def _distinct(kernels: Sequence[Kernel]) -> list[Kernel]:
+    first: dict[int, Kernel] = {}
+    for kernel in kernels:
+        first.setdefault(id(kernel.compiled), kernel)
+    return [*first.values()]
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,10 @@ from tilewright.artifact.sizes import (
     ON_DIMS,
     UNBOUNDED,
     Bounds,
-    Call,
     Dim,
     Symbolic,
     evaluated,
-    resolved,
 )
-from tilewright.artifact.tensors import SizeRecord
 
 # C's division is only ever applied to values that have been checked not to be negative.
 _FROM_TVM: dict[type, Callable[[Dim, Dim], Dim]] = {
@@ -121,12 +118,3 @@ def known(dim: Dim) -> int:
     if isinstance(dim, Symbolic):
         dim.refuse()
     return dim
-
-
-def size_record(dim: Dim) -> int | SizeRecord:
-    """A tensor's extent as the C interface has it, which is one size scaled by a fraction."""
-    if isinstance(dim, int):
-        return dim
-    (name,), ((factor,), *_) = dim.names, dim.terms
-    over = known(factor.b) if isinstance(factor, Call) else 1
-    return SizeRecord(name, resolved(dim, {name: over}), over)

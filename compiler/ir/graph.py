@@ -18,10 +18,10 @@ from tilewright.artifact.sizes import (
     Dim,
     Symbolic,
     highest,
-    lowest,
     ranges_of,
     replaced,
     resolved,
+    size_refusal,
     solved,
 )
 from tilewright.errors import Error
@@ -178,6 +178,8 @@ class Graph:
     """For an input, the output that is its value in the next run."""
     encodings: dict[str, tuple[float, int]] = field(default_factory=dict)
     """The scale and zero point of each quantized input."""
+    initial_state: dict[str, np.ndarray] = field(default_factory=dict)
+    """What those inputs are in the first run, if not zeros. Each broadcasts to its shape."""
 
     def __post_init__(self) -> None:
         if not self.checks:
@@ -193,6 +195,12 @@ class Graph:
         for value in _in_order(self.checks):
             places.setdefault(value, max((places[source] for source in value.inputs), default=-1))
         return sorted(places, key=places.__getitem__)
+
+    @property
+    def ports(self) -> tuple[dict[str, Value], dict[str, Value]]:
+        """The inputs and the outputs that are not state."""
+        inputs = {n: value for n, value in self.inputs.items() if n not in self.state}
+        return inputs, {n: v for n, v in self.outputs.items() if n not in self.state.values()}
 
     @cached_property
     def sizes(self) -> dict[str, Symbolic]:
@@ -220,13 +228,9 @@ class Graph:
             own = [replaced(size, sizes) for size in value.shape]
             if own != list(shape):
                 raise Error(f"{name!r} has shape {list(shape)}; accepted: {list(value.shape)}")
-        for name, size in self.sizes.items():
-            if not lowest(size) <= sizes[name] <= highest(size):
-                raise Error(f"{name} is {sizes[name]}; accepted: {lowest(size)} to {highest(size)}")
-        for need in self.conditions:
-            if not resolved(need.condition, sizes):
-                given = ", ".join(f"{name} = {size}" for name, size in sizes.items())
-                raise Error(f"the model cannot take {given}: {need.message}")
+        conditions = ((need.condition, need.message) for need in self.conditions)
+        if refusal := size_refusal(ranges_of(self.sizes.values()), conditions, sizes):
+            raise Error(refusal)
         return sizes
 
     def at(self, sizes: Mapping[str, int]) -> Graph:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tilewright.artifact.abi import MAIN_ENTRY
+from tilewright.errors import Error
 from tilewright.ir.graph import Graph
 from tilewright.ir.node import Node
 
@@ -29,14 +31,22 @@ class Module:
     """What it was read from."""
     precision: Precision | None = None
 
+    def __post_init__(self) -> None:
+        if self.graphs and self.nodes:
+            raise Error("a library holds kernels or models, not both; give each kind its own spec")
+
     @classmethod
     def of_graph(cls, name: str, graph: Graph, file: Path | None = None) -> "Module":
-        return cls(name, {"run": graph}, file)
+        return cls(name, {MAIN_ENTRY: graph}, file)
+
+    @property
+    def graphs(self) -> dict[str, Graph]:
+        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Graph)}
 
     @property
     def graph(self) -> Graph | None:
-        """A model's."""
-        return next((entry for entry in self.entries.values() if isinstance(entry, Graph)), None)
+        """The first."""
+        return next(iter(self.graphs.values()), None)
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -45,4 +55,4 @@ class Module:
 
     @property
     def data_files(self) -> frozenset[Path]:
-        return self.graph.data_files if self.graph else frozenset()
+        return frozenset(file for graph in self.graphs.values() for file in graph.data_files)

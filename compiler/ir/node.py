@@ -7,7 +7,16 @@ from math import prod
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import ImageShape
-from tilewright.artifact.sizes import UNBOUNDED, Bounds, greater, highest, ranges_of
+from tilewright.artifact.sizes import (
+    UNBOUNDED,
+    Bounds,
+    Dim,
+    Symbolic,
+    greater,
+    highest,
+    ranges_of,
+    replaced,
+)
 from tilewright.ir.operator import Operator
 from tilewright.ir.tensor import View
 
@@ -49,6 +58,13 @@ class Node:
         return self.operator.size_ranges() | ranges_of(
             d for v in views for d in (*v.strides, v.offset)
         )
+
+    def named(self, size: Dim) -> Dim:
+        """One of its compiled kernel's sizes, in its own names."""
+        if isinstance(size, int):
+            return size
+        ranges = enumerate(self.ranges.items())
+        return replaced(size, {f"size{i}": Symbolic.named(*each) for i, each in ranges})
 
 
 def input_image(node: Node) -> ImageShape:

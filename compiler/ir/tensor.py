@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.sizes import Dim, resolved
 from tilewright.artifact.tensors import TensorRecord
-from tilewright.ir.dim import size_record
 
 Shape = tuple[Dim, ...]
 
@@ -33,8 +32,7 @@ class TensorType:
         return DTYPES[self.dtype].nbytes(prod(self.resolve(sizes)))
 
     def record(self) -> TensorRecord:
-        shape = tuple(map(size_record, self.shape))
-        return TensorRecord(self.name, shape, self.dtype, self.on_host)
+        return TensorRecord(self.name, self.shape, self.dtype, self.on_host)
 
 
 class ValueType(NamedTuple):

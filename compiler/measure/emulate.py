@@ -33,19 +33,16 @@ class Emulator:
         self._program = link_built(folder, manifest)
 
     def run(
-        self, callee: Callee, sizes: Sizes, inputs: Sequence[Any], probes: Sequence[Probe] | None
+        self, callee: Callee, sizes: Sizes, inputs: Sequence[Any], probes: Sequence[Probe]
     ) -> list[np.ndarray]:
-        """The outputs or, given probes of a model, their bytes."""
+        """A kernel's outputs, or the bytes of a model's probes."""
         record = callee.record
         if isinstance(record, KernelRecord):
             arrays = [x.data if type(x) is Packed else np.ascontiguousarray(x) for x in inputs]
             action = Action.RUN_PACKED if Packed in map(type, inputs) else Action.RUN
             task = Task(callee.index, run_workload(record, sizes, arrays), action)
             return self._outputs(task, callee.subject)
-        if probes is None:
-            ports = enumerate(record.outputs, len(inputs))
-            probes = [Probe(len(record.layers), port, 0, t.nbytes({})) for port, t in ports]
-        task = Task(0, ModelWorkload(inputs, probes=probes), Action.RUN)
+        task = Task(callee.index, ModelWorkload(inputs, probes=probes, sizes=sizes), Action.RUN)
         (copies,) = self._outputs(task, callee.subject)
         ends = np.cumsum([probe.size for probe in probes], dtype=int)
         return [copy.copy() for copy in np.split(copies, ends)[:-1]]  # each aligned

@@ -1,30 +1,27 @@
-"""Gives every block an address: in a port, the arena, the constants or a thread's scratch."""
+"""Gives every block an address: in a port, the arena, the state, the constants or the scratch."""
 
+import re
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
-from io import BytesIO
+from math import prod
 
-import numpy as np
-
+from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import TEXELS
+from tilewright.artifact.sizes import Symbolic, highest
 from tilewright.artifact.tensors import Place
-from tilewright.ir import ALIGNMENT
+from tilewright.ir import ALIGNMENT, Dim
 from tilewright.planning.arena import aligned, plan_arena
+from tilewright.planning.blocks import Block
+from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain
 from tilewright.planning.kernels import BoundStep
-from tilewright.planning.storage import Block, Step
+from tilewright.planning.storage import Step
 
 _SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
 
 
 class Addresses:
-    """A constant is stored when a launch first needs it, and equal ones only once."""
-
-    def __init__(self, chains: Sequence[Chain], is_opencl: bool) -> None:
-        self._is_opencl = is_opencl
-        self._constants = BytesIO()
-        self.constant_starts: dict[bytes, int] = {}
-        self._known: dict[Block, int] = {}
+    def __init__(self, chains: Sequence[Chain], constants: Constants, is_opencl: bool) -> None:
+        self._is_opencl, self._constants = is_opencl, constants
         self._scratch = {
             id(step): Block(step.scratch_bytes + _SCRATCH_ALIGNMENT - ALIGNMENT)
             for chain in chains
@@ -40,51 +37,26 @@ class Addresses:
         banded = {step.step.operands[-1].block for step in chain.steps[:-1]}
         for step in chain.steps:
             for block, _ in step.memory.values():
-                if (
-                    block.port is None
-                    and block.data is None
-                    and block.nbytes
-                    and block not in banded
-                ):
+                if block.is_in_arena and block.nbytes and block not in banded:
                     yield block
             if id(step) in self._scratch:
                 yield self._scratch[id(step)]
 
-    def place(self, block: Block, offset: int) -> Place:
+    def place(self, block: Block, offset: Dim) -> Place:
         if block.port is not None:
             return Place("port", offset, block.port)
-        if block.data is None:
-            return Place("arena", self.arena.offsets[block] + offset)
-        if block not in self._known:
-            self._known[block] = self._store(block)
-        return Place("constants", self._known[block] + offset)
+        if block.state_start is not None:
+            return Place("state", block.state_start + offset)
+        if block.data is None:  # one that is always empty has no place of its own
+            return Place("arena", (self.arena.offsets[block] if block.nbytes else 0) + offset)
+        return Place("constants", self._constants.start(block) + offset)
 
-    @property
-    def constants(self) -> bytes:
-        return self._constants.getvalue()  # which, unlike a bytearray's `bytes`, copies nothing
-
-    def _store(self, block: Block) -> int:
-        """Writes it in place, since one constant may be most of a large model."""
-        assert block.data is not None
-        end, file = self._constants.tell(), self._constants
-        if block.nbytes:
-            file.seek(end + aligned(block.nbytes) - 1)
-            file.write(b"\0")  # and zeros up to there
-        space = np.frombuffer(file.getbuffer(), np.uint8, block.nbytes, end)
-        if block.pack:
-            block.pack(block.data, space)
-        else:
-            np.copyto(space.view(block.data.dtype).reshape(block.data.shape), block.data)
-        digest = sha256(space.data).digest()
-        del space  # a file that is viewed cannot change its size
-        if digest in self.constant_starts:
-            file.truncate(file.seek(end))
-        return self.constant_starts.setdefault(digest, end)
-
-    def argument(self, step: BoundStep, name: str) -> Place | int:
+    def argument(self, step: BoundStep, name: str) -> Place | Dim:
         """The value of one of a kernel's variables."""
         if name == "scratch":
             return Place("arena" if self._is_opencl else "scratch")
+        if re.fullmatch(r"size\d+", name):
+            return step.node.named(Symbolic.named(name))
         if name == TEXELS:
             return Place("texels")
         if name == "scratch_offset":
@@ -103,10 +75,12 @@ class Addresses:
         texts = []
         for tensor, place in zip(step.operator.tensors(), step.operands, strict=True):
             block, start = place.block, self.arena.offsets.get(place.block)
-            size = tensor.nbytes({})
+            size = DTYPES[tensor.dtype].nbytes(highest(prod(tensor.shape)))
             part = "part of " * (size < block.nbytes)
             if block.port is not None:
                 texts.append(f"{part}port {block.port}")
+            elif block.state_start is not None:
+                texts.append(f"{part}state {block.state_start}+{block.nbytes}")
             else:
                 texts.append("" if start is None else f"{part}{start}+{block.nbytes}")
         return texts

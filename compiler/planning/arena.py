@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from tilewright.ir import ALIGNMENT
-from tilewright.planning.storage import Block
+from tilewright.planning.blocks import Block
 
 _GOOD_ENOUGH = 1.02
 _ROUNDS = 4

@@ -125,7 +125,7 @@ def _feeds(producer: BoundStep, consumer: BoundStep) -> bool:
     """Whether a whole image in the arena passes from one step with rows to another."""
     place, value = producer.step.operands[-1], producer.step.value
     is_whole = place.view == dense(value.shape) and place.block.nbytes == value.nbytes
-    is_passed = place == consumer.step.operands[0] and place.block.port is None
+    is_passed = place == consumer.step.operands[0] and place.block.is_in_arena
     has_rows = row_axis(producer) is not None and row_axis(consumer) is not None
     return is_whole and is_passed and has_rows and _window(consumer).input == value.shape
 
@@ -142,7 +142,7 @@ def row_axis(step: BoundStep) -> int | None:
     operator = head_of(step.node.operator)
     if not isinstance(operator, Convolution | Pool2d) or step.compiled.pack:
         return None
-    if operator.layout != "NHWC" or operator.batch != 1:
+    if operator.layout != "NHWC" or operator.batch != 1 or step.node.ranges:
         return None
     height, width = operator.output_plane()
     for number, axis in enumerate(step.compiled.window):

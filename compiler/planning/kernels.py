@@ -8,15 +8,16 @@ from math import prod
 import numpy as np
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir import ALIGNMENT, Node, View, dense
-from tilewright.ir.dim import known
+from tilewright.artifact.sizes import highest, ranges_of
+from tilewright.ir import ALIGNMENT, Dim, Node, View, dense
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.kernel import CompiledKernel, Kernel
 from tilewright.ir.node import SumBounds, node_key
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.fused import head_of
+from tilewright.planning.blocks import Block
 from tilewright.planning.plan import Range
-from tilewright.planning.storage import Block, Step
+from tilewright.planning.storage import Step
 from tilewright.targets import Target
 
 Pack = Callable[[Kernel, np.ndarray, np.ndarray], None]
@@ -30,16 +31,16 @@ class BoundStep:
     step: Step
     node: Node
     compiled: CompiledKernel
-    memory: dict[str, tuple[Block, int]]
+    memory: dict[str, tuple[Block, Dim]]
     """A block, and so many bytes into it."""
 
     @property
     def window(self) -> tuple[Range, ...]:
-        return tuple(Range(known(axis.extent), axis.step) for axis in self.compiled.window)
+        return tuple(Range(self.node.named(a.extent), a.step) for a in self.compiled.window)
 
     @property
     def scratch_bytes(self) -> int:
-        return known(self.compiled.scratch_bytes)
+        return highest(self.node.named(self.compiled.scratch_bytes))
 
 
 def step_nodes(steps: Sequence[Step], target: Target) -> Iterator[Node]:
@@ -66,7 +67,7 @@ def _views(step: Step, target: Target) -> Iterator[tuple[str, View]]:
     for tensor, place in zip(step.operator.tensors(), step.operands, strict=True):
         per_block = ALIGNMENT // DTYPES[tensor.dtype].bytes if target.gpu else 1
         view = View(place.view.strides, place.view.offset % per_block)
-        if view != dense(tensor.resolve({})):
+        if view != dense(tensor.shape):
             yield tensor.name, view
 
 
@@ -91,7 +92,8 @@ def _nonzero_weights(step: Step) -> int:
 
 def _constant(step: Step, name: str | None) -> np.ndarray | None:
     for tensor, place in zip(step.operator.inputs(), step.operands, strict=False):
-        if tensor.name == name and place.view == dense(tensor.resolve({})):
+        is_fixed = not ranges_of(tensor.shape) and place.view == dense(tensor.shape)
+        if tensor.name == name and is_fixed:
             data, shape = place.block.data, tensor.resolve({})
             return data if data is None else data.reshape(-1)[: prod(shape)].reshape(shape)
     return None
@@ -105,7 +107,7 @@ def bind(step: Step, kernel: Kernel, pack: Pack) -> BoundStep:
         memory[tensor.name] = place.block, offset * DTYPES[tensor.dtype].bytes
     for name, values in operator.tables().items():
         memory[name] = Block(values.nbytes, data=values), 0
-    packed = Block(known(kernel.compiled.packed_bytes))
+    packed = Block(highest(kernel.node.named(kernel.compiled.packed_bytes)))
     if (weights := _constant(step, operator.weights)) is not None:
         packed = replace(packed, data=weights, pack=partial(pack, kernel))
     return BoundStep(step, kernel.node, kernel.compiled, memory | {"packed": (packed, 0)})

@@ -1,11 +1,14 @@
 """A compiled model as plain data: with its kernels, all that its wrapper needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tilewright.artifact.abi import MAIN_ENTRY
 from tilewright.artifact.manifest import PrecisionRecord
-from tilewright.artifact.tensors import Place, Result
+from tilewright.artifact.sizes import Bounds, Dim
+from tilewright.artifact.tensors import Place, Result, StateTensor
 from tilewright.ir import TensorType
+from tilewright.ir.conditions import Precondition, nearest_sizes
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class BandImage:
     """In the scratch, of the first row that the band has."""
 
 
-Given = Place | Bound | BandImage | int
+Given = Place | Bound | BandImage | Dim
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class Launch:
 
     symbol: str
     arguments: tuple[Given, ...]
-    """An `int` is an `int64_t` on a CPU, and a `cl_int` on OpenCL, which has no `Bound`."""
-    groups: int = 1
+    """A size is an `int64_t` on a CPU, and a `cl_int` on OpenCL, which has no `Bound`."""
+    groups: Dim = 1
     group_size: int = 1
 
 
@@ -44,7 +47,7 @@ class Launch:
 class Range:
     """Runs from 0 to `extent`, and can be cut at multiples of `step`."""
 
-    extent: int
+    extent: Dim
     step: int
 
 
@@ -80,8 +83,9 @@ class Layer:
     name: str
     """Text from the model."""
     summary: str
-    multiply_adds: int
-    bytes_moved: int
+    multiply_adds: Dim
+    bytes_moved: Dim
+    """With run-time sizes, these two may be estimates."""
     launches: tuple[Launch, ...]
     """They run in order, for each piece."""
     window: tuple[Range, ...] = ()
@@ -90,23 +94,26 @@ class Layer:
     memory: str = ""
     """For people: what it reads and writes, besides constants."""
     flag: Flag | None = None
-    repeated_work: int = 0
+    repeated_work: Dim = 0
     """What each further piece reads or computes again, in multiply-adds."""
     links: tuple[Link, ...] = ()
     band_rows: int = 0
     """For a chain: the most rows of its output that the scratch allows at a time."""
     step_count: int = 0
     """How many of the graph's steps it computes: none if it only packs."""
+    runs_if: Dim = 1
+    """Where this is 0 it is skipped, since it has nothing to write."""
 
 
 @dataclass(frozen=True)
 class Plan:
     inputs: tuple[TensorType, ...]
-    """Dense, with the model's own names. A scalar's shape is ()."""
+    """Dense, with the model's own names. A scalar's shape is (). State is no port."""
     outputs: tuple[TensorType, ...]
     layers: tuple[Layer, ...]
     constants: bytes
-    """Packed weights, other constants and tables, in the target's byte order."""
+    """Packed weights, other constants and tables, in the target's byte order. A library's
+    entries all have the same."""
     constant_starts: tuple[int, ...]
     """Where each block of those starts. A `Place` reads only the block that it points into."""
     arena_bytes: int
@@ -117,3 +124,28 @@ class Plan:
     faults: tuple[str, ...] = ()
     """The message of each check for bad data. They are the same for every target."""
     precision: PrecisionRecord | None = None
+    name: str = MAIN_ENTRY
+    ranges: dict[str, Bounds] = field(default_factory=dict)
+    """Of its run-time sizes."""
+    conditions: tuple[Precondition, ...] = ()
+    """What else the sizes that the caller gives must meet."""
+    found_sizes: tuple[str, ...] = ()
+    """The last of `ranges`, which depend on data."""
+    state_inputs: tuple[Result, ...] = ()
+    state_outputs: tuple[Result, ...] = ()
+    """The graph's inputs and outputs that lie in the state."""
+    state: dict[str, str] = field(default_factory=dict)
+    """The graph's."""
+    state_tensors: tuple[StateTensor, ...] = ()
+    state_bytes: int = 0
+    """These two are of the state that all of a library's plans share."""
+
+    @property
+    def step_count(self) -> int:
+        return sum(layer.step_count for layer in self.layers)
+
+    @property
+    def example_sizes(self) -> dict[str, int]:
+        """Small ones, which it can take if any nearby will do."""
+        small = {name: min(max(low, 1), high) for name, (low, high) in self.ranges.items()}
+        return nearest_sizes(self.ranges, self.conditions, small) or small

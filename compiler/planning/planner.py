@@ -1,51 +1,98 @@
 """Turns compiled steps into a plan: chains them, places their blocks, and lists every launch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.sizes import compared, ranges_of
 from tilewright.artifact.tensors import Result
 from tilewright.errors import Error
-from tilewright.ir import ALIGNMENT, Dim, Graph, TensorType, Value
+from tilewright.ir import ALIGNMENT, Dim, Graph, Label, TensorType, Value
 from tilewright.ir.dim import known
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.kernel import Call
 from tilewright.ops import Fused
 from tilewright.planning.addresses import Addresses, band_buffers
+from tilewright.planning.blocks import Location
+from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain, chains, row_axis
 from tilewright.planning.kernels import BoundStep
 from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Plan, Range
 from tilewright.planning.sharing import Cut, cuts
+from tilewright.planning.state import State
+from tilewright.planning.work import bytes_moved, multiply_adds
 from tilewright.targets import Target
 
 
-def plan_steps(graph: Graph, steps: Sequence[BoundStep], target: Target) -> Plan:
+def plan_graphs(
+    graphs: Mapping[str, Graph],
+    steps: Mapping[str, Sequence[BoundStep]],
+    state: State,
+    target: Target,
+) -> list[Plan]:
+    """Each of a library's entries. They share their constants."""
+    constants = Constants()
+    plans = [_plan(n, graph, steps[n], state, constants, target) for n, graph in graphs.items()]
+    data = constants.data
+    size = max(len(data), state.nbytes, *(plan.arena_bytes for plan in plans))
+    if target.gpu and size > MAX_SIZE:
+        raise Error(f"the model needs a buffer of {size} bytes; accepted on OpenCL: {MAX_SIZE}")
+    return [replace(plan, constants=data, constant_starts=constants.starts) for plan in plans]
+
+
+def _plan(
+    name: str,
+    graph: Graph,
+    steps: Sequence[BoundStep],
+    state: State,
+    constants: Constants,
+    target: Target,
+) -> Plan:
     grouped = [Chain((step,)) for step in steps] if target.gpu else chains(steps, target.cpu)
-    addresses = Addresses(grouped, is_opencl=target.gpu is not None)
+    addresses = Addresses(grouped, constants, is_opencl=target.gpu is not None)
     shared = zip(grouped, cuts(grouped, target.cpu), strict=True)
     layers = tuple(layer for chain, cut in shared for layer in _layers(chain, cut, addresses))
-    if target.gpu and (size := max(addresses.arena.size, len(addresses.constants))) > MAX_SIZE:
-        raise Error(f"the model needs a buffer of {size} bytes; accepted on OpenCL: {MAX_SIZE}")
+
+    def in_state(
+        values: Mapping[str, Value], pairs: Iterable[tuple[str, str]]
+    ) -> tuple[Result, ...]:
+        found = ((own, key) for own, key in pairs if own in values)
+        return tuple(_result(values[n], Label(n), state.places[key], addresses) for n, key in found)
+
+    inputs, outputs = graph.ports
     return Plan(
-        inputs=_ports(graph.inputs),
-        outputs=_ports(graph.outputs),
+        inputs=_ports(inputs),
+        outputs=_ports(outputs),
         layers=layers,
-        constants=bytes(addresses.constants),
-        constant_starts=tuple(addresses.constant_starts.values()),
+        constants=b"",
+        constant_starts=(),
         arena_bytes=addresses.arena.size,
         live_bytes=addresses.arena.live,
-        scratch_bytes=0 if target.gpu else max(band_buffers(chain)[-1] for chain in grouped),
+        scratch_bytes=0
+        if target.gpu
+        else max([0, *(band_buffers(chain)[-1] for chain in grouped)]),
         faults=tuple(graph.checks.values()),
         precision=graph.precision,
+        name=name,
+        ranges=ranges_of(graph.sizes.values()),
+        conditions=graph.conditions,
+        state_inputs=in_state(graph.inputs, ((key, key) for key in graph.state)),
+        state_outputs=in_state(graph.outputs, ((own, key) for key, own in graph.state.items())),
+        state=graph.state,
+        state_tensors=tuple(state.tensors),
+        state_bytes=state.nbytes,
     )
 
 
 def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
     last, compiled = chain.steps[-1], chain.steps[-1].compiled
-    label = last.step.value.label
+    value, label = last.step.value, last.step.value.label
+    runs_if = compared(value.size, ">", 0)
     name = label.name if label else last.node.name
     if compiled.pack:
         pack = _launches(last, compiled.pack, addresses, {})
-        yield Layer(name, f"{last.node.name}: pack", 0, 2 * known(compiled.packed_bytes), pack)
+        moved = 2 * last.node.named(compiled.packed_bytes)
+        yield Layer(name, f"{last.node.name}: pack", 0, moved, pack, runs_if=runs_if)
     summary = "; ".join(map(_summary, chain.steps))
     if chain.links:
         summary += f", in {len(chain.bands)} bands"
@@ -59,17 +106,18 @@ def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
     yield Layer(
         name,
         summary,
-        sum(operator.multiply_adds({}) for operator in operators),
-        sum(operator.bytes_moved({}) for operator in operators),
+        sum(map(multiply_adds, operators)),
+        sum(map(bytes_moved, operators)),
         launches,
         cut.window,
-        _result(last, addresses),
+        label and _result(value, label, last.step.operands[-1], addresses),
         addresses.describe(chain),
         flag,
         cut.repeated_work,
         chain.links,
         chain.band_rows,
         len(chain.steps),
+        runs_if,
     )
 
 
@@ -102,11 +150,16 @@ def _launches(
 ) -> tuple[Launch, ...]:
     def value(argument: str | Dim) -> Given:
         if not isinstance(argument, str):
-            return known(argument)
+            return step.node.named(argument)
         return given[argument] if argument in given else addresses.argument(step, argument)
 
     return tuple(
-        Launch(c.symbol, tuple(value(a.value) for a in c.arguments), known(c.groups), c.group_size)
+        Launch(
+            c.symbol,
+            tuple(value(a.value) for a in c.arguments),
+            step.node.named(c.groups),
+            c.group_size,
+        )
         for c in calls
     )
 
@@ -119,18 +172,15 @@ def _summary(step: BoundStep) -> str:
         words.append(getattr(part, "function", part.op))
         words += {getattr(part, "activation", "none")} - {"none"}
     output = operator.output()
-    shape = "x".join(map(str, output.shape))
+    shape = "x".join(str(n) if isinstance(n, int) else f"({n})" for n in output.shape)
     return f"{step.node.name}: {' + '.join(words)} -> {output.dtype} {shape}"
 
 
-def _result(step: BoundStep, addresses: Addresses) -> Result | None:
-    value, place = step.step.value, step.step.operands[-1]
-    if value.label is None:
-        return None
+def _result(value: Value, label: Label, place: Location, addresses: Addresses) -> Result:
     shape, view = value.shape or (1,), place.view
-    axes = value.label.axes or range(len(shape))
+    axes = label.axes or range(len(shape))
     return Result(
-        value.label.name,
+        label.name,
         value.dtype,
         tuple(shape[axis] for axis in axes),
         tuple(view.strides[axis] for axis in axes),
@@ -142,7 +192,7 @@ def _flag(step: BoundStep, addresses: Addresses) -> Flag | None:
     block, offset = step.step.operands[-1].block, step.step.operands[-1].view.offset
     if not block.holds_flags:
         return None
-    return Flag(offset // ALIGNMENT, addresses.place(block, offset).offset)
+    return Flag(known(offset) // ALIGNMENT, known(addresses.place(block, offset).offset))
 
 
 def _ports(values: dict[str, Value]) -> tuple[TensorType, ...]:

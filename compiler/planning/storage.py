@@ -1,9 +1,7 @@
 """Gives each value a place in a block of memory, so that as few as possible need a copy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from tilewright.ir import ALIGNMENT, Graph, Value, View, dense
 from tilewright.ir.tensor import is_contiguous
@@ -11,29 +9,11 @@ from tilewright.ops import Concat, Conv2d, Gemm, Operator, Reshape, Transpose
 from tilewright.ops.base.pointwise import Pointwise
 from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.fused import head_of
+from tilewright.planning.blocks import Block, Location
+from tilewright.planning.state import State
 
 # A convolution of so few channels reads its input one element at a time, whatever the layout.
 _FEW_CHANNELS = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A port if it has a number, a constant if it has data, and otherwise a part of the arena."""
-
-    nbytes: int
-    port: int | None = None
-    data: np.ndarray | None = field(default=None, repr=False)
-    holds_flags: bool = False
-    """Whether it is the part of the arena that has a flag for each of the graph's checks. Those
-    are ALIGNMENT bytes apart, so that equal checks share a kernel on OpenCL too."""
-    pack: Callable[[np.ndarray, np.ndarray], None] | None = field(default=None, repr=False)
-    """For weights: makes the block's bytes, which start as zeros, from `data`."""
-
-
-@dataclass(frozen=True)
-class Location:
-    block: Block
-    view: View
 
 
 @dataclass(frozen=True)
@@ -47,16 +27,37 @@ class Step:
     """What it computes, or copies."""
 
 
-def arrange(graph: Graph) -> list[Step]:
-    return _Arranger(graph).steps
+def arrange(graph: Graph, state: State | None = None) -> list[Step]:
+    """`state` is the library's, which by default has only this graph."""
+    places = (state or State([graph])).places
+    staged: set[Block] = set()
+    while (arranger := _Arranger(graph, places, staged)).overwritten - staged:
+        staged |= arranger.overwritten
+    return arranger.steps
 
 
 class _Arranger:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(
+        self, graph: Graph, state: Mapping[str, Location], staged: Collection[Block]
+    ) -> None:
+        """The state's next values are computed in place, but for those of the `staged` blocks."""
         self._users = graph.users
-        self._places: dict[Value, Location] = {}
+        self._places = {v: _tidy(v, state[n]) for n, v in graph.inputs.items() if n in graph.state}
         self.steps: list[Step] = []
-        ports = [*graph.inputs.values(), *graph.outputs.values()]
+        self._old = set(self._places)  # the values that lie in the state before it is updated
+        self._updated: set[Block] = set()
+        self.overwritten: set[Block] = set()
+        """Those of the state whose old value a step would read too late."""
+        updates = [
+            (value, _tidy(value, state[name]))
+            for name, output in graph.state.items()
+            if (value := graph.outputs.get(output))
+        ]
+        for value, place in updates:
+            if value.operator is not None and place.block not in staged:
+                self._places.setdefault(value, place)
+        self._growing = {place.block for value, place in updates if self._appends(value, place)}
+        ports = [value for part in graph.ports for value in part.values()]
         places = [_whole(value, port) for port, value in enumerate(ports)]
         for value, place in zip(ports, places, strict=True):
             if value.data is None:
@@ -72,6 +73,30 @@ class _Arranger:
             self._compute(value)
         for value, place in zip(ports, places, strict=True):
             self._copy(value, place)
+        self._update_state(updates)
+
+    def _appends(self, value: Value, place: Location) -> bool:
+        """Whether a state's next value only adds to what is there."""
+        if not isinstance(value.operator, Concat) or self._places.get(value) != place:
+            return False
+        return self._places.get(value.inputs[0]) == _parts(value, place)[0]
+
+    def _update_state(self, updates: Sequence[tuple[Value, Location]]) -> None:
+        """Copies the next values that are not in place, by way of the arena if need be."""
+        pending = [(v, place) for v, place in updates if self._places[v] != place]
+        for value, _ in pending:
+            if self._places[value].block in [place.block for _, place in pending]:
+                self._copy(value, spare := _whole(value))
+                self._places[value] = spare
+        for value, place in pending:
+            self._copy(value, place)
+
+    def _add(self, step: Step, reads: Sequence[Value]) -> None:
+        if step.operands[-1].block not in self._growing:
+            self._updated.add(step.operands[-1].block)
+        stale = {self._places[value].block for value in reads if value in self._old}
+        self.overwritten |= {b for b in stale & self._updated if b.state_start is not None}
+        self.steps.append(step)
 
     def _claim_inputs(self, value: Value) -> None:
         """Has a value's inputs computed straight into its own memory."""
@@ -108,19 +133,20 @@ class _Arranger:
             seen = _tidy(value, Location(sources[0].block, view))
             if seen == place or (place is None and self._is_readable(value, view)):
                 self._places[value] = seen
+                self._old.update([value] * (value.inputs[0] in self._old))
                 return
         place = self._places.setdefault(value, _whole(value))
         if isinstance(operator, Concat):
             for source, part in zip(value.inputs, _parts(value, place), strict=True):
                 self._copy(source, part)
         elif operator is not None:
-            self.steps.append(Step(operator, (*sources, place), value))
+            self._add(Step(operator, (*sources, place), value), value.inputs)
 
     def _copy(self, value: Value, place: Location) -> None:
         if (source := self._places.get(value, place)) != place:
             shape = value.shape or (1,)
             operator = Reshape(input=shape, shape=shape, dtype=value.dtype)
-            self.steps.append(Step(operator, (source, place), value))
+            self._add(Step(operator, (source, place), value), [value])
 
     def _is_readable(self, value: Value, view: View) -> bool:
         """Whether every user is about as quick with this view as with a dense copy."""
@@ -147,7 +173,7 @@ def _whole(value: Value, port: int | None = None) -> Location:
 def _tidy(value: Value, place: Location) -> Location:
     """An axis of size 1 gets its dense stride, so that equal places compare equal."""
     axes = zip(value.shape or (1,), place.view.strides, dense(value.shape).strides, strict=True)
-    strides = tuple(stride if size > 1 else usual for size, stride, usual in axes)
+    strides = tuple(usual if size == 1 else stride for size, stride, usual in axes)
     return Location(place.block, View(strides, place.view.offset))
 
 

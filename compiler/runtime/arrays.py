@@ -1,14 +1,18 @@
 """Checks the arrays that a kernel or a model is called with."""
 
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tilewright.artifact.tensors import SizeRecord, TensorRecord
+from tilewright.artifact.sizes import Dim, ranges_of, replaced, resolved, solved
+from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
 
 ArrayType = tuple[tuple[int, ...], np.dtype]
+
+_LINE = 64
 
 
 def as_array(subject: str, tensor: TensorRecord, value: object) -> np.ndarray:
@@ -29,27 +33,45 @@ def as_array(subject: str, tensor: TensorRecord, value: object) -> np.ndarray:
     return array
 
 
+def aligned_bytes(size: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(size + _LINE - 1, np.uint8)
+    return memory[-memory.ctypes.data % _LINE :][:size]
+
+
 def infer_sizes(
-    subject: str, tensors: Sequence[TensorRecord], shapes: Sequence[tuple[int, ...]]
+    subject: str,
+    tensors: Sequence[TensorRecord],
+    shapes: Sequence[tuple[int, ...]],
+    given: Mapping[str, int] = {},
 ) -> dict[str, int]:
-    """The run-time sizes that the shapes agree on."""
-    axes = [
-        (size, extent)
-        for tensor, shape in zip(tensors, shapes, strict=True)
-        for size, extent in zip(tensor.shape, shape, strict=False)
-        if isinstance(size, SizeRecord)
-    ]
-    named: dict[str, int] = {}
-    for size, extent in sorted(axes, key=lambda axis: axis[0].over):  # exact ones first
-        named.setdefault(size.name, extent * size.over // size.times)
-    for tensor, shape in zip(tensors, shapes, strict=True):
-        used = {size.name for size in tensor.shape if isinstance(size, SizeRecord)}
+    """The run-time sizes that the shapes agree on, with those that are `given`."""
+    pairs = list(zip(tensors, shapes, strict=True))
+    extents = (pair for t, shape in pairs for pair in zip(t.shape, shape, strict=False))
+    named = sizes_giving(extents, given)
+    for tensor, shape in pairs:
+        used = ranges_of(tensor.shape).keys()
         if not used <= named.keys() or shape != tensor.resolve(named):
             raise Error(
                 f"{subject}: {tensor.name} has shape {list(shape)}; accepted: {tensor.shape_text}"
                 + "".join(f", with {name} = {named[name]}" for name in sorted(used & named.keys()))
             )
     return named
+
+
+def sizes_giving(extents: Iterable[tuple[Dim, int]], given: Mapping[str, int]) -> dict[str, int]:
+    """Sizes for which formulas may have these values. Of several that round alike, the greatest."""
+    distinct = [pair for pair in dict.fromkeys(extents) if not isinstance(pair[0], int)]
+    named = {**given, **solved((replaced(dim, given), extent) for dim, extent in distinct)}
+    for dim, extent in distinct:
+        if len(unknown := ranges_of([dim]).keys() - named.keys()) == 1:
+            named[name] = _greatest(dim, extent, named, name := unknown.pop())
+    return named
+
+
+def _greatest(dim: Dim, extent: int, named: Mapping[str, int], name: str) -> int:
+    sizes = range(2**31)
+    return max(bisect(sizes, extent, key=lambda n: resolved(dim, {**named, name: n})) - 1, 0)
 
 
 def output_arrays(subject: str, out: Any, types: Sequence[ArrayType]) -> Sequence[np.ndarray]:  # noqa: ANN401

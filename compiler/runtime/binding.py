@@ -50,19 +50,32 @@ int P_create_cached(void *kernel, void *context, void *device, cache *, void **p
 int P_pack(void *program, call *, void *packed, void *queue, uint32_t, void *wait, void *event);
 int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait, void *event);
 """
-_CPU_MODEL = """
-int P_layer_count(void);
-size_t P_arena_bytes(int threads);
-int P_run_layers(void **ports, void *arena, size_t bytes, int first, int end, void *threads);
+_MODEL = """
+/* An OpenCL library's call ends before arena_bytes. */
+typedef struct {
+  int entry; int64_t *sizes; void **ports, *state, *arena; size_t arena_bytes;
+} call;
 """
+_CPU_MODEL = "size_t P_arena_bytes(int threads);"
 _OPENCL_MODEL = """
-int P_layer_count(void);
 size_t P_arena_bytes(void);
 int P_create_cached(void *context, void *device, cache *, void **program, char *log, size_t bytes);
-int P_run_layers(void *program, void **ports, void *arena, int first, int end,
-                 void *queue, uint32_t, void *wait, void *event);
 int P_run_status(void *arena, void *queue);
+int P_call_status(call *, void *queue);
 """
+_QUEUE = "void *queue, uint32_t, void *wait, void *event"
+
+
+def _declarations(manifest: Manifest) -> str:
+    is_opencl = manifest.target.gpu is not None
+    common = _COMMON + (_OPENCL if is_opencl else _CPU)
+    if not manifest.models:
+        return common + _KERNELS + (_OPENCL_KERNELS if is_opencl else _CPU_KERNELS)
+    plain = "void **ports, void *arena" + ", size_t bytes" * (not is_opencl)
+    call = f"{plain if manifest.is_plain else 'call *'}, int first, int end"
+    run = f"void *program, {call}, {_QUEUE}" if is_opencl else f"{call}, void *threads"
+    return f"{common}{_MODEL}{_OPENCL_MODEL if is_opencl else _CPU_MODEL}int P_run_layers({run});"
+
 
 _loads = count()
 
@@ -79,11 +92,8 @@ class Binding:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._prefix, self.platform = f"{manifest.name}_", manifest.target.platform
         self.ffi: Any = cffi.FFI()  # the members of C structs have no static types
-        if manifest.target.gpu:
-            own = _OPENCL + (_OPENCL_MODEL if manifest.model else _KERNELS + _OPENCL_KERNELS)
-        else:
-            own = _CPU + (_CPU_MODEL if manifest.model else _KERNELS + _CPU_KERNELS)
-        self.ffi.cdef((_COMMON + own).replace("P_", self._prefix))
+        self.ffi.cdef(_declarations(manifest).replace("P_", self._prefix))
+        self.is_plain = manifest.is_plain
         path = folder / (name := shared_library(manifest))
         require_intact(folder, name)
         spelling = _new_spelling(path)
@@ -122,12 +132,31 @@ class Call:
         self.struct = binding.ffi.new("call *", (self._operands, self.sizes))
 
 
+class ModelArguments:
+    """A model's C `call`, and the arrays that it points to."""
+
+    def __init__(self, binding: Binding, callee: Callee, arena: object, arena_bytes: int) -> None:
+        ffi, self._arena = binding.ffi, arena
+        self.ports = ffi.new("void *[]", len(callee.record.tensors))
+        self.sizes = ffi.new("int64_t[]", len(callee.record.sizes))
+        members = callee.index, self.sizes, self.ports, ffi.NULL, arena, arena_bytes
+        self.struct = ffi.new("call *", members)
+        plain = [self.ports, arena, *filter(None, [arena_bytes])]
+        self.passed = plain if binding.is_plain else [self.struct]
+        """What `run_layers` takes of them."""
+
+    def set(self, sizes: Sizes, state: object) -> None:
+        self.sizes[0 : len(sizes)] = sizes
+        self.struct.state = state
+
+
 class NativeRunner(Runner):
     """Runs in this process."""
 
     def __init__(self, binding: Binding, callee: Callee) -> None:
         self._binding, self._function, self._null = binding, binding.function, binding.ffi.NULL
         self._subject, self._record = callee.subject, callee.record
+        self._callee = callee
         is_kernel = isinstance(callee.record, KernelRecord)
         self._kernel = binding.function("kernel_at")(callee.index) if is_kernel else None
 

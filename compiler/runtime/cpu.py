@@ -10,22 +10,17 @@ from typing import Any
 import _cffi_backend
 import numpy as np
 
-from tilewright.artifact.abi import Status
-from tilewright.runtime.binding import Binding, Call, NativeRunner
-from tilewright.runtime.runner import Callee, Packed, Probe, Sizes
+from tilewright.artifact.abi import ARENA_PORT, STATE_PORT, Status
+from tilewright.artifact.manifest import ModelRecord
+from tilewright.runtime.arrays import aligned_bytes
+from tilewright.runtime.binding import Binding, Call, ModelArguments, NativeRunner
+from tilewright.runtime.runner import Callee, ModelCall, Packed, Probe, Sizes
 
 # cffi's compiled FFI does this in half the time of the one that parses declarations.
 address: Callable[[Any], Any] = _cffi_backend.FFI().from_buffer
 
-_LINE = 64
 # What the library says of arrays that need copying first.
 _NEEDS_COPIES = (Status.ERROR_ALIGNMENT, Status.ERROR_OVERLAP, Status.ERROR_LAYOUT)
-
-
-def _aligned_bytes(size: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    memory = np.zeros(size + _LINE - 1, np.uint8)
-    return memory[-memory.ctypes.data % _LINE :][:size]
 
 
 class Pool:
@@ -77,11 +72,15 @@ class _CpuRunner(NativeRunner):
         """Each array is dense, unless the record lists its tensor as strided."""
         return self._launch(frame, sizes, arrays)
 
-    def run(self, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
+    def _take_frame(self) -> Any:  # noqa: ANN401
         try:
-            frame = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            frame = self._new_frame()
+            return self._new_frame()
+
+    def _run_in(
+        self, frame: object, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]
+    ) -> None:
         # Nearly always, the arrays are dense, aligned and apart. The library says if they are not.
         try:
             status = self._launch(frame, sizes, (*inputs, *outputs))
@@ -122,11 +121,14 @@ class _KernelFrame(Call):
 
 
 class CpuKernel(_CpuRunner):
+    def run(self, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
+        self._run_in(self._take_frame(), sizes, inputs, outputs)
+
     def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
         dense = np.require(weights, requirements=["C", "A"])
         call = self._packing_call(sizes, address(dense))
         size = self._bytes("packed_bytes", call)
-        packed = address(_aligned_bytes(size))
+        packed = address(aligned_bytes(size))
         self._call("pack", self._kernel, call.struct, packed, size)
         return packed
 
@@ -173,33 +175,44 @@ class CpuKernel(_CpuRunner):
         return status
 
 
-class _ModelFrame:
-    def __init__(self, binding: Binding, ports: int, threads: int) -> None:
-        self.ports = binding.ffi.new("void *[]", ports)
-        self.arena = _aligned_bytes(binding.function("arena_bytes")(threads))
-        self.start, self.layers = address(self.arena), (0, binding.function("layer_count")())
+class _ModelFrame(ModelArguments):
+    def __init__(self, binding: Binding, callee: Callee, threads: int) -> None:
+        assert isinstance(callee.record, ModelRecord)
+        self.arena = aligned_bytes(binding.function("arena_bytes")(threads))
+        super().__init__(binding, callee, address(self.arena), self.arena.size)
+        self.layers = 0, len(callee.record.layers)
 
 
 class CpuModel(_CpuRunner):
-    def probe(self, inputs: Sequence[np.ndarray], probes: Sequence[Probe]) -> list[np.ndarray]:
-        outputs = [np.empty(t.resolve({}), t.dtype) for t in self._record.outputs]
-        frame, ports = self._new_frame(), self._usable(inputs, outputs)
-        regions = [*(port.reshape(-1).view(np.uint8) for port in ports), frame.arena]
+    def run_model(self, call: ModelCall) -> None:
+        frame = self._take_frame()
+        if call.sizes or call.state:
+            self._set(frame, call)
+        self._run_in(frame, call.sizes, call.inputs, call.outputs)
+
+    def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
+        frame, ports = self._new_frame(), self._usable(call.inputs, call.outputs)
+        self._set(frame, call)
+        regions = {i: port.reshape(-1).view(np.uint8) for i, port in enumerate(ports)}
+        regions |= {ARENA_PORT: frame.arena, STATE_PORT: call.state and call.state.memory.data}
         first, copies = 0, []
-        for end, port, start, size in probes:
+        for end, port, start, size in [*probes, Probe(frame.layers[1], ARENA_PORT, 0, 0)]:
             frame.layers, first = (first, end), end
-            self._binding.check(self._launch(frame, (), ports), self._subject)
+            self._binding.check(self._launch(frame, call.sizes, ports), self._subject)
             copies.append(regions[port][start : start + size].copy())
-        return copies
+        return copies[:-1]
+
+    def _set(self, frame: _ModelFrame, call: ModelCall) -> None:
+        frame.set(call.sizes, address(call.state.memory.data) if call.state else self._null)
 
     def _new_frame(self) -> _ModelFrame:
-        return _ModelFrame(self._binding, len(self._record.tensors), self._threads)
+        return _ModelFrame(self._binding, self._callee, self._threads)
 
     def _launch(self, frame: _ModelFrame, sizes: Sizes, arrays: Sequence[Any]) -> int:
         for index, array in enumerate(arrays):
             frame.ports[index] = address(array)
         threads = self._pool.handle() if self._pool else self._null
-        status: int = self._run(frame.ports, frame.start, frame.arena.size, *frame.layers, threads)
+        status: int = self._run(*frame.passed, *frame.layers, threads)
         return status
 
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.artifact.manifest import Manifest, copy_linkables
+from tilewright.artifact.manifest import Manifest, ModelRecord, copy_linkables
 from tilewright.errors import Error
-from tilewright.runtime.runner import Callee, Probe, Runner, Sizes
+from tilewright.runtime.runner import Callee, ModelCall, Probe, Runner, Sizes, probe_of, probed
 
-Run = Callable[[Callee, Sizes, Sequence[Any], Sequence[Probe] | None], list[np.ndarray]]
-"""Gives the outputs or, if there are probes, their bytes."""
+Run = Callable[[Callee, Sizes, Sequence[Any], Sequence[Probe]], list[np.ndarray]]
+"""Gives a kernel's outputs, or the bytes of a model's probes. Its state inputs follow the rest."""
 StartEmulator = Callable[[Path], Run]
 """Takes a folder that holds the library's manifest, header and archive."""
 
@@ -52,15 +52,33 @@ class EmulatedLibrary:
 
 class EmulatedRunner(Runner):
     def __init__(self, library: EmulatedLibrary, callee: Callee) -> None:
-        self._run = partial(library.run, callee)
+        self._run, self._record = partial(library.run, callee), callee.record
 
     def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
         """Keeps a copy, which the emulated program packs."""
         return weights.copy()
 
     def run(self, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
-        for out, result in zip(outputs, self._run(sizes, inputs, None), strict=True):
+        for out, result in zip(outputs, self._run(sizes, inputs, ()), strict=True):
             out[...] = result.view(out.dtype).reshape(out.shape)
 
-    def probe(self, inputs: Sequence[np.ndarray], probes: Sequence[Probe]) -> list[np.ndarray]:
-        return self._run((), inputs, probes)
+    def run_model(self, call: ModelCall) -> None:
+        self.probe(call, ())
+
+    def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
+        record, state, inputs = self._record, call.state, [*call.inputs]
+        assert isinstance(record, ModelRecord)
+        sizes, end = dict(zip(record.sizes, call.sizes, strict=True)), len(record.layers)
+        if state is not None:
+            inputs += (state.read(x.name, x.at(sizes).shape) for x in record.state_inputs)
+        kept = [result.at(sizes) for result in record.state_outputs]
+        ports = [Probe(end, i, 0, x.nbytes) for i, x in enumerate(call.outputs, len(call.inputs))]
+        every = [*probes, *ports, *(probe_of(end, result) for result in kept)]
+        copies = iter(self._run(call.sizes, inputs, every))
+        wanted = [next(copies) for _ in probes]
+        for out in call.outputs:
+            out[...] = next(copies).view(out.dtype).reshape(out.shape)
+        if state is not None:
+            for name, result in zip(record.state_written, kept, strict=True):
+                state[name] = probed(result, next(copies))
+        return wanted

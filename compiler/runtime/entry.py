@@ -1,16 +1,22 @@
-"""A library's kernels and its model, as functions that take and return NumPy arrays."""
+"""A library's kernels and models, as functions that take and return NumPy arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.manifest import KernelRecord, LayerRecord, ModelRecord, port_of
-from tilewright.artifact.tensors import Result, TensorRecord
+from tilewright.artifact.manifest import KernelRecord, LayerRecord, ModelRecord
+from tilewright.artifact.sizes import ranges_of
+from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
 from tilewright.runtime.arrays import ArrayType, as_array, infer_sizes, output_arrays
-from tilewright.runtime.runner import Callee, Packed, Probe, Runner, Sizes
+from tilewright.runtime.runner import Callee, ModelCall, Packed, Runner, Sizes, probe_of, probed
+from tilewright.runtime.state import State
 
 
 class Entry:
@@ -27,41 +33,51 @@ class Entry:
         self.runner = runner(Callee(self._subject, record, index))
         self._accepted: tuple[object, Sizes, list[ArrayType]] = None, (), []
 
-    def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
-        """Runs it, and returns its output, or a tuple of them: `out`, or new arrays."""
+    def _prepare(
+        self, inputs: Sequence[Any], out: object, named: Mapping[str, Any], state: State | None
+    ) -> tuple[Sizes, Sequence[Any], Sequence[np.ndarray]]:
+        """A call's sizes, inputs and outputs."""
         # Checking takes longer than a small kernel, so arguments like the last ones skip it.
         known, sizes, types = self._accepted
         try:
-            is_known = not named and known == _signature(inputs)
+            is_known = not named and known == _signature(inputs, state)
         except AttributeError:
             is_known = False
         if not is_known:
-            inputs, found = self._check(inputs, named)
+            inputs, given = self._check(inputs, named)
+            found = self._sizes(inputs, given, state)
+            if missing := [name for name in self.record.sizes if name not in found]:
+                raise self._error(
+                    f"no input shows the size {missing[0]}; give it as {missing[0]}=N"
+                )
             sizes = tuple(found[name] for name in self.record.sizes)
             types = [(t.resolve(found), np.dtype(t.dtype)) for t in self.record.outputs]
-            self._accepted = _signature(inputs), sizes, types
-        outputs = output_arrays(self._subject, out, types)
-        if 0 not in sizes:
-            self.runner.run(sizes, inputs, outputs)
-        elif any(output.size for output in outputs):
-            name = self.record.sizes[sizes.index(0)]
-            raise self._error(f"{name} is 0, which leaves nothing to compute an output from")
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+            self._accepted = None if given else _signature(inputs, state), sizes, types
+        return sizes, inputs, output_arrays(self._subject, out, types)
 
     def _check(
         self, values: Sequence[Any], named: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, int]]:
-        """The inputs in order, and the run-time sizes that their shapes give."""
+        """The inputs in order, and the run-time sizes that are given by name."""
         if len(values) == 1 and isinstance(values[0], Mapping):
             return self._check((), {**values[0], **named})
         tensors = self.record.inputs
         names = [tensor.name for tensor in tensors]
         rest = names[len(values) :]
-        if len(values) > len(names) or named.keys() != set(rest):
+        given = {n: named[n] for n in self.record.sizes if n in named and n not in names}
+        if len(values) > len(names) or named.keys() != {*rest, *given}:
             got = " and ".join([f"{len(values)} arguments", *map(repr, named)])
             raise self._error(f"got {got}; accepted: {', '.join(map(repr, names))}")
+        for name, size in given.items():
+            if not (isinstance(size, Integral) and 0 <= int(size) < 2**31):
+                raise self._error(f"{name} is {size!r}; accepted: an integer from 0 to 2^31 - 1")
         arrays = tuple(map(self._convert, tensors, [*values, *(named[name] for name in rest)]))
-        return arrays, infer_sizes(self._subject, tensors, [array.shape for array in arrays])
+        return arrays, {name: int(size) for name, size in given.items()}
+
+    def _sizes(
+        self, arrays: Sequence[Any], given: Mapping[str, int], state: State | None
+    ) -> dict[str, int]:
+        return infer_sizes(self._subject, self.record.inputs, [x.shape for x in arrays], given)
 
     def _convert(self, tensor: TensorRecord, value: object) -> np.ndarray | Packed:
         if not isinstance(value, Packed):
@@ -85,6 +101,12 @@ class KernelEntry(Entry):
     _kind = "kernel"
     record: KernelRecord
 
+    def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
+        """Runs it, and returns its output, or a tuple of them: `out`, or new arrays."""
+        sizes, arrays, outputs = self._prepare(inputs, out, named, None)
+        self.runner.run(sizes, arrays, outputs)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
     def pack(self, weights: np.ndarray) -> Packed:
         """Prepares constant weights, so that calls need not rearrange them each time."""
         tensor = next((t for t in self.record.inputs if t.name == self.record.weights), None)
@@ -102,29 +124,82 @@ class ModelEntry(Entry):
     _kind = "model"
     record: ModelRecord
 
+    state: State | None = None
+    """The library's own, for calls that are given none."""
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
+        """Runs it, and returns its output, or a tuple of them: `out`, or new arrays. With `state`,
+        it uses that in place of the library's own."""
+        if self.state is None:
+            self.runner.run_model(call := ModelCall(*self._prepare(inputs, out, named, None), None))
+        else:
+            with self._calling(inputs, out, named) as call:
+                self.runner.run_model(call)
+        return call.outputs[0] if len(call.outputs) == 1 else tuple(call.outputs)
+
     def layer_results(self, /, *inputs: Any, **named: Any) -> list[tuple[LayerRecord, np.ndarray]]:  # noqa: ANN401
         """Runs the model a layer at a time, and returns the result of each that has one."""
-        found = [(i + 1, x, x.result) for i, x in enumerate(self.record.layers) if x.result]
-        probes = [_probe(end, result) for end, _, result in found]
-        copies = self.runner.probe(self._check(inputs, named)[0], probes)
+        with self._calling(inputs, None, named) as call:
+            sizes = dict(zip(self.record.sizes, call.sizes, strict=True))
+            layers = enumerate(self.record.layers, 1)
+            found = [(end, x, x.result.at(sizes)) for end, x in layers if x.result]
+            copies = self.runner.probe(call, [probe_of(end, result) for end, _, result in found])
         return [
-            (layer, _view(result, copy, probe.start))
-            for (_, layer, result), probe, copy in zip(found, probes, copies, strict=True)
+            (x, probed(result, copy)) for (_, x, result), copy in zip(found, copies, strict=True)
         ]
 
+    @contextmanager
+    def _calling(
+        self, inputs: Sequence[Any], out: object, named: dict[str, Any]
+    ) -> Iterator[ModelCall]:
+        """Holds the state during a run, and then notes the shapes that the run has left there."""
+        if (state := self.state) is None:
+            yield ModelCall(*self._prepare(inputs, out, named, None), None)
+            return
+        if isinstance(named.get("state"), State):
+            state = named.pop("state")
+        if state.layout is not self.state.layout:
+            raise self._error("that state is another library's; make one with `new_state`")
+        with state.lock:
+            yield (call := ModelCall(*self._prepare(inputs, out, named, state), state))
+            sizes = dict(zip(self.record.sizes, call.sizes, strict=True))
+            for tensor, names in self._written.items():
+                state.shapes |= dict.fromkeys(names, tensor.resolve(sizes))
 
-def _signature(inputs: Sequence[Any]) -> list[object]:
-    return [(x.runner if type(x) is Packed else type(x), x.shape, x.dtype) for x in inputs]
+    @cached_property
+    def _written(self) -> dict[TensorRecord, list[str]]:
+        """Each shape that it leaves in the state, with the tensors that have it."""
+        groups = defaultdict(list)
+        for name, result in zip(self.record.state_written, self.record.state_outputs, strict=True):
+            groups[TensorRecord("", result.shape, "")].append(name)
+        return groups
+
+    def _sizes(
+        self, arrays: Sequence[Any], given: Mapping[str, int], state: State | None
+    ) -> dict[str, int]:
+        """Unwritten state suits the inputs, but a cache is as short as can be."""
+        record, known = self.record, state.shapes if state else {}
+        shapes = {tensor: array.shape for tensor, array in zip(record.inputs, arrays, strict=True)}
+        alike = {(x.shape, known[x.name]): x for x in record.state_inputs if x.name in known}
+        shapes |= {
+            TensorRecord(f"the state's {x.name}", x.shape, x.dtype): known[x.name]
+            for x in alike.values()
+        }
+        least = {name: low for name, (low, _) in record.ranges.items()}
+        following = {name: new.shape for new, names in self._written.items() for name in names}
+        fresh = [x for x in record.state_inputs if x.name not in known]
+        axes = (zip(x.shape, following.get(x.name, x.shape), strict=True) for x in fresh)
+        growing = ranges_of(old for old, new in chain(*axes) if old != new)
+        given = {**{name: least[name] for name in growing}, **given}
+        sizes = infer_sizes(self._subject, [*shapes], [*shapes.values()], given)
+        sizes = {name: sizes.get(name, low) for name, low in least.items()}
+        if refusal := record.refusal(sizes):
+            raise self._error(refusal)
+        return sizes
 
 
-def _probe(end: int, result: Result) -> Probe:
-    element = DTYPES[result.dtype].bytes
-    axes = zip(result.shape, result.strides, strict=True)
-    reaches = [(size - 1) * stride * element for size, stride in axes]
-    start = result.place.offset + sum(min(reach, 0) for reach in reaches)
-    return Probe(end, port_of(result.place), start, sum(map(abs, reaches)) + element)
-
-
-def _view(result: Result, copy: np.ndarray, start: int) -> np.ndarray:
-    strides = [stride * DTYPES[result.dtype].bytes for stride in result.strides]
-    return np.ndarray(result.shape, result.dtype, copy, result.place.offset - start, strides)
+def _signature(inputs: Sequence[Any], state: State | None) -> list[object]:
+    types: list[object] = [
+        (x.runner if type(x) is Packed else type(x), x.shape, x.dtype) for x in inputs
+    ]
+    return types if state is None else [*types, *state.shapes.items()]

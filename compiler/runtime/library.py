@@ -1,4 +1,4 @@
-"""A built library, as a mapping from names to kernels, or from "run" to a model."""
+"""A built library, as a mapping from names to kernels or models. A lone model is "run"."""
 
 import os
 import platform
@@ -7,15 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from tilewright.artifact.abi import MAX_THREADS
+from tilewright.artifact.abi import MAIN_ENTRY, MAX_THREADS
 from tilewright.artifact.manifest import VariantRecord, read_manifest
 from tilewright.errors import Error
 from tilewright.runtime.binding import Binding
 from tilewright.runtime.cpu import CpuKernel, CpuModel, Pool
 from tilewright.runtime.emulated import EmulatedLibrary, EmulatedRunner, StartEmulator
 from tilewright.runtime.entry import Entry, KernelEntry, ModelEntry
-from tilewright.runtime.opencl import OpenClKernel, OpenClModel, OpenClRunner
+from tilewright.runtime.opencl import OpenClKernel, OpenClModel, OpenClRunner, Program
 from tilewright.runtime.runner import Callee, Runner
+from tilewright.runtime.state import State
 
 
 class UnknownKernel(Error, KeyError):
@@ -47,7 +48,8 @@ class Library(Mapping[str, Any]):
         runner: Callable[[Callee], Runner]
         if binding and target.gpu:
             kept = Path(cache).absolute() if cache else None
-            runner = partial(OpenClModel if self.manifest.model else OpenClKernel, binding, kept)
+            model = partial(OpenClModel, binding, kept, Program())
+            runner = model if self.manifest.models else partial(OpenClKernel, binding, kept)
         elif binding and (chosen := binding.function("variant")()):
             name = binding.ffi.string(chosen).decode()
             self.variant = next(v for v in self.manifest.variants if v.target.name == name)
@@ -59,8 +61,23 @@ class Library(Mapping[str, Any]):
         self._entries: dict[str, Entry] = {
             r.name: KernelEntry(r.name, r, i, runner) for i, r in enumerate(self.variant.kernels)
         }
-        if self.variant.model:
-            self._entries["run"] = ModelEntry(self.manifest.name, self.variant.model, 0, runner)
+        models = [
+            ModelEntry(self.manifest.name if r.name == MAIN_ENTRY else r.name, r, i, runner)
+            for i, r in enumerate(self.variant.models)
+        ]
+        self._entries |= {model.record.name: model for model in models}
+        has_state = any(model.record.state_bytes for model in models)
+        self.state = self.new_state() if has_state else None
+        """What calls use unless they are given a `state`."""
+        for each in models:
+            each.state = self.state
+
+    def new_state(self) -> State:
+        """For another stream of inputs. Pass it to a model as `state`."""
+        first = next(iter(self._entries.values()))
+        if not isinstance(first, ModelEntry) or not first.record.state_bytes:
+            raise Error(f"{self.manifest.name} has no state; build it with `state`")
+        return State(first.record, first.runner.allocate)
 
     def prepare(self) -> dict[str, str]:
         """Builds any OpenCL code now, rather than on first use, and says what the cache did."""
@@ -68,7 +85,7 @@ class Library(Mapping[str, Any]):
         for name, entry in self._entries.items():
             if isinstance(entry.runner, OpenClRunner):
                 entry.runner.start()
-                outcomes[name] = entry.runner.outcome
+                outcomes[name] = entry.runner.program.outcome
         return outcomes
 
     def __getitem__(self, name: str) -> Any:  # noqa: ANN401
@@ -77,8 +94,9 @@ class Library(Mapping[str, Any]):
             return self._entries[name]
         except KeyError:
             accepted = ", ".join(self._entries)
+            kind = "model" if len(self.manifest.models) > 1 else "kernel"
             raise UnknownKernel(
-                f"{self.manifest.name} has no kernel {name!r}; accepted: {accepted}"
+                f"{self.manifest.name} has no {kind} {name!r}; accepted: {accepted}"
             ) from None
 
     def __iter__(self) -> Iterator[str]:

@@ -3,34 +3,43 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from tilewright.artifact.abi import CACHE_OUTCOMES
+from tilewright.artifact.abi import ARENA_PORT, CACHE_OUTCOMES, STATE_PORT
+from tilewright.artifact.manifest import ModelRecord
 from tilewright.errors import Error
-from tilewright.runtime.binding import Binding, Call, NativeRunner
+from tilewright.runtime.binding import Binding, Call, ModelArguments, NativeRunner
 from tilewright.runtime.opencl_device import Device, default_device
-from tilewright.runtime.runner import Callee, Packed, Probe, Sizes
+from tilewright.runtime.runner import Callee, ModelCall, Packed, Probe, Sizes
+from tilewright.runtime.state import Memory
 
 _LOG_BYTES = 4096
 _starting = Lock()
 
 
+@dataclass
+class Program:
+    handle: object = None
+    outcome: str = CACHE_OUTCOMES[0]
+    arena: Any = None
+    lock: Lock = field(default_factory=Lock)
+
+
 class OpenClRunner(NativeRunner):
     def __init__(self, binding: Binding, cache: Path | None, callee: Callee) -> None:
         super().__init__(binding, callee)
-        self._cache, self._lock = cache, Lock()
-        self._program: object = None
-        self.outcome = CACHE_OUTCOMES[0]
+        self._cache, self.program = cache, Program()
 
     def start(self) -> Device:
         """Opens the device and builds the code, on first use."""
         with _starting:
             device = default_device(self._binding.platform)
-            if self._program is None:
+            if self.program.handle is None:
                 self._create(device)
         return device
 
@@ -46,11 +55,13 @@ class OpenClRunner(NativeRunner):
         if status := create(*kernel, device.context, device.id, cache, made, log, _LOG_BYTES):
             details = ffi.string(log).decode(errors="replace")
             raise Error(f"{self._subject}: {binding.message(status)}\n{details}".strip())
-        self._program = ffi.gc(made[0], lambda program: binding.function("release")(program))
-        self.outcome = CACHE_OUTCOMES[cache.outcome]
+        self.program.handle = ffi.gc(made[0], lambda program: binding.function("release")(program))
+        self.program.outcome = CACHE_OUTCOMES[cache.outcome]
 
     def _enqueue(self, function: str, device: Device, *arguments: object) -> None:
-        self._call(function, self._program, *arguments, device.queue, 0, self._null, self._null)
+        self._call(
+            function, self.program.handle, *arguments, device.queue, 0, self._null, self._null
+        )
 
 
 class OpenClKernel(OpenClRunner):
@@ -82,45 +93,69 @@ class OpenClKernel(OpenClRunner):
             device.download(result, out)
 
 
+class _DeviceMemory:
+    def __init__(self, device: Device, size: int) -> None:
+        self._device, self.data = device, device.upload(np.zeros(size, np.uint8))
+
+    def read(self, start: int, size: int) -> np.ndarray:
+        self._device.download(self.data, copy := np.empty(size, np.uint8), start)
+        return copy
+
+    def write(self, start: int, contents: np.ndarray) -> None:
+        self._device.write(self.data, contents, start)
+
+
 class OpenClModel(OpenClRunner):
-    """Calls take turns with one set of buffers, as they would on the device's one queue."""
+    """A library's models share one program and one arena, and take turns with them, as they would
+    on the device's one queue."""
 
-    _buffers: Sequence[Any] = ()
-    """The ports, then the arena."""
+    def __init__(
+        self, binding: Binding, cache: Path | None, program: Program, callee: Callee
+    ) -> None:
+        super().__init__(binding, cache, callee)
+        self.program = program
+        self._ports: dict[int, tuple[object, int]] = {}
+        """Each one's buffer, which grows to the most that it has held, and its bytes."""
 
-    def run(self, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
-        with self._lock:
-            device = self._upload(inputs)
-            self._finish(device, 0)
-            for port, out in enumerate(outputs, len(inputs)):
-                device.download(self._buffers[port], out)
+    def allocate(self, size: int) -> Memory:
+        return _DeviceMemory(self.start(), size)
 
-    def probe(self, inputs: Sequence[np.ndarray], probes: Sequence[Probe]) -> list[np.ndarray]:
-        with self._lock:
-            device, first, copies = self._upload(inputs), 0, []
+    def run_model(self, call: ModelCall) -> None:
+        self.probe(call, ())
+
+    def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
+        assert isinstance(self._record, ModelRecord)
+        device, state = self.start(), call.state.memory.data if call.state else self._null
+        with self.program.lock:
+            arguments, first, copies = self._arguments(device, call), 0, []
+            arguments.set(call.sizes, state)
+            others = {ARENA_PORT: self.program.arena, STATE_PORT: state}
             for end, port, start, size in probes:
-                self._run_layers(device, first, end)
+                self._enqueue("run_layers", device, *arguments.passed, first, end)
                 copies.append(np.empty(size, np.uint8))
-                device.download(self._buffers[port], copies[-1], start)
+                device.download(
+                    others[port] if port < 0 else arguments.ports[port], copies[-1], start
+                )
                 first = end
-            self._finish(device, first)
+            self._enqueue("run_layers", device, *arguments.passed, first, len(self._record.layers))
+            if not self._binding.is_plain:
+                self._call("call_status", arguments.struct, device.queue)
+            elif self._binding.has(
+                "run_status"
+            ):  # a library from before models had checks lacks it
+                self._call("run_status", self.program.arena, device.queue)
+            for port, out in enumerate(call.outputs, len(call.inputs)):
+                device.download(arguments.ports[port], out)
             return copies
 
-    def _upload(self, inputs: Sequence[np.ndarray]) -> Device:
-        device = self.start()
-        if not self._buffers:
-            sizes = [tensor.nbytes({}) for tensor in self._record.tensors]
-            self._buffers = [*map(device.allocate, [*sizes, self._function("arena_bytes")()])]
-        for buffer, array in zip(self._buffers, inputs, strict=False):
-            device.write(buffer, array)
-        return device
-
-    def _finish(self, device: Device, first: int) -> None:
-        """Enqueues the layers from `first` on, and raises if the run finds bad data."""
-        self._run_layers(device, first, self._function("layer_count")())
-        if self._binding.has("run_status"):  # a library from before models had checks lacks it
-            self._call("run_status", self._buffers[-1], device.queue)
-
-    def _run_layers(self, device: Device, first: int, end: int) -> None:
-        *ports, arena = self._buffers
-        self._enqueue("run_layers", device, ports, arena, first, end)
+    def _arguments(self, device: Device, call: ModelCall) -> ModelArguments:
+        if self.program.arena is None:
+            self.program.arena = device.allocate(self._function("arena_bytes")())
+        arguments = ModelArguments(self._binding, self._callee, self.program.arena, 0)
+        for port, array in enumerate([*call.inputs, *call.outputs]):
+            if port not in self._ports or self._ports[port][1] < array.nbytes:
+                self._ports[port] = device.allocate(array.nbytes), array.nbytes
+            arguments.ports[port] = self._ports[port][0]
+            if port < len(call.inputs):
+                device.write(arguments.ports[port], array)
+        return arguments

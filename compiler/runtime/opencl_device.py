@@ -68,8 +68,8 @@ class Device:
     def upload(self, array: np.ndarray) -> cffi.FFI.CData:
         return self.allocate(array.nbytes, np.ascontiguousarray(array))
 
-    def write(self, buffer: cffi.FFI.CData, array: np.ndarray) -> None:
-        self._copy("clEnqueueWriteBuffer", buffer, 0, np.ascontiguousarray(array))
+    def write(self, buffer: cffi.FFI.CData, array: np.ndarray, offset: int = 0) -> None:
+        self._copy("clEnqueueWriteBuffer", buffer, offset, np.ascontiguousarray(array))
 
     def download(self, buffer: cffi.FFI.CData, out: np.ndarray, offset: int = 0) -> None:
         dense = out if out.flags.c_contiguous else np.empty(out.shape, out.dtype)
@@ -79,6 +79,8 @@ class Device:
 
     def _copy(self, function: str, buffer: cffi.FFI.CData, offset: int, dense: np.ndarray) -> None:
         """Waits for it, and so for all that was enqueued before."""
+        if not dense.size:
+            return
         host, null, copy = _ffi.from_buffer(dense.data), _ffi.NULL, getattr(self._cl, function)
         _check(function, copy(self.queue, buffer, 1, offset, dense.nbytes, host, 0, null, null))
 

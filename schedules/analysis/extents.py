@@ -4,12 +4,12 @@ Code may rely on `least`, `most`, `same` and `common_divisor`. `typical` is only
 """
 
 from functools import lru_cache
-from math import gcd, isqrt
+from math import gcd
 from typing import TypeAlias
 
 from tvm import ir, tirx
 
-from tilewright.artifact.sizes import Bounds, Dim, highest, lowest, ranges_of, resolved
+from tilewright.artifact.sizes import Dim, at_typical_sizes, highest, lowest, ranges_of
 from tilewright.ir.dim import as_dim, is_size
 from tilewright.ir.fields import MAX_SIZE
 
@@ -38,15 +38,6 @@ def most(extent: Int) -> int:
 def is_bounded(extent: Int) -> bool:
     """Whether each size in it has a range."""
     return all(high < MAX_SIZE for _, high in ranges_of([dim_of(extent)]).values())
-
-
-def typical_size(bounds: Bounds) -> int:
-    """The geometric mean, since speed is judged by ratios."""
-    return isqrt(max(bounds[0], 1) * bounds[1])
-
-
-def at_typical_sizes(dim: Dim) -> int:
-    return resolved(dim, {name: typical_size(ends) for name, ends in ranges_of([dim]).items()})
 
 
 def typical(extent: Int, unbounded: int = TYPICAL_EXTENT) -> int:

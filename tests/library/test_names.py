@@ -9,7 +9,7 @@ from support import handmade
 from support.cprograms import STRICT, run
 
 import tilewright
-from tilewright.emit.names import kernel_identifiers, library_identifier, port_fields, size_fields
+from tilewright.emit.names import kernel_identifiers, library_identifier, member_fields, size_fields
 from tilewright.targets import resolve_target
 
 AWKWARD = ['a "b" \\', "*/ c /*", "d\ne??/", "../../f", "int", "größe", "9", "${g};`h`", "split"]
@@ -75,7 +75,7 @@ def test_sizes_get_free_member_names():
 
 def test_ports_get_distinct_member_names():
     inputs = ["x", "X", "x_2", "int", "473", "模型", "Arena", "st_mtime", "a" * 47 + ":b"]
-    assert port_fields("net", inputs, ["x", "", "net.half", "NULL"]) == [
+    assert member_fields("net", {"input": inputs, "output": ["x", "", "net.half", "NULL"]}) == [
         *("x", "x_3", "x_2", "input_int", "input_473", "input", "input_arena", "input_st_mtime"),
         *("a" * 47, "x_4", "output", "output_net_half", "null"),
     ]

@@ -89,7 +89,7 @@ def variant(name, target, shift=0):
         layers=(
             Layer(LAYER_NAMES[0], "scale", 10**12, 0, (scale,), window, turned),
             Layer(LAYER_NAMES[1], "add", 0, 10**9, add, result=result, **chain),
-            Layer(LAYER_NAMES[2], "flag", 10, 50, (flag,)),
+            Layer(LAYER_NAMES[2], "flag", 10, 50, (flag,), step_count=1),
         ),
         constants=SCALES.tobytes() + np.full(16, shift, np.float32).tobytes(),
         constant_starts=(0, 64),
@@ -99,11 +99,11 @@ def variant(name, target, shift=0):
     )
     compiled = CompiledKernel((), {}, (), (), (), (), 0, 0, code)
     node = Node("handmade", Gemm(m=ROWS, n=COLUMNS, k=1))
-    return Variant(target, [Kernel(node, {"schedule": "none"}, "default", compiled)], plan)
+    return Variant(target, [Kernel(node, {"schedule": "none"}, "default", compiled)], [plan])
 
 
 def with_plan(variant, **changes):
-    return replace(variant, plan=replace(variant.plan, **changes))
+    return replace(variant, plans=[replace(variant.plan, **changes)])
 
 
 def build(out, target="host", name="net", cc=None):

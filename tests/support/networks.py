@@ -38,7 +38,7 @@ class Maker:
         elif op != "gemm":
             keys["input"] = values[0].shape
         operator = kind(dtype=values[0].dtype, **keys)
-        others = operator.sample_inputs(self.rng, {})[len(values) :]
+        others = operator.sample_inputs(self.rng, operator.sample_sizes(1))[len(values) :]
         return apply(operator, *values, *map(constant, others))
 
     def unary(self, function, x):

@@ -52,12 +52,12 @@ def link_built(
 def built_source(manifest: Manifest) -> str:
     variants = [variant.target.name for variant in manifest.variants if variant.model]
     reads_status = manifest.target.gpu is not None and checks_data(manifest)
-    return program_source(manifest.name, manifest.target, variants, reads_status)
+    return program_source(manifest.name, manifest.target, variants, reads_status, manifest)
 
 
 def checks_data(manifest: Manifest) -> bool:
     """Whether a run can end in a status for bad data."""
-    layers = manifest.model.layers if manifest.model else ()
+    layers = (layer for model in manifest.models for layer in model.layers)
     return any(layer.summary.endswith("for bad data") for layer in layers)
 
 
@@ -76,7 +76,11 @@ def write_program(folder: Path, program: bytes) -> None:
 
 
 def program_source(
-    name: str, target: Target, variants: Sequence[str] = (), reads_status: bool = False
+    name: str,
+    target: Target,
+    variants: Sequence[str] = (),
+    reads_status: bool = False,
+    manifest: Manifest | None = None,
 ) -> str:
     """`variants` are the names of a model's targets. Kernels have none.
 
@@ -87,6 +91,8 @@ def program_source(
         p=name,
         P=name.upper(),
         is_model=bool(variants),
+        is_plain=manifest is None or manifest.is_plain,
+        has_state=manifest is not None and any(model.state_bytes for model in manifest.models),
         variants=variants,
         reads_status=reads_status,
         **_facts(target),

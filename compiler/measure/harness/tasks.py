@@ -135,7 +135,7 @@ class Expectation:
     layer: int
     """The layer after which it holds, or -1 for a whole run that nothing has corrected."""
     port: int
-    """An output, or -1 for the layer's result."""
+    """An output's index among the entry's tensors, or -1 for the layer's result."""
     values: np.ndarray
     bound: Bound
     excuses: Excuses
@@ -146,9 +146,11 @@ class ModelWorkload:
     """One run of a model."""
 
     inputs: Sequence[np.ndarray]
+    """Its ports', and then those that lie in the state."""
     expectations: Sequence[Expectation] = ()
     probes: Sequence[tuple[int, int, int, int]] = ()
     """What `Action.RUN` keeps: each is the fields of a `Copy`."""
+    sizes: Sequence[int] = ()
 
     @property
     def outputs(self) -> list[tuple[tuple[int, ...], str]]:
@@ -158,7 +160,7 @@ class ModelWorkload:
 @dataclass(frozen=True)
 class Task:
     kernel: int
-    """Its index in the library, or 0 for a model."""
+    """Its index among the library's kernels, or models."""
     workload: Workload | ModelWorkload
     action: Action
 
@@ -231,7 +233,9 @@ class Operand(NamedTuple):
 
 
 class Sample(NamedTuple):
+    sizes_at: int
     inputs_at: int
+    input_count: int
     checks_at: int
     check_count: int
     copies_at: int
@@ -363,6 +367,8 @@ def _put_sample(file: BinaryIO, workload: ModelWorkload) -> int:
     ]
     sample = Sample(
         inputs_at=_put(file, b"".join([operand(array) for array in workload.inputs])),
+        input_count=len(workload.inputs),
+        sizes_at=_put_integers(file, workload.sizes),
         checks_at=_put(file, b"".join(map(_packed, checks))),
         check_count=len(checks),
         copies_at=_put(file, b"".join(_packed(Copy(*probe)) for probe in workload.probes)),

@@ -1,0 +1,108 @@
+"""Models with run-time sizes, several entries and state, against the NumPy references."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.networks import Maker, assert_close, build_graph, outputs
+from support.sized_networks import PAST, TOKENS, cached_attention, encoder, tensors
+
+import tilewright
+from tilewright.ir import Graph, Module, Symbolic, apply
+from tilewright.ir.conditions import needed
+from tilewright.ops import Concat, Gemm
+from tilewright.pipeline import build_module
+from tilewright.targets import resolve_target
+
+TARGETS = ["host", "opencl", pytest.param("aarch64", marks=pytest.mark.slow)]
+
+
+def built(graph, target, folder, threads=1):
+    return tilewright.load(build_graph(graph, resolve_target(target), folder / "net"), threads)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_one_library_serves_every_size(target, tmp_path):
+    graph = encoder(Symbolic.named("tokens", (0, 300)))
+    run = built(graph, target, tmp_path, threads=2)["run"]
+    for tokens in 7, 300, 1, 0, 16, 16, 16, 7:
+        arrays = tensors(graph, tokens=tokens)
+        assert_close(run(*arrays), outputs(graph, arrays))
+    known = graph.evaluate(*arrays)
+    layers = {layer.name: result for layer, result in run.layer_results(*arrays)}
+    assert_close(
+        [layers["hidden"]], [known[v] for v in graph.values if v.label == ("hidden", None)]
+    )
+    with pytest.raises(tilewright.Error, match="tokens is 301; accepted: 0 to 300"):
+        run(*tensors(graph, tokens=301))
+
+
+def test_sizes_depend_on_each_other_and_must_meet_conditions(tmp_path):
+    make = Maker()
+    old, new, mask = (make.input(size, 8) for size in (PAST, TOKENS, PAST + TOKENS))
+    graph = make.network(make.binary("multiply", apply(Concat, old, new, axis=0), mask))
+    graph = replace(graph, assumed=tuple(needed(PAST + TOKENS, "<=", 30)))
+    run = built(graph, "host", tmp_path)["run"]
+    for past, tokens in (0, 3), (9, 1):
+        arrays = tensors(graph, past=past, tokens=tokens)
+        assert_close([run(*arrays)], outputs(graph, arrays))
+    with pytest.raises(tilewright.Error, match=r"x2 has shape \[9, 8\]; accepted: .*, with past = 9"):
+        run(*arrays[:2], arrays[0])
+    with pytest.raises(tilewright.Error, match=r"past \+ tokens must be at most 30"):
+        run(*tensors(graph, past=24, tokens=7))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_cache_grows_in_place(target, tmp_path):
+    graph = cached_attention()
+    library = built(graph, target, tmp_path)
+    assert not [x for x in library.variant.model.layers if "reshape" in x.summary]
+    cache, other = np.zeros((0, 16), "f"), library.new_state()
+    for step, tokens in enumerate([5, 1, 1, 8, 1]):
+        x, _ = tensors(graph, step, past=0, tokens=tokens)
+        y, cache = outputs(graph, [x, cache])
+        library["run"](-x, state=other)
+        assert_close([library["run"](x), library.state["x1"]], [y, cache])
+    fork = library.state.copy()
+    assert_close([library["run"](x, state=fork)], [library["run"](x)], 0)
+    library.state["x1"] = cache[:2]
+    assert_close([library["run"](x)], outputs(graph, [x, cache[:2]])[:1])
+    library.state.reset()
+    assert_close([library["run"](x)], outputs(graph, [x, cache[:0]])[:1])
+    library.state["x1"] = np.zeros((25, 16), "f")
+    with pytest.raises(tilewright.Error, match="past is 25; accepted: 0 to 24"):
+        library["run"](x)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_state_is_read_before_it_is_overwritten(target, tmp_path):
+    """Two tensors swap places, and one that starts at 3 is read after its next value is made."""
+    make = Maker()
+    x, a, b, total = (make.input(4, 16) for _ in range(4))
+    more = make.binary("add", make.binary("multiply", x, a), make.weights(16))
+    following = apply(Gemm, more, make.weights(16, 16))
+    graph = make.network(make.binary("subtract", total, following), b, a, following)
+    initial = {"x1": np.arange(16), "x3": np.array(3)}
+    graph = replace(graph, state={"x1": "y1", "x2": "y2", "x3": "y3"}, initial_state=initial)
+    library = built(graph, target, tmp_path)
+    state = [np.broadcast_to(initial.get(name, 0), (4, 16)).astype("f") for name in graph.state]
+    for step in range(3):
+        given = tensors(graph, step)[0]
+        y, *state = outputs(graph, [given, *state])
+        assert_close([library["run"](given), *library.state.values()], [y, *state])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_entries_share_weights_and_state(target, tmp_path):
+    make = Maker()
+    x, memory, weights = make.input(TOKENS, 64), make.input(TOKENS, 64), make.weights(64, 64)
+    write = Graph({"x": x}, {"made": apply(Gemm, x, weights)}, state={"memory": "made"})
+    y = make.binary("add", apply(Gemm, memory, weights), make.weights(64))
+    read = Graph({"memory": memory}, {"y": y}, state={"memory": "next"})
+    module = Module("net", {"write": write, "read": read})
+    library = tilewright.load(build_module(module, [resolve_target(target)], tmp_path / "net"))
+    assert library.variant.model.constant_bytes < 1.1 * weights.nbytes
+    for tokens in 3, 8:
+        arrays = tensors(write, tokens=tokens)
+        assert library["write"](*arrays) == ()
+        assert_close([library["read"]()], outputs(read, outputs(write, arrays)))
