@@ -46,7 +46,9 @@ def test_sizes_depend_on_each_other_and_must_meet_conditions(tmp_path):
     for past, tokens in (0, 3), (9, 1):
         arrays = tensors(graph, past=past, tokens=tokens)
         assert_close([run(*arrays)], outputs(graph, arrays))
-    with pytest.raises(tilewright.Error, match=r"x2 has shape \[9, 8\]; accepted: .*, with past = 9"):
+    with pytest.raises(
+        tilewright.Error, match=r"x2 has shape \[9, 8\]; accepted: .*, with past = 9"
+    ):
         run(*arrays[:2], arrays[0])
     with pytest.raises(tilewright.Error, match=r"past \+ tokens must be at most 30"):
         run(*tensors(graph, past=24, tokens=7))

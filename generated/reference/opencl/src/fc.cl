@@ -1,5 +1,5 @@
 __attribute__((reqd_work_group_size(64, 1, 1)))
-__kernel void small__48a829f15d77__pack(__global float* restrict b_, __global float* restrict packed_) {
+__kernel void small__2cdf55f9e6a8__pack(__global float* restrict b_, __global float* restrict packed_) {
   int group_ = (int)get_group_id(0);
   int v_0_ = ((int)get_local_id(0) & 63);
   int v_1_ = ((group_ * 64) + v_0_);
@@ -18,7 +18,7 @@ __kernel void small__48a829f15d77__pack(__global float* restrict b_, __global fl
 }
 
 __attribute__((reqd_work_group_size(16, 1, 1)))
-__kernel void small__48a829f15d77__run_few(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
+__kernel void small__2cdf55f9e6a8__run_few(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
   __local float4 shared_23__ptr[16];
   int group_ = (int)get_group_id(0);
   int v_0_ = group_;
@@ -86,7 +86,7 @@ __kernel void small__48a829f15d77__run_few(__global float* restrict a_, __global
 }
 
 __attribute__((reqd_work_group_size(64, 1, 1)))
-__kernel void small__48a829f15d77__run(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
+__kernel void small__2cdf55f9e6a8__run(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
   __local float4 shared_32__ptr[128];
   int group_ = (int)get_group_id(0);
   int v_0_ = group_;
@@ -185,7 +185,7 @@ __kernel void small__48a829f15d77__run(__global float* restrict a_, __global flo
 }
 
 __attribute__((reqd_work_group_size(16, 1, 1)))
-__kernel void small__48a829f15d77__unpacked_few(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
+__kernel void small__2cdf55f9e6a8__unpacked_few(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
   __local float4 shared_23__ptr[16];
   int group_ = (int)get_group_id(0);
   int v_0_ = group_;
@@ -253,7 +253,7 @@ __kernel void small__48a829f15d77__unpacked_few(__global float* restrict a_, __g
 }
 
 __attribute__((reqd_work_group_size(64, 1, 1)))
-__kernel void small__48a829f15d77__unpacked(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
+__kernel void small__2cdf55f9e6a8__unpacked(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {
   __local float4 shared_32__ptr[128];
   int group_ = (int)get_group_id(0);
   int v_0_ = group_;

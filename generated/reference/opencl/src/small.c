@@ -83,7 +83,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "4eb80cca4e218de9"; }
+const char *small_fingerprint(void) { return "6c0e443c427b1c6f"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 
@@ -666,10 +666,10 @@ static small_status endLaunches(Launcher *launcher, cl_event *event) {
   return cl.EnqueueMarkerWithWaitList(launcher->queue, launcher->waitCount, launcher->waitList, event);
 }
 
-/* ceil(sizes[size] * times / over), or just `times` if `size` is -1. */
+/* Its extent is `fixed`, unless it has a formula in the run-time sizes. */
 struct small_axis {
-  int size;
-  int64_t times, over;
+  int64_t (*formula)(const int64_t *sizes);
+  int64_t fixed;
   int64_t borderBefore, borderAfter;
 };
 
@@ -691,6 +691,7 @@ typedef void Compute(
 
 struct small_code {
   int64_t steps[SMALL_MAX_WINDOW_RANK];
+  small_status (*admit)(const small_call *call, int isPacking); /* packing needs only the weights' sizes */
   small_status (*plan)(const small_call *call, Plan *plan);
   int64_t (*packedBytes)(const small_call *call);
   Pack *pack;
@@ -710,9 +711,7 @@ INLINE int64_t roundUp(int64_t value, int64_t step) { return (value + step - 1) 
 
 INLINE int64_t sizeOf(const small_tensor *tensor, const small_call *call, int d) {
   const struct small_axis *axis = &tensor->axes[d];
-  if (axis->size < 0) return axis->times;
-  const int64_t product = call->sizes[axis->size] * axis->times;
-  return axis->over == 1 ? product : (product + axis->over - 1) / axis->over;
+  return axis->formula ? axis->formula(call->sizes) : axis->fixed;
 }
 
 INLINE int hasStrides(const small_tensor *tensor, const small_layout *layout) {
@@ -770,15 +769,20 @@ static small_status findSpan(const small_kernel *kernel, const small_call *call,
   return SMALL_OK;
 }
 
-INLINE small_status checkSizes(const small_kernel *kernel, const small_call *call, int *isEmpty) {
+INLINE small_status checkSizes(const small_kernel *kernel, const small_call *call, int isPacking) {
   REQUIRE(kernel && call && call->operands, SMALL_ERROR_NULL);
   REQUIRE(call->sizes || kernel->size_count == 0, SMALL_ERROR_NULL);
-  *isEmpty = 0;
-  for (int i = 0; i < kernel->size_count; i++) {
-    REQUIRE(call->sizes[i] >= 0 && call->sizes[i] <= INT32_MAX, SMALL_ERROR_SIZE);
-    *isEmpty |= call->sizes[i] == 0;
+  for (int i = 0; i < kernel->size_count; i++) REQUIRE(call->sizes[i] >= 0 && call->sizes[i] <= INT32_MAX, SMALL_ERROR_SIZE);
+  return kernel->code->admit(call, isPacking);
+}
+
+INLINE int hasOutput(const small_kernel *kernel, const small_call *call) {
+  for (int i = firstOutput(kernel); i < kernel->tensor_count; i++) {
+    int d = 0;
+    while (d < kernel->tensors[i].runtime_rank && sizeOf(&kernel->tensors[i], call, d)) d++;
+    if (d == kernel->tensors[i].runtime_rank) return 1;
   }
-  return SMALL_OK;
+  return 0;
 }
 
 INLINE int isReplaced(const small_kernel *kernel, const small_call *call, int index) {
@@ -792,7 +796,8 @@ INLINE int mustPack(const small_kernel *kernel, const small_call *call, const Pl
 /* Validates a call's sizes, layouts and settings, and works out what it needs. */
 static small_status makePlan(const small_kernel *kernel, const small_call *call, Plan *plan) {
   *plan = (Plan){0};
-  TRY(checkSizes(kernel, call, &plan->isEmpty));
+  TRY(checkSizes(kernel, call, 0));
+  plan->isEmpty = !hasOutput(kernel, call);
   if (plan->isEmpty) return SMALL_OK;
   for (int i = 0; i < kernel->tensor_count; i++) {
     const small_tensor *tensor = &kernel->tensors[i];
@@ -805,8 +810,7 @@ static small_status makePlan(const small_kernel *kernel, const small_call *call,
 
 /* The weights' span and the bytes that they pack into. Sizes that they lack may be 0. */
 static small_status planPacking(const small_kernel *kernel, const small_call *call, Span *span, int64_t *bytes) {
-  int isEmpty;
-  TRY(checkSizes(kernel, call, &isEmpty));
+  TRY(checkSizes(kernel, call, 1));
   REQUIRE(kernel->weights >= 0, SMALL_ERROR_NO_WEIGHTS);
   TRY(findSpan(kernel, call, kernel->weights, span));
   *bytes = kernel->code->packedBytes(call);
@@ -865,10 +869,10 @@ small_status small_max_window(const small_kernel *kernel, const small_call *call
 
 small_status small_describe(
     const small_kernel *kernel, const small_call *call, const char *tensor, small_tensor_info *info) {
-  int isEmpty, index = 0;
+  int index = 0;
   Span span;
   REQUIRE(tensor && info, SMALL_ERROR_NULL);
-  TRY(checkSizes(kernel, call, &isEmpty));
+  TRY(checkSizes(kernel, call, 0));
   while (index < kernel->tensor_count && strcmp(kernel->tensors[index].name, tensor) != 0) index++;
   REQUIRE(index < kernel->tensor_count, SMALL_ERROR_RANGE);
   TRY(findSpan(kernel, call, index, &span));
@@ -990,6 +994,7 @@ static small_status checkTensor(const small_kernel *kernel, const small_call *ca
   Span span;
   TRY(findSpan(kernel, call, index, &span));
   *region = regionOf(0, span, kernel->tensors[index].element_bytes);
+  if (!span.length) return SMALL_OK;
   return checkBuffer(call->operands[index].data, (int64_t)(region->start + region->bytes), SMALL_ERROR_BUFFER);
 }
 
@@ -998,7 +1003,7 @@ static small_status checkOutput(const small_kernel *kernel, const small_call *ca
   const void *written = call->operands[index].data;
   Region output, other;
   TRY(checkTensor(kernel, call, index, &output));
-  REQUIRE(written != call->packed && written != call->workspace, SMALL_ERROR_OVERLAP);
+  REQUIRE(!written || (written != call->packed && written != call->workspace), SMALL_ERROR_OVERLAP);
   for (int i = 0; i < index; i++) {
     if (kernel->tensors[i].is_on_host || isReplaced(kernel, call, i)) continue;
     TRY(checkTensor(kernel, call, i, &other));
@@ -1194,10 +1199,10 @@ static const Function functions0[] = {
     {"small__eb520ba8c287__run", 64, "dw"},
 };
 
-static const struct small_axis axes0t0[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 1, 1}, {-1, 8, 1, 1, 1}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t1[] = {{-1, 3, 1, 0, 0}, {-1, 3, 1, 0, 0}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t2[] = {{-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t3[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 0, 0}, {-1, 8, 1, 0, 0}, {-1, 16, 1, 0, 0}};
+static const struct small_axis axes0t0[] = {{NULL, 1, 0, 0}, {NULL, 8, 1, 1}, {NULL, 8, 1, 1}, {NULL, 16, 0, 0}};
+static const struct small_axis axes0t1[] = {{NULL, 3, 0, 0}, {NULL, 3, 0, 0}, {NULL, 16, 0, 0}};
+static const struct small_axis axes0t2[] = {{NULL, 16, 0, 0}};
+static const struct small_axis axes0t3[] = {{NULL, 1, 0, 0}, {NULL, 8, 0, 0}, {NULL, 8, 0, 0}, {NULL, 16, 0, 0}};
 static const small_tensor tensors0[] = {
     {"input", SMALL_FLOAT32, 4, 4, 1, 0, 0, 1024, axes0t0},
     {"weights", SMALL_FLOAT32, 4, 3, 0, 0, 0, 144, axes0t1},
@@ -1208,6 +1213,11 @@ static const small_tensor tensors0[] = {
 static int64_t packedBytes0(const small_call *call) {
   (void)call;
   return 576;
+}
+
+static inline small_status admit0(const small_call *call, int isPacking) {
+  (void)call, (void)isPacking;
+  return SMALL_OK;
 }
 
 static inline small_status plan0(const small_call *call, Plan *plan) {
@@ -1297,6 +1307,7 @@ static void runUnpacked0(
 
 static const struct small_code code0 = {
     .steps = {1, 1, 4},
+    .admit = admit0,
     .plan = plan0,
     .packedBytes = packedBytes0,
     .pack = pack0,
@@ -1319,7 +1330,7 @@ static const small_kernel kernel0 = {
 
 static const char *source1[] = {
     "__attribute__((reqd_work_group_size(64, 1, 1)))\n"
-    "__kernel void small__48a829f15d77__pack(__global float* restrict b_, __global float* restrict packed_) {\n"
+    "__kernel void small__2cdf55f9e6a8__pack(__global float* restrict b_, __global float* restrict packed_) {\n"
     "  int group_ = (int)get_group_id(0);\n"
     "  int v_0_ = ((int)get_local_id(0) & 63);\n"
     "  int v_1_ = ((group_ * 64) + v_0_);\n"
@@ -1338,7 +1349,7 @@ static const char *source1[] = {
     "}\n"
     "\n"
     "__attribute__((reqd_work_group_size(16, 1, 1)))\n"
-    "__kernel void small__48a829f15d77__run_few(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
+    "__kernel void small__2cdf55f9e6a8__run_few(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
     "  __local float4 shared_23__ptr[16];\n"
     "  int group_ = (int)get_group_id(0);\n"
     "  int v_0_ = group_;\n"
@@ -1406,7 +1417,7 @@ static const char *source1[] = {
     "}\n"
     "\n"
     "__attribute__((reqd_work_group_size(64, 1, 1)))\n"
-    "__kernel void small__48a829f15d77__run(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
+    "__kernel void small__2cdf55f9e6a8__run(__global float* restrict a_, __global float* restrict packed_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
     "  __local float4 shared_32__ptr[128];\n"
     "  int group_ = (int)get_group_id(0);\n"
     "  int v_0_ = group_;\n"
@@ -1505,7 +1516,7 @@ static const char *source1[] = {
     "}\n"
     "\n"
     "__attribute__((reqd_work_group_size(16, 1, 1)))\n"
-    "__kernel void small__48a829f15d77__unpacked_few(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
+    "__kernel void small__2cdf55f9e6a8__unpacked_few(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
     "  __local float4 shared_23__ptr[16];\n"
     "  int group_ = (int)get_group_id(0);\n"
     "  int v_0_ = group_;\n"
@@ -1573,7 +1584,7 @@ static const char *source1[] = {
     "}\n"
     "\n"
     "__attribute__((reqd_work_group_size(64, 1, 1)))\n"
-    "__kernel void small__48a829f15d77__unpacked(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
+    "__kernel void small__2cdf55f9e6a8__unpacked(__global float* restrict a_, __global float* restrict b_, __global float* restrict output_, int begin0, int begin1, int end0, int end1, int size0) {\n"
     "  __local float4 shared_32__ptr[128];\n"
     "  int group_ = (int)get_group_id(0);\n"
     "  int v_0_ = group_;\n"
@@ -1674,16 +1685,17 @@ static const char *source1[] = {
 };
 
 static const Function functions1[] = {
-    {"small__48a829f15d77__pack", 64, "fc"},
-    {"small__48a829f15d77__run_few", 16, "fc"},
-    {"small__48a829f15d77__run", 64, "fc"},
-    {"small__48a829f15d77__unpacked_few", 16, "fc"},
-    {"small__48a829f15d77__unpacked", 64, "fc"},
+    {"small__2cdf55f9e6a8__pack", 64, "fc"},
+    {"small__2cdf55f9e6a8__run_few", 16, "fc"},
+    {"small__2cdf55f9e6a8__run", 64, "fc"},
+    {"small__2cdf55f9e6a8__unpacked_few", 16, "fc"},
+    {"small__2cdf55f9e6a8__unpacked", 64, "fc"},
 };
 
-static const struct small_axis axes1t0[] = {{0, 1, 1, 0, 0}, {-1, 32, 1, 0, 0}};
-static const struct small_axis axes1t1[] = {{-1, 32, 1, 0, 0}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes1t2[] = {{0, 1, 1, 0, 0}, {-1, 16, 1, 0, 0}};
+static inline int64_t extent1f0(const int64_t *sizes) { return sizes[0]; }
+static const struct small_axis axes1t0[] = {{extent1f0, 0, 0, 0}, {NULL, 32, 0, 0}};
+static const struct small_axis axes1t1[] = {{NULL, 32, 0, 0}, {NULL, 16, 0, 0}};
+static const struct small_axis axes1t2[] = {{extent1f0, 0, 0, 0}, {NULL, 16, 0, 0}};
 static const small_tensor tensors1[] = {
     {"a", SMALL_FLOAT32, 4, 2, 0, 0, 1, 32, axes1t0},
     {"b", SMALL_FLOAT32, 4, 2, 0, 0, 0, 512, axes1t1},
@@ -1694,6 +1706,11 @@ static const char *const sizeNames1[] = {"rows"};
 static int64_t packedBytes1(const small_call *call) {
   (void)call;
   return 2048;
+}
+
+static inline small_status admit1(const small_call *call, int isPacking) {
+  (void)call, (void)isPacking;
+  return SMALL_OK;
 }
 
 static inline small_status plan1(const small_call *call, Plan *plan) {
@@ -1783,12 +1800,13 @@ static void runUnpacked1(
 
 static const struct small_code code1 = {
     .steps = {2, 4},
+    .admit = admit1,
     .plan = plan1,
     .packedBytes = packedBytes1,
     .pack = pack1,
     .run = run1,
     .runUnpacked = runUnpacked1,
-    .source = {source1, 5, "47b0f04bf84e45e0", functions1, 5, 2048, functions1},
+    .source = {source1, 5, "8aefc26fcabd6fea", functions1, 5, 2048, functions1},
 };
 
 static const small_kernel kernel1 = {

@@ -2,8 +2,8 @@
  *
  * Tensors are row-major, and strides and offsets count elements. No kernel needs padding, and
  * none touches a byte outside its tensors. Neither the output nor the workspace may overlap any
- * other argument. A call that is refused has written nothing. If a run-time size is 0, a run does
- * nothing and succeeds. Start every argument struct from zero, then set what applies.
+ * other argument. A call that is refused has written nothing. An empty tensor may be NULL, and
+ * an empty output makes a run do nothing. Start every argument struct from zero, then set what applies.
  *
  * Needs an x86_64 CPU with avx, avx2, f16c, fma, sse3, sse4.1, sse4.2, ssse3.
  * Tensors need only their element's alignment. Kernels allocate nothing, keep no state and start

@@ -62,7 +62,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "9d07f72eb30dbf8f"; }
+const char *small_fingerprint(void) { return "3953cadd72fd2f67"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 
@@ -360,10 +360,10 @@ static __attribute__((noinline)) void runStages(
   }
 }
 
-/* ceil(sizes[size] * times / over), or just `times` if `size` is -1. */
+/* Its extent is `fixed`, unless it has a formula in the run-time sizes. */
 struct small_axis {
-  int size;
-  int64_t times, over;
+  int64_t (*formula)(const int64_t *sizes);
+  int64_t fixed;
   int64_t borderBefore, borderAfter;
 };
 
@@ -384,6 +384,7 @@ typedef void Compute(const small_call *call, const small_range *axes, const char
 
 struct small_code {
   int64_t steps[SMALL_MAX_WINDOW_RANK];
+  small_status (*admit)(const small_call *call, int isPacking); /* packing needs only the weights' sizes */
   small_status (*plan)(const small_call *call, Plan *plan);
   int64_t (*packedBytes)(const small_call *call);
   Pack *pack;
@@ -403,9 +404,7 @@ INLINE int64_t roundUp(int64_t value, int64_t step) { return (value + step - 1) 
 
 INLINE int64_t sizeOf(const small_tensor *tensor, const small_call *call, int d) {
   const struct small_axis *axis = &tensor->axes[d];
-  if (axis->size < 0) return axis->times;
-  const int64_t product = call->sizes[axis->size] * axis->times;
-  return axis->over == 1 ? product : (product + axis->over - 1) / axis->over;
+  return axis->formula ? axis->formula(call->sizes) : axis->fixed;
 }
 
 INLINE int hasStrides(const small_tensor *tensor, const small_layout *layout) {
@@ -463,15 +462,20 @@ static small_status findSpan(const small_kernel *kernel, const small_call *call,
   return SMALL_OK;
 }
 
-INLINE small_status checkSizes(const small_kernel *kernel, const small_call *call, int *isEmpty) {
+INLINE small_status checkSizes(const small_kernel *kernel, const small_call *call, int isPacking) {
   REQUIRE(kernel && call && call->operands, SMALL_ERROR_NULL);
   REQUIRE(call->sizes || kernel->size_count == 0, SMALL_ERROR_NULL);
-  *isEmpty = 0;
-  for (int i = 0; i < kernel->size_count; i++) {
-    REQUIRE(call->sizes[i] >= 0 && call->sizes[i] <= INT32_MAX, SMALL_ERROR_SIZE);
-    *isEmpty |= call->sizes[i] == 0;
+  for (int i = 0; i < kernel->size_count; i++) REQUIRE(call->sizes[i] >= 0 && call->sizes[i] <= INT32_MAX, SMALL_ERROR_SIZE);
+  return kernel->code->admit(call, isPacking);
+}
+
+INLINE int hasOutput(const small_kernel *kernel, const small_call *call) {
+  for (int i = firstOutput(kernel); i < kernel->tensor_count; i++) {
+    int d = 0;
+    while (d < kernel->tensors[i].runtime_rank && sizeOf(&kernel->tensors[i], call, d)) d++;
+    if (d == kernel->tensors[i].runtime_rank) return 1;
   }
-  return SMALL_OK;
+  return 0;
 }
 
 INLINE int isReplaced(const small_kernel *kernel, const small_call *call, int index) {
@@ -485,7 +489,8 @@ INLINE int mustPack(const small_kernel *kernel, const small_call *call, const Pl
 /* Validates a call's sizes, layouts and settings, and works out what it needs. */
 static small_status makePlan(const small_kernel *kernel, const small_call *call, Plan *plan) {
   *plan = (Plan){0};
-  TRY(checkSizes(kernel, call, &plan->isEmpty));
+  TRY(checkSizes(kernel, call, 0));
+  plan->isEmpty = !hasOutput(kernel, call);
   if (plan->isEmpty) return SMALL_OK;
   for (int i = 0; i < kernel->tensor_count; i++) {
     const small_tensor *tensor = &kernel->tensors[i];
@@ -498,8 +503,7 @@ static small_status makePlan(const small_kernel *kernel, const small_call *call,
 
 /* The weights' span and the bytes that they pack into. Sizes that they lack may be 0. */
 static small_status planPacking(const small_kernel *kernel, const small_call *call, Span *span, int64_t *bytes) {
-  int isEmpty;
-  TRY(checkSizes(kernel, call, &isEmpty));
+  TRY(checkSizes(kernel, call, 1));
   REQUIRE(kernel->weights >= 0, SMALL_ERROR_NO_WEIGHTS);
   TRY(findSpan(kernel, call, kernel->weights, span));
   *bytes = kernel->code->packedBytes(call);
@@ -558,10 +562,10 @@ small_status small_max_window(const small_kernel *kernel, const small_call *call
 
 small_status small_describe(
     const small_kernel *kernel, const small_call *call, const char *tensor, small_tensor_info *info) {
-  int isEmpty, index = 0;
+  int index = 0;
   Span span;
   REQUIRE(tensor && info, SMALL_ERROR_NULL);
-  TRY(checkSizes(kernel, call, &isEmpty));
+  TRY(checkSizes(kernel, call, 0));
   while (index < kernel->tensor_count && strcmp(kernel->tensors[index].name, tensor) != 0) index++;
   REQUIRE(index < kernel->tensor_count, SMALL_ERROR_RANGE);
   TRY(findSpan(kernel, call, index, &span));
@@ -707,8 +711,8 @@ INLINE int64_t workspaceBytes(const small_kernel *kernel, const small_call *call
 INLINE small_status placeSpan(const small_kernel *kernel, const small_call *call, int index, Span span, Region *region) {
   const int element = kernel->tensors[index].element_bytes;
   const void *data = call->operands[index].data;
-  TRY(checkPointer(data, element));
-  *region = regionOf((uintptr_t)data, span, element);
+  if (span.length) TRY(checkPointer(data, element));
+  *region = span.length ? regionOf((uintptr_t)data, span, element) : (Region){0, 0, 0};
   return SMALL_OK;
 }
 
@@ -719,7 +723,7 @@ INLINE small_status quickSpan(const small_kernel *kernel, const small_call *call
     return tensor->is_strided ? findSpan(kernel, call, index, span) : SMALL_ERROR_LAYOUT;
   int64_t elements = tensor->fixed_elements;
   for (int d = 0; d < tensor->runtime_rank; d++) {
-    if (tensor->axes[d].size < 0) continue;
+    if (!tensor->axes[d].formula) continue;
     REQUIRE(!__builtin_mul_overflow(elements, sizeOf(tensor, call, d), &elements), SMALL_ERROR_TOO_LARGE);
     REQUIRE(elements <= MAXELEMENTS, SMALL_ERROR_TOO_LARGE);
   }
@@ -790,8 +794,8 @@ INLINE small_status run(
   Span span;
   Region outputs[1], input;
   REQUIRE(isSupported(), SMALL_ERROR_UNSUPPORTED);
-  TRY(checkSizes(kernel, call, &plan.isEmpty));
-  if (plan.isEmpty) return SMALL_OK;
+  TRY(checkSizes(kernel, call, 0));
+  if (!hasOutput(kernel, call)) return SMALL_OK;
 
   const struct small_code *code = kernel->code;
   const int inputs = firstOutput(kernel), written = kernel->tensor_count - inputs;
@@ -911,10 +915,10 @@ small_status small_pack(const small_kernel *kernel, const small_call *call, void
 __attribute__((visibility("hidden"))) void small__8a22672df9be__pack(const void *, const void *);
 __attribute__((visibility("hidden"))) void small__8a22672df9be__run(const void *, const void *, const void *, const void *, int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
 
-static const struct small_axis axes0t0[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 1, 1}, {-1, 8, 1, 1, 1}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t1[] = {{-1, 3, 1, 0, 0}, {-1, 3, 1, 0, 0}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t2[] = {{-1, 16, 1, 0, 0}};
-static const struct small_axis axes0t3[] = {{-1, 1, 1, 0, 0}, {-1, 8, 1, 0, 0}, {-1, 8, 1, 0, 0}, {-1, 16, 1, 0, 0}};
+static const struct small_axis axes0t0[] = {{NULL, 1, 0, 0}, {NULL, 8, 1, 1}, {NULL, 8, 1, 1}, {NULL, 16, 0, 0}};
+static const struct small_axis axes0t1[] = {{NULL, 3, 0, 0}, {NULL, 3, 0, 0}, {NULL, 16, 0, 0}};
+static const struct small_axis axes0t2[] = {{NULL, 16, 0, 0}};
+static const struct small_axis axes0t3[] = {{NULL, 1, 0, 0}, {NULL, 8, 0, 0}, {NULL, 8, 0, 0}, {NULL, 16, 0, 0}};
 static const small_tensor tensors0[] = {
     {"input", SMALL_FLOAT32, 4, 4, 1, 0, 0, 1024, axes0t0},
     {"weights", SMALL_FLOAT32, 4, 3, 0, 0, 0, 144, axes0t1},
@@ -925,6 +929,11 @@ static const small_tensor tensors0[] = {
 static int64_t packedBytes0(const small_call *call) {
   (void)call;
   return 576;
+}
+
+static inline small_status admit0(const small_call *call, int isPacking) {
+  (void)call, (void)isPacking;
+  return SMALL_OK;
 }
 
 static inline small_status plan0(const small_call *call, Plan *plan) {
@@ -974,6 +983,7 @@ static small_status entry0(const small_call *call, const small_window *window, c
 
 static const struct small_code code0 = {
     .steps = {4, 2},
+    .admit = admit0,
     .plan = plan0,
     .packedBytes = packedBytes0,
     .pack = pack0,
@@ -1000,13 +1010,14 @@ static small_status entry0(const small_call *call, const small_window *window, c
 
 /* ---- fc ---- */
 
-__attribute__((visibility("hidden"))) void small__dd67e792e7cb__pack(const void *, const void *);
-__attribute__((visibility("hidden"))) void small__dd67e792e7cb__run(const void *, const void *, const void *, int64_t, int64_t);
-__attribute__((visibility("hidden"))) void small__dd67e792e7cb__unpacked(const void *, const void *, const void *, int64_t, int64_t);
+__attribute__((visibility("hidden"))) void small__cf8511dabbc3__pack(const void *, const void *);
+__attribute__((visibility("hidden"))) void small__cf8511dabbc3__run(const void *, const void *, const void *, int64_t, int64_t);
+__attribute__((visibility("hidden"))) void small__cf8511dabbc3__unpacked(const void *, const void *, const void *, int64_t, int64_t);
 
-static const struct small_axis axes1t0[] = {{0, 1, 1, 0, 0}, {-1, 32, 1, 0, 0}};
-static const struct small_axis axes1t1[] = {{-1, 32, 1, 0, 0}, {-1, 16, 1, 0, 0}};
-static const struct small_axis axes1t2[] = {{0, 1, 1, 0, 0}, {-1, 16, 1, 0, 0}};
+static inline int64_t extent1f0(const int64_t *sizes) { return sizes[0]; }
+static const struct small_axis axes1t0[] = {{extent1f0, 0, 0, 0}, {NULL, 32, 0, 0}};
+static const struct small_axis axes1t1[] = {{NULL, 32, 0, 0}, {NULL, 16, 0, 0}};
+static const struct small_axis axes1t2[] = {{extent1f0, 0, 0, 0}, {NULL, 16, 0, 0}};
 static const small_tensor tensors1[] = {
     {"a", SMALL_FLOAT32, 4, 2, 0, 0, 1, 32, axes1t0},
     {"b", SMALL_FLOAT32, 4, 2, 0, 0, 0, 512, axes1t1},
@@ -1017,6 +1028,11 @@ static const char *const sizeNames1[] = {"rows"};
 static int64_t packedBytes1(const small_call *call) {
   (void)call;
   return 2048;
+}
+
+static inline small_status admit1(const small_call *call, int isPacking) {
+  (void)call, (void)isPacking;
+  return SMALL_OK;
 }
 
 static inline small_status plan1(const small_call *call, Plan *plan) {
@@ -1030,7 +1046,7 @@ static inline small_status plan1(const small_call *call, Plan *plan) {
 
 static void pack1(const small_call *call, char *packed) {
   const float *b = call->operands[1].data;
-  small__dd67e792e7cb__pack(b, packed);
+  small__cf8511dabbc3__pack(b, packed);
 }
 
 static void run1(const small_call *call, const small_range *axes, const char *packed, char *scratch) {
@@ -1039,7 +1055,7 @@ static void run1(const small_call *call, const small_range *axes, const char *pa
   const int64_t end0 = axes[0].end;
   const float *a = call->operands[0].data;
   const float *output = call->operands[2].data;
-  small__dd67e792e7cb__run(a, packed, output, begin0, end0);
+  small__cf8511dabbc3__run(a, packed, output, begin0, end0);
 }
 
 static void runUnpacked1(const small_call *call, const small_range *axes, const char *packed, char *scratch) {
@@ -1049,20 +1065,21 @@ static void runUnpacked1(const small_call *call, const small_range *axes, const 
   const float *a = call->operands[0].data;
   const float *b = call->operands[1].data;
   const float *output = call->operands[2].data;
-  small__dd67e792e7cb__unpacked(a, b, output, begin0, end0);
+  small__cf8511dabbc3__unpacked(a, b, output, begin0, end0);
 }
 
 static small_status entry1(const small_call *call, const small_window *window, const small_threads *threads);
 
 static const struct small_code code1 = {
     .steps = {4},
+    .admit = admit1,
     .plan = plan1,
     .packedBytes = packedBytes1,
     .pack = pack1,
     .run = run1,
     .runUnpacked = runUnpacked1,
     .entry = entry1,
-    .packingId = UINT64_C(0x51b518f2ceb2f774),
+    .packingId = UINT64_C(0x13494fa40a035fdc),
     .depth = 32,
 };
 
