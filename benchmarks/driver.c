@@ -10,7 +10,7 @@ static Call call;
 
 #if IS_MODEL
 static void openTask(void) { call = openCall(cases, openProgram(cases), kDense); }
-static const Buffer *outputAt(int i) { return call.ports[kInputs + i]; }
+static const Buffer *outputAt(int i) { return call.ports[call.inputCount + i]; }
 static void runOnce(void) { startWhole(&call); }
 #else
 static LIB(threads) *threads;

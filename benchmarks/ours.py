@@ -23,6 +23,7 @@ from tilewright.measure.harness.tasks import (
 )
 from tilewright.measure.simulator import BEGIN, END
 from tilewright.pipeline import build
+from tilewright.runtime.arrays import infer_sizes
 
 HERE = Path(__file__).parent
 LIBRARY, KERNEL = "bench", "kernel"
@@ -40,15 +41,16 @@ def describe_origins(origins: Iterable[str]) -> str:
     return f"Tilewright is tuned in {counts['tuned']} of {counts.total()} cases."
 
 
-def link_with_harness(source: str, library: Path, program: Path) -> None:
+def link_with_harness(source: str, library: Path, program: Path, entry: int = 0) -> None:
     """The source's "harness.h" is the library's measuring program, but for its `main`.
 
     Unlike that program it is never static, so that it has the C library that the peers have.
     """
     manifest = read_manifest(library)
-    name, record = manifest.name, manifest.model or manifest.kernels[0]
+    name, record = manifest.name, (manifest.models or manifest.kernels)[entry]
     macros = {"LIB(x)": f"{name}_##x", "BEGIN": BEGIN, "END": END, "main": "measuringMain"}
     macros |= {"IS_MODEL": int(bool(manifest.model)), "OUTPUT_COUNT": len(record.outputs)}
+    macros |= {"PORT_COUNT": len(record.tensors)}
     head = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
     with TemporaryDirectory() as scratch:
         Path(scratch, "harness.h").write_text(f"{head}{built_source(manifest)}#undef main\n")
@@ -60,11 +62,15 @@ def link_with_harness(source: str, library: Path, program: Path) -> None:
 class Driver:
     """Runs a library's model, or its one kernel, on given inputs. See driver.c."""
 
-    def __init__(self, library: Path, inputs: Sequence[np.ndarray], folder: Path) -> None:
+    def __init__(
+        self, library: Path, inputs: Sequence[np.ndarray], folder: Path, entry: int = 0
+    ) -> None:
+        """A model's `inputs` end with those that lie in its state, and show its run-time sizes."""
+        self._entry = entry
         self.library, self._inputs, self._folder = library, inputs, folder
         self.manifest = read_manifest(library)
-        self._record = self.manifest.model or self.manifest.kernels[0]
-        link_with_harness("driver.c", library, folder / "driver")
+        self._record = (self.manifest.models or self.manifest.kernels)[entry]
+        link_with_harness("driver.c", library, folder / "driver", entry)
 
     @classmethod
     def of_case(cls, case: Case, target: str, folder: Path, records: Path | None) -> "Driver":
@@ -78,9 +84,13 @@ class Driver:
         self, packs: bool = False, threads: int = 1, by_layer: bool = False
     ) -> list[str | Path]:
         """Good until the next is asked for. Programs that are running keep their own."""
-        inputs, is_model = self._inputs, self.manifest.model is not None
-        workload = ModelWorkload(inputs) if is_model else run_workload(self._record, (), inputs)
-        task = Task(0, workload, Action.RUN_PACKED if packs else Action.RUN)
+        inputs, record = self._inputs, self._record
+        if self.manifest.models:
+            sizes = infer_sizes(record.name, record.every_input, [x.shape for x in inputs])
+            workload = ModelWorkload(inputs, sizes=[sizes.get(name, 0) for name in record.sizes])
+        else:
+            workload = run_workload(record, (), inputs)
+        task = Task(self._entry, workload, Action.RUN_PACKED if packs else Action.RUN)
         (self._folder / TASKS_FILE).unlink(missing_ok=True)
         write_tasks(self._folder, 0, 0, [task], Settings(threads=threads))
         return [self._folder / "driver", self._folder, "layers" if by_layer else "whole"]

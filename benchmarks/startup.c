@@ -4,7 +4,7 @@
 
 #include <ftw.h>
 
-enum { kRuns = 20 };
+enum { kRuns = 20, kPorts = PORT_COUNT };
 
 /* Milliseconds since the last call. */
 static double lap(void) {

@@ -17,8 +17,8 @@ def main() -> None:
     parser.add_argument("program", type=Path, help="where to write the program")
     arguments = parser.parse_args()
     library, manifest = arguments.library, read_manifest(arguments.library)
-    if not (manifest.model and manifest.target.gpu):
-        parser.error(f"{library} is not a model built for OpenCL")
+    if not (manifest.is_plain and manifest.target.gpu):
+        parser.error(f"{library} is not a model of fixed sizes, built for OpenCL")
     link_with_harness("startup.c", library, arguments.program)
 
 

@@ -146,6 +146,13 @@ class ModelRecord:
         return tuple(self.ranges)
 
     @property
+    def every_input(self) -> tuple[TensorRecord, ...]:
+        """Its ports', and then those that lie in the state."""
+        return self.inputs + tuple(
+            TensorRecord(x.name, x.shape, x.dtype) for x in self.state_inputs
+        )
+
+    @property
     def state_written(self) -> list[str]:
         """The name in the state of each of `state_outputs`."""
         written = {result.name for result in self.state_outputs}

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from tilewright.artifact.size_text import parsed
-from tilewright.artifact.sizes import replaced
+from tilewright.artifact.sizes import replaced, typical_size
 from tilewright.frontends.spec import read_spec
 from tilewright.ir import Config, View
 from tilewright.measure.candidates import Case
@@ -19,7 +19,6 @@ from tilewright.measure.harness.tasks import Settings, Timing
 from tilewright.measure.result import Result
 from tilewright.measure.verify.kernels import checked_sizes
 from tilewright.measure.verify.views import from_buffer_starts
-from tilewright.schedules.analysis.extents import typical_size
 from tilewright.tuning.records import Trial, add_trials
 
 _SEARCH_TIMING = Timing(samples=5, case_seconds=0.25)
