@@ -333,7 +333,8 @@ def _pass_label(value: Value, label: Label | None) -> None:
     while label and value.operator:
         if value.label is None:
             object.__setattr__(value, "label", label)  # a copy would be computed twice
-        label, value = value.operator.input_label(label), value.inputs[0]
+        if label := value.operator.input_label(label):
+            value = value.inputs[0]
 
 
 def _listed(types: Sequence[tuple[str, Sequence[object]]]) -> str:

@@ -12,6 +12,8 @@ from tilewright.passes.decisions import Exactness, Rewrite, RoundingPass
 
 
 def _rule(value: Value, original: Value, graph: Graph, exactness: Exactness) -> Rewrite | None:
+    if not value.inputs:
+        return None
     layer, step = value, original.inputs[0]
     while len(graph.users[step]) == 1 and (source := _learned_source(step, exactness)):
         if not (folded := _folded(layer)):
