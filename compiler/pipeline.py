@@ -83,11 +83,12 @@ def optimised(module: Module, targets: Sequence[Target]) -> dict[Target, Module]
     made: dict[bool, Module] = {}
 
     def for_target(target: Target) -> Module:
-        falls_back = module.precision is not None and not target.gains_from_float16
+        falls_back = bool(module.precisions) and not target.gains_from_float16
         if falls_back not in made:
-            precision = Precision("float32") if falls_back else module.precision
+            wide = dict.fromkeys(module.precisions, Precision("float32"))
+            precisions = wide if falls_back else module.precisions
             entries = {
-                name: entry if isinstance(entry, Node) else optimise(entry, precision)
+                name: entry if isinstance(entry, Node) else optimise(entry, precisions.get(name))
                 for name, entry in module.entries.items()
             }
             made[falls_back] = replace(module, entries=entries)

@@ -39,7 +39,9 @@ def run(
         variant = compile_module(ready, target, found)
         _print_plan(variant)
         print_precision(ready.graph.precision if ready.graph else None, target.name)
-        _print_remarks(held_back(module.graph, module.precision), target)
+        _print_remarks(
+            held_back(module.graph, module.precisions.get(next(iter(module.entries)))), target
+        )
         named = {k.node.name: k for k in variant.distinct_kernels}.values()
         rows = [
             (

@@ -15,7 +15,7 @@ from tilewright.errors import Error
 from tilewright.frontends import shape_tensors
 from tilewright.frontends.checks import with_divisor_check, with_index_check
 from tilewright.frontends.float_sizes import whole_sizes
-from tilewright.frontends.shape_tensors import of_dims
+from tilewright.frontends.shape_tensors import of_dims, simplified
 from tilewright.ir import Shape, Value, ValueType, apply, constant
 from tilewright.ir.conditions import (
     agreed,
@@ -175,15 +175,14 @@ def _is_fixed(sizes: Iterable[Dim]) -> bool:
 def _pointwise(kind: type[Operator], dtype: str, *values: Value, **keys: object) -> Value:
     """`dtype` is the result's."""
     shape = broadcast_shapes(*(value.shape for value in values))
-    if sizes := shape_tensors.pointwise(str(keys.get("function", kind.op)), values, dtype):
-        return sizes
 
     def fold(*arrays: np.ndarray) -> np.ndarray:
         flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
         types = [ValueType(array.shape, _nearest_type(array.dtype.name)) for array in flat]
         return kind.infer(types, **keys).reference(*flat)
 
-    return _made(shape, dtype, values, fold, lambda: apply(kind, *values, folds=False, **keys))
+    made = _made(shape, dtype, values, fold, lambda: apply(kind, *values, folds=False, **keys))
+    return simplified(made)
 
 
 def _nearest_type(dtype: str) -> str:
@@ -200,8 +199,7 @@ def binary(function: str, a: Value, b: Operand) -> Value:
     dtype = "bool" if function in COMPARISONS else a.dtype
     value = _pointwise(Binary, dtype, a, b, function=function)
     is_integer_division = function in DIVISIONS and not a.is_float
-    is_checked = is_integer_division and isinstance(value.operator, Binary | None)
-    return with_divisor_check(value, b) if is_checked else value
+    return with_divisor_check(value, b) if is_integer_division else value
 
 
 def select(condition: Value, a: Value, b: Operand) -> Value:
@@ -216,14 +214,12 @@ def cast(x: Value, dtype: str, folds: bool = True) -> Value:
         return constant(x.data.astype(dtype))
     if dtype not in ALL_TYPES:
         raise Error(f"only constants may be {dtype}")
-    result = apply(Cast, x, to=dtype, folds=False)
-    return shape_tensors.cast(x, dtype) or whole_sizes(result) or result
+    return whole_sizes(simplified(apply(Cast, x, to=dtype, folds=False)))
 
 
 def reduced(function: str, x: Value, axes: Sequence[int], **keys: object) -> Value:
     """The axes stay, with size 1."""
-    sizes = None if keys else shape_tensors.reduced(function, x, axes)
-    return sizes or apply(Reduce, x, axes=axes or [0], function=function, **keys)
+    return simplified(apply(Reduce, x, axes=axes or [0], function=function, **keys))
 
 
 def broadcast(x: Value, shape: Sequence[Dim]) -> Value:

@@ -12,13 +12,14 @@ from tilewright.artifact.sizes import Dim, highest, lowest
 from tilewright.errors import Error
 from tilewright.frontends.shape_tensors import as_dims, of_dims
 from tilewright.ir import Value
-from tilewright.ops import Binary, Cast, Unary
+from tilewright.ir.dim import known
+from tilewright.ops import Binary, Cast, Select, Unary
 from tilewright.ops.range import MAX_VALUES
 
 MAX_TRIED = 1 << 20
 """Values of a size."""
 _MAX_DENOMINATOR = 1024
-_MAX_STEPS = 16  # operators between the sizes and the cast back to integers
+_MAX_STEPS = 32  # operators between the sizes and the cast back to integers
 
 
 def floored_product(size: Dim, factor: np.float32) -> Dim:
@@ -32,33 +33,34 @@ def floored_product(size: Dim, factor: np.float32) -> Dim:
     raise Error(f"no formula gives {size} times {factor}, as float32 rounds it, over its range")
 
 
-def whole_sizes(value: Value) -> Value | None:
-    """A shape tensor for integers that come from one by pointwise arithmetic on floats."""
-    if value.dtype not in ("int32", "int64") or not value.inputs[0].is_float:
-        return None
-    if not isinstance(value.size, int) or value.size > MAX_VALUES:
-        return None
-    found = [_element(value, index) for index in np.ndindex(value.shape)]
+def whole_sizes(value: Value) -> Value:
+    """A shape tensor, if the value is integers that come from one through pointwise arithmetic on
+    floats, or else the value itself."""
+    if not isinstance(value.operator, Cast) or value.dtype not in ("int32", "int64"):
+        return value
+    if not value.inputs[0].is_float or not isinstance(value.size, int) or value.size > MAX_VALUES:
+        return value
+    found = [_element(value, index) for index in np.ndindex(*map(known, value.shape))]
     if None in found:
-        return None
+        return value
     return of_dims(np.array(found, object).reshape(value.shape), value.dtype)
 
 
 def _element(value: Value, index: tuple[int, ...]) -> Dim | None:
     """It must depend on one size."""
     sizes: dict[Dim, np.ndarray] = {}
-    steps = iter(range(_MAX_STEPS))
+    steps, shape = iter(range(_MAX_STEPS)), [*map(known, value.shape)]
 
     def computed(v: Value) -> np.ndarray:
         """For each value of the size."""
         if v.data is not None:
-            return np.broadcast_to(v.data, value.shape)[index].reshape(1)
+            return np.broadcast_to(v.data, shape)[index].reshape(1)
         if (dims := as_dims(v)) is not None:
-            dim = np.broadcast_to(dims, value.shape)[index]
+            dim = np.broadcast_to(dims, shape)[index]
             if (tried := _values_of(dim)) is None or (len(tried) > 1 and {*sizes} - {dim}):
                 raise LookupError
             return (sizes.setdefault(dim, tried) if len(tried) > 1 else tried).astype(v.dtype)
-        if not isinstance(v.operator, Binary | Cast | Unary) or next(steps, None) is None:
+        if not isinstance(v.operator, Binary | Cast | Select | Unary) or next(steps, None) is None:
             raise LookupError
         arrays = [*map(computed, v.inputs)]
         operator = v.operator.with_shapes([array.shape for array in arrays])

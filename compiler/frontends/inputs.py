@@ -39,9 +39,7 @@ def input_values(
 ) -> dict[str, Value]:
     """A value for each. Those that are `fixed` follow from constants."""
     fixed = fixed or {}
-    if unknown := [name for name in (*shapes, *fixed) if name not in declared]:
-        known = ", ".join(map(quoted, declared))
-        raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
+    check_names([*shapes, *fixed], [*declared])
     arrays = {name: _fixed(name, value, declared[name].dtype) for name, value in fixed.items()}
     given = {**{name: array.shape for name, array in arrays.items() if array.ndim}, **shapes}
     found = _shapes(
@@ -57,6 +55,12 @@ def input_values(
             values[name] = Value(shape, declared[name].dtype, label=Label(name))
     _check_solvable(found, fixed)
     return values
+
+
+def check_names(given: Sequence[str], inputs: Sequence[str]) -> None:
+    if unknown := [name for name in given if name not in inputs]:
+        known = ", ".join(map(quoted, dict.fromkeys(inputs)))
+        raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
 
 
 def check_ranges_used(

@@ -25,7 +25,7 @@ from tilewright.artifact.sizes import (
 )
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.conditions import needed, require
-from tilewright.ops import Cast, Reshape
+from tilewright.ops import Binary, Cast, Reduce, Reshape, Select, Unary
 from tilewright.ops.range import MAX_VALUES, Sizes
 from tilewright.ops.reshape import reshaped
 
@@ -88,31 +88,29 @@ def computed(
     return of_dims(result, dtype) if is_small else None
 
 
-def pointwise(function: str, values: Sequence[Value], dtype: str) -> Value | None:
-    """`function` is one of `Unary`'s or `Binary`'s, or `select`."""
-    if function not in _FUNCTIONS or "float" in dtype:
-        return None
-    return computed(partial(_each, _FUNCTIONS[function]), values, dtype)
+def simplified(value: Value) -> Value:
+    """A shape tensor, if the value is arithmetic on such, or else the value itself."""
+    operator, found = value.operator, None
+    if operator is None or operator.quant or getattr(operator, "activation", "none") != "none":
+        return value
+    name = getattr(operator, "function", operator.op)
+    if isinstance(operator, Cast):
+        convert = partial(ON_DIMS["!="], 0) if value.dtype == "bool" else lambda dim: dim
+        found = computed(partial(_each, convert), value.inputs, value.dtype)
+    elif value.is_float:
+        return value
+    elif isinstance(operator, Binary | Select | Unary) and name in _FUNCTIONS:
+        found = computed(partial(_each, _FUNCTIONS[name]), value.inputs, value.dtype)
+    elif isinstance(operator, Reduce) and name in _REDUCTIONS and value.inputs[0].shape:
+        found = computed(partial(_reduced, name, operator.axes), value.inputs, value.dtype)
+    return found or value
 
 
-def cast(x: Value, dtype: str) -> Value | None:
-    if dtype == "bool":
-        return computed(partial(_each, partial(ON_DIMS["!="], 0)), [x], dtype)
-    return computed(np.asarray, [x], dtype)
-
-
-def reduced(function: str, x: Value, axes: Sequence[int]) -> Value | None:
-    """The axes stay, with size 1."""
-    name = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}.get(function)
-    if name is None or x.is_float or not x.shape:
-        return None
-
-    def fold(dims: np.ndarray) -> np.ndarray:
-        for axis in axes:
-            dims = np.frompyfunc(_FUNCTIONS[name], 2, 1).reduce(dims, axis, keepdims=True)
-        return dims
-
-    return computed(fold, [x], x.dtype)
+def _reduced(function: str, axes: Sequence[int], dims: np.ndarray) -> np.ndarray:
+    step = np.frompyfunc(_FUNCTIONS[_REDUCTIONS[function]], 2, 1)
+    for axis in axes:
+        dims = step.reduce(dims, axis, keepdims=True)
+    return dims
 
 
 def _floats(value: Value) -> list[float]:
@@ -134,6 +132,7 @@ def _by_positive(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Di
     return divided
 
 
+_REDUCTIONS = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
 _FUNCTIONS: dict[str, Callable[..., Dim | None]] = {
     "abs": lambda a: greater(a, -a),
     "negative": operator.neg,

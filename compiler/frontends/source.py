@@ -2,99 +2,63 @@
 
 import re
 import tomllib
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from importlib import import_module
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
 from tilewright.errors import Error
-from tilewright.frontends.data import read_inputs
-from tilewright.frontends.frames import with_frames
+from tilewright.frontends.model_files import FORMATS, check_precision, read_model
 from tilewright.frontends.spec import read_spec
-from tilewright.frontends.state import check_state, with_state
-from tilewright.ir import Graph, Module, TensorType
-from tilewright.ir.module import Precision
-from tilewright.options import NO_OPTIONS, Frames, ModelOptions, Shapes
-from tilewright.refusals import bad_value, shown
+from tilewright.frontends.state import check_state
+from tilewright.ir import Graph, Module
+from tilewright.options import ModelOptions, Shapes
 
 Source = str | PathLike[str] | Mapping[str, object]
 """The path of a model or a TOML spec, or a spec's tables as Python objects."""
 
 MAX_SPEC_BYTES = 4 << 20  # holds 200,000 per-channel scales, and parses in about a second
 
-_MODEL_FORMATS = ("onnx", "tflite")
-_PRECISIONS = ("float32", "float16")
+_OF_ONE_MODEL = {
+    "--range": "ranges",
+    "--fix": "fixed",
+    "--state": "state",
+    "--frame": "frames",
+    "--data": "data",
+}
 _MOST_SHOWN = 100  # characters of a line
 
 
 def read_module(source: Source, options: ModelOptions) -> Module:
-    dtype = str(options.precision).lower()
-    if options.precision is not None and dtype not in _PRECISIONS:
-        accepted = " or ".join(_PRECISIONS)
-        raise Error(bad_value("--precision", options.precision, accepted, _PRECISIONS))
-    if options.data is not None and dtype != "float16":
-        raise Error("--data shows which layers to keep in float32, so it needs --precision float16")
-    module = read_source(source, options.inputs, options)
-    if options.frames:
-        module = _framed(module, options.frames)
-    if options.precision is None:
-        return module
-    if module.graph is None:
-        raise Error("--precision is for .onnx and .tflite models; a spec gives each kernel's dtype")
-    ports = [TensorType(name, v.shape, v.dtype).record() for name, v in module.graph.inputs.items()]
-    runs = [] if options.data is None else read_inputs(options.data, ports)
-    return replace(module, precision=Precision(dtype, runs))
-
-
-def _framed(module: Module, frames: Frames) -> Module:
-    graphs = {name: entry for name, entry in module.entries.items() if isinstance(entry, Graph)}
-    names = [name for graph in graphs.values() for name in graph.inputs]
-    for name in frames:
-        if name not in names:
-            accepted = f"an input of a model: {', '.join(map(shown, names)) or 'there is none'}"
-            raise Error(bad_value("--frame", name, accepted, names))
-    framed = {name: with_frames(graph, frames) for name, graph in graphs.items()}
-    return replace(module, entries={**module.entries, **framed})
-
-
-def read_source(
-    source: Source, shapes: Shapes | None = None, options: ModelOptions = NO_OPTIONS
-) -> Module:
     if not isinstance(source, str | PathLike | Mapping):
         raise Error(f"a source is a path or a mapping, not {type(source).__name__}")
-    kind = "" if isinstance(source, Mapping) else Path(source).suffix.lower().lstrip(".")
-    if shapes and kind not in _MODEL_FORMATS:
+    check_precision(options)
+    if not isinstance(source, Mapping) and Path(source).suffix.lower() in FORMATS:
+        module = read_model(Path(source), options)
+    else:
+        module = _spec_module(source, options)
+    check_state([entry for entry in module.entries.values() if isinstance(entry, Graph)])
+    return module
+
+
+def read_source(source: Source, shapes: Shapes | None = None) -> Module:
+    return read_module(source, ModelOptions(shapes))
+
+
+def _spec_module(source: Source, options: ModelOptions) -> Module:
+    if options.inputs:
         raise Error("input shapes are for .onnx and .tflite models; a spec gives its own")
-    if (options.ranges or options.fixed or options.state) and kind not in _MODEL_FORMATS:
-        raise Error(
-            "--range, --fix and --state are for .onnx and .tflite models; a spec gives its own"
-        )
+    for option, key in _OF_ONE_MODEL.items():
+        if getattr(options, key):
+            raise Error(
+                f"{option} is for .onnx and .tflite models; a spec's table has the key {key}"
+            )
     if isinstance(source, Mapping):
-        return read_spec(source)
+        return read_spec(source, precision=options.precision)
     path = Path(source)
     try:
-        if kind in _MODEL_FORMATS:
-            graph = _reader(kind)(path, shapes or {}, options.ranges, options.fixed)
-            graph = with_state(graph, options.state or {})
-            check_state({"run": graph})
-            for text in graph.warnings:
-                warnings.warn(text, stacklevel=2)
-            return Module.of_graph(path.stem, graph, path)
-        return read_spec(_load_toml(path), default_name=path.stem)
+        return read_spec(_load_toml(path), path, options.precision)
     except Error as error:
         raise Error(f"{path}: {error}") from None
-
-
-def _reader(kind: str) -> Callable[..., Graph]:
-    """It needs the package of that name, which an extra installs."""
-    try:
-        import_module(kind)
-        return getattr(import_module(f"tilewright.frontends.{kind}"), f"read_{kind}")
-    except ImportError as error:
-        advice = f"run: pip install 'tilewright[{kind}]'"
-        raise Error(f"reading .{kind} files needs the {kind} package ({error}); {advice}") from None
 
 
 def _load_toml(path: Path) -> dict[str, object]:

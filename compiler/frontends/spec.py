@@ -1,28 +1,46 @@
-"""Reads a spec: a library name, and a table for each kernel."""
+"""Reads a spec: a library name, and a table for each kernel or each model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
 from tilewright.artifact.sizes import Bounds
 from tilewright.errors import Error
+from tilewright.frontends.model_tables import read_models
+from tilewright.frontends.tables import (
+    MAX_NAME_LENGTH,
+    NAME,
+    check_name,
+    lower_keys,
+    refuse_other_keys,
+)
 from tilewright.ir import Config, Module, Node
 from tilewright.ir.fields import checked_bounds, ranged
 from tilewright.ir.operator import REGISTRY
 from tilewright.ops import Operator
-from tilewright.refusals import bad_value, shown, unknown_key
+from tilewright.refusals import bad_value, shown
 
 MAX_KERNELS = 4096
-MAX_NAME_LENGTH = 200
 
 _NODE_KEYS = ("op", "strided", "config", "ranges")
-_NAME = f"text of 1 to {MAX_NAME_LENGTH} characters"
 
 
-def read_spec(spec: Mapping[str, object], default_name: str = "kernels") -> Module:
-    top = _lower_keys(spec)
-    _refuse_other_keys(top, ["name", "kernels"])
-    name, kernels = top.get("name", default_name), top.get("kernels")
+def read_spec(
+    spec: Mapping[str, object], path: Path | None = None, precision: str | None = None
+) -> Module:
+    """`path` is the file that it was read from, if any."""
+    top = lower_keys(spec)
+    refuse_other_keys(top, ["name", "kernels", "models"])
+    name, kernels = top.get("name", path.stem if path else "kernels"), top.get("kernels")
     if not isinstance(name, str) or ("name" in top and not 0 < len(name) <= MAX_NAME_LENGTH):
-        raise Error(bad_value("name", name, _NAME))
+        raise Error(bad_value("name", name, NAME))
+    if "models" in top:
+        if "kernels" in top:
+            raise Error("a library holds kernels or models, not both; give each kind its own spec")
+        folder = path.parent if path else Path()
+        return replace(read_models(name, top["models"], folder, precision), file=path)
+    if precision is not None:
+        raise Error("--precision is for .onnx and .tflite models; a spec gives each kernel's dtype")
     if not isinstance(kernels, Mapping) or not kernels:
         raise Error("the spec has no kernels; give each one a table headed [kernels.NAME]")
     if len(kernels) > MAX_KERNELS:
@@ -37,13 +55,12 @@ def read_spec(spec: Mapping[str, object], default_name: str = "kernels") -> Modu
 
 
 def _node(name: object, table: object) -> Node:
-    if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_LENGTH:
-        raise Error(f"a kernel's name must be {_NAME}")
+    name = check_name("a kernel", name)
     if isinstance(table, Operator):
         return Node(name, table)
     if not isinstance(table, Mapping):
         raise Error(f"{shown(table)} is not a table; head each kernel with [kernels.NAME]")
-    keys = _lower_keys(table)
+    keys = lower_keys(table)
     ranges = _ranges(keys.get("ranges", {}))
     with ranged(ranges):
         operator = _operator(keys)
@@ -68,14 +85,8 @@ def _operator(keys: Mapping[str, object]) -> Operator:
     if kind is None:
         raise Error(bad_value("op", keys["op"], accepted, list(REGISTRY)))
     own = kind.key_names()
-    _refuse_other_keys(keys, [*own, *_NODE_KEYS])
+    refuse_other_keys(keys, [*own, *_NODE_KEYS])
     return kind(**{key: _lower_table(keys[key]) for key in own if key in keys})
-
-
-def _refuse_other_keys(table: Mapping[str, object], accepted: Sequence[str]) -> None:
-    for key, value in table.items():
-        if key not in accepted:
-            raise Error(unknown_key(key, value, accepted))
 
 
 def _strided(operator: Operator, value: object) -> frozenset[str]:
@@ -93,24 +104,15 @@ def _pinned(value: object) -> Config:
     if not isinstance(value, Mapping):
         raise Error(bad_value("config", value, "a table of schedule settings, such as { m0 = 4 }"))
     pinned: Config = {}
-    for key, setting in _lower_keys(value).items():
+    for key, setting in lower_keys(value).items():
         if not isinstance(setting, int | str):
             raise Error(bad_value(f"config.{key}", setting, "an integer, true, false or a word"))
         pinned[key] = setting.lower() if isinstance(setting, str) else setting
     return pinned
 
 
-def _lower_keys(table: Mapping[str, object]) -> dict[str, object]:
-    lowered: dict[str, object] = {}
-    for key, value in table.items():
-        if str(key).lower() in lowered:
-            raise Error(f"{key} is given twice, in different letter case")
-        lowered[str(key).lower()] = value
-    return lowered
-
-
 def _lower_table(value: object, depth: int = 4) -> object:
     """Lower-cases the keys of nested tables, to a `depth` that no operator's keys reach."""
     if not isinstance(value, Mapping) or not depth:
         return value
-    return {k: _lower_table(v, depth - 1) for k, v in _lower_keys(value).items()}
+    return {k: _lower_table(v, depth - 1) for k, v in lower_keys(value).items()}

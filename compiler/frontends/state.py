@@ -1,7 +1,7 @@
 """Reads `--state`: the outputs that are inputs of the next run."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tilewright.errors import Error
@@ -15,20 +15,29 @@ MAX_STARS = 3
 """In a pattern, which keeps matching quick."""
 
 
-def with_state(graph: Graph, patterns: Mapping[str, str]) -> Graph:
-    """A pair's input or its output may be missing, since another entry may have it."""
-    state: dict[str, str] = {}
+def with_state(graphs: Mapping[str, Graph], patterns: Mapping[str, str]) -> dict[str, Graph]:
+    """A pair's input or its output may be missing from a graph, since another entry may have it."""
     for source, result in patterns.items():
         _check_pattern(source, result)
-        pairs = dict(_renamed(graph.inputs, source, result))
-        pairs |= {name: output for output, name in _renamed(graph.outputs, result, source)}
-        if not pairs:
-            inputs, outputs = (_listed(names) for names in (graph.inputs, graph.outputs))
+        if not any(_pairs(graph, source, result) for graph in graphs.values()):
+            inputs = _listed(name for graph in graphs.values() for name in graph.inputs)
+            outputs = _listed(name for graph in graphs.values() for name in graph.outputs)
             raise Error(
                 f"state {quoted(f'{source}={result}')} matches nothing; "
                 f"the inputs are {inputs}, and the outputs {outputs}"
             )
-        for name, output in pairs.items():
+    return {name: _with_state(graph, patterns) for name, graph in graphs.items()}
+
+
+def _pairs(graph: Graph, source: str, result: str) -> dict[str, str]:
+    written = {name: output for output, name in _renamed(graph.outputs, result, source)}
+    return dict(_renamed(graph.inputs, source, result)) | written
+
+
+def _with_state(graph: Graph, patterns: Mapping[str, str]) -> Graph:
+    state = dict(graph.state)
+    for source, result in patterns.items():
+        for name, output in _pairs(graph, source, result).items():
             if state.setdefault(name, output) != output:
                 raise Error(f"state {quoted(name)} is given two outputs")
     if len({*state.values()}) < len(state):
@@ -36,15 +45,14 @@ def with_state(graph: Graph, patterns: Mapping[str, str]) -> Graph:
     needs = [
         need
         for name, output in state.items()
-        if name in graph.inputs and output in graph.outputs
+        if name in graph.inputs and output in graph.outputs and name not in graph.state
         for need in _conditions(name, graph.inputs[name], graph.outputs[output])
     ]
     return replace(graph, state=state, assumed=(*graph.assumed, *needs)) if state else graph
 
 
-def check_state(entries: Mapping[str, Graph]) -> None:
+def check_state(graphs: Sequence[Graph]) -> None:
     """Each variable must be an input of some entry, and an output of some entry."""
-    graphs = entries.values()
     read = {name for graph in graphs for name in graph.state if name in graph.inputs}
     written = {name for g in graphs for name, output in g.state.items() if output in g.outputs}
     for graph in graphs:

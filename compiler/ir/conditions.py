@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import reduce
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -106,6 +106,12 @@ def require(conditions: Iterable[Precondition]) -> None:
         if (noted := _noted.get()) is None:
             raise Undecided(need.message)
         noted.append(need)
+
+
+def require_order(message: str, *sizes: Dim) -> None:
+    """Requires that none of them is above the next."""
+    conditions = (compared(a, "<=", b) for a, b in pairwise(sizes))
+    require(Precondition(condition, message) for condition in conditions if condition != 1)
 
 
 def nearest_sizes(

@@ -1,7 +1,7 @@
 """What a front end gives: the entry points of one library."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,8 @@ class Module:
     whose sizes, strides, window and packing are left to the caller."""
     file: Path | None = None
     """What it was read from."""
-    precision: Precision | None = None
+    precisions: Mapping[str, Precision] = field(default_factory=dict)
+    """For the entries that ask for one."""
 
     def __post_init__(self) -> None:
         if self.graphs and self.nodes:

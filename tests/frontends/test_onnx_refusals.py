@@ -81,7 +81,7 @@ def test_open_shapes_are_given(tmp_path):
         '"x0" has shape [n, t]; give each open size its bounds, as in --range t=1..256'
         in refusal(model, tmp_path)
     )
-    assert "accepted: [?, ?]" in refusal(model, tmp_path, {"x0": (3,)})
+    assert "accepted: [n, t]" in refusal(model, tmp_path, {"x0": (3,)})
     assert "Gather: an index is out of range" in refusal(model, tmp_path, {"x0": (1, 17)})
     feeds = {"x0": b.rng.integers(1, 20, (3, 7))}
     assert_same(evaluated(read(model, tmp_path, {"x0": (3, 7)}), feeds), by_runtime(model, feeds))

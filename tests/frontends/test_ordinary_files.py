@@ -21,6 +21,7 @@ import tilewright
 from tilewright import Error
 from tilewright.cli import main
 from tilewright.emit.names import library_identifier
+from tilewright.frontends import read_source
 
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
 TARGETS = ["host", "aarch64", "opencl"]
@@ -229,18 +230,29 @@ def signed(*keys):
     return b
 
 
-def test_signatures_that_are_left_out_are_named(tmp_path, capsys):
+def test_each_signature_is_an_entry(tmp_path):
     path = signed("decode", "encode").save(tmp_path)
-    message = 'first subgraph is built ("encode"); these signatures are left out: "decode"'
-    with pytest.warns(UserWarning) as caught:
-        result = tilewright.build(path, out=tmp_path / "built")["run"](X)
-    assert [str(warning.message) for warning in caught] == [f"{path}: only the {message}"]
-    np.testing.assert_array_equal(result, *litert_outputs(path.read_bytes(), [X]))
-    encode = Interpreter(str(path)).get_signature_runner("encode")
-    np.testing.assert_array_equal(result, encode(inputs=X)["outputs"])
+    entries = read_source(path).entries
+    assert list(entries) == ["run", "decode", "encode"]
+    assert (list(entries["run"].inputs), list(entries["decode"].inputs)) == (["输入"], ["inputs"])
+    for name in "decode", "encode":
+        expected = Interpreter(str(path)).get_signature_runner(name)(inputs=X)["outputs"]
+        graph = entries[name]
+        np.testing.assert_array_equal(graph.evaluate(X)[graph.outputs["outputs"]], expected)
+    spec = {"models": {"negate": {"file": path, "signature": "decode"}}}
+    assert read_source(spec).entries["negate"].outputs["outputs"].operator.function == "negative"
+
+
+def test_a_signature_that_cannot_be_built_is_left_out(tmp_path, capsys):
+    b = signed("decode", "encode")
+    b.model.subgraphs[1].tensors[0].shapeSignature = [-1] * X.ndim
+    path = b.save(tmp_path)
+    message = f'{path}: signature "decode" is left out: "t0" has shape'
+    with pytest.warns(UserWarning, match=message):
+        assert list(read_source(path).entries) == ["run", "encode"]
     with pytest.raises(SystemExit, match="0"):
         main(["build", str(path), "-o", str(tmp_path / "built")])
-    assert f"tilewright: warning: {path}: only the {message}\n" in capsys.readouterr().err
+    assert f"tilewright: warning: {message}" in capsys.readouterr().err
 
 
 def test_a_subgraph_that_is_no_signature_brings_no_warning(tmp_path):

@@ -9,8 +9,9 @@ import tflite
 
 from tilewright.errors import Error
 from tilewright.frontends.models import quoted
+from tilewright.frontends.shape_tensors import as_dims
 from tilewright.frontends.tflite.file import Operation, Tensor, enum_names
-from tilewright.ir import Value
+from tilewright.ir import Dim, Value
 from tilewright.ir.fields import BYTES
 
 Keys = dict[str, object]
@@ -79,6 +80,14 @@ class Call:
             given, accepted = f"{data.dtype} {list(data.shape)}", f"{count or 'any'} integers"
             raise Error(f"input {number} is {given}; accepted: {accepted}")
         return data.ravel().tolist()
+
+    def sizes(self, number: int, count: int | None = None) -> list[Dim]:
+        """As `integers`, for an input that may also follow from the run-time sizes."""
+        value = self[number]
+        dims = as_dims(value) if value.data is None and value.dtype.startswith("int") else None
+        if dims is None or count not in (None, dims.size):
+            return [*self.integers(number, count)]
+        return dims.ravel().tolist()
 
     def integer(self, number: int) -> int:
         return self.integers(number, 1)[0]

@@ -1,11 +1,11 @@
-"""The main graph of a flatbuffer as plain records. Only this file follows offsets."""
+"""A graph of a flatbuffer as plain records. Only this file follows offsets."""
 
 import struct
 from dataclasses import dataclass
 from importlib import import_module
 from math import prod
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tflite
@@ -17,6 +17,7 @@ from tilewright.ir import Shape
 from tilewright.ir.fields import ALL_TYPES
 
 SCHEMA_VERSION = 3
+MAX_SIGNATURES = 64
 
 # Tables may share their parts, so a small file could describe a huge graph. One that a converter
 # wrote decodes to less than its own size.
@@ -72,13 +73,19 @@ class Operation:
         return self.options.get(name) or _fields(getattr(tflite, name).GetRootAs(_EMPTY_TABLE, 0))
 
 
+class Signature(NamedTuple):
+    subgraph: int
+    inputs: dict[str, int]
+    """The index of each one's tensor, by the signature's own name for it."""
+    outputs: dict[str, int]
+
+
 @dataclass(frozen=True)
 class Model:
     inputs: list[Tensor]
     outputs: list[Tensor]
     operations: list[Operation]
-    signatures: dict[str, int]
-    """The number of each one's subgraph. This is subgraph 0."""
+    signatures: dict[str, Signature]
 
 
 def constant_allowance(content: bytes) -> int:
@@ -87,11 +94,11 @@ def constant_allowance(content: bytes) -> int:
     return 16 * len(content) + (256 << 20)
 
 
-def decode(content: bytes) -> Model:
+def decode(content: bytes, subgraph: int = 0) -> Model:
     if content[4:8] != b"TFL3":
         raise Error("not a TFLite model: bytes 4 to 7 are not TFL3")
     try:
-        return _Decoder(content).model()
+        return _Decoder(content, subgraph).model()
     except (struct.error, TypeError, ValueError):  # how flatbuffers meets an offset out of range
         raise _damaged("an offset points outside it") from None
 
@@ -146,13 +153,14 @@ def _has_newer_fields(place: Any, name: str) -> bool:  # noqa: ANN401
 
 
 class _Decoder:
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, subgraph: int) -> None:
         self._content, self._allowance = content, _MOST_EXPANSION * len(content)
         self._dense_allowance = constant_allowance(content)
         self._model = tflite.Model.GetRootAs(content, 0)
         if (version := self._model.Version()) != SCHEMA_VERSION:
             raise Error(f"its schema is version {version}; accepted: {SCHEMA_VERSION}")
-        self._graph = self._model.Subgraphs(_checked(0, self._model.SubgraphsLength(), "graphs"))
+        count = self._model.SubgraphsLength()
+        self._graph = self._model.Subgraphs(_checked(subgraph, count, "graphs"))
         self._tensors: dict[int, Tensor] = {}
         self._names: set[str] = set()
 
@@ -163,9 +171,20 @@ class _Decoder:
             for field in ("Inputs", "Outputs")
         )
         operations = [self._operation(self._graph.Operators(i)) for i in range(count)]
-        tables = map(self._model.SignatureDefs, range(self._model.SignatureDefsLength()))
-        signatures = {self._text(table.SignatureKey()): table.SubgraphIndex() for table in tables}
+        if (count := self._model.SignatureDefsLength()) > MAX_SIGNATURES:
+            raise Error(f"the model has {count} signatures; accepted: at most {MAX_SIGNATURES}")
+        signatures = {
+            self._text(table.SignatureKey()): Signature(
+                table.SubgraphIndex(), self._ports(table, "Inputs"), self._ports(table, "Outputs")
+            )
+            for table in map(self._model.SignatureDefs, range(count))
+        }
         return Model(inputs, outputs, operations, signatures)
+
+    def _ports(self, signature: tflite.SignatureDef, field: str) -> dict[str, int]:
+        check_node_count(count := getattr(signature, f"{field}Length")())
+        tables = map(getattr(signature, field), range(count))
+        return {self._text(table.Name()): table.TensorIndex() for table in tables}
 
     def _counted(self, part: _Sized) -> _Sized:
         self._allowance -= len(part)

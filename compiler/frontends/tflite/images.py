@@ -39,7 +39,7 @@ def _pool(kind: str, call: Call) -> Value:
 
 
 def _resize(call: Call, **keys: object) -> Value:
-    x, size = call.of_rank(0, 4), call.integers(1, 2)
+    x, size = call.of_rank(0, 4), call.sizes(1, 2)
     operator = Resize.infer([x.type], size=size, arithmetic="tflite", **keys)
     return x if tuple(size) == x.shape[1:3] else apply(operator, x)
 
@@ -72,7 +72,7 @@ def _batch(kind: type[BatchToSpace | SpaceToBatch], margins: str, call: Call) ->
     x = call.of_rank(0, 3, 4)
     axes, (batch, *plane, channels) = len(x.shape) - 2, x.shape
     keys = {"block": [*call.integers(1, axes), 1][:2], **kept_encoding(call)}
-    keys[margins] = [*call.integers(2, 2 * axes), 0, 0][:4]
+    keys[margins] = [*call.sizes(2, 2 * axes), 0, 0][:4]
     result = apply(kind, reshaped(x, (batch, *[*plane, 1][:2], channels)), **keys)
     return reshaped(result, (*result.shape[: 1 + axes], channels))
 

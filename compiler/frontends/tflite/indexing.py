@@ -1,5 +1,6 @@
 """Converters that take parts of a tensor."""
 
+from tilewright.artifact.sizes import compared
 from tilewright.errors import Error
 from tilewright.frontends.algebra import (
     divided,
@@ -12,25 +13,27 @@ from tilewright.frontends.algebra import (
 )
 from tilewright.frontends.checks import with_index_check
 from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError
-from tilewright.ir import Value, apply
+from tilewright.ir import Dim, Value, apply
+from tilewright.ir.conditions import require_order
 from tilewright.ops import Gather
 from tilewright.ops.reshape import reshaped
+from tilewright.ops.slice import Taken
 
 
 def _slice(call: Call) -> Value:
     x, parts = call[0], {}
-    starts, sizes = (call.integers(number, len(x.shape)) for number in (1, 2))
+    starts, sizes = (call.sizes(number, len(x.shape)) for number in (1, 2))
     for axis, (start, size, whole) in enumerate(zip(starts, sizes, x.shape, strict=True)):
         parts[axis] = slice(start, whole if size == -1 else start + size)
-        if not 0 <= start <= parts[axis].stop <= whole:
-            raise Error(f"it takes {size} from {start} on, along an axis of {whole}")
+        fault = f"it takes {size} from {start} on, along an axis of {whole}"
+        require_order(fault, 0, start, parts[axis].stop, whole)
     return sliced(x, parts)
 
 
 def _strided_slice(call: Call) -> Value:
     """As Python's indexing: bit i of each mask says what kind of index number i is."""
-    x, options, starts = call[0], call.options("StridedSlice"), call.integers(1)
-    stops, steps = call.integers(2, len(starts)), call.integers(3, len(starts))
+    x, options, starts = call[0], call.options("StridedSlice"), call.sizes(1)
+    stops, steps = call.sizes(2, len(starts)), call.integers(3, len(starts))
     if options.Offset:
         raise UnsupportedError("the option offset")
     if 0 in steps:
@@ -41,7 +44,7 @@ def _strided_slice(call: Call) -> Value:
     spare = len(x.shape) - (len(starts) - len(dots) - len(news))
     if len(dots) > 1 or spare < 0:
         raise Error(f"its indices do not fit an input of shape {list(x.shape)}")
-    shape: list[int] = []
+    shape: list[Dim] = []
     parts, axis = {}, 0
     for i in entries:
         if i in dots:
@@ -52,12 +55,14 @@ def _strided_slice(call: Call) -> Value:
             continue
         size, start = x.shape[axis], None if options.BeginMask >> i & 1 else starts[i]
         if options.ShrinkAxisMask >> i & 1:
-            if steps[i] < 0 or not -size <= (start or 0) < size:
-                raise Error(f"it takes index {start}, by steps of {steps[i]}, of an axis of {size}")
-            parts[axis] = slice((start or 0) % size, (start or 0) % size + 1)
+            fault = f"it takes index {start}, by steps of {steps[i]}, of an axis of {size}"
+            require_order(fault, 0, steps[i])
+            require_order(fault, -size, index := start or 0, size - 1)
+            index += size * compared(index, "<", 0)
+            parts[axis] = slice(index, index + 1)
         else:
             parts[axis] = slice(start, None if options.EndMask >> i & 1 else stops[i], steps[i])
-            shape.append(len(range(size)[parts[axis]]))
+            shape.append(Taken.of(size, parts[axis]).length)
         axis += 1
     return reshaped(sliced(x, parts), [*shape, *x.shape[axis:]])
 
@@ -74,7 +79,7 @@ def _split(call: Call) -> list[Value]:
 
 
 def _split_by_sizes(call: Call) -> list[Value]:
-    x, sizes = call[0], call.integers(1)
+    x, sizes = call[0], call.sizes(1)
     axis = position(call.integer(2), len(x.shape))
     if -1 in sizes:
         sizes[sizes.index(-1)] = x.shape[axis] - 1 - sum(sizes)

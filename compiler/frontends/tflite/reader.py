@@ -8,8 +8,10 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends import models
-from tilewright.frontends.inputs import Declared, check_ranges_used, input_values
+from tilewright.frontends.float_sizes import whole_sizes
+from tilewright.frontends.inputs import Declared, check_names, check_ranges_used, input_values
 from tilewright.frontends.models import Missing, check_shape, quoted
+from tilewright.frontends.shape_tensors import simplified
 from tilewright.frontends.tflite import (
     custom,
     detection,
@@ -19,10 +21,11 @@ from tilewright.frontends.tflite import (
     reductions,
     scatters,
     shapes,
+    signatures,
     weighted,
 )
 from tilewright.frontends.tflite.call import Call, Converter, Converters, UnsupportedError
-from tilewright.frontends.tflite.file import Model, Operation, Tensor, constant_allowance, decode
+from tilewright.frontends.tflite.file import Model, Operation, Tensor, constant_allowance
 from tilewright.ir import Graph, Value, constant
 from tilewright.ir.conditions import noting_conditions
 from tilewright.options import Ranges, Shapes
@@ -46,20 +49,38 @@ def read_tflite(
     ranges: Ranges | None = None,
     fixed: Mapping[str, object] | None = None,
 ) -> Graph:
-    content = models.read_model_bytes(path)
-    model = decode(content)
+    """Its first subgraph."""
+    return read_signatures(path, shapes, ranges, fixed, only="run")["run"]
+
+
+def read_signatures(
+    path: Path,
+    shapes: Shapes,
+    ranges: Ranges | None = None,
+    fixed: Mapping[str, object] | None = None,
+    only: str | None = None,
+) -> dict[str, Graph]:
+    """The first subgraph as `run` and, unless they all run that, each signature.
+
+    One that cannot be built is left out with a warning, unless it is the `only` one to read.
+    """
+    content, fixed = models.read_model_bytes(path), fixed or {}
+    entries = signatures.entries(content, only)
     check_ranges_used(ranges or {}, shapes, [])
-    with noting_conditions() as noted:
-        graph = _Reader(model, shapes, ranges, fixed or {}, constant_allowance(content)).graph()
-    graph = replace(graph, assumed=tuple(dict.fromkeys(noted)))
-    if left_out := [quoted(key) for key, subgraph in model.signatures.items() if subgraph]:
-        built = [quoted(key) for key, subgraph in model.signatures.items() if not subgraph]
-        warning = (
-            f"{path}: only the first subgraph is built ({', '.join(built) or 'no signature'}); "
-            f"these signatures are left out: {', '.join(left_out)}"
-        )
-        return replace(graph, warnings=(warning,))
-    return graph
+    check_names([*shapes, *fixed], [name for e in entries.values() for name in e.aliases()])
+    graphs, left_out = dict[str, Graph](), []
+    for key, entry in entries.items():
+        own = entry.own_options(shapes), ranges, entry.own_options(fixed)
+        try:
+            with noting_conditions() as noted:
+                graph = _Reader(entry.model, *own, constant_allowance(content)).graph()
+            graphs[key] = entry.renamed(replace(graph, assumed=tuple(dict.fromkeys(noted))))
+        except Error as error:
+            if not graphs:
+                raise
+            left_out.append(f"{path}: signature {quoted(key)} is left out: {error}")
+    first = next(iter(graphs))
+    return graphs | {first: replace(graphs[first], warnings=tuple(left_out))}
 
 
 def _used_operations(model: Model) -> list[Operation]:
@@ -174,7 +195,9 @@ class _Reader:
             if tensor and value and value.shape != (0,):
                 check_shape(tensor.name, value.shape)
         made = convert(call)
-        results = [made] if isinstance(made, Value) else made
+        results = [
+            whole_sizes(simplified(v)) for v in ([made] if isinstance(made, Value) else made)
+        ]
         if len(results) != len(outputs):
             raise Error(f"it gives {len(results)} outputs, and the file lists {len(outputs)}")
         for tensor, value in zip(outputs, results, strict=True):

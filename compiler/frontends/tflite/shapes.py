@@ -3,10 +3,12 @@
 import numpy as np
 import tflite
 
+from tilewright.artifact.sizes import greater
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import broadcast, concatenated, position, with_axes
 from tilewright.frontends.models import check_shape
+from tilewright.frontends.shape_tensors import of_dims
 from tilewright.frontends.tflite.call import (
     Call,
     Converters,
@@ -16,6 +18,7 @@ from tilewright.frontends.tflite.call import (
     qparams,
 )
 from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ir.conditions import broadcast_conditions, broadcast_shapes, require
 from tilewright.ir.fields import BYTES
 from tilewright.ops import Pad
 from tilewright.ops.cast import converted
@@ -27,7 +30,7 @@ _MIRRORS = {tflite.MirrorPadMode.REFLECT: "reflect", tflite.MirrorPadMode.SYMMET
 
 
 def _shape_in(call: Call, number: int) -> Shape:
-    check_shape(call.result.name, shape := tuple(call.integers(number)))
+    check_shape(call.result.name, shape := tuple(call.sizes(number)))
     return shape
 
 
@@ -35,7 +38,7 @@ def _reshape(call: Call) -> Value:
     """Old files give the shape as an option, in which [0] stands for a scalar's."""
     x, given = call[0], call.optional(1)
     if given and len(given.shape) == 1 and given.dtype == "int32":
-        shape = call.integers(1)
+        shape = call.sizes(1)
     else:
         shape = list(call.options("Reshape").NewShape)
         shape = [] if shape == [0] else shape
@@ -54,22 +57,27 @@ def _transpose(call: Call) -> Value:
 
 
 def _tile(call: Call) -> Value:
-    x, repeats = call[0], call.integers(1, len(call[0].shape))
+    x, repeats = call[0], call.sizes(1, len(call[0].shape))
     check_shape(call.result.name, [size * n for size, n in zip(x.shape, repeats, strict=True)])
     return algebra.tiled(x, repeats)
 
 
 def _range(call: Call) -> Value:
     call.require_type("int32", "int64")
-    start, stop, step = map(call.integer, range(3))
+    (start,), (stop,), step = call.sizes(0, 1), call.sizes(1, 1), call.integer(2)
     if not step:
         raise Error("its step is 0")
-    algebra.check_growth((stop - start) // step)
-    return constant(np.array(range(start, stop, step), np.int64).astype(call[0].dtype))
+    return algebra.numbers(greater(-((start - stop) // step), 0), start, step, call[0].dtype)
 
 
 def _numbers(call: Call, numbers: int | Shape) -> Value:
-    return constant(np.array(numbers, np.int64).astype(call.result.dtype))
+    return of_dims(numbers, call.result.dtype)
+
+
+def _broadcast_shape(call: Call) -> Value:
+    whole = broadcast_shapes(*(shapes := [_shape_in(call, number) for number in (0, 1)]))
+    require(need for shape in shapes for need in broadcast_conditions(shape, whole))
+    return _numbers(call, whole)
 
 
 def _joined(values: list[Value], axis: int) -> Value:
@@ -109,8 +117,8 @@ def _pack(call: Call) -> Value:
 
 def _padded(call: Call, **keys: object) -> Value:
     x = call[0]
-    margins = np.reshape(call.integers(1, 2 * len(x.shape)), (-1, 2))
-    return apply(Pad, x, padding=margins, **keys)
+    margins = call.sizes(1, 2 * len(x.shape))
+    return apply(Pad, x, padding=[*zip(margins[::2], margins[1::2], strict=True)], **keys)
 
 
 def _pad(call: Call) -> Value:
@@ -134,9 +142,7 @@ def _running_sum(call: Call) -> Value:
 
 
 CONVERTERS: Converters = {
-    "BROADCAST_ARGS": lambda call: _numbers(
-        call, np.broadcast_shapes(_shape_in(call, 0), _shape_in(call, 1))
-    ),
+    "BROADCAST_ARGS": _broadcast_shape,
     "BROADCAST_TO": lambda call: broadcast(call[0], _shape_in(call, 1)),
     "CONCATENATION": _concatenate,
     "CUMSUM": _running_sum,

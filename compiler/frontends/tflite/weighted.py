@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from tilewright.artifact.sizes import greater
 from tilewright.errors import Error
 from tilewright.frontends.algebra import matmul, transposed
 from tilewright.frontends.tflite.call import (
@@ -13,7 +14,8 @@ from tilewright.frontends.tflite.call import (
     padding,
     qparams,
 )
-from tilewright.ir import Value, apply
+from tilewright.ir import Dim, Value, apply
+from tilewright.ir.conditions import differ
 from tilewright.ir.fields import BYTES, FLOATS
 from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, TransposedConv2d
 from tilewright.ops.reshape import reshaped
@@ -54,8 +56,8 @@ def _window(options: SimpleNamespace) -> Keys:
     }
 
 
-def _quotient(whole: int, part: int) -> int:
-    if whole % part:
+def _quotient(whole: Dim, part: Dim) -> Dim:
+    if differ(whole % part, 0):
         raise Error(f"its weights do not fit its input: {whole} is not a multiple of {part}")
     return whole // part
 
@@ -84,13 +86,13 @@ def _transpose_conv(call: Call) -> Value:
     weights, x = call.of_rank(1, 4), call.of_rank(2, 4)
     options, (filters, *kernel, _) = call.options("TransposeConv"), weights.shape
     strides, cut, added = (options.StrideH, options.StrideW), [], []
-    sides = zip(call.integers(0, 4)[1:3], x.shape[1:3], kernel, strides, strict=True)
+    sides = zip(call.sizes(0, 4)[1:3], x.shape[1:3], kernel, strides, strict=True)
     for size, source, taps, stride in sides:
         overhang = taps - 1 - (size - 1) % max(stride, 1)
-        before = max(overhang, 0) // 2 if padding(options) == "same" else 0
+        before = greater(overhang, 0) // 2 if padding(options) == "same" else 0
         after = (source - 1) * stride + taps - before - size
-        cut += [before, max(after, 0)]
-        added.append(max(-after, 0))
+        cut += [before, greater(after, 0)]
+        added.append(greater(-after, 0))
     keys = _filtering(call, 0, image=2) | activation(options)
     keys |= {"stride": strides, "padding": cut, "output_padding": added}
     return apply(TransposedConv2d, x, weights, *_bias(call, 3), filters=filters, **keys)

@@ -1,0 +1,75 @@
+"""Reads one model file, and applies the user's options to each of its entries."""
+
+import warnings
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from tilewright.errors import Error
+from tilewright.frontends.data import read_inputs
+from tilewright.frontends.frames import with_frames
+from tilewright.frontends.state import with_state
+from tilewright.ir import Graph, Module, TensorType
+from tilewright.ir.module import Precision
+from tilewright.options import Frames, ModelOptions
+from tilewright.refusals import bad_value, shown
+
+FORMATS = (".onnx", ".tflite")
+_PRECISIONS = ("float32", "float16")
+
+
+def check_precision(options: ModelOptions) -> None:
+    dtype = str(options.precision).lower()
+    if options.precision is not None and dtype not in _PRECISIONS:
+        accepted = " or ".join(_PRECISIONS)
+        raise Error(bad_value("--precision", options.precision, accepted, _PRECISIONS))
+    if options.data is not None and dtype != "float16":
+        raise Error("--data shows which layers to keep in float32, so it needs --precision float16")
+
+
+def read_model(path: Path, options: ModelOptions, entry: str | None = None) -> Module:
+    """All of its entries, or only the one that is named. `--data` is for the first."""
+    try:
+        graphs = with_state(_graphs(path, options, entry), options.state or {})
+    except Error as error:
+        raise Error(f"{path}: {error}") from None
+    graphs = _framed(graphs, options.frames or {})
+    for text in (text for graph in graphs.values() for text in graph.warnings):
+        warnings.warn(text, stacklevel=2)
+    precisions = {}
+    if options.precision is not None:
+        precisions = dict.fromkeys(graphs, Precision(options.precision.lower()))
+    if options.data is not None:
+        name, first = next(iter(graphs.items()))
+        ports = [TensorType(key, v.shape, v.dtype).record() for key, v in first.inputs.items()]
+        precisions[name] = replace(precisions[name], runs=read_inputs(options.data, ports))
+    return Module(path.stem, {**graphs}, path, precisions)
+
+
+def _graphs(path: Path, options: ModelOptions, entry: str | None) -> dict[str, Graph]:
+    arguments = path, options.inputs or {}, options.ranges, options.fixed
+    if path.suffix.lower() == ".tflite":
+        return _reader("tflite").read_signatures(*arguments, only=entry)
+    if entry not in (None, "run"):
+        raise Error("only a .tflite file has signatures")
+    return {"run": _reader("onnx").read_onnx(*arguments)}
+
+
+def _reader(kind: str) -> ModuleType:
+    """It needs the package of that name, which an extra installs."""
+    try:
+        import_module(kind)
+        return import_module(f"tilewright.frontends.{kind}")
+    except ImportError as error:
+        advice = f"run: pip install 'tilewright[{kind}]'"
+        raise Error(f"reading .{kind} files needs the {kind} package ({error}); {advice}") from None
+
+
+def _framed(graphs: dict[str, Graph], frames: Frames) -> dict[str, Graph]:
+    names = [name for graph in graphs.values() for name in graph.inputs]
+    for name in frames:
+        if name not in names:
+            accepted = f"an input of a model: {', '.join(map(shown, names)) or 'there is none'}"
+            raise Error(bad_value("--frame", name, accepted, names))
+    return {name: with_frames(graph, frames) if frames else graph for name, graph in graphs.items()}
