@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilewright.ir import Graph, Value, dense, reapply
+from tilewright.ir import Graph, Shape, Value, dense, reapply
 from tilewright.ops import (
     ArgMax,
     Concat,
@@ -54,6 +54,8 @@ def _sunk(value: Value) -> Value | None:
     operator, rank = value.operator, len(value.shape)
     if isinstance(operator, Transpose):
         return _permuted(value.inputs[0], operator.axes)
+    if isinstance(operator, Reshape):
+        return _with_other_units(value.inputs[0], value.shape)
     orders = [
         source.operator.axes
         for source in value.inputs
@@ -68,6 +70,25 @@ def _sunk(value: Value) -> Value | None:
         _permuted(reshaped(v, (1,) * (rank - len(v.shape)) + v.shape), back) for v in value.inputs
     ]
     return transposed(reapply(operator, *inputs, **keys), orders[0])
+
+
+def _with_other_units(source: Value, shape: Shape) -> Value | None:
+    """For a reshape that only adds and drops axes of size 1, as around a 1-D convolution. Such an
+    axis is stored just outside the one that follows it, and the first ones stay first."""
+    if not isinstance(transpose := source.operator, Transpose):
+        return None
+    stored = [axis for axis in transpose.axes if transpose.input[axis] != 1]
+    if [transpose.input[axis] for axis in stored] != [size for size in shape if size != 1]:
+        return None
+
+    def place(axis: int) -> int:
+        passed = sum(size != 1 for size in shape[:axis])
+        is_first = shape[axis] == 1 and not passed
+        return -1 if is_first else [*stored, len(transpose.axes)][passed]
+
+    order = sorted(range(len(shape)), key=place)
+    moved = reshaped(source.inputs[0], [shape[axis] for axis in order])
+    return transposed(moved, [*map(order.index, range(len(shape)))])
 
 
 def _axis_keys(operator: Operator, axes: Sequence[int]) -> dict[str, object] | None:
