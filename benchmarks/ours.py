@@ -54,7 +54,7 @@ def link_with_harness(source: str, library: Path, program: Path, entry: int = 0)
     head = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
     with TemporaryDirectory() as scratch:
         Path(scratch, "harness.h").write_text(f"{head}{built_source(manifest)}#undef main\n")
-        inputs = [HERE / source, library / linkables(manifest)[1]]
+        inputs = [HERE / source, library / linkables(library, manifest.name)[-1]]
         toolchain = Toolchain(manifest.target.cpu)
         toolchain.link_program(inputs, program, [Path(scratch), library / "include"])
 

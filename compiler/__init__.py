@@ -44,6 +44,7 @@ def build(
     precision: str | None = None,
     data: Data | None = None,
     *,
+    os: str | None = None,
     ranges: Ranges | None = None,
     fixed: Mapping[str, object] | None = None,
     state: Mapping[str, str] | None = None,
@@ -56,14 +57,14 @@ def build(
     gives the shapes that a model leaves open. `precision` is the type to compute its floats in, and
     `data` holds typical inputs, which show the layers that need more. `ranges` bounds run-time
     sizes, `fixed` makes inputs constants, and `state` maps inputs to the outputs that replace them.
-    `frames` gives image inputs a camera's format and size.
+    `frames` gives image inputs a camera's format and size. `os` is the system to build for.
     """
     from tilewright.builds import Request
     from tilewright.measure.listener import Listener
     from tilewright.options import ModelOptions
 
     options = ModelOptions(inputs, precision, data, ranges, fixed, state, frames)
-    folder, _ = Request(source, target, host, out, records, cc, options).build(Listener())
+    folder, _ = Request(source, target, host, out, records, cc, options, os=os).build(Listener())
     return load(folder)
 
 

@@ -42,6 +42,7 @@ def tune(
     target: str = "host",
     *,
     host: str | None = None,
+    os: str | None = None,
     device: Names = (),
     trials: int | None = None,
     time: float | str | None = None,
@@ -57,7 +58,7 @@ def tune(
     `options` are those that `build` takes for a model.
     """
     choices = _listed(kernel), sizes or {}, ModelOptions(**options)
-    request = tuning_request(source, target, host, trials, time, records, *choices)
+    request = tuning_request(source, target, host, trials, time, records, *choices, os)
     return request.run(_listed(device), cc, scheduler, Listener())
 
 
@@ -119,11 +120,12 @@ def tuning_request(
     kernels: Sequence[str] = (),
     sizes: Sizes = (),
     options: ModelOptions = NO_OPTIONS,
+    os: str | None = None,
 ) -> Request:
     """Refuses any mistake before the work starts."""
     check_count("--trials", trials, MAX_SIZE)
     seconds = None if time is None else _read_time(time)
-    target = resolve_target(target_name, host)
+    target = resolve_target(target_name, host, os)
     module = pipeline.optimised(read_module(source, options), [target])[target]
     every = pipeline.module_nodes(module, target)
     nodes, given = select_kernels(every, kernels), read_sizes(every, sizes)

@@ -32,10 +32,11 @@ class Request:
     cc: str | None = None
     options: ModelOptions = NO_OPTIONS
     name: str | None = None
+    os: str | None = None
 
     def build(self, listener: Listener) -> tuple[Path, Reading]:
         """Returns the library's folder, and what it was made from."""
-        targets = resolve_targets(self.target, self.host)
+        targets = resolve_targets(self.target, self.host, self.os)
         options = replace(self.options, data=_path(self.options.data) or self.options.data)
         source = _path(self.source) or object()  # a spec of Python objects is never repeated
         repeat = Repeat(source, targets, _path(self.records), options, self.name)

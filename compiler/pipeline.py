@@ -44,9 +44,10 @@ def build(
     cc: str | None = None,
     progress: Progress | None = None,
     options: ModelOptions = NO_OPTIONS,
+    os: str | None = None,
 ) -> Path:
     """Builds a library, and returns its folder."""
-    targets = resolve_targets(target, host)
+    targets = resolve_targets(target, host, os)
     return build_module(
         read_module(source, options), targets, out, find_records(source, records), cc, progress
     )

@@ -281,10 +281,15 @@ def require_intact(folder: Path, name: str) -> None:
         )
 
 
-def linkables(manifest: Manifest) -> tuple[str, str]:
-    """The header and the static library, within a library's folder."""
-    name, platform = manifest.name, manifest.target.platform
-    return f"include/{name}.h", f"lib/{platform.static_library(name)}"
+def linkables(folder: Path, name: str) -> list[str]:
+    """Within a library's folder: the header, any wrappers that are left to the application to
+    compile, and the static library."""
+    platform, listed = read_manifest(folder).target.platform, read_document(folder).get("files")
+    header, kernels = f"include/{name}.h", f"lib/{platform.kernel_library(name)}"
+    if isinstance(listed, dict) and kernels in listed:
+        sources = f"src/{name}.c", f"src/{name}_threads.c"
+        return [header, *(source for source in sources if source in listed), kernels]
+    return [header, f"lib/{platform.static_library(name)}"]
 
 
 def shared_library(manifest: Manifest) -> str:
@@ -292,8 +297,8 @@ def shared_library(manifest: Manifest) -> str:
 
 
 def copy_linkables(folder: Path, name: str, destination: Path) -> list[Path]:
-    """Copies the manifest, the header and the static library, and returns the last two."""
-    paths = linkables(replace(read_manifest(folder), name=name))
+    """Copies the manifest and the `linkables`, and returns those."""
+    paths = linkables(folder, name)
     for path in paths:
         require_intact(folder, path)
     try:

@@ -27,6 +27,7 @@ from tilewright.cli.arguments import (
     Scheduler,
     Sizes,
     SourcePath,
+    SystemName,
     TargetName,
     Threads,
 )
@@ -82,6 +83,7 @@ def build(
     source: SourcePath,
     target: TargetName = "host",
     host: HostName = None,
+    system: SystemName = None,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="DIR", help="Default: generated/NAME.")
     ] = None,
@@ -101,7 +103,7 @@ def build(
     """Build a C library from a spec or a model."""
     from tilewright.cli.stamp import Stamp
 
-    request = source, target, host, out, records, cc, options, name
+    request = source, target, host, out, records, cc, options, name, system
     last = Stamp(stamp, (*request, plugin)) if stamp else None
     if not (last and last.is_fresh()):
         from tilewright.builds import Request
@@ -166,6 +168,7 @@ def bench(
 def explain(
     source: SourcePath,
     target: TargetName = "host",
+    system: SystemName = None,
     records: RecordsPath = None,
     kernel: Kernels = None,
     brief: Annotated[bool, typer.Option("--brief", help="Leave out the TIR and code.")] = False,
@@ -174,7 +177,7 @@ def explain(
     """Show each kernel's config, window, TIR and code, or a model's layers and memory."""
     from tilewright.cli.explaining import run
 
-    run(source, target, records, kernel or [], brief, options)
+    run(source, target, system, records, kernel or [], brief, options)
 
 
 @app.command()

@@ -22,6 +22,12 @@ TargetName = Annotated[
 HostName = Annotated[
     str | None, typer.Option(metavar="T", help="The CPU that drives an OpenCL target.")
 ]
+SystemName = Annotated[
+    str | None,
+    typer.Option(
+        "--os", metavar="OS", help="linux, android, macos, ios, ios-simulator or windows."
+    ),
+]
 RecordsPath = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="Tuning records. Default: SOURCE's stem + .tuning.jsonl."),

@@ -3,10 +3,17 @@
 from collections import Counter
 from pathlib import Path
 
-from tilewright.artifact.manifest import MANIFEST, ModelRecord, read_document, read_manifest
+from tilewright.artifact.manifest import (
+    MANIFEST,
+    ModelRecord,
+    linkables,
+    read_document,
+    read_manifest,
+)
 from tilewright.builds import Request
 from tilewright.cli.display import print_precision, print_table, terminal
 from tilewright.cli.stamp import Stamp
+from tilewright.targets.platform import LINUX
 
 
 def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
@@ -25,7 +32,11 @@ def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
         rows = [(k.name, k.op, k.config["schedule"], k.origin, k.note) for k in manifest.kernels]
         print_table(["kernel", "op", "schedule", "config", "note"], rows)
     names = ", ".join(variant.target.name for variant in manifest.variants)
+    platform = manifest.target.platform
+    names += "" if platform is LINUX else f" on {platform.name}"
     print(f"Built {manifest.name} for {names} in {folder}")
+    if len(linkables(folder, manifest.name)) > 2:
+        print("Its CMake package compiles the wrappers in src/, with the application's compiler")
 
 
 def _print_model(model: ModelRecord) -> None:

@@ -28,12 +28,13 @@ from tilewright.tuning.choose import find_records
 def run(
     source: Path,
     target_name: str,
+    system: str | None,
     records: Path | None,
     kernels: Sequence[str],
     brief: bool,
     options: ModelOptions,
 ) -> None:
-    target, module = resolve_target(target_name), read_module(source, options)
+    target, module = resolve_target(target_name, os=system), read_module(source, options)
     found, ready = find_records(source, records), optimised(module, [target])[target]
     if module.graph and not kernels:
         variant = compile_module(ready, target, found)

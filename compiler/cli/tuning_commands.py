@@ -14,6 +14,7 @@ from tilewright.cli.arguments import (
     Scheduler,
     Sizes,
     SourcePath,
+    SystemName,
     TargetName,
 )
 from tilewright.cli.options import with_model_options
@@ -30,6 +31,7 @@ def tune(
     source: SourcePath,
     target: TargetName = "host",
     host: HostName = None,
+    system: SystemName = None,
     device: DeviceNames = None,
     trials: Annotated[
         int | None,
@@ -55,7 +57,7 @@ def tune(
     from tilewright.cli.tuning import run
 
     choices = kernel or [], size or [], options
-    request = tuning_request(source, target, host, trials, time, records, *choices)
+    request = tuning_request(source, target, host, trials, time, records, *choices, system)
     raise typer.Exit(run(request, device or [], cc, scheduler))
 
 

@@ -71,10 +71,12 @@ def assembly(
             )
         module[name] = prepared.with_attr({"global_symbol": name, **attributes})
     optimised = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
-    return _mend_masks(_parse(_pin(_reload(_tidy(optimised, cpu)))).inspect_source("s"))
+    return _mend_masks(_parse(_pin(_reload(_tidy(optimised, cpu, platform)))).inspect_source("s"))
 
 
 def assemble(text: str, cpu: Cpu, platform: Platform = LINUX) -> bytes:
+    # The module around the text says again what Apple's systems and Windows note in every object.
+    text = re.sub(r'^(\t\.build_version .*|"?@feat\.00"? = .*)$', "", text, flags=re.M)
     text += f"\n{platform.object_format.note(cpu.arch)}"
     quoted = (line.replace("\\", "\\5C").replace('"', "\\22") for line in text.splitlines())
     target = str(_target(cpu, platform)).replace('"', "\\22")
@@ -93,6 +95,11 @@ def assemble(text: str, cpu: Cpu, platform: Platform = LINUX) -> bytes:
 def stack_bytes(text: str, cpu: Cpu) -> int:
     """An upper bound on any one function's frame: all that it ever lowers the stack pointer by."""
     frames = []
+    # On Windows, a function with a large frame first has a helper touch each of its pages.
+    text = re.sub(r"movl\s+\$(\d+), %eax\s+callq\s+_+chkstk\w*", r"subq $\1, %rsp", text)
+    text = re.sub(
+        r"mov\s+x15, #(\d+)[\s\w.]*?bl\s+__chkstk", lambda m: f"sub sp, sp, #{16 * int(m[1])}", text
+    )
     for body in re.split(r"^\s*\.globl.*$", text, flags=re.M):
         if cpu.arch == "aarch64":
             pushed = re.findall(r"\[sp, #-(\d+)\]!", body)
@@ -120,10 +127,12 @@ def _table_functions(tables: Mapping[str, np.ndarray]) -> str:
     return "\n".join(lines)
 
 
-def _tidy(module: str, cpu: Cpu) -> str:
+def _tidy(module: str, cpu: Cpu, platform: Platform) -> str:
     """Does in LLVM's IR what TVM has no option, attribute or pass for."""
     # It always adds float16 helpers, whose weak symbols would displace the C runtime's.
     module = re.sub(r"^define weak .*?^}\n", "", module, flags=re.M | re.S)
+    # It exports every function, and a DLL that exports any by name exports no other.
+    module = module.replace("define dllexport ", "define ")
     # It always asks for debug information.
     module = module.replace("emissionKind: FullDebug", "emissionKind: NoDebug")
     # Its target has no processor to tune for, and `mcpu` would enable features that the wrapper
@@ -132,6 +141,9 @@ def _tidy(module: str, cpu: Cpu) -> str:
     # Nor can it ask for `-mbranch-protection=standard`, whose instructions older cores skip.
     if cpu.arch == "aarch64":
         attributes += ' "branch-target-enforcement" "sign-return-address"="non-leaf"'
+        attributes += f' "sign-return-address-key"="{platform.object_format.signing_key}"'
+    # Windows walks a stack only by tables, so each function with a frame must have one.
+    attributes += " uwtable" * (platform.family == "windows")
     return module.replace('"target-cpu"=', f'{attributes} "target-cpu"=')
 
 

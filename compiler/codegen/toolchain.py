@@ -30,21 +30,29 @@ class Toolchain:
     def __init__(self, cpu: Cpu, cc: str | None = None, platform: Platform = LINUX) -> None:
         """`cc` is a command, with any arguments, quoted as in a shell."""
         self._arch, self._platform, self._format = cpu.arch, platform, platform.object_format
-        self._converts_halves = cpu.arch == "aarch64" or "f16c" in cpu.features
+        # The compiler's library converts float16 in software, and probes Windows' stack.
+        converts_halves = cpu.arch == "aarch64" or "f16c" in cpu.features
+        self._needs_helpers = not converts_halves or platform.family == "windows"
         try:
             self._zig = str(files("ziglang") / "zig")
         except ImportError:
             raise Error("the ziglang package is missing: install Tilewright again") from None
         self._cc = None if cc is None else _parse_command(cc)
 
+    @property
+    def has_c_library(self) -> bool:
+        """Without one it can only assemble and archive."""
+        return bool(self._cc) or self._platform.zig_has_c_library
+
     def compile(self, source: Path, output: Path) -> None:
         """Makes a small, position-independent object, the same wherever `source` is."""
-        self._compile([*self._compiler(optimise="-Os"), "-fPIC"], source, output)
+        command = [*self._compiler(optimise="-Os"), *self._format.compile_options]
+        self._compile(command, source, output)
         if not (output.exists() and self._format.is_object(output, self._arch)):
             raise Error(
                 f"the C compiler {shlex.join(self._cc or [self._zig])!r} does not make "
                 f"{self._format.name} objects for {self._arch}; accepted: one that does, such as "
-                f"{self._platform.triple(self._arch)}-gcc"
+                f"clang --target={self._platform.triple(self._arch)}"
             )
 
     def archive(self, objects: Sequence[Path], output: Path) -> None:
@@ -54,12 +62,19 @@ class Toolchain:
         )
 
     def link_shared(self, objects: Sequence[Path], output: Path) -> None:
-        options = [option.format(name=output.name) for option in self._format.shared_options]
-        # Zig's compiler_rt takes 4 s to build on first use, and only software float16 needs it.
+        """On Windows it also writes the import library, beside `output`."""
+        options: Command = [each.format(name=output.name) for each in self._format.shared_options]
+        if name := self._platform.import_library(output.stem):
+            options += ["-Xlinker", "--out-implib", "-Xlinker", output.with_name(name)]
+        # Zig's compiler_rt takes 4 s to build on first use.
         if not self._cc:
-            options.append(self._format.no_undefined_option)
-            options += ["-rtlib=none"] if self._converts_halves else []
-        self._link([*self._compiler(), *options], objects, output)
+            options += self._format.no_undefined_options
+            options += [] if self._needs_helpers else ["-rtlib=none"]
+        with TemporaryDirectory(prefix="tilewright-") as scratch:
+            if self._format.unexported:
+                (hiding := Path(scratch, "unexported.s")).write_text(self._format.unexported)
+                objects = [*objects, hiding]
+            self._link([*self._compiler(), *options], objects, output)
 
     def compile_program(self, source: Path, output: Path, static: bool = False) -> None:
         """Makes an object for `link_program`."""
@@ -79,7 +94,10 @@ class Toolchain:
         self._link([*self._compiler(static), *options], inputs, output)
 
     def _compiler(self, static: bool = False, optimise: str = "-O2") -> list[str]:
-        flags = [optimise, *_FLAGS] + ["-mbranch-protection=standard"] * (self._arch == "aarch64")
+        flags = [optimise, *_FLAGS]
+        if self._arch == "aarch64":
+            is_usual = self._format.signing_key == "a_key"
+            flags += [f"-mbranch-protection={'standard' if is_usual else 'bti+pac-ret+b-key'}"]
         if self._cc:
             return [self._cc[0], *flags, *self._cc[1:]]
         target = ["-target", self._platform.zig_triple(self._arch, static), "-mcpu=baseline"]
@@ -98,8 +116,8 @@ class Toolchain:
                 cache.write(key, output.read_bytes())
 
     def _link(self, command: Command, inputs: Sequence[Path], output: Path) -> None:
-        pages = self._format.page_option.format(bytes=self._platform.page_bytes(self._arch))
-        self._run([*command, pages, *inputs, "-o", output, *self._platform.libraries()])
+        pages = self._platform.page_options(self._arch)
+        self._run([*command, *pages, *inputs, "-o", output, *self._platform.libraries()])
 
     def _run(self, command: Command) -> None:
         # Zig keeps every object that it compiles, for ever, unless given a place to lose them.

@@ -139,9 +139,9 @@ def _swap(files: Mapping[str, Path], folder: Path, ours: set[str]) -> bool:
             staged.rename(folder)
             return True
         shutil.copymode(folder, staged)
-        if (platform := host_platform()) is None:
+        if (call := host_platform().swap_call) is None:
             return False
-        function, here, flag = platform.swap_call
+        function, here, flag = call
         rename = getattr(ctypes.CDLL(None), function, None)
         if rename is None or not _is_swappable(folder, ours):  # a file may have just arrived
             return False

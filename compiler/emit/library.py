@@ -94,7 +94,7 @@ def _common_values(manifest: Manifest) -> dict[str, object]:
         "opencl": target.gpu is not None,
         "cpus": [variant.target.cpu for variant in manifest.variants],
         "features": sorted(target.cpu.features),
-        "feature_tests": statuses.FEATURE_TESTS,
+        "feature_tests": statuses.feature_tests(target),
         "core_ids": CORE_IDS,
         "part_mask": PART_MASK,
         "statuses": statuses.messages(target, is_model, manifest.is_plain),

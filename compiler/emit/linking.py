@@ -21,7 +21,6 @@ from tempfile import TemporaryDirectory
 from tilewright.artifact.manifest import (
     MANIFEST,
     file_hash,
-    linkables,
     list_files,
     read_manifest,
     shared_library,
@@ -51,23 +50,26 @@ def link_library(folder: Path, toolchain: Toolchain, out: str | Path | None) -> 
 
 
 def link(folder: Path, toolchain: Toolchain, is_shared: bool) -> str:
-    """Turns the folder into a library's, which always has the static one. Returns its name."""
+    """Turns the folder into a library's, and returns its name. It always has a static library,
+    which lacks the wrappers if the toolchain cannot compile those."""
     manifest, parts = read_manifest(folder), folder / PARTS
+    name, platform, is_whole = manifest.name, manifest.target.platform, toolchain.has_c_library
     parts.mkdir(exist_ok=True)  # the cache keeps no empty folder
     kernels = sorted(parts.glob("*.o"), key=lambda path: (len(path.name), path.name))
-    sources = [*sorted(folder.glob("src/*.c")), *parts.glob("*.s")]
+    sources = [*sorted(folder.glob("src/*.c") if is_whole else ()), *parts.glob("*.s")]
     objects = [parts / f"{source.stem}.o" for source in sources]
     with ThreadPoolExecutor() as pool:
         list(pool.map(toolchain.compile, sources, objects))
     for data in parts.glob("*.bin"):
         _fill(objects[-1], data)
-    toolchain.archive(objects + kernels, folder / linkables(manifest)[1])
-    if is_shared:
+    archive = platform.static_library(name) if is_whole else platform.kernel_library(name)
+    toolchain.archive(objects + kernels, folder / "lib" / archive)
+    if is_shared and is_whole:
         toolchain.link_shared(objects + kernels, folder / shared_library(manifest))
     shutil.rmtree(parts)
     files = files_in(folder)
-    list_files(folder, {name: file_hash(files[name]) for name in files.keys() - {MANIFEST}})
-    return manifest.name
+    list_files(folder, {each: file_hash(files[each]) for each in files.keys() - {MANIFEST}})
+    return name
 
 
 def data_marker(symbol: str) -> bytes:

@@ -28,6 +28,24 @@ FEATURE_TESTS = {
     "avxvnni": "leaf71[0] >> 4 & 1",
 }
 
+# Other systems are asked about an Arm CPU: Apple's by the names of sysctl, and Windows by the
+# numbers of winnt.h. Older Windows names only the dot product, which implies float16 on every CPU
+# that it runs on. None names fp16fml, which every CPU with i8mm has.
+_ARM_FEATURES = {
+    "fullfp16": ("FP16", 43),
+    "dotprod": ("DotProd", 43),
+    "fp16fml": ("FHM", 66),
+    "i8mm": ("I8MM", 66),
+    "bf16": ("BF16", 68),
+    "sme": ("SME", 70),
+    "sme2": ("SME2", 71),
+}
+_ARM_TESTS = {
+    "linux": {},
+    "apple": {f: f'readNumber("hw.optional.arm.FEAT_{n}")' for f, (n, _) in _ARM_FEATURES.items()},
+    "windows": {f: f"IsProcessorFeaturePresent({n})" for f, (_, n) in _ARM_FEATURES.items()},
+}
+
 # The codes that the wrapper's calls, and those that set up a device, are specified to return.
 OPENCL_ERRORS = {
     -1: "DEVICE_NOT_FOUND",
@@ -63,6 +81,10 @@ _ONLY_FOR_KERNELS = {
 }
 
 
+def feature_tests(target: Target) -> dict[str, str]:
+    return FEATURE_TESTS | _ARM_TESTS[target.platform.family]
+
+
 def messages(target: Target, is_model: bool, is_plain: bool) -> dict[Status, str]:
     every = _messages(target)
     if not is_model:
@@ -84,7 +106,7 @@ def messages(target: Target, is_model: bool, is_plain: bool) -> dict[Status, str
 
 def _messages(target: Target) -> dict[Status, str]:
     features = ", ".join(sorted(target.cpu.features)) or target.cpu.arch
-    loader = target.platform.opencl_libraries[-1]
+    loader = "".join(target.platform.opencl_libraries[-1:])
     return {
         Status.OK: "success",
         Status.ERROR_UNSUPPORTED: (

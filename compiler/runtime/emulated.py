@@ -32,8 +32,8 @@ class EmulatedLibrary:
         # Copied now, so that a later build into the folder cannot change what runs.
         self._copy = Path(mkdtemp(prefix="tilewright-"))
         weakref.finalize(self, shutil.rmtree, self._copy, ignore_errors=True)
-        _, archive = copy_linkables(folder, manifest.name, self._copy)
-        with archive.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as code:
+        wrapper = copy_linkables(folder, manifest.name, self._copy)[1]
+        with wrapper.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as code:
             is_described = code.find(manifest.fingerprint.encode()) >= 0
         if not is_described:
             raise Error(f"{folder}/lib is not from the same build as its manifest; build it again")

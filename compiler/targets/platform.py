@@ -1,96 +1,48 @@
 """The facts about an operating system that compiling, linking and loading a library use."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from platform import system
+from typing import Literal
 
-
-@dataclass(frozen=True)
-class ObjectFormat:
-    name: str
-    magic: bytes
-    machine_field: tuple[int, int]
-    """The start and end of a file's little-endian name for the architecture."""
-    machines: tuple[tuple[str, int], ...]
-    """That field's value, by architecture."""
-    archive_format: str
-    """As `ar --format` takes it."""
-    shared_options: tuple[str, ...]
-    """The linker's options for a shared library in the file `{name}`."""
-    no_undefined_option: str
-    page_option: str
-    """Aligns segments for pages of `{bytes}`."""
-    data_start: str
-    data_end: str
-    """The assembly around the bytes of `{symbol}`, which is read-only and hidden from programs."""
-    closing_directive: str
-    """Ends a file of assembly."""
-    protection_note: str = ""
-    """Tells the linker that an aarch64 object has branch targets marked, and returns signed."""
-
-    def note(self, arch: str) -> str:
-        return self.protection_note if arch == "aarch64" else ""
-
-    def is_object(self, path: Path, arch: str) -> bool:
-        with path.open("rb") as file:
-            header = file.read(self.machine_field[1])
-        machine = int.from_bytes(header[self.machine_field[0] :], "little")
-        return header.startswith(self.magic) and (arch, machine) in self.machines
-
-
-ELF = ObjectFormat(
-    name="ELF",
-    magic=b"\x7fELF",
-    machine_field=(18, 20),
-    machines=(("aarch64", 183), ("x86_64", 62)),
-    archive_format="gnu",
-    shared_options=("-shared", "-Wl,-soname,{name}", "-Wl,-S", "-Wl,-z,noexecstack"),
-    no_undefined_option="-Wl,-z,defs",
-    page_option="-Wl,-z,max-page-size={bytes}",
-    # A section for each symbol, so that a linker can drop those that are unused.
-    data_start=(
-        '.section .rodata.{symbol}, "a"; .balign {alignment}; '
-        ".globl {symbol}; .hidden {symbol}; .type {symbol}, %object; {symbol}:"
-    ),
-    data_end=".size {symbol}, . - {symbol}",
-    closing_directive='.section .note.GNU-stack, "", %progbits',  # the stack is not executable
-    # One object without it turns both off for the whole program. After the note's sizes and type
-    # comes the property GNU_PROPERTY_AARCH64_FEATURE_1_AND, of 4 bytes, with the bits BTI and PAC.
-    protection_note=(
-        '.section .note.gnu.property, "a"; .balign 8; .word 4, 16, 5; .asciz "GNU"; '
-        ".word 0xC0000000, 4, 3, 0"
-    ),
-)
+from tilewright.targets.object_formats import COFF, ELF, MACH_O, ObjectFormat
 
 
 @dataclass(frozen=True)
 class Platform:
     name: str
+    """As `--os` takes it."""
     system: str
     """As Python's `platform.system()` reports it."""
+    family: Literal["linux", "apple", "windows"]
+    """The folder of templates/systems that holds its calls."""
     object_format: ObjectFormat
     llvm_system: str
     """What follows the architecture in LLVM's triple."""
     zig_system: str
     """What follows it in Zig's, with the C library that is linked dynamically."""
-    zig_static_system: str
-    """The same, with a C library that can be linked statically."""
-    system_libraries: tuple[str, ...]
-    """What a program links beside a library."""
-    loader_libraries: tuple[str, ...]
-    """What it also links if the library loads OpenCL."""
-    opencl_libraries: tuple[str, ...]
-    """The names that OpenCL's loader is installed under."""
-    opencl_drivers: tuple[str, ...]
-    """Those of drivers that are installed without a loader."""
-    android_opencl_drivers: tuple[str, ...]
-    """Those that a library tries before them, if the NDK compiles it."""
     static_name: str
     shared_name: str
     """The files of the library `{name}`."""
-    page_sizes: tuple[tuple[str, int], ...]
-    """The bytes of the largest page that a system may have, by architecture."""
-    swap_call: tuple[str, int, int]
+    import_name: str = ""
+    """The file that a program links in place of the shared library, if there is one."""
+    arches: tuple[str, ...] = ("aarch64", "x86_64")
+    zig_has_c_library: bool = True
+    """If not, the wrappers are left to the application's compiler."""
+    zig_static_system: str = ""
+    """With a C library that can be linked statically, if there is one."""
+    system_libraries: tuple[str, ...] = ()
+    """What a program links beside a library."""
+    loader_libraries: tuple[str, ...] = ()
+    """What it also links if the library loads OpenCL."""
+    opencl_libraries: tuple[str, ...] = ()
+    """The names that OpenCL's loader is installed under."""
+    opencl_drivers: tuple[str, ...] = ()
+    """Those of drivers that are installed without a loader."""
+    android_opencl_drivers: tuple[str, ...] = ()
+    """Those that a library tries before them, if the NDK compiles it."""
+    page_sizes: tuple[tuple[str, int], ...] = ()
+    """The bytes of the largest page that a system may have, by architecture, if a link must say."""
+    swap_call: tuple[str, int, int] | None = None
     """The C function that swaps two paths in one step, `AT_FDCWD`, and the flag that asks it to."""
 
     def triple(self, arch: str) -> str:
@@ -105,20 +57,31 @@ class Platform:
     def static_library(self, name: str) -> str:
         return self.static_name.format(name=name)
 
+    def kernel_library(self, name: str) -> str:
+        """The static library, less the wrappers."""
+        return self.static_library(f"{name}_kernels")
+
     def shared_library(self, name: str) -> str:
         return self.shared_name.format(name=name)
 
-    def page_bytes(self, arch: str) -> int:
-        return dict(self.page_sizes)[arch]
+    def import_library(self, name: str) -> str:
+        return self.import_name.format(name=name)
+
+    def page_options(self, arch: str) -> list[str]:
+        option = self.object_format.page_option
+        return [option.format(bytes=size) for each, size in self.page_sizes if each == arch]
 
 
 LINUX = Platform(
     name="linux",
     system="Linux",
+    family="linux",
     object_format=ELF,
     llvm_system="linux-gnu",
     # The first glibc for aarch64, so that programs and libraries load on any later one.
     zig_system="linux-gnu.2.17",
+    static_name="lib{name}.a",
+    shared_name="lib{name}.so",
     zig_static_system="linux-musl",
     system_libraries=("-pthread", "-lm"),
     loader_libraries=("-ldl",),
@@ -130,16 +93,71 @@ LINUX = Platform(
         "libGLES_mali.so",
         "libPVROCL.so",
     ),
-    static_name="lib{name}.a",
-    shared_name="lib{name}.so",
     # 64 KB on Arm Linux, and 16 KB on Android, x86-64 too.
     page_sizes=(("aarch64", 64 << 10), ("x86_64", 16 << 10)),
     swap_call=("renameat2", -100, 2),
 )
 
-PLATFORMS = {platform.name: platform for platform in (LINUX,)}
+# API level 21 is the first with 64-bit code.
+ANDROID = replace(
+    LINUX,
+    name="android",
+    system="Android",
+    llvm_system="linux-android21",
+    zig_system="linux-android.21",
+    zig_has_c_library=False,
+)
+
+# macOS 12 and iOS 15 are the first to name an Arm CPU's features as Arm does.
+MACOS = Platform(
+    name="macos",
+    system="Darwin",
+    family="apple",
+    object_format=MACH_O,
+    llvm_system="apple-macosx12.0",
+    zig_system="macos.12.0",
+    static_name="lib{name}.a",
+    shared_name="lib{name}.dylib",
+    opencl_libraries=("/System/Library/Frameworks/OpenCL.framework/OpenCL",),
+    swap_call=("renameatx_np", -2, 2),
+)
+
+IOS = replace(
+    MACOS,
+    name="ios",
+    system="iOS",
+    llvm_system="apple-ios15.0",
+    zig_system="ios.15.0",
+    arches=("aarch64",),
+    zig_has_c_library=False,
+    opencl_libraries=(),
+)
+
+# Its objects say that they are not a phone's, and Apple's linker does not mix the two.
+IOS_SIMULATOR = replace(
+    IOS,
+    name="ios-simulator",
+    llvm_system="apple-ios15.0-simulator",
+    zig_system="ios.15.0-simulator",
+    arches=MACOS.arches,
+)
+
+WINDOWS = Platform(
+    name="windows",
+    system="Windows",
+    family="windows",
+    object_format=COFF,
+    llvm_system="w64-windows-gnu",
+    zig_system="windows-gnu",
+    static_name="lib{name}.a",
+    shared_name="{name}.dll",
+    import_name="{name}.lib",
+    opencl_libraries=("OpenCL.dll",),
+)
+
+PLATFORMS = {each.name: each for each in (LINUX, ANDROID, MACOS, IOS, IOS_SIMULATOR, WINDOWS)}
 
 
-def host_platform() -> Platform | None:
-    """This machine's, if it is one of those."""
-    return next((each for each in PLATFORMS.values() if each.system == system()), None)
+def host_platform() -> Platform:
+    """This machine's. Any other system is taken for Linux, which `host_cpu` then refuses."""
+    return next((each for each in PLATFORMS.values() if each.system == system()), LINUX)

@@ -19,9 +19,11 @@ if(NOT CMAKE_C_COMPILER_LOADED)
   enable_language(C)
 endif()
 
-# This folder is PREFIX/lib/pythonX.Y/site-packages/tilewright/templates/cmake.
+# This folder is PREFIX/lib/pythonX.Y/site-packages/tilewright/templates/cmake. Windows leaves out
+# pythonX.Y.
 find_program(TILEWRIGHT_EXECUTABLE tilewright
-  HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin" NO_CMAKE_FIND_ROOT_PATH
+  HINTS "${CMAKE_CURRENT_LIST_DIR}/../../../../../../bin" "${CMAKE_CURRENT_LIST_DIR}/../../../../../Scripts"
+  NO_CMAKE_FIND_ROOT_PATH
   DOC "The tilewright command")
 if(NOT TILEWRIGHT_EXECUTABLE)
   set(Tilewright_FOUND FALSE)
@@ -62,17 +64,36 @@ endfunction()
 
 # The CPU that the project is built for, as `--target` names it.
 function(_tilewright_cpu result)
-  string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
-  if(NOT CMAKE_CROSSCOMPILING)
+  # Xcode and Visual Studio can build for another CPU without calling that cross-compiling.
+  set(chosen "${CMAKE_GENERATOR_PLATFORM}")
+  if(APPLE)
+    set(chosen "${CMAKE_OSX_ARCHITECTURES}")
+  endif()
+  string(TOLOWER "${chosen}" processor)
+  if(NOT chosen)
+    string(TOLOWER "${CMAKE_SYSTEM_PROCESSOR}" processor)
+  endif()
+  if(NOT CMAKE_CROSSCOMPILING AND NOT chosen)
     set(${result} host PARENT_SCOPE)
   elseif(processor MATCHES "^(aarch64|arm64)$")
     set(${result} aarch64 PARENT_SCOPE)
-  elseif(processor MATCHES "^(x86_64|amd64)$")
+  elseif(processor MATCHES "^(x86_64|amd64|x64)$")
     set(${result} x86-64 PARENT_SCOPE)
   else()
-    message(FATAL_ERROR "Tilewright cannot build for CMAKE_SYSTEM_PROCESSOR "
-                        "\"${CMAKE_SYSTEM_PROCESSOR}\"; accepted: aarch64 or x86_64")
+    message(FATAL_ERROR "Tilewright cannot build for the processor \"${processor}\"; accepted: one of "
+                        "aarch64 and x86_64, in CMAKE_SYSTEM_PROCESSOR or CMAKE_OSX_ARCHITECTURES")
   endif()
+endfunction()
+
+# The system that it is built for, as `--os` names it.
+function(_tilewright_os result)
+  string(TOLOWER "${CMAKE_SYSTEM_NAME}" os)
+  if(os STREQUAL "darwin")
+    set(os macos)
+  elseif(os STREQUAL "ios" AND CMAKE_OSX_SYSROOT MATCHES "[Ss]imulator[^/]*$")
+    set(os ios-simulator)
+  endif()
+  set(${result} ${os} PARENT_SCOPE)
 endfunction()
 
 function(tilewright_add_library name)
@@ -90,16 +111,19 @@ function(tilewright_add_library name)
   set(work "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
   set(folder "${work}/${name}")
   _tilewright_cpu(cpu)
-  _tilewright_compiler(compiler)
+  _tilewright_os(os)
   if(NOT DEFINED arg_TARGET)
     set(arg_TARGET ${cpu})
   endif()
 
   set(command "")
   _tilewright_append_argument(command "${TILEWRIGHT_EXECUTABLE}")
-  string(APPEND command " build --name=${name}")
+  string(APPEND command " build --name=${name} --os=${os}")
   _tilewright_append_argument(command "--target=${arg_TARGET}")
-  _tilewright_append_argument(command "--cc=${compiler}")
+  if(NOT APPLE AND NOT WIN32)
+    _tilewright_compiler(compiler)
+    _tilewright_append_argument(command "--cc=${compiler}")
+  endif()
   _tilewright_append_argument(command "--out=${folder}")
   _tilewright_append_argument(command "--stamp=${folder}.stamp")
   string(TOLOWER "${arg_TARGET}" target)
@@ -131,26 +155,54 @@ function(tilewright_add_library name)
   file(WRITE "${folder}.cmake"
     "execute_process(COMMAND${command}\n  RESULT_VARIABLE status)\n"
     "if(NOT status EQUAL 0)\n  message(FATAL_ERROR \"Tilewright did not build ${name}: \${status}\")\nendif()\n")
+  set(static "${folder}/lib/lib${name}.a")
+  set(shared "${folder}/lib/lib${name}${CMAKE_SHARED_LIBRARY_SUFFIX}")
+  set(others "")
+  if(WIN32)
+    set(shared "${folder}/lib/${name}.dll")
+    set(others "${folder}/lib/${name}.lib")
+  elseif(os MATCHES "^ios")
+    set(static "${folder}/lib/lib${name}_kernels.a")
+    set(shared "")
+    set(others "${folder}/src/${name}.c" "${folder}/src/${name}_threads.c")
+  endif()
   add_custom_target(${name}_tilewright
     COMMAND "${CMAKE_COMMAND}" -P "${name}.cmake"
     WORKING_DIRECTORY "${work}"
-    BYPRODUCTS "${folder}/include/${name}.h" "${folder}/lib/lib${name}.a" "${folder}/lib/lib${name}.so"
+    BYPRODUCTS "${folder}/include/${name}.h" "${static}" ${shared} ${others}
     COMMENT "Updating the Tilewright library ${name}"
     VERBATIM)
 
-  if(arg_SHARED)
-    add_library(${name}::${name} SHARED IMPORTED GLOBAL)
-    set_target_properties(${name}::${name} PROPERTIES
-      IMPORTED_LOCATION "${folder}/lib/lib${name}.so" IMPORTED_SONAME "lib${name}.so")
+  set(library ${name}::${name})
+  if(os MATCHES "^ios")
+    # Only Xcode's compiler has the system's headers.
+    set(library ${name}_wrappers)
+    if(arg_SHARED)
+      add_library(${library} SHARED ${others})
+    else()
+      add_library(${library} STATIC ${others})
+    endif()
+    target_link_libraries(${library} PRIVATE "${static}")
+    add_library(${name}::${name} ALIAS ${library})
+  elseif(arg_SHARED OR MSVC OR CMAKE_C_SIMULATE_ID STREQUAL "MSVC")
+    # On Windows, the static library needs MinGW's run-time library.
+    add_library(${library} SHARED IMPORTED GLOBAL)
+    get_filename_component(soname "${shared}" NAME)
+    if(APPLE)
+      set(soname "@rpath/${soname}")
+    endif()
+    set_target_properties(${library} PROPERTIES
+      IMPORTED_LOCATION "${shared}" IMPORTED_SONAME "${soname}" IMPORTED_IMPLIB "${others}")
   else()
-    add_library(${name}::${name} STATIC IMPORTED GLOBAL)
-    set_target_properties(${name}::${name} PROPERTIES
-      IMPORTED_LOCATION "${folder}/lib/lib${name}.a"
-      INTERFACE_LINK_LIBRARIES "-pthread;m;${CMAKE_DL_LIBS}")
+    add_library(${library} STATIC IMPORTED GLOBAL)
+    set_target_properties(${library} PROPERTIES IMPORTED_LOCATION "${static}")
+    if(NOT APPLE AND NOT WIN32)
+      target_link_libraries(${library} INTERFACE -pthread m ${CMAKE_DL_LIBS})
+    endif()
   endif()
   file(MAKE_DIRECTORY "${folder}/include")
-  set_target_properties(${name}::${name} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}/include")
-  add_dependencies(${name}::${name} ${name}_tilewright)
+  set_target_properties(${library} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}/include")
+  add_dependencies(${library} ${name}_tilewright)
 endfunction()
 
 cmake_policy(POP)

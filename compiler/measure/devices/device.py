@@ -13,6 +13,7 @@ from tilewright.measure.devices.transport import Transport, pack_folder, split_a
 from tilewright.measure.harness.program import PROGRAM_FILE, link_device_lister, write_program
 from tilewright.measure.simulator import qemu
 from tilewright.targets import CPUS, Cpu, Target, host_cpu, resolve_target
+from tilewright.targets.platform import host_platform
 from tilewright.targets.simulated import CORES, nearest_core
 from tilewright.targets.simulated_gpus import SIMULATED_GPUS, nearest_gpu
 
@@ -95,6 +96,16 @@ def resolve_device(name: str | None, target: Target, is_elsewhere: bool = False)
     """
     transport, name = split_address(name or "")
     is_here = not (transport or is_elsewhere)
+    if target.platform.family != "linux":
+        raise Error(
+            f"code for {target.platform.name} cannot be run or measured from here; accepted: the "
+            "same target with --os linux or android, whose tuning records hold for every system"
+        )
+    if is_here and host_platform().family != "linux":
+        raise Error(
+            f"the measuring program does not run on {host_platform().name}; "
+            "accepted devices: ssh://HOST, adb://SERIAL, bundle:DIR"
+        )
     device = _opencl(name, target, is_here) if target.gpu else _cpu(name, target, is_here)
     if transport and device.is_modelled:
         raise Error(f"the simulator runs on this machine, not on {transport.name}; accepted: model")

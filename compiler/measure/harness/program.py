@@ -28,7 +28,7 @@ class MeasuringProgram:
         """The program, for the library that was built in the folder `library`."""
         with TemporaryDirectory(prefix="tilewright-") as scratch:
             # Zig cannot read headers from every path that users can name.
-            header, archive = copy_linkables(library, self._name, Path(scratch))
+            header, *code = copy_linkables(library, self._name, Path(scratch))
             source, output = header.with_name("measure.c"), Path(scratch, PROGRAM_FILE)
             compiled = source.with_suffix(".o")
             if self._object:
@@ -37,7 +37,7 @@ class MeasuringProgram:
                 source.write_text(self._source)
                 self._toolchain.compile_program(source, compiled, self._static)
                 self._object = compiled.read_bytes()
-            self._toolchain.link_program([compiled, archive], output, static=self._static)
+            self._toolchain.link_program([compiled, *code], output, static=self._static)
             return output.read_bytes()
 
 

@@ -5,33 +5,7 @@
 #include "../include/small.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
-
-#define CPUFOLDER "/sys/devices/system/cpu/"
-enum { kTextBytes = 64 };
-
-/* The start of one of Linux's files, whose path may hold the number of a CPU. Empty if it is missing. */
-static char *readText(char *text, const char *path, int cpu) {
-  char name[96];
-  snprintf(name, sizeof name, path, cpu);
-  const int file = open(name, O_RDONLY | O_CLOEXEC);
-  const long length = file < 0 ? 0 : read(file, text, kTextBytes - 1);
-  if (file >= 0) close(file);
-  text[length < 0 ? 0 : length] = 0;
-  return text;
-}
-
-#define PART(midr) ((midr) & 0xFF00FFF0)
-
-/* A core's Main ID Register, or 0 if it is offline or the kernel is older than 4.8. */
-static uint32_t readMidr(int cpu) {
-  char text[kTextBytes];
-  return (uint32_t)strtoul(readText(text, CPUFOLDER "cpu%d/regs/identification/midr_el1", cpu), NULL, 16);
-}
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
@@ -150,6 +124,33 @@ void small_threads_destroy(small_threads *threads) {
   for (int i = 0; i < pool->workerCount; i++) announce(&pool->workers[i], kStopping, &pool->workers[i].offered);
   for (int i = 0; i < pool->workerCount; i++) pthread_join(pool->workers[i].thread, NULL);
   free(pool);
+}
+
+#include <sched.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define CPUFOLDER "/sys/devices/system/cpu/"
+enum { kTextBytes = 64 };
+
+/* The start of one of Linux's files, whose path may hold the number of a CPU. Empty if it is missing. */
+static char *readText(char *text, const char *path, int cpu) {
+  char name[96];
+  snprintf(name, sizeof name, path, cpu);
+  const int file = open(name, O_RDONLY | O_CLOEXEC);
+  const long length = file < 0 ? 0 : read(file, text, kTextBytes - 1);
+  if (file >= 0) close(file);
+  text[length < 0 ? 0 : length] = 0;
+  return text;
+}
+
+#define PART(midr) ((midr) & 0xFF00FFF0)
+
+/* A core's Main ID Register, or 0 if it is offline or the kernel is older than 4.8. */
+static uint32_t readMidr(int cpu) {
+  char text[kTextBytes];
+  return (uint32_t)strtoul(readText(text, CPUFOLDER "cpu%d/regs/identification/midr_el1", cpu), NULL, 16);
 }
 
 static int isLittle(int cpu) {

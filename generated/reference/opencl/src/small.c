@@ -90,8 +90,8 @@ static int64_t countSteps(small_range range) { return (range.end - range.start +
 /* The part of OpenCL 1.2 that is used here, loaded at run time so that building needs no SDK.
  * Once loadOpenCL() has returned 1, clFinish(queue) is written cl.Finish(queue), and so on.
  * It stands in for <CL/cl.h>, so include only one of the two. */
-#include <dlfcn.h>
 #include <pthread.h>
+#include <dlfcn.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>

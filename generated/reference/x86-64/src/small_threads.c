@@ -5,25 +5,7 @@
 #include "../include/small.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
-
-#define CPUFOLDER "/sys/devices/system/cpu/"
-enum { kTextBytes = 64 };
-
-/* The start of one of Linux's files, whose path may hold the number of a CPU. Empty if it is missing. */
-static char *readText(char *text, const char *path, int cpu) {
-  char name[96];
-  snprintf(name, sizeof name, path, cpu);
-  const int file = open(name, O_RDONLY | O_CLOEXEC);
-  const long length = file < 0 ? 0 : read(file, text, kTextBytes - 1);
-  if (file >= 0) close(file);
-  text[length < 0 ? 0 : length] = 0;
-  return text;
-}
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_SEQ_CST)
@@ -142,6 +124,25 @@ void small_threads_destroy(small_threads *threads) {
   for (int i = 0; i < pool->workerCount; i++) announce(&pool->workers[i], kStopping, &pool->workers[i].offered);
   for (int i = 0; i < pool->workerCount; i++) pthread_join(pool->workers[i].thread, NULL);
   free(pool);
+}
+
+#include <sched.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define CPUFOLDER "/sys/devices/system/cpu/"
+enum { kTextBytes = 64 };
+
+/* The start of one of Linux's files, whose path may hold the number of a CPU. Empty if it is missing. */
+static char *readText(char *text, const char *path, int cpu) {
+  char name[96];
+  snprintf(name, sizeof name, path, cpu);
+  const int file = open(name, O_RDONLY | O_CLOEXEC);
+  const long length = file < 0 ? 0 : read(file, text, kTextBytes - 1);
+  if (file >= 0) close(file);
+  text[length < 0 ? 0 : length] = 0;
+  return text;
 }
 
 int small_threads_default_count(void) {

@@ -9,17 +9,17 @@ endif()
 get_filename_component(_small_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 string(REPLACE ";" "\\;" _small_include "${_small_root}/include")
 
-add_library(small::small STATIC IMPORTED)
-set_target_properties(small::small PROPERTIES
-  IMPORTED_LOCATION "${_small_root}/lib/libsmall.a"
-  INTERFACE_INCLUDE_DIRECTORIES "${_small_include}"
-  INTERFACE_LINK_LIBRARIES "-pthread;-lm;${CMAKE_DL_LIBS}")
-
 add_library(small::shared SHARED IMPORTED)
 set_target_properties(small::shared PROPERTIES
   IMPORTED_LOCATION "${_small_root}/lib/libsmall.so"
   IMPORTED_SONAME "libsmall.so"
   INTERFACE_INCLUDE_DIRECTORIES "${_small_include}")
+
+add_library(small::small STATIC IMPORTED)
+set_target_properties(small::small PROPERTIES
+  IMPORTED_LOCATION "${_small_root}/lib/libsmall.a"
+  INTERFACE_INCLUDE_DIRECTORIES "${_small_include}"
+  INTERFACE_LINK_LIBRARIES "-pthread;-lm;${CMAKE_DL_LIBS}")
 
 unset(_small_root)
 unset(_small_include)
