@@ -10,7 +10,6 @@ import tvm_ffi
 from tvm import ir, te, tirx
 
 from tilewright.errors import Error
-from tilewright.ir import Shape
 from tilewright.ir.order import in_order
 
 DIVISIONS = tirx.Div, tirx.Mod, tirx.FloorDiv, tirx.FloorMod
@@ -31,7 +30,7 @@ class Stage(NamedTuple):
         return self.op.output(self.value_index)
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[int, ...]:
         return tuple(map(int, self.tensor.shape))
 
     @property
