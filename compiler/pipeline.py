@@ -147,6 +147,7 @@ def compile_nodes(
 def _tag(node: Node, target: Target) -> str:
     weights = node.has_constant_weights, *filter(None, [node.nonzero_weights])
     passing = sorted(node.views.items()), node.is_layer, *weights, *node.ranges.items()
+    passing += ("inner",) * node.has_inner_input
     content = node_key(node), passing, node.has_large_port, sorted(node.pinned.items()), target.name
     return sha256(ascii(content + (node.sum_bounds or ())).encode()).hexdigest()[:_TAG_DIGITS]
 

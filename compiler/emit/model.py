@@ -24,8 +24,9 @@ def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
     constants_symbol, source_symbol = f"{p}__constants", f"{p}__source"
     # Neither is ever shorter than the marker that data.s puts in its place.
     size = sum(map(len, constants))
-    image = ImageShape.over(size) if tables.image_readers else None
+    image = ImageShape.over(size) if tables.first_user("Texels") is not None else None
     constants.append(memoryview(bytes(max((image.bytes if image else ALIGNMENT) - size, 0))))
+    sides = [plan.side_bytes for plan in plans if plan.side_bytes]
     source = b"\n".join(codes) if opencl else b""
     data: dict[str, Sequence[bytes | memoryview]] = {}
     if opencl:  # first, so that the search for its marker need not cross the constants
@@ -54,7 +55,9 @@ def model_contents(p: str, variants: Sequence[Variant]) -> Contents:
             (i for i, x in enumerate(tables.launches) if x.symbol in symbols), 0
         ),
         "image": image,
-        "has_images": image is not None,
+        "side_image": ImageShape.over(max(max(each) for each in sides)) if sides else None,
+        "side_count": max(map(len, sides), default=0),
+        "has_images": bool(image or sides),
         "constants_symbol": constants_symbol,
         "constant_bytes": sum(map(len, constants)),
         "source_symbol": source_symbol,

@@ -16,6 +16,7 @@ from tilewright.emit.constants import Moves
 from tilewright.ir import dense
 from tilewright.planning.depth_first import MOST_LINKS
 from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Link, Plan, Range
+from tilewright.planning.side_buffers import MOST_SIDE_BUFFERS
 
 BASES = {
     "Zero": 0,
@@ -26,7 +27,9 @@ BASES = {
     "Scratch": 5,
     "Images": 6,
     "Bounds": 6 + MOST_LINKS,
-    "Ports": 6 + 3 * MOST_LINKS,
+    "Side": 6,  # on OpenCL, which has no bands
+    "SideTexels": 6 + MOST_SIDE_BUFFERS,
+    "Ports": 6 + max(3 * MOST_LINKS, 2 * MOST_SIDE_BUFFERS),
 }
 """The places in the wrapper's array of what arguments are counted from."""
 
@@ -119,11 +122,13 @@ class Tables:
 
         self.functions = {launch.symbol: len(launch.arguments) for launch in self.launches}
         self.group_size = max(launch.group_size for launch in self.launches)
-        self.image_readers = [
-            i for i, x in enumerate(self.launches) if Argument(BASES["Texels"], 0) in x.arguments
-        ]
         offsets = (argument.offset for launch in self.launches for argument in launch.arguments)
         self.offset_type = "int32_t" if max(map(abs, offsets)) < 2**31 else "int64_t"
+
+    def first_user(self, base: str) -> int | None:
+        """The number of the first launch that is given it."""
+        wanted = Argument(BASES[base], 0)
+        return next((i for i, x in enumerate(self.launches) if wanted in x.arguments), None)
 
     def _formula(self, dim: Dim) -> int:
         text = c_text(dim, lambda name: f"sizes[{self._size_names.index(name)}]")
@@ -205,4 +210,4 @@ class Tables:
         if value.region == "constants":
             old, new = self._moves[bisect(self._moves, lowest(value.offset), key=itemgetter(0)) - 1]
             return BASES["Constants"], value.offset - old + new
-        return BASES[value.region.title()], value.offset
+        return BASES[value.region.title().replace("_", "")] + value.port, value.offset

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.images import TEXELS
+from tilewright.artifact.images import INPUT_TEXELS, TEXELS
 from tilewright.artifact.sizes import Symbolic, highest
 from tilewright.artifact.tensors import Place
 from tilewright.ir import ALIGNMENT, Dim
@@ -14,6 +14,7 @@ from tilewright.planning.blocks import Block
 from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain
 from tilewright.planning.kernels import BoundStep
+from tilewright.planning.side_buffers import SideBuffers
 from tilewright.planning.storage import Step
 
 _SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
@@ -31,7 +32,8 @@ class Addresses:
         uses = [[*self._arena_blocks(chain)] for chain in chains]
         if is_opencl:  # where the caller reads the flags after the run
             uses[-1] += {block for blocks in uses for block in blocks if block.holds_flags}
-        self.arena = plan_arena(uses)
+        self.sides = SideBuffers((step for chain in chains for step in chain.steps), uses)
+        self.arena = plan_arena([[b for b in own if b not in self.sides.numbers] for own in uses])
 
     def _arena_blocks(self, chain: Chain) -> Iterator[Block]:
         banded = {step.step.operands[-1].block for step in chain.steps[:-1]}
@@ -47,6 +49,8 @@ class Addresses:
             return Place("port", offset, block.port)
         if block.state_start is not None:
             return Place("state", block.state_start + offset)
+        if block in self.sides.numbers:
+            return Place("side", self.sides.offsets[block] + offset, self.sides.numbers[block])
         if block.data is None:  # one that is always empty has no place of its own
             return Place("arena", (self.arena.offsets[block] if block.nbytes else 0) + offset)
         return Place("constants", self._constants.start(block) + offset)
@@ -59,6 +63,8 @@ class Addresses:
             return step.node.named(Symbolic.named(name))
         if name == TEXELS:
             return Place("texels")
+        if name == INPUT_TEXELS:
+            return Place("side_texels", 0, self.sides.numbers[step.step.operands[0].block])
         if name == "scratch_offset":
             return aligned(self.arena.offsets[self._scratch[id(step)]], _SCRATCH_ALIGNMENT)
         place = self.place(*step.memory[name.removesuffix("_block")])
@@ -79,6 +85,8 @@ class Addresses:
             part = "part of " * (size < block.nbytes)
             if block.port is not None:
                 texts.append(f"{part}port {block.port}")
+            elif block in self.sides.numbers:
+                texts.append(f"{part}side buffer {self.sides.numbers[block]}")
             elif block.state_start is not None:
                 texts.append(f"{part}state {block.state_start}+{block.nbytes}")
             else:

@@ -59,7 +59,13 @@ def step_nodes(steps: Sequence[Step], target: Target) -> Iterator[Node]:
             has_large_port=bool(
                 target.gpu and max(p.block.nbytes for p in step.operands) > MAX_SIZE
             ),
+            has_inner_input=bool(target.gpu and target.gpu.has_textures and _is_inner(step)),
         )
+
+
+def _is_inner(step: Step) -> bool:
+    source, result = step.operands[0].block, step.operands[-1].block
+    return source.is_in_arena and source.nbytes > 0 and source is not result
 
 
 def _views(step: Step, target: Target) -> Iterator[tuple[str, View]]:

@@ -139,6 +139,8 @@ class Plan:
     state_tensors: tuple[StateTensor, ...] = ()
     state_bytes: int = 0
     """These two are of the state that all of a library's plans share."""
+    side_bytes: tuple[int, ...] = ()
+    """On OpenCL: the size of each side buffer, which the wrapper makes itself."""
 
     @property
     def step_count(self) -> int:

@@ -68,6 +68,7 @@ def _plan(
         constant_starts=(),
         arena_bytes=addresses.arena.size,
         live_bytes=addresses.arena.live,
+        side_bytes=addresses.sides.sizes,
         scratch_bytes=0
         if target.gpu
         else max([0, *(band_buffers(chain)[-1] for chain in grouped)]),
@@ -87,6 +88,8 @@ def _plan(
 def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
     last, compiled = chain.steps[-1], chain.steps[-1].compiled
     value, label = last.step.value, last.step.value.label
+    place = last.step.operands[-1]
+    is_visible = place.block not in addresses.sides.numbers
     runs_if = compared(value.size, ">", 0)
     name = label.name if label else last.node.name
     if compiled.pack:
@@ -110,7 +113,7 @@ def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
         sum(map(bytes_moved, operators)),
         launches,
         cut.window,
-        label and _result(value, label, last.step.operands[-1], addresses),
+        _result(value, label, place, addresses) if label and is_visible else None,
         addresses.describe(chain),
         flag,
         cut.repeated_work,

@@ -104,6 +104,37 @@ def test_a_models_layers_share_an_image_of_its_constants(model):
     np.testing.assert_allclose(got, outputs(network, arrays)[0], atol=1e-3, rtol=0)
 
 
+@pytest.fixture(scope="module")
+def forked(tmp_path_factory):
+    """Every layer that can reads its input as an image."""
+
+    def pinned(space):
+        return INPUT | (TILE | {"k0": 4} if "registers" in space.schedules else {})
+
+    maker, complete = Maker(), Space.complete
+    x = maker.op("conv2d", maker.input(1, 5, 6, 8), filters=16, **WINDOW)
+    y = maker.op("depthwise_conv2d", x, **WINDOW)
+    parts = [maker.op("conv2d", each, filters=8, **WINDOW) for each in (x, y)]
+    joined = maker.op("conv2d", maker.op("concat", *parts, axis=3), filters=16, **WINDOW)
+    network = maker.network(maker.op("conv2d", joined, filters=4, **WINDOW))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Space, "complete", lambda space, _: complete(space, pinned(space)))
+        return network, build_graph(network, TARGET, tmp_path_factory.mktemp("forked"))
+
+
+def test_intermediates_that_are_read_as_images_lie_outside_the_arena(forked):
+    network, folder = forked
+    assert "kSideCount = 3" in (folder / "src/net.c").read_text()
+    run, arrays = tilewright.load(folder)["run"], sample(network)
+    np.testing.assert_allclose(run(*arrays), outputs(network, arrays)[0], atol=1e-3, rtol=1e-4)
+    assert tilewright.bench(folder)
+
+
+def test_side_buffers_follow_the_arena_on_a_mock(forked, tmp_path):
+    flags = ["-rdynamic", "-Wl,--wrap=malloc,--wrap=calloc"]
+    run_sanitized([forked[1]], "opencl_sides.c", "address,undefined", tmp_path, flags)
+
+
 def test_limits_and_failures_on_a_mock(model, tmp_path):
     kernels = {"mm": {"op": "gemm", "m": 8, "n": 64, "k": 64, "config": TILE}}
     library = tilewright.build({"name": "ops", "kernels": kernels}, TARGET.name, out=tmp_path / "o")

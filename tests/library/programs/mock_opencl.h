@@ -84,7 +84,11 @@ int clGetProgramInfo(Object *program, ANSWER) {
   return 0;
 }
 
-Object *clCreateBuffer(void *context, uint64_t flags, size_t bytes, void *host, int *error) { return create(error); }
+Object *clCreateBuffer(void *context, uint64_t flags, size_t bytes, void *host, int *error) {
+  Object *buffer = create(error);
+  if (buffer && flags == 1) buffer->generation = generation; /* one to write in goes with the caller's */
+  return buffer;
+}
 Object *clCreateImage(void *context, uint64_t flags, void *format, void *shape, void *host, int *error) {
   return images++, create(error);
 }
