@@ -51,7 +51,9 @@ class Place:
     integers say where within it. On a CPU, an offset into `scratch` may be negative or beyond it.
     """
 
-    region: Literal["port", "arena", "constants", "texels", "scratch", "state", "side", "side_texels"]
+    region: Literal[
+        "port", "arena", "constants", "texels", "scratch", "state", "side", "side_texels"
+    ]
     offset: StoredDim = 0
     port: int = 0
     """Which of the model's inputs, then outputs. Or which side buffer."""
