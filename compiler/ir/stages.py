@@ -34,6 +34,32 @@ class Selection:
     """Whether a point that has been taken keeps out a later one."""
 
 
+PANEL = 16
+"""The columns of weights that lie side by side: a cache line of words."""
+PER_WORD = {"uint4": 8, "int8": 4, "float16": 1, "float32": 1}
+"""How many weights, from the low bits up, are in one element of a panel."""
+
+
+@dataclass(frozen=True)
+class PanelProduct:
+    """Says that `total[..., m, n]` is the product of `a[..., m, k]` and weights in panels.
+
+    `b`, `scale` and `zero_point` are `[..., n / PANEL, words or blocks, PANEL]`. A `uint8` in `a`
+    counts as 128 less. If it `quantizes`, each block of `a` is first rounded to 127ths of its
+    largest magnitude.
+    """
+
+    total: te.Tensor
+    a: te.Tensor
+    b: te.Tensor
+    scale: te.Tensor | None
+    zero_point: te.Tensor | None
+    b_dtype: str
+    usual_zero_point: int
+    block: int
+    quantizes: bool
+
+
 @dataclass(frozen=True)
 class Store:
     """Puts `values[i, j, ...]` at `output[place(i, j, ...)]`, if `where(i, j, ...)` holds.
@@ -53,6 +79,8 @@ class Store:
     selection: Selection | None = None
     """Only the points that are taken are stored, and `place` gets each one's rank as its last
     index. The ranks that are left get -1."""
+    product: PanelProduct | None = None
+    """The only reduction of `values`, which reads its total at its own point."""
 
 
 @dataclass(frozen=True)

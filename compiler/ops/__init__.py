@@ -8,6 +8,8 @@ from tilewright.ops.batch_to_space import BatchToSpace
 from tilewright.ops.binary import Binary
 from tilewright.ops.broadcast import Broadcast
 from tilewright.ops.cast import Cast
+from tilewright.ops.compressed_gather import CompressedGather
+from tilewright.ops.compressed_gemm import CompressedGemm
 from tilewright.ops.concat import Concat
 from tilewright.ops.conv2d import Conv2d
 from tilewright.ops.cumulative_sum import CumulativeSum

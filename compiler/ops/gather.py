@@ -87,7 +87,7 @@ class GatherOperator(TensorOperator):
         return np.clip(indices, -limits, limits - 1)
 
 
-def _position(index: ir.Expr, size: Dim) -> ir.Expr:
+def position_of(index: ir.Expr, size: Dim) -> ir.Expr:
     """Clamping comes first, so that no sum overflows."""
     count = size if isinstance(size, int) else expression(size).astype(str(index.ty.dtype))
     clamped = te.min(te.max(index, 0 - count), count - 1)
@@ -122,7 +122,7 @@ class Gather(GatherOperator, AxisOperator):
     def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
         axis, end = self.position, self.position + len(self.indices) - self.batch_axes
         chosen = indices(*index[: self.batch_axes], *index[axis:end])
-        return *index[:axis], _position(chosen, self.input[axis]), *index[end:]
+        return *index[:axis], position_of(chosen, self.input[axis]), *index[end:]
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         count, indices = self.batch_axes, self.in_range(arrays[1])
@@ -160,7 +160,7 @@ class GatherNd(GatherOperator):
     def source(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[Index]:
         outer, inner = index[: len(self.indices) - 1], index[len(self.indices) - 1 :]
         sizes = enumerate(self.indexed_sizes())
-        chosen = [_position(indices(*outer, i), size) for i, size in sizes]
+        chosen = [position_of(indices(*outer, i), size) for i, size in sizes]
         return *index[: self.batch_axes], *chosen, *inner
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:

@@ -97,6 +97,43 @@ class SoftmaxMean:
         return [self.q, self.k, self.v, *self.score.leaves("read"), hidden]
 
 
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """A `PanelProduct`, whose rows and columns are the stage's last two axes.
+
+    `a` runs along `k`, and is guarded from `length` on. A column is a `lane` of a `panel`, within
+    which `b` runs along `word`, and `scale` and `zero_point` along `block`.
+    """
+
+    k: Axis
+    panel: Axis
+    lane: Axis
+    word: Axis
+    block: Axis
+    a: Access
+    b: Access
+    scale: Access | None
+    zero_point: Access | None
+    b_dtype: str
+    usual_zero_point: int
+    length: int
+    quantizes: bool
+    dtype: str
+    """Of the total."""
+
+    @property
+    def block_size(self) -> int:
+        return self.k.longest // self.block.longest
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether the products are of integers."""
+        return self.quantizes or "int" in self.a.memory.dtype
+
+    def accesses(self) -> list[Access]:
+        return [self.a, self.b, *filter(None, [self.scale, self.zero_point])]
+
+
 @dataclass(frozen=True)
 class Choice:
     """A `Selection` along `axis`, which in the stage's output counts ranks."""
@@ -137,6 +174,8 @@ class Stage:
     """For a scatter, whose "total" is the element that it updates: where that would lie in a dense
     output, and the size of one."""
     choice: Choice | None = None
+    panels: Panels | None = None
+    """Where there are, there is no other reduction, and no axis is left out."""
 
     @property
     def is_update(self) -> bool:
@@ -153,8 +192,8 @@ class Stage:
         return self.value.leaves("read")
 
     def accesses(self) -> list[Access]:
-        if self.softmax_mean:
-            return [self.output, *self.reads, *self.softmax_mean.accesses()]
+        if whole := self.softmax_mean or self.panels:
+            return [self.output, *self.reads, *whole.accesses()]
         factors = self.accumulation.factors if self.accumulation else ()
         reduced_terms = (
             ()

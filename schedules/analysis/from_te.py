@@ -37,6 +37,7 @@ from tilewright.schedules.analysis.indices import (
     is_position,
 )
 from tilewright.schedules.analysis.inline import Inliner, Scope, body_of
+from tilewright.schedules.analysis.panels import PanelInliner
 from tilewright.schedules.analysis.plain import plain_accumulation, suits_packing
 from tilewright.schedules.analysis.reducing import Irregular, LoopInliner, RowInliner
 from tilewright.schedules.analysis.supported import Unsupported, check_stages
@@ -72,7 +73,7 @@ def _computation(node: Node, target: Target) -> Computation:
     sizes = {f"size{i}": n for i, n in enumerate(operator.sample_sizes(SAMPLE_SIZE).values())}
     check_stages(stages, inliner.uses, tensors, sizes)
     check_bounds(inliner.uses, sizes)
-    merged = merge_axes(stages)
+    merged = tuple(stages) if stages[0].panels else merge_axes(stages)
     unmerged = merged[0]
     if operator.weights:
         unmerged = _stage(stores[0], new_inliner(), operator)
@@ -162,6 +163,8 @@ def _translated(
         inliner = new_inliner()
         return _Translation(new_inliner, inliner, [_stage(s, inliner, operator) for s in stores])
 
+    if stores[0].product:
+        return by(PanelInliner, stores[0].product)
     with suppress(Irregular):
         found = by(RowInliner, {}, bool(weights))
         if weights and (splits := _groups(found.stages[0])):
@@ -218,6 +221,8 @@ def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
         return replace(stage, dense_output=(dense, prod(shape)))
     if store.selection:
         return replace(stage, choice=_choice(store.selection, axes[-1], variables, inliner, known))
+    if isinstance(inliner, PanelInliner):
+        return replace(stage, panels=inliner.panels(axes))
     if isinstance(inliner, AttentionInliner):
         return replace(stage, softmax_mean=inliner.softmax_mean(value))
     if isinstance(inliner, RowInliner) and inliner.row:

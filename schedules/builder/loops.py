@@ -114,6 +114,13 @@ def _runtime_tiles(ib: IRBuilder, axis: Axis, step: int, begin: Int, end: Int) -
         yield from _binary_tail(ib, axis, ib.bind(remainder(end, step)), end, step, unit & -unit)
 
 
+def tiles_up_to(ib: IRBuilder, axis: Axis, step: int, end: Int) -> Iterator[Tile]:
+    """Over the start of a fixed axis, up to any position."""
+    with ib.loop(axis.name, 0, divide(end, step)) as tile:
+        yield tile_within(axis, ib.bind(tile * step), step)
+    yield from _binary_tail(ib, axis, ib.bind(remainder(end, step)), end, step)
+
+
 def _binary_tail(
     ib: IRBuilder, axis: Axis, tail: Int, end: Int, step: int, unit: int = 1
 ) -> Iterator[Tile]:

@@ -30,7 +30,8 @@ Steps = dict[Axis, int]
 
 def is_movement(computation: Computation) -> bool:
     first, last = computation.stages[0], computation.stages[-1]
-    return not (first.accumulation or first.reductions or first.softmax_mean or last.is_ordered)
+    reduces = first.accumulation or first.reductions or first.softmax_mean or first.panels
+    return not (reduces or last.is_ordered)
 
 
 @dataclass(frozen=True)

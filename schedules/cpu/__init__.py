@@ -8,6 +8,7 @@ from tilewright.schedules.cpu.gemm.schedule import CpuContraction
 from tilewright.schedules.cpu.gemm.sparse import CpuSparse
 from tilewright.schedules.cpu.general import CpuGeneral
 from tilewright.schedules.cpu.movement import CpuMovement
+from tilewright.schedules.cpu.panels.schedule import CpuPanels
 from tilewright.schedules.cpu.reduce.rows import CpuRows
 from tilewright.schedules.cpu.reduce.scan import CpuScan
 from tilewright.schedules.cpu.reduce.windows import CpuReduction
@@ -20,6 +21,7 @@ from tilewright.schedules.schedule import Schedule
 SCHEDULES: tuple[type[Schedule], ...] = (
     CpuAttention,
     CpuSme,
+    CpuPanels,
     CpuSparse,
     CpuWinograd,
     CpuStaged,

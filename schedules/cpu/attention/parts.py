@@ -1,19 +1,15 @@
-"""What both of attention's loop nests are made of: arrays in the scratch, and a tile's product."""
+"""What both of attention's loop nests are made of: blocks of keys, and a tile's product."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from math import prod
 
 from tvm import ir
 
-from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir import ALIGNMENT
 from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.attention import store_means
-from tilewright.schedules.builder.backend import Lane, broadcast
+from tilewright.schedules.builder.backend import Lane
 from tilewright.schedules.builder.integers import (
     ceil_divide,
     divide,
@@ -25,58 +21,14 @@ from tilewright.schedules.builder.integers import (
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Origin, Span, Tile, tiles
 from tilewright.schedules.builder.packed import Block
-from tilewright.schedules.builder.patch import Element, Row
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.backend import CpuBackend
 from tilewright.schedules.cpu.gemm.microkernel import Accumulators, Cell, Panel
 from tilewright.schedules.cpu.mac import Mac, baseline_mac, choose_mac
+from tilewright.schedules.cpu.scratch import Array, Scratch
 
 Matrix = Callable[[Int], Block]
 """An operand's elements by line and k, from some k on."""
-
-
-@dataclass(frozen=True)
-class Array:
-    """A part of the scratch. An index may leave out its last coordinates, which are then 0."""
-
-    ib: IRBuilder
-    memory: Memory
-    start: int
-    strides: tuple[int, ...]
-
-    def offset(self, index: Sequence[Int]) -> Int:
-        return self.start + sum(i * s for i, s in zip(index, self.strides, strict=False))
-
-    def load(self, index: Sequence[Int], lanes: int) -> ir.Expr:
-        return self.ib.load(self.memory, self.offset(index), lanes)
-
-    def store(self, index: Sequence[Int], value: ir.Expr) -> None:
-        self.ib.store(self.memory, self.offset(index), value)
-
-    def fill(self, index: Sequence[Int], number: float, lanes: int) -> None:
-        self.store(index, broadcast(self.ib.backend.constant(number, self.memory.dtype), lanes))
-
-    def around(self, *index: Int) -> Callable[..., Element]:
-        """The elements at constant distances from an index."""
-        row = Row(self.memory, self.offset(index))
-        return lambda *distance: Element(row, self.offset(distance) - self.start)
-
-
-@dataclass
-class Scratch:
-    """Hands out arrays that do not overlap."""
-
-    ib: IRBuilder
-    size_bytes: int = 0
-    _memories: dict[str, Memory] = field(default_factory=dict)
-
-    def array(self, dtype: str, *shape: int) -> Array:
-        """Each outermost part takes an odd number of cache lines, to use all of a cache's sets."""
-        size, inner = DTYPES[dtype].bytes, [prod(shape[i + 1 :]) for i in range(len(shape))]
-        outer = (ceil_divide(inner[0] * size, ALIGNMENT) | 1) * ALIGNMENT
-        memory = self._memories.setdefault(dtype, Memory("scratch", dtype))
-        start, self.size_bytes = self.size_bytes // size, self.size_bytes + shape[0] * outer
-        return Array(self.ib, memory, start, (outer // size, *inner[1:]))
 
 
 class Nest:

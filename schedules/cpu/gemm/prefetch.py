@@ -3,7 +3,7 @@
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.builder.integers import (
     ceil_divide,
     divide,
@@ -17,6 +17,13 @@ from tilewright.schedules.builder.loops import Span, Tile
 from tilewright.schedules.cpu.gemm.microkernel import Panel
 from tilewright.schedules.cpu.gemm.packing import PackedWeights
 from tilewright.targets.cpus import LINE_BYTES
+
+
+def prefetch(ib: IRBuilder, memory: Memory, index: Int) -> None:
+    """The element need not exist."""
+    hints = (tirx.const(hint, "int32") for hint in (0, 2, 1))  # to be read, into L2, as data
+    address = ib.address(memory, index)
+    ib.emit(tirx.Evaluate(tirx.call_llvm_intrin("", "llvm.prefetch", address, *hints)))
 
 
 class Prefetcher:
@@ -48,10 +55,7 @@ class Prefetcher:
         assert first is not None
         for line in range(self._count):
             index = first.row.base + first.column + self._ahead + line * self._line
-            # To be read, into L2, as data.
-            hints = (tirx.const(hint, "int32") for hint in (0, 2, 1))
-            address = ib.address(first.row.memory, index)
-            ib.emit(tirx.Evaluate(tirx.call_llvm_intrin("", "llvm.prefetch", address, *hints)))
+            prefetch(ib, first.row.memory, index)
 
     def _to_next(self, columns: Span, k_span: Span | None) -> Int:
         packing, problem = self._packing, self._problem

@@ -1,0 +1,1 @@
+"""Products with compressed weights, which lie in panels."""

@@ -1,0 +1,73 @@
+"""The `panels` schedule on a CPU. `nest.py` shows its loops."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright.ir.stages import PANEL
+from tilewright.schedules.analysis import Computation
+from tilewright.schedules.analysis.computation import Panels
+from tilewright.schedules.analysis.extents import least
+from tilewright.schedules.builder.ir_builder import IRBuilder
+from tilewright.schedules.builder.loops import loop_nest
+from tilewright.schedules.cpu.base import CpuSchedule
+from tilewright.schedules.cpu.panels.dots import choose_dot
+from tilewright.schedules.cpu.panels.nest import PanelNest
+from tilewright.schedules.program import Program, Window
+from tilewright.schedules.schedule import Knobs, Settings
+
+
+class CpuPanels(CpuSchedule[Panels]):
+    name = "panels"
+
+    @staticmethod
+    def match(computation: Computation) -> Panels | None:
+        return computation.stages[0].panels
+
+    def knobs(self) -> Knobs:
+        return {
+            "m0": (1, 2, 3, 4, 5, 6, 8, 12),
+            "mc": (16, 32, 64, 128, 256),
+            "few": (0, 1, 2, 4, 8),
+        }
+
+    def default(self, pinned: Mapping[str, Any]) -> Settings:
+        """Half of the registers are accumulators, or with AVX2's floats three quarters. Unpacking
+        costs as much as two to five rows, so a block of rows is long."""
+        dot, cpu = choose_dot(self.backend, self.problem, False), self.cpu
+        m0 = cpu.registers // 2 * dot.lanes // PANEL
+        if cpu.vector_bytes == 32 and not self.problem.is_integer:
+            m0 = 6
+        elif cpu.arch == "aarch64" and dot.run:  # whose 16-bit sums take two registers
+            m0 = 2
+        fits = 256 * self.problem.k.longest <= cpu.l2_bytes or not self.problem.is_integer
+        return self.canonical({"m0": min(m0, 8), "mc": 128 if fits else 64, "few": 2})
+
+    def canonical(self, config: Settings) -> Settings:
+        rows = self.computation.stages[0].axes[-2]
+        if rows.longest <= config["few"]:
+            return config | {"mc": 16, "few": 8}
+        return config | {"few": 0} if least(rows.extent) > config["few"] else config
+
+    def waste(self, config: Settings) -> str | None:
+        count = config["m0"] * PANEL // self.backend.max_lanes("int32")
+        return (
+            "the accumulators do not fit the registers" if count > self.cpu.registers - 4 else None
+        )
+
+    def build(self, config: Settings) -> Program:
+        config, stage, ib = (
+            self.canonical(config),
+            self.computation.stages[0],
+            IRBuilder(self.backend),
+        )
+        *outer, rows, columns = stage.axes
+        steps = dict.fromkeys(outer, 1) | {rows: config["m0"], columns: PANEL}
+        window, scratch_bytes, few = Window.over(steps, self.backend.index_dtype), 0, config["few"]
+        for is_few in ib.either(few > 0 and (rows.longest <= few or rows.extent <= few)):
+            nest = PanelNest(
+                ib, stage, choose_dot(self.backend, self.problem, is_few), config, is_few
+            )
+            for origin in loop_nest(ib, outer, window=window):
+                nest.build(origin, window.span(rows), window.span(columns))
+            scratch_bytes = max(scratch_bytes, nest.scratch.size_bytes)
+        return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)

@@ -1,0 +1,146 @@
+"""Copies rows of A to the scratch as a `Dot` takes them, and quantizes them on the way.
+
+```text
+for each block of the row:
+    peak = max |a|                                    # if it quantizes
+    for each segment of the block:
+        staged = round(a * 127 / peak), in the order of the weights' bytes
+        coefficients = what its products start from, and what scales them
+```
+"""
+
+from functools import reduce
+
+from tvm import ir, tirx
+
+from tilewright.ops.compressed_gemm import LEAST_PEAK
+from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.computation import Panels
+from tilewright.schedules.builder.backend import broadcast, lane_count
+from tilewright.schedules.builder.integers import divide, remainder
+from tilewright.schedules.builder.loops import Tile, segments
+from tilewright.schedules.builder.panels import segments_of
+from tilewright.schedules.builder.patch import points
+from tilewright.schedules.builder.site import Site
+from tilewright.schedules.builder.vectors import in_vectors
+from tilewright.schedules.cpu.backend import intrinsic
+from tilewright.schedules.cpu.backend.base import filled_like
+from tilewright.schedules.cpu.panels.dots import Dot, seen_as
+from tilewright.schedules.cpu.scratch import Scratch
+
+ROUNDER, ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+"""An integer within ±2^22 that is added to these bits is added to this float."""
+
+START, SCALE, ADDEND = range(3)
+"""A segment's coefficients. Its sum starts from the first, which takes off the weights' zero point.
+With fused multiply-adds that includes `ROUNDER_BITS`, so the sum is a float already, and
+`sum * SCALE + ADDEND` both converts and scales it. A scale of 22 bits keeps that exact."""
+
+
+class StagedRows:
+    def __init__(self, scratch: Scratch, panels: Panels, dot: Dot, rows: int, segment: int) -> None:
+        self.ib, self.panels, self.dot, self.segment = scratch.ib, panels, dot, segment
+        cpu, depth, groups = dot.backend.cpu, panels.k.longest, -(-rows // dot.rows)
+        self.zero_point = dot.offset + (0 if panels.zero_point else panels.usual_zero_point)
+        """Of the dot's operands, besides any that the weights have in memory."""
+        self.has_zero_point = bool(self.zero_point or panels.zero_point)
+        self.is_scaled = panels.is_integer and panels.dtype == "float32"
+        self.sums_are_floats = cpu.arch == "aarch64" or "fma" in cpu.features
+        self.copies = 1 if cpu.vector_bytes > 16 else 4
+        """Of a coefficient. Only AVX broadcasts from memory without a vector pipe."""
+        words = depth // dot.step, dot.rows**2
+        self.words = scratch.array("int32" if panels.is_integer else "float32", groups, *words)
+        if self.is_scaled:
+            self.coefficients = scratch.array("int32", groups, depth // segment, 3, self.copies)
+        elif panels.is_integer:
+            self.sums = scratch.array("int32", 1, rows)
+
+    def stage(self, site: Site, row: Int) -> None:
+        """The site is at the start of a row of A."""
+        ib, panels = self.ib, self.panels
+        keeps_sum = panels.dtype == "int32" and self.has_zero_point
+        row_sum = ib.accumulator("int32", 1)
+        for part in segments(panels.length, panels.block_size):
+            with ib.loop("block", part.first, part.stop) as block:
+                start = ib.bind(block * panels.block_size)
+                peak = self._peak(site, start) if panels.quantizes else None
+                for tile in segments_of(ib, panels, start, self.segment):
+                    values = self._read(site, tile)
+                    if not panels.is_integer:
+                        for i, value in enumerate(values):
+                            self.words.store((row, tile.start + i * lane_count(value)), value)
+                        continue
+                    total = self._stage_integers(values, peak, row, tile.start)
+                    if self.is_scaled:
+                        self._store_coefficients(total, peak, row, divide(tile.start, self.segment))
+                    elif keeps_sum:
+                        row_sum.set(row_sum.get() + total)
+        if keeps_sum:
+            self.sums.store((0, row), row_sum.get())
+
+    def _read(self, site: Site, tile: Tile) -> list[ir.Expr]:
+        """float32 or int8."""
+        ib, k, a = self.ib, self.panels.k, self.panels.a
+        at, is_float = site.at({k: tile}), "float" in a.memory.dtype
+        vectors = in_vectors(points(at.origin, [k]), self.dot.lanes if is_float else 16)
+        values = [broadcast(at.read(a, lanes), len(lanes)) for lanes in vectors]
+        if a.memory.dtype == "uint8":
+            values = [seen_as("int8", value ^ filled_like(value, 128)) for value in values]
+        return [ib.bind(ib.backend.cast(x, "float32") if is_float else x) for x in values]
+
+    def _peak(self, site: Site, start: Int) -> ir.Expr:
+        """Magnitudes are in the order of their bits, where NaN is the largest."""
+        ib, lanes = self.ib, self.dot.lanes
+        largest = ib.register(f"int32x{lanes}")
+        largest.set(seen_as("int32", tirx.const(LEAST_PEAK, "float32")))
+        for tile in segments_of(ib, self.panels, start, self.segment):
+            magnitudes = (seen_as("int32", x) & (2**31 - 1) for x in self._read(site, tile))
+            largest.set(tirx.Max(largest.get(), reduce(tirx.Max, magnitudes)))
+        return ib.bind(
+            seen_as("float32", intrinsic("int32", 1, "vector.reduce.smax", largest.get()))
+        )
+
+    def _stage_integers(
+        self, values: list[ir.Expr], peak: ir.Expr | None, row: Int, k: Int
+    ) -> ir.Expr:
+        """Returns their sum."""
+        ib, dot, backend = self.ib, self.dot, self.ib.backend
+        elements = [(value, lane) for value in values for lane in range(lane_count(value))]
+        octets = ib.pick(elements)
+        if peak is not None:
+            factor = broadcast(ib.bind(tirx.const(127, "float32") / peak), self.segment)
+            moved = backend.fence(octets * factor) + filled_like(octets, ROUNDER)
+            octets = ib.bind(backend.cast(seen_as("int32", moved), "int8"))
+        order = [unit + i for unit in range(0, self.segment, dot.unit) for i in dot.order]
+        ordered = ib.pick([(octets, i) for i in order])
+        words = ib.bind(seen_as("int32", backend.cast(ordered, dot.a_dtype)))
+        count = lane_count(words) if dot.rows == 1 else dot.rows
+        for first in range(0, lane_count(words), count):
+            step = divide(k, dot.step) + first // dot.rows
+            index = divide(row, dot.rows), step, remainder(row, dot.rows) * dot.rows
+            self.words.store(index, ib.pick([(words, first + i) for i in range(count)]))
+        # x86 has an instruction only for the sum of unsigned bytes.
+        unsigned = backend.cast(seen_as("uint8", octets ^ filled_like(octets, -128)), "int32")
+        return ib.bind(intrinsic("int32", 1, "vector.reduce.add", unsigned) - 128 * self.segment)
+
+    def _store_coefficients(self, total: ir.Expr, peak: ir.Expr | None, row: Int, at: Int) -> None:
+        ib, rows = self.ib, self.dot.rows
+        scale = tirx.const(1, "float32") if peak is None else peak * (1 / 127)
+        start = total * -(1 if self.panels.zero_point else self.zero_point)
+        if self.sums_are_floats and not self.panels.zero_point:
+            start += ROUNDER_BITS
+        bits = ib.bind(seen_as("int32", scale) & -4)
+        addend = seen_as("int32", seen_as("float32", bits) * -ROUNDER)
+        count = max(self.copies // rows, 1)
+        for kind, value in enumerate((start, bits, addend)):
+            index = divide(row, rows), at, kind, remainder(row, rows) * count
+            self.coefficients.store(index, broadcast(ib.bind(value), count))
+
+    def coefficient(self, group: Int, segment: Int, kind: int) -> ir.Expr:
+        """For each lane of an accumulator. NEON loads it for each use, which spares registers."""
+        ib, array = self.ib, self.coefficients
+        index = ib.index(array.offset((group, segment, kind)))
+        value = ib.backend.reload(ib, array.memory, index, self.copies)
+        value = ib.load(array.memory, index, self.copies) if value is None else ib.bind(value)
+        value = broadcast(value, self.dot.lanes)
+        return ib.bind(value if kind == START else seen_as("float32", value))
