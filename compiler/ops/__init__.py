@@ -26,6 +26,7 @@ from tilewright.ops.non_max_suppression import NonMaxSuppression
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
 from tilewright.ops.quantize import Dequantize, Quantize
+from tilewright.ops.quantize_by import QuantizeBy
 from tilewright.ops.random import Random
 from tilewright.ops.range import Range, Sizes
 from tilewright.ops.reduce import Reduce

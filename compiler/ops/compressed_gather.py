@@ -8,9 +8,9 @@ import numpy as np
 from tvm import ir
 
 from tilewright.ir import Shape, TensorType
-from tilewright.ir.fields import FLOATS, AnyCase, Extent
+from tilewright.ir.fields import AnyCase, Extent
 from tilewright.ir.stages import PER_WORD, At, Index, Store, Tensors, stage
-from tilewright.ops.base.panels import PanelOperator
+from tilewright.ops.base.panels import PANEL_FLOATS, PanelOperator
 from tilewright.ops.gather import position_of
 
 
@@ -23,7 +23,7 @@ class CompressedGather(PanelOperator):
     """
 
     op = "compressed_gather"
-    dtypes = FLOATS
+    dtypes = PANEL_FLOATS
 
     m: Extent
     """How many indices there are."""

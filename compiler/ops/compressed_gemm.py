@@ -24,7 +24,7 @@ from tilewright.ir.stages import (
     stage_by_index,
 )
 from tilewright.ops.arithmetic.approximations import number
-from tilewright.ops.base.panels import USUAL_ZERO_POINTS, PanelOperator
+from tilewright.ops.base.panels import PANEL_FLOATS, USUAL_ZERO_POINTS, PanelOperator
 
 MAX_INTEGER_TERMS = 2**15
 """So many products of up to 255² fit an int32."""
@@ -46,6 +46,7 @@ class CompressedGemm(PanelOperator):
     """
 
     op = "compressed_gemm"
+    dtypes = (*PANEL_FLOATS, *BYTES)
 
     m: Extent
     """Rows of the output."""

@@ -39,6 +39,7 @@ _BY_OP = {
     "top_k": Decision("a ranking"),
     "non_max_suppression": Decision("a choice of boxes", (0, 1)),
     "quantize": Decision("a quantization"),
+    "quantize_by": Decision("a quantization", (0, 1)),
     "layer_norm": Decision("a normalization's divisor"),
     "batch_norm": Decision("a normalization's divisor", (4,)),
 }

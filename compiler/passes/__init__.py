@@ -8,6 +8,7 @@ from tilewright.passes.activations import merge_activations
 from tilewright.passes.affine import fold_affine
 from tilewright.passes.attention import recognise_attention
 from tilewright.passes.clamps import hoist_clamps
+from tilewright.passes.compressed_weights import keep_halves, keep_integers, tie_embeddings
 from tilewright.passes.concats import nest_concats
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.decisions import Remark, RoundingPass, forgone_shortcuts, mark_exact
@@ -27,7 +28,9 @@ from tilewright.passes.rotations import recognise_rotations
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     to_integers,
+    keep_integers,
     fold_constants,
+    tie_embeddings,
     tabulate,
     recognise_idioms,
     recognise_attention,
@@ -51,7 +54,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
 
 
 def optimise(graph: Graph, precision: Precision | None = None) -> Graph:
-    graph = to_float32(graph) if precision else graph
+    graph = to_float32(graph) if precision else keep_halves(graph)
     for rewrite in PASSES:
         graph = rewrite(graph)
     if precision and precision.dtype == "float16":
@@ -61,7 +64,7 @@ def optimise(graph: Graph, precision: Precision | None = None) -> Graph:
 
 def held_back(graph: Graph, precision: Precision | None = None) -> Iterator[Remark]:
     """The optimisations that `optimise` leaves out, because rounding would matter."""
-    graph = to_float32(graph) if precision else graph
+    graph = to_float32(graph) if precision else keep_halves(graph)
     for rewrite in PASSES:
         if isinstance(rewrite, RoundingPass):
             yield from rewrite.run(graph)[1]

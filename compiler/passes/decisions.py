@@ -14,6 +14,7 @@ import numpy as np
 from tilewright.ir import Graph, Value
 from tilewright.ir.fields import FLOATS
 from tilewright.ops.attention import Attention
+from tilewright.ops.base.panels import PanelOperator
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.decisions import decision_of, shortcut_of
 from tilewright.ops.user import UserOperator
@@ -36,6 +37,7 @@ class Exactness:
         self.reasons: dict[Value, str] = {}
         """The exact floats, each with why it is one."""
         floats = [value for value in graph.values if value.dtype in FLOATS]
+        self.learned.update(v for v in graph.values if isinstance(v.operator, PanelOperator))
         for value in floats:
             if _is_trained(value.data) or not self.learned.isdisjoint(value.inputs):
                 self.learned.add(value)
@@ -62,7 +64,7 @@ class Exactness:
         if isinstance(operator, Attention):
             return value.inputs[2] in self.learned
         if not isinstance(operator, WeightedOperator):
-            return False
+            return isinstance(operator, PanelOperator)
         source, weights = value.inputs[:2]
         if weights.data is None:
             return weights in self.learned or _is_trained(source.data)

@@ -14,7 +14,7 @@ from tilewright.ops.base.weighted import WeightedOperator
 _UNIT_ROUNDING = 2**-22
 
 
-class _Stored(NamedTuple):
+class Stored(NamedTuple):
     """A constant as `(steps - zero_point) * scale`. The three arrays have its shape."""
 
     steps: np.ndarray
@@ -43,7 +43,7 @@ def weighted_in_integers(
 
 def _weights(value: Value, operator: WeightedOperator) -> tuple[Value, QuantParams] | None:
     """In int8, if they have one zero point and at most a scale for each channel."""
-    if (stored := _stored(value)) is None:
+    if (stored := stored_integers(value)) is None:
         if isinstance(value.operator, Dequantize):
             return value.inputs[0], value.operator.qparams("input")
         return None
@@ -68,7 +68,7 @@ def _bias(
     """A whole number of the sums' units that cannot overflow them, and the output's steps that are
     left over. ONNX Runtime's quantizer gives a dead channel a bias within 0.01% of overflowing."""
     unit = operator.qparams("input").scales * operator.qparams("weights").scales
-    if stored := _stored(value):
+    if stored := stored_integers(value):
         exact = (stored.steps.astype(np.float64) - stored.zero_point) * stored.scale / unit
     elif value.data is not None:
         exact = value.data.astype(np.float64) / unit
@@ -87,12 +87,14 @@ def _bias(
     return constant(steps.astype(np.int32)), offsets if offsets.any() else None
 
 
-def _stored(value: Value) -> _Stored | None:
+def stored_integers(value: Value) -> Stored | None:
     """Reads a dequantize, or `(cast(steps) - zero_point) * scale`, through any views."""
     views = []
     while isinstance(value.operator, Reshape | Transpose | Slice):
         views.append(value.operator)
         (value,) = value.inputs
+    if isinstance(value.operator, Cast) and value.inputs[0].dtype == "float32" and value.is_float:
+        (value,) = value.inputs  # a dequantize to a narrower float
     zero_point: np.ndarray | int
     if isinstance(value.operator, Dequantize):
         qparams = value.operator.qparams("input")
@@ -109,7 +111,7 @@ def _stored(value: Value) -> _Stored | None:
     parts = list(np.broadcast_arrays(np.atleast_1d(steps), zero_point, scale))
     for view in reversed(views):
         parts = [view.reference(part) for part in parts]
-    return _Stored(*parts)
+    return Stored(*parts)
 
 
 def _without(value: Value, function: str, identity: int) -> tuple[Value, np.ndarray]:

@@ -64,6 +64,12 @@ _TOP_BITS = 0x80808080 - 2**32
 
 
 class GpuPanels(GpuSchedule):
+    """A product with compressed weights.
+
+    - `m0`: a work-item's rows. It has 4 columns.
+    - `slices`: the work-items that share each sum.
+    """
+
     name = "panels"
 
     def __init__(self, computation: Computation, target: Target) -> None:

@@ -32,4 +32,11 @@ def _gather(rng, dtype):
     return keys | {"m": pick(rng, 1, length(rng), "m"), "index_dtype": pick(rng, "int32", "int64")}
 
 
-KEYS = {"compressed_gemm": _gemm, "compressed_gather": _gather}
+def _quantize_by(rng, dtype):
+    shape = [length(rng), length(rng)]
+    each = ([1], [1], [shape[0], 1], shape[1:])
+    keys = {"scale": pick(rng, *each), "zero_point": pick(rng, *each)}
+    return keys | {"input": shape, "to": pick(rng, "int8", "uint8")}
+
+
+KEYS = {"quantize_by": _quantize_by, "compressed_gemm": _gemm, "compressed_gather": _gather}

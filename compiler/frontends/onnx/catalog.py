@@ -19,6 +19,7 @@ from tilewright.errors import Error
 from tilewright.frontends.models import MAX_NODES, quoted
 from tilewright.frontends.onnx import (
     attention,
+    compressed,
     constants,
     detection,
     indexing,
@@ -42,6 +43,7 @@ DOMAINS = ("", "ai.onnx")
 
 _MODULES = (
     attention,
+    compressed,
     constants,
     indexing,
     matrices,

@@ -16,6 +16,7 @@ from tilewright.ir.fields import FLOATS, AnyCase, Count, refuse
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import PANEL, PER_WORD, Index, Tensors
 
+PANEL_FLOATS = ("float32", "float16")
 USUAL_ZERO_POINTS = {"uint4": 8}
 """Where none is given. It is 0 for the other types."""
 K_STEP = 16

@@ -17,6 +17,13 @@ from tilewright.schedules.schedule import Knobs, Settings
 
 
 class CpuPanels(CpuSchedule[Panels]):
+    """A product with compressed weights.
+
+    - `m0`: the rows of a register tile, which has 16 columns.
+    - `mc`: the rows that share one unpacking of the weights.
+    - `few`: with up to so many rows, weights are unpacked in registers, as in a decoder's step.
+    """
+
     name = "panels"
 
     @staticmethod
