@@ -44,6 +44,7 @@ from tilewright.ops import (
 from tilewright.ops import concat as joining
 from tilewright.ops import transpose as permuting
 from tilewright.ops.binary import DIVISIONS
+from tilewright.ops.compressing import is_widened_matrix
 from tilewright.ops.range import MAX_VALUES, Range
 from tilewright.ops.references.litert import COMPARISONS
 from tilewright.ops.reshape import reshaped
@@ -210,7 +211,7 @@ def select(condition: Value, a: Value, b: Operand) -> Value:
 def cast(x: Value, dtype: str, folds: bool = True) -> Value:
     if x.dtype == dtype:
         return x
-    if x.data is not None and folds:
+    if x.data is not None and folds and not is_widened_matrix(x, dtype):
         return constant(x.data.astype(dtype))
     if dtype not in ALL_TYPES:
         raise Error(f"only constants may be {dtype}")

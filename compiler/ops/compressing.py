@@ -11,6 +11,15 @@ from tilewright.ops.compressed_gather import CompressedGather
 from tilewright.ops.compressed_gemm import CompressedGemm
 from tilewright.ops.reshape import reshaped
 
+FEWEST_WEIGHTS = 2**12
+"""Below this, floats are not worth a panel's padding and its kernel."""
+
+
+def is_widened_matrix(x: Value, dtype: str) -> bool:
+    """Whether casting a constant should wait, since a product may take its float16 as it is."""
+    is_matrix = x.data is not None and x.data.ndim == 2 and x.data.size >= FEWEST_WEIGHTS
+    return is_matrix and (x.dtype, dtype) == ("float16", "float32")
+
 
 class Compressed(NamedTuple):
     """The arguments and the keys that both operators have for their weights. Equal weights give

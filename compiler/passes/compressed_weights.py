@@ -20,12 +20,10 @@ from tilewright.ops import (
     Unary,
 )
 from tilewright.ops.base.panels import K_STEP
-from tilewright.ops.compressing import Compressed
+from tilewright.ops.compressing import FEWEST_WEIGHTS, Compressed
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 from tilewright.passes.integer_weights import stored_integers
-
-_FEWEST_WEIGHTS = 2**12  # below which a panel's padding, and its code, outweigh what is saved
 
 Compressor = Callable[[Value, bool], Compressed | None]
 """Gets weights, and whether they are `[k, n]` rather than `[n, k]`."""
@@ -75,7 +73,7 @@ def _weights_of(value: Value) -> tuple[Value, bool] | None:
         weights, is_flipped = value.inputs[0], False
     else:
         return None
-    is_large = isinstance(weights.size, int) and weights.size >= _FEWEST_WEIGHTS
+    is_large = isinstance(weights.size, int) and weights.size >= FEWEST_WEIGHTS
     suits = is_large and len(weights.shape) == 2 and value.dtype in CompressedGather.dtypes
     return (weights, is_flipped) if suits else None
 

@@ -25,7 +25,8 @@ def to_float32(graph: Graph) -> Graph:
         operator = value.operator
         if operator is None or original in exact or isinstance(operator, UserOperator):
             return None
-        if not (keys := [key for key, given in vars(operator).items() if given == "float16"]):
+        keys = {key for key, given in vars(operator).items() if given == "float16"}
+        if not (keys := keys - {"b_dtype", "b_scale"}):  # compressed weights stay as they are
             return None
         wide = {key: None if key == "input_dtype" else "float32" for key in keys}
         return casts.apply(operator.changed(**wide), value)

@@ -1,9 +1,11 @@
 """Converters of quantization. They state it in floats, for `passes.integers` to take apart."""
 
+from math import prod
 from typing import Unpack
 
 import numpy as np
 
+from tilewright.artifact.sizes import highest
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, cast, matmul
@@ -12,32 +14,39 @@ from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.frontends.onnx.windows import Sliding, convolution
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.fields import BYTES
-from tilewright.ops import Dequantize, Quantize
+from tilewright.ops import Dequantize, Quantize, QuantizeBy
+from tilewright.ops.cast import converted
+from tilewright.ops.reshape import reshaped
 
 _WEIGHT_TYPES = ("int2", "uint2", "int4", "uint4", "int16", "uint16", "int32")
 
 
-def _spread(parameter: np.ndarray, x: Value, axis: int, block_size: int) -> Value:
+def _spread(parameter: Value, x: Value, axis: int, block_size: int) -> Value:
     """A scale or a zero point, shaped to broadcast with x."""
     if parameter.size == 1:
-        return constant(parameter.reshape(()))
+        return reshaped(parameter, ())
     axis = algebra.position(axis, len(x.shape))
     size = x.shape[axis]
     blocks = *x.shape[:axis], -(-size // max(block_size, 1)), *x.shape[axis + 1 :]
     if parameter.shape != (blocks if block_size > 0 else (size,)):
         raise Error(f"scales of shape {list(parameter.shape)} do not fit {list(x.shape)}")
     if block_size <= 0:
-        return algebra.along(constant(parameter), axis, len(x.shape))
-    if x.data is None:
-        raise Error("only constants may have block_size")
-    return constant(parameter.take(np.arange(size) // block_size, axis))
+        return algebra.along(parameter, axis, len(x.shape))
+    if x.data is not None and parameter.data is not None:
+        return constant(parameter.data.take(np.arange(x.data.shape[axis]) // block_size, axis))
+    split = reshaped(parameter, (*blocks[: axis + 1], 1, prod(blocks[axis + 1 :])))
+    length = min(block_size, highest(size))
+    copies = algebra.broadcast(split, (*split.shape[:-2], length, split.shape[-1]))
+    whole = reshaped(copies, (*blocks[:axis], blocks[axis] * length, *blocks[axis + 1 :]))
+    return algebra.sliced(whole, {axis: slice(0, size)})
 
 
-def _qparams(scale: np.ndarray, zero_point: np.ndarray) -> dict[str, object] | None:
-    """If there is one for the whole tensor."""
-    if scale.size == zero_point.size == 1 and zero_point.dtype.name in BYTES:
-        return {"scale": scale.item(), "zero_point": zero_point.item()}
-    return None
+def _qparams(scale: Value, zero_point: Value) -> dict[str, object] | None:
+    """If there is one for the whole tensor, and it is constant."""
+    if scale.data is None or zero_point.data is None or zero_point.dtype not in BYTES:
+        return None
+    is_one = scale.size == zero_point.size == 1
+    return {"scale": scale.data.item(), "zero_point": zero_point.data.item()} if is_one else None
 
 
 def _check_type(x: Value, dtype: str) -> None:
@@ -47,31 +56,31 @@ def _check_type(x: Value, dtype: str) -> None:
 
 def _dequantize(
     x: Value,
-    scale: np.ndarray,
-    zero_point: np.ndarray | None = None,
+    scale: Value,
+    zero_point: Value | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Value:
     _check_type(x, x.dtype)
-    dtype = dtype_name(output_dtype) if output_dtype else scale.dtype.name
-    zero_point = np.zeros((), x.dtype) if zero_point is None else zero_point
+    dtype = dtype_name(output_dtype) if output_dtype else scale.dtype
+    zero_point = zero_point or constant(np.zeros((), x.dtype))
     if qparams := _qparams(scale, zero_point):
         return cast(apply(Dequantize, x, quant={"input": qparams}, folds=False), dtype)
     if x.dtype not in (*BYTES, "int32"):
         x = cast(x, "int8" if x.dtype[-1] in "24" else "int32")
-    steps, zero_point = cast(x, "float32", folds=False), zero_point.astype(np.float32)
-    if zero_point.any():
+    steps, zero_point = cast(x, "float32", folds=False), cast(zero_point, "float32")
+    if zero_point.data is None or zero_point.data.any():
         steps = binary("subtract", steps, _spread(zero_point, x, axis, block_size))
-    factors = _spread(scale.astype(np.float32), x, axis, block_size)
+    factors = _spread(converted(scale, "float32"), x, axis, block_size)
     return cast(binary("multiply", steps, factors), dtype)
 
 
 def _quantize(
     x: Value,
-    scale: np.ndarray,
-    zero_point: np.ndarray | None = None,
+    scale: Value,
+    zero_point: Value | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -81,59 +90,59 @@ def _quantize(
 ) -> Value:
     """`saturate` is for 8-bit floats, which are refused."""
     dtype = dtype_name(output_dtype) if output_dtype else "uint8"
-    if (dtype := dtype if zero_point is None else zero_point.dtype.name) not in BYTES:
+    if (dtype := dtype if zero_point is None else zero_point.dtype) not in BYTES:
         raise Error(f"type {dtype}; accepted: int8, uint8")
-    zero_point = np.zeros((), dtype) if zero_point is None else zero_point
-    division = dtype_name(precision) if precision else scale.dtype.name
+    zero_point = zero_point or constant(np.zeros((), dtype))
+    division = dtype_name(precision) if precision else scale.dtype
     if division != "float32":
         raise Error(f"it divides in {division}; accepted: float32")
-    x, scale = cast(x, "float32"), scale.astype(np.float32)
+    x, scale = cast(x, "float32"), converted(scale, "float32")
     if qparams := _qparams(scale, zero_point):
         return apply(Quantize, x, to=dtype, quant={"output": qparams}, rounding="even")
-    steps = algebra.unary("round", binary("divide", x, _spread(scale, x, axis, block_size)))
-    steps = binary("add", steps, _spread(zero_point.astype(np.float32), x, axis, block_size))
-    limits = np.iinfo(dtype)
-    return cast(algebra.unary("clamp", steps, clamp=(limits.min, limits.max)), dtype)
+    scale, zero_point = (_spread(each, x, axis, block_size) for each in (scale, zero_point))
+    return apply(QuantizeBy, x, scale, zero_point, to=dtype)
 
 
 def _quantized_convolution(
     x: Value,
-    x_scale: np.ndarray,
-    x_zero_point: np.ndarray,
+    x_scale: Value,
+    x_zero_point: Value,
     w: Value,
-    w_scale: np.ndarray,
-    w_zero_point: np.ndarray,
-    y_scale: np.ndarray,
-    y_zero_point: np.ndarray,
+    w_scale: Value,
+    w_zero_point: Value,
+    y_scale: Value,
+    y_zero_point: Value,
     b: Value | None = None,
     *,
     group: int,
     **attributes: Unpack[Sliding],
 ) -> Value:
     result = convolution(
-        _dequantize(x, x_scale.reshape(()), x_zero_point.reshape(())),
+        _dequantize(x, reshaped(x_scale, ()), reshaped(x_zero_point, ())),
         _dequantize(w, w_scale, w_zero_point, axis=0),
-        b and _dequantize(b, x_scale * w_scale, axis=0),
+        b and _dequantize(b, binary("multiply", x_scale, w_scale), axis=0),
         group=group,
         **attributes,
     )
-    return _quantize(result, y_scale.reshape(()), y_zero_point.reshape(()))
+    return _quantize(result, reshaped(y_scale, ()), reshaped(y_zero_point, ()))
 
 
 def _quantized_matmul(
     a: Value,
-    a_scale: np.ndarray,
-    a_zero_point: np.ndarray,
+    a_scale: Value,
+    a_zero_point: Value,
     b: Value,
-    b_scale: np.ndarray,
-    b_zero_point: np.ndarray,
-    y_scale: np.ndarray,
-    y_zero_point: np.ndarray,
+    b_scale: Value,
+    b_zero_point: Value,
+    y_scale: Value,
+    y_zero_point: Value,
 ) -> Value:
-    a_scale, b_scale, y_scale = (scale.astype(np.float32) for scale in (a_scale, b_scale, y_scale))
+    a_scale, b_scale, y_scale = (
+        converted(scale, "float32") for scale in (a_scale, b_scale, y_scale)
+    )
     a = _dequantize(a, a_scale, a_zero_point, axis=-2)
     b = _dequantize(b, b_scale, b_zero_point, axis=-1)
-    return _quantize(matmul(a, b), y_scale.reshape(()), y_zero_point.reshape(()))
+    return _quantize(matmul(a, b), reshaped(y_scale, ()), reshaped(y_zero_point, ()))
 
 
 CONVERTERS: Converters = {
