@@ -172,7 +172,7 @@ def test_a_tied_embedding_is_stored_once(tmp_path, form):
     onnx.save(model := b.model(y), tmp_path / "tied.onnx")
     library = tilewright.build(tmp_path / "tied.onnx", out=tmp_path / "lib")
     assert_same([library["run"](*b.feeds.values())], by_runtime(model, b.feeds))
-    assert read_manifest(tmp_path / "lib").variants[0].plans[0].constant_bytes <= 1.1 * size
+    assert read_manifest(tmp_path / "lib").models[0].constant_bytes <= 1.1 * size
 
 
 @pytest.mark.parametrize(

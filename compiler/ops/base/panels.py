@@ -38,7 +38,7 @@ class PanelOperator(Operator):
     k: Count
     """The length of each."""
     b_dtype: Annotated[Literal["uint4", "int8", "float16", "float32"], AnyCase] = "int8"
-    """The weights' type. See [Compressed weights](#compressed-weights) for their layout."""
+    """The weights' type. See [Panels](#panels) for their layout."""
     b_scale: Annotated[Literal["float32", "float16"], AnyCase] | None = None
     """The type of an argument `b_scale`, which has a scale for each block of each column."""
     b_zero_point: StrictBool = False
