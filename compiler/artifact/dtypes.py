@@ -29,12 +29,12 @@ PORT_DTYPES = {
     "int32": DType("int", 32, "int32_t"),
     "int64": DType("int", 64, "int64_t"),
     "bool": DType("bool", 8, "uint8_t"),
+    "int16": DType("int", 16, "int16_t"),
 }
 """Those that operators take and give, in the order of the C interface's enumeration."""
 
 DTYPES = PORT_DTYPES | {
     "float64": DType("float", 64, "double"),
-    "int16": DType("int", 16, "int16_t"),
     "uint16": DType("uint", 16, "uint16_t"),
     "uint32": DType("uint", 32, "uint32_t"),
     "uint64": DType("uint", 64, "uint64_t"),

@@ -54,6 +54,11 @@ def with_index_check(
     return _checked(result, indices, tests, f"an index is out of range; accepted: {ranges}")
 
 
+def with_length_check(result: Value, lengths: Value, most: Dim) -> Value:
+    fault = f"a length is out of range; accepted: 0 to {most}"
+    return _checked(result, lengths, {"less": [0], "greater": [most]}, fault)
+
+
 def with_divisor_check(result: Value, divisor: Value) -> Value:
     if divisor.dtype.startswith(("int", "uint")):
         low, high = _bounds(divisor)

@@ -92,7 +92,7 @@ Pair = Annotated[
 Dimensions = Annotated[tuple[Extent, ...], Field(min_length=1, max_length=MAX_RANK)]
 FixedDimensions = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_RANK)]
 DTypeName = Annotated[
-    Literal["float32", "float16", "int8", "uint8", "int32", "int64", "bool"], AnyCase
+    Literal["float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool"], AnyCase
 ]
 FLOATS = ("float32", "float16")
 BYTES = ("int8", "uint8")

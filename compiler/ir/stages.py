@@ -81,6 +81,12 @@ class Store:
     index. The ranks that are left get -1."""
     product: PanelProduct | None = None
     """The only reduction of `values`, which reads its total at its own point."""
+    variable: te.Tensor | None = None
+    """A placeholder to store to instead, which later stores read. The stores then run in order, and
+    their last axes, like its three, are a direction, a batch and any other."""
+    reversals: tuple[bool, ...] | None = None
+    """Says that its first axis is time: the stores that have this take turns at each step. For each
+    direction, it is whether that starts from the last step."""
 
 
 @dataclass(frozen=True)

@@ -19,20 +19,24 @@ from tilewright.ops.fused import Fused
 from tilewright.ops.gather import Gather, GatherNd
 from tilewright.ops.gemm import Gemm
 from tilewright.ops.gemm_reshape import GemmReshapeLhs, GemmReshapeRhs
+from tilewright.ops.gru import Gru
 from tilewright.ops.im2col import Im2Col
 from tilewright.ops.layer_norm import LayerNorm
 from tilewright.ops.lookup import Lookup
+from tilewright.ops.lstm import Lstm
 from tilewright.ops.non_max_suppression import NonMaxSuppression
 from tilewright.ops.pad import Pad
 from tilewright.ops.pool2d import Pool2d
 from tilewright.ops.quantize import Dequantize, Quantize
 from tilewright.ops.quantize_by import QuantizeBy
+from tilewright.ops.quantized_lstm import QuantizedLstm
 from tilewright.ops.random import Random
 from tilewright.ops.range import Range, Sizes
 from tilewright.ops.reduce import Reduce
 from tilewright.ops.reshape import Reshape
 from tilewright.ops.resize import Resize
 from tilewright.ops.resize_frame import ResizeFrame
+from tilewright.ops.rnn import Rnn
 from tilewright.ops.scatter import Scatter, ScatterNd
 from tilewright.ops.select import Select
 from tilewright.ops.slice import Slice

@@ -7,6 +7,7 @@ from tilewright.artifact.sizes import highest
 from tilewright.ir.operator import Operator
 from tilewright.ops.attention import Attention
 from tilewright.ops.base.formulas import FormulaOperator
+from tilewright.ops.base.recurrent import RecurrentOperator
 from tilewright.ops.base.summing import (
     MAX_HALF_PARTS,
     MAX_HALF_TERMS,
@@ -49,7 +50,8 @@ def in_half(operator: Operator) -> Operator | None:
     if _is_global_average(operator):
         axes = (1, 2) if operator.layout == "NHWC" else (2, 3)
         operator = Reduce(input=operator.input, axes=axes, function="mean")
-    keys = {"accumulate": "float16"} if isinstance(operator, WeightedOperator | Attention) else {}
+    has_products = isinstance(operator, WeightedOperator | Attention | RecurrentOperator)
+    keys = {"accumulate": "float16"} if has_products else {}
     if isinstance(operator, Attention) and operator.mask:  # float16 would make -3.4e38 infinite
         keys["mask_dtype"] = operator.mask_dtype or "float32"
     if isinstance(operator, FormulaOperator):

@@ -29,6 +29,7 @@ POINTWISE = [op for op, kind in OPERATORS.items() if issubclass(kind, Pointwise)
 FAMILIES = {
     "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d", "attention"),
     "Compressed weights": ("compressed_gemm", "compressed_gather"),
+    "Recurrent layers": ("lstm", "gru", "rnn", "quantized_lstm"),
     "Reductions": ("pool2d", "reduce", "arg_max", "softmax", "layer_norm"),
     "Detection and warping": ("top_k", "non_max_suppression", "resize_frame"),
     "Pointwise": (*POINTWISE, "batch_norm", "fused"),

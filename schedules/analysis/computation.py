@@ -176,6 +176,8 @@ class Stage:
     choice: Choice | None = None
     panels: Panels | None = None
     """Where there are, there is no other reduction, and no axis is left out."""
+    reversals: tuple[bool, ...] | None = None
+    """As its `Store` has them."""
 
     @property
     def is_update(self) -> bool:
@@ -267,6 +269,10 @@ class Computation:
     """Whether the bounds of its sums allow for the bias."""
     in_half: bool = False
     """Whether a GPU computes its float16 terms in float16. If not, it takes float32."""
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(stage.reversals for stage in self.stages)
 
     def variable(self, name: str) -> ir.Var:
         """One of the wrapper's integer variables."""

@@ -39,6 +39,7 @@ from tilewright.schedules.analysis.indices import (
 from tilewright.schedules.analysis.inline import Inliner, Scope, body_of
 from tilewright.schedules.analysis.panels import PanelInliner
 from tilewright.schedules.analysis.plain import plain_accumulation, suits_packing
+from tilewright.schedules.analysis.recurrence import StepInliner, bind_variables
 from tilewright.schedules.analysis.reducing import Irregular, LoopInliner, RowInliner
 from tilewright.schedules.analysis.supported import Unsupported, check_stages
 from tilewright.schedules.analysis.tensors import (
@@ -67,15 +68,16 @@ def _computation(node: Node, target: Target) -> Computation:
     tensors = bind_tensors(node, index_dtype, has_offsets=target.gpu is not None)
     placeholders = {name: tensor.placeholder for name, tensor in tensors.items()}
     stores = operator.define(placeholders)
-    if not stores or (operator.weights and len(stores) > 1):
+    tensors |= (variables := bind_variables(stores, is_local=target.gpu is not None))
+    if not stores or (operator.weights and len(stores) > 1 and not variables):
         raise Unsupported("weights, and several stores" if stores else "no store")
     new_inliner, inliner, stages = _translated(stores, operator, tensors, index_dtype)
     sizes = {f"size{i}": n for i, n in enumerate(operator.sample_sizes(SAMPLE_SIZE).values())}
     check_stages(stages, inliner.uses, tensors, sizes)
     check_bounds(inliner.uses, sizes)
-    merged = tuple(stages) if stages[0].panels else merge_axes(stages)
+    merged = tuple(stages) if stages[0].panels or variables else merge_axes(stages)
     unmerged = merged[0]
-    if operator.weights:
+    if operator.weights and not variables:
         unmerged = _stage(stores[0], new_inliner(), operator)
     requirements = operator.requirements(placeholders)
     return Computation(
@@ -165,6 +167,8 @@ def _translated(
 
     if stores[0].product:
         return by(PanelInliner, stores[0].product)
+    if any(store.reversals for store in stores):
+        return by(StepInliner)
     with suppress(Irregular):
         found = by(RowInliner, {}, bool(weights))
         if weights and (splits := _groups(found.stages[0])):
@@ -196,7 +200,10 @@ def _groups(stage: Stage) -> dict[int, int]:
 
 
 def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
+    if isinstance(inliner, StepInliner):
+        inliner.start_store()
     body, loops = body_of(store.values), store.values.op.axis
+    written = "output" if store.variable is None else store.variable.op.name
     axes, known = inliner.scope(loops)
     variables = [loop.var for loop in loops]
     if store.update:
@@ -209,12 +216,12 @@ def _stage(store: Store, inliner: Inliner, operator: Operator) -> Stage:
         where = inliner.term(variables[-1] < store.selection.count, known)
     if where and not is_guard(where):
         raise Unsupported("a store whose `where` is not comparisons of indices, joined by and")
-    if len(place) != len(inliner.tensors["output"].shape):
+    if len(place) != len(inliner.tensors[written].shape):
         raise Unsupported("a store whose place has not one index for each axis of the output")
     if not all(map(is_index, place)):
         raise Unsupported("a store whose place is not int32 or int64 arithmetic on axes and sizes")
-    output = inliner.access("output", place, where)
-    stage = Stage(tuple(axes), output, value, is_exact=operator.is_exact)
+    output = inliner.access(written, place, where)
+    stage = Stage(tuple(axes), output, value, is_exact=operator.is_exact, reversals=store.reversals)
     if store.update:
         shape = inliner.tensors["output"].shape
         dense = Access(output.memory, flatten([*map(Index.of, place)], dense_strides(shape)))

@@ -49,8 +49,8 @@ _OPERATIONS = {
     "power_of_two": ("float16",),
     **dict.fromkeys(("exact_sum", "exact_difference", "exact_product"), ("float32",)),
     **dict.fromkeys(("quick_quotient", "quotient_to_round"), ("float32",)),
-    "high_product": ("int32",),
     "short_product": ("int16",),
+    "high_product": ("int32",),
     "rounding_shift": ("int32",),
 }
 """Each `Term.op`, and the types that it may give."""
@@ -75,7 +75,7 @@ def check_stages(
             raise Unsupported(f"a store of {stage.value.dtype} to an output of {dtype}")
         if any(stage.output.offset.reads()) and not stage.is_update:
             raise Unsupported("a store whose place depends on an input's values")
-    if not any(stage.choice for stage in stages):
+    if not any(stage.choice or stage.reversals for stage in stages):
         _check_coverage([stage for stage in stages if not stage.is_update], tensors["output"].shape)
 
 

@@ -222,6 +222,7 @@ class Backend(ABC):
         return tirx.call_intrin(vector_type(dtype, lane_count(args[0])), f"tirx.{op}", *args)
 
     def _short_product(self, a: ir.Expr, q: ir.Expr) -> ir.Expr:
+        """(a·q + 2^14) >> 15 on a register of int16, where they are not both -2^15."""
         return self.cast((self.cast(a, "int32") * self.cast(q, "int32") + 2**14) >> 15, "int16")
 
     def _power_of_two(self, ib: IRBuilder, moved: ir.Expr) -> ir.Expr:

@@ -198,8 +198,12 @@ class IRBuilder:
 
         It is declared as vectors of `lanes` elements, and so aligned as those are.
         """
-        memory, count = Memory(self._name(scope), dtype), -(-size // lanes)
-        dtype = vector_type(self.backend.storage_type(dtype), lanes)
+        return self.hold(Memory(self._name(scope), dtype), size, scope, lanes)
+
+    def hold(self, memory: Memory, size: int, scope: str, lanes: int) -> Memory:
+        """`allocate`, for memory that accesses already refer to."""
+        count = -(-size // lanes)
+        dtype = vector_type(self.backend.storage_type(memory.dtype), lanes)
         buffer = tirx.decl_buffer((count,), dtype, memory.name, scope=scope, layout=None)
         self._declarations.append(tirx.AllocBuffer(buffer))
         self._pointers[memory], self._buffers[memory, dtype] = buffer.data, buffer

@@ -29,6 +29,8 @@ Steps = dict[Axis, int]
 
 
 def is_movement(computation: Computation) -> bool:
+    if computation.is_recurrent:
+        return False
     first, last = computation.stages[0], computation.stages[-1]
     reduces = first.accumulation or first.reductions or first.softmax_mean or first.panels
     return not (reduces or last.is_ordered)

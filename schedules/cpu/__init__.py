@@ -9,6 +9,7 @@ from tilewright.schedules.cpu.gemm.sparse import CpuSparse
 from tilewright.schedules.cpu.general import CpuGeneral
 from tilewright.schedules.cpu.movement import CpuMovement
 from tilewright.schedules.cpu.panels.schedule import CpuPanels
+from tilewright.schedules.cpu.recurrence import CpuRecurrence
 from tilewright.schedules.cpu.reduce.rows import CpuRows
 from tilewright.schedules.cpu.reduce.scan import CpuScan
 from tilewright.schedules.cpu.reduce.windows import CpuReduction
@@ -22,6 +23,7 @@ SCHEDULES: tuple[type[Schedule], ...] = (
     CpuAttention,
     CpuSme,
     CpuPanels,
+    CpuRecurrence,
     CpuSparse,
     CpuWinograd,
     CpuStaged,

@@ -16,6 +16,7 @@ from tilewright.schedules.opencl.gemm.registers import RegisterGemm
 from tilewright.schedules.opencl.general import GpuGeneral
 from tilewright.schedules.opencl.movement import GpuMovement
 from tilewright.schedules.opencl.panels import GpuPanels
+from tilewright.schedules.opencl.recurrence import GpuRecurrence
 from tilewright.schedules.opencl.reduce.reduction import GpuReduction
 from tilewright.schedules.opencl.reduce.rows import GpuRows
 from tilewright.schedules.opencl.reduce.scan import GpuScan
@@ -27,6 +28,7 @@ from tilewright.schedules.schedule import Schedule
 SCHEDULES: tuple[type[Schedule], ...] = (
     GpuAttention,
     GpuPanels,
+    GpuRecurrence,
     GpuWinograd,
     LocalGemm,
     RegisterGemm,

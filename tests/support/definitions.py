@@ -4,6 +4,8 @@ It knows only the expressions that schedules accept, and fails on a read outside
 signed overflow.
 """
 
+from itertools import groupby, product
+
 import numpy as np
 from tvm import te, tirx
 
@@ -57,8 +59,8 @@ _CALLS = {
     "exact_sum": np.add,
     "exact_difference": np.subtract,
     "exact_product": np.multiply,
+    "short_product": lambda a, b: (a.astype(np.int32) * b + 2**14) >> 15,
     "high_product": _high_product,
-    "short_product": lambda a, q: _high_product(a, q.astype(np.int64) << 16, True),
     "rounding_shift": _rounding_shift,
 }
 
@@ -87,6 +89,9 @@ class _Evaluator:
         kind = type(e).__name__
         if kind == "Cast":
             return self(e.value)
+        if kind == "Let":
+            self.known[e.var] = self(e.value)
+            return self(e.body)
         if kind == "Select":
             return np.where(self(e.condition), self(e.true_value), self(e.false_value))
         if kind in ("Not", "BitwiseNot"):
@@ -195,10 +200,34 @@ def run_definition(operator, *arrays, sizes=None):
         return _run(operator, *_bind(operator, arrays, sizes))
 
 
+def _run_steps(stores, values, output):
+    """A store is computed for all steps, and each direction keeps its own."""
+    names = {s.variable.op.name: s.variable for s in stores if s.variable is not None}
+    held = {n: np.zeros([int(size) for size in v.shape], str(v.dtype)) for n, v in names.items()}
+
+    def run(store, done=None):
+        result, kept = _compute(values | held, store.values), ...
+        if store.reversals:
+            kept = np.where(store.reversals, len(result) - 1 - done, done), range(result.shape[1])
+        variables = [axis.var for axis in store.values.op.axis]
+        places = map(_Evaluator({}, variables, result.shape), store.place(*variables))
+        place = tuple(np.broadcast_to(index, result.shape)[kept] for index in places)
+        (output if store.variable is None else held[store.variable.op.name])[place] = result[kept]
+
+    for reversals, group in groupby(stores, lambda store: store.reversals):
+        group = list(group)
+        for done, store in product(range(int(group[0].values.shape[0]) if reversals else 1), group):
+            run(store, done)
+    return output
+
+
 def _run(operator, tensors, values):
     output = np.zeros([int(extent) for extent in tensors["output"].shape], operator.output().dtype)
     writes = np.zeros(output.shape, int)
-    for store in operator.define(tensors):
+    stores = operator.define(tensors)
+    if any(store.reversals for store in stores):
+        return _run_steps(stores, values, output)
+    for store in stores:
         result, index = _compute(values, store.values), [axis.var for axis in store.values.op.axis]
         assert result.dtype == output.dtype
         if store.selection:

@@ -17,7 +17,8 @@ def _opened(keys, name):
         return name(value) if type(value) is int and value > 1 else value
 
     new = {key: opened(value) if key in _SHAPE_KEYS else value for key, value in keys.items()}
-    return new | ({"steps": [_opened(s, name) for s in keys["steps"]]} if "steps" in keys else {})
+    is_fused = isinstance(keys.get("steps"), list)
+    return new | ({"steps": [_opened(s, name) for s in keys["steps"]]} if is_fused else {})
 
 
 def draw_sized(rng, op=None, dtype=None):

@@ -18,7 +18,7 @@ from tilewright.ir.fields import ALL_TYPES
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.unary import Trigonometric
 
-_CAST_TYPES = (*ALL_TYPES, "float64", "int16", "uint16", "uint32", "uint64")
+_CAST_TYPES = (*ALL_TYPES, "float64", "uint16", "uint32", "uint64")
 
 
 def _combined(function: str, *inputs: Value) -> Value:

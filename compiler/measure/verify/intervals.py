@@ -29,6 +29,7 @@ from tilewright.ops import (
     Unary,
 )
 from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.recurrent import RecurrentOperator
 from tilewright.ops.base.reducing import ReducingOperator
 from tilewright.ops.base.summing import SummingOperator
 from tilewright.ops.base.weighted import WeightedOperator
@@ -156,7 +157,7 @@ def _unrounded(value: Value, operator: Operator, inputs: Sequence[Interval]) -> 
         return _arg_max(operator, inputs[0])
     if isinstance(operator, GatherOperator) and not inputs[1].is_point:
         return _gathered(operator, *inputs)
-    if not value.is_float and isinstance(operator, WeightedOperator | Softmax):
+    if not value.is_float and isinstance(operator, WeightedOperator | Softmax | RecurrentOperator):
         centre, limits = operator.reference(*(x.centre for x in inputs)), np.iinfo(value.dtype)
         return Interval(centre, np.full_like(centre, limits.min), np.full_like(centre, limits.max))
     if not value.is_float or only_selects(operator):
@@ -167,6 +168,8 @@ def _unrounded(value: Value, operator: Operator, inputs: Sequence[Interval]) -> 
         return _softmax(operator, inputs[0])
     if isinstance(operator, Attention):
         return _attention(operator, *inputs)
+    if isinstance(operator, RecurrentOperator):
+        return _recurrence(operator, inputs)
     if isinstance(operator, LayerNorm):
         return _layer_norm(operator, *inputs)
     return _sums(operator, inputs)
@@ -384,6 +387,16 @@ def _attention(operator: Attention, *inputs: Interval) -> Interval:
     moved += (scores.shape[-1] + _CURVE_ROUNDINGS) * ROUNDOFF * shares
     slack = moved @ operator.repeated(abs(v.centre)) + most @ operator.repeated(v.radius)
     return Interval(centre, centre, centre).widened(slack)
+
+
+def _recurrence(operator: RecurrentOperator, inputs: Sequence[Interval]) -> Interval:
+    """An estimate. The worst case grows exponentially with the steps, whereas a trained layer
+    forgets. So each step has one step's rounding, and what the inputs' ends do to any unit."""
+    ends = _monotone(operator.reference, inputs)
+    share = (operator.terms() + _CURVE_ROUNDINGS) * ROUNDOFF
+    moved = np.fmax(abs(ends.high - ends.centre), abs(ends.centre - ends.low))
+    slack = (moved + share * (1 + abs(ends.centre))).max(-1, keepdims=True)
+    return Interval(ends.centre, ends.centre, ends.centre).widened(slack)
 
 
 def _layer_norm(operator: LayerNorm, x: Interval, scale: Interval, bias: Interval) -> Interval:

@@ -27,7 +27,7 @@ def high_product(a: ir.Expr, q: ir.Expr | int, rounded: bool) -> ir.Expr:
 
 
 def short_product(a: ir.Expr, q: ir.Expr) -> ir.Expr:
-    """(a·q + 2^14) >> 15 of two int16, for q >= 0: NEON's sqrdmulh and x86's pmulhrsw."""
+    """(a·q + 2^14) >> 15 of int16, which are not both -2^15: NEON's sqrdmulh."""
     return tirx.call_pure_extern("int16", "short_product", a, q)
 
 

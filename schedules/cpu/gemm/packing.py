@@ -107,11 +107,17 @@ def _redirect(site: Site, problem: Contraction, i: int, padding: Memory) -> Acce
 class PackedWeights:
     """The matrices of B, after the terms that correct for A's zero point and a row of padding.
 
-    With `is_narrow` they keep their own type, and are widened as they are loaded.
+    With `is_narrow` they keep their own type, and are widened as they are loaded. They follow
+    `start` bytes of others, which `size_bytes` includes.
     """
 
     def __init__(
-        self, problem: Contraction, mac: Mac, packing: Packing, is_narrow: bool = False
+        self,
+        problem: Contraction,
+        mac: Mac,
+        packing: Packing,
+        is_narrow: bool = False,
+        start: Int = 0,
     ) -> None:
         self.problem, self._mac, self._step = problem, mac, packing.k0
         if mac.dtype == "int32":  # each lane takes a few elements along K at once
@@ -120,7 +126,7 @@ class PackedWeights:
         rhs = problem.rhs
         self._stored = Operand(rhs, rhs.access.memory.dtype) if is_narrow else mac.b
         self.dtype = self._stored.dtype
-        self.size_bytes: Int = 0
+        self.size_bytes = start
         self.padding: Memory | None = None
         self.column_terms: Access | None = None
         self.padding_terms: list[Access] = []

@@ -207,6 +207,10 @@ class CpuContraction(CpuSchedule[Contraction]):
         problem = replace(self.problem, stage=stage)
         return GemmProgram(problem, self.backend, mac, blocking).program(config, weights)
 
+    def microkernel(self, config: Settings) -> tuple[Mac, Blocking]:
+        """For a schedule that has this product among its stages."""
+        return self._mac(config), self._blocking(config)
+
     def _mac(self, config: Settings) -> Mac:
         if self._outer_mac.is_paired and config["k0"] % self._outer_mac.k == 0:
             return self._outer_mac

@@ -92,7 +92,8 @@ typedef enum {
   SMALL_UINT8,
   SMALL_INT32,
   SMALL_INT64,
-  SMALL_BOOL
+  SMALL_BOOL,
+  SMALL_INT16
 } small_type;
 
 /* The bits of an IEEE 754 half-precision number. */
