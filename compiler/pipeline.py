@@ -81,13 +81,14 @@ def build_module(
 
 def optimised(module: Module, targets: Sequence[Target]) -> dict[Target, Module]:
     """For each target. Those that compute in the same type share one."""
-    made: dict[bool, Module] = {}
+    made: dict[frozenset[str], Module] = {}
 
     def for_target(target: Target) -> Module:
-        falls_back = bool(module.precisions) and not target.gains_from_float16
+        falls_back = frozenset(
+            name for name, asked in module.precisions.items() if not target.gains_from(asked.dtype)
+        )
         if falls_back not in made:
-            wide = dict.fromkeys(module.precisions, Precision("float32"))
-            precisions = wide if falls_back else module.precisions
+            precisions = {**module.precisions, **dict.fromkeys(falls_back, Precision("float32"))}
             entries = {
                 name: entry if isinstance(entry, Node) else optimise(entry, precisions.get(name))
                 for name, entry in module.entries.items()

@@ -30,6 +30,7 @@ PORT_DTYPES = {
     "int64": DType("int", 64, "int64_t"),
     "bool": DType("bool", 8, "uint8_t"),
     "int16": DType("int", 16, "int16_t"),
+    "bfloat16": DType("float", 16, "{library}_bfloat16"),
 }
 """Those that operators take and give, in the order of the C interface's enumeration."""
 
@@ -40,3 +41,8 @@ DTYPES = PORT_DTYPES | {
     "uint64": DType("uint", 64, "uint64_t"),
 }
 """With those that only constants and the insides of kernels have."""
+
+
+def is_float(dtype: object) -> bool:
+    """Of a name or of NumPy's type, whose own `kind` leaves out bfloat16."""
+    return str(dtype).startswith(("float", "bfloat"))

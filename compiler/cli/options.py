@@ -42,7 +42,9 @@ def model_options(
     ] = None,
     precision: Annotated[
         str | None,
-        typer.Option(metavar="TYPE", help="Compute a model's floats in float16, or in float32."),
+        typer.Option(
+            metavar="TYPE", help="Compute a model's floats in float16, bfloat16 or float32."
+        ),
     ] = None,
     data: Annotated[
         Path | None,

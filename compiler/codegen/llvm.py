@@ -9,6 +9,7 @@ import numpy as np
 import tvm
 from tvm import ir, tirx
 
+from tilewright.codegen.bfloat16 import llvm_functions, without_bfloat16
 from tilewright.codegen.division import truncate_divisions
 from tilewright.codegen.unbind import unbind_values
 from tilewright.targets import Cpu
@@ -62,10 +63,13 @@ def assembly(
     target = _target(cpu, platform)
     attributes = {"target": target, "tirx.noalias": True}
     module = tvm.IRModule()
-    for name, function in functions.items():
+    lowered = {name: without_bfloat16(function) for name, function in functions.items()}
+    changed = (function for name, function in lowered.items() if function is not functions[name])
+    helpers = _table_functions(tables) + llvm_functions(changed, cpu)
+    for name, function in lowered.items():
         prepared = unbind_values(truncate_divisions(function))
-        if tables and not module.functions:  # one import serves the whole module
-            imported = ir.StringImm(_table_functions(tables))
+        if helpers and not module.functions:  # one import serves the whole module
+            imported = ir.StringImm(helpers)
             prepared = prepared.with_body(
                 tirx.AttrStmt(0, "pragma_import_llvm", imported, prepared.body)
             )

@@ -14,6 +14,7 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import IMAGES
 from tilewright.artifact.sizes import highest
 from tilewright.codegen.addresses import share_addresses
+from tilewright.codegen.bfloat16 import OPENCL_FUNCTIONS, without_bfloat16
 from tilewright.codegen.division import cheapen_divisions, truncate_divisions
 from tilewright.codegen.opencl_dots import DOT_FUNCTIONS
 from tilewright.codegen.opencl_floats import FLOAT_FUNCTIONS
@@ -42,6 +43,7 @@ int4 read_{name}({type} image, int i) {{ return read_imagei(image, i); }}
 #endif"""
 
 _FUNCTIONS = DOT_FUNCTIONS | INTEGER_FUNCTIONS | FLOAT_FUNCTIONS | HALF_FUNCTIONS
+_FUNCTIONS |= OPENCL_FUNCTIONS
 _FUNCTIONS |= {f"read_{name}": _TEXEL.format(name=name, type=name.upper()) for name in IMAGES}
 _CALL = re.compile(rf"\b({'|'.join(_FUNCTIONS)})(\d*)\(")
 
@@ -94,7 +96,8 @@ def source(functions: Mapping[str, Function], tables: Mapping[str, np.ndarray]) 
 def _kernel(name: str, function: Function) -> str:
     target = tvm.target.Target({"kind": "opencl"})
     attributes = {"target": target, "tirx.noalias": True, "calling_conv": _DEVICE_KERNEL}
-    tir = truncate_divisions(function.tir).with_attr({"global_symbol": name, **attributes})
+    tir = truncate_divisions(without_bfloat16(function.tir))
+    tir = tir.with_attr({"global_symbol": name, **attributes})
     module = tvm.IRModule({name: tir})
     text = tvm.get_global_func("target.build.opencl")(module, target).inspect_source()
     # TVM prints a prototype first, and has no way to state the size of the group, without which

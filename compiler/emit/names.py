@@ -113,7 +113,7 @@ def member_fields(
 ) -> list[str]:
     """A struct member for each of a model's ports and sizes. Users cannot rename those, so none
     is refused. They are in lower case, which few macros are, so their capitals differ too."""
-    reserved = {*KEYWORDS, *taken, "arena", "arena_bytes", f"{library}_half"}
+    reserved = {*KEYWORDS, *taken, "arena", "arena_bytes", f"{library}_half", f"{library}_bfloat16"}
     wanted = []
     for role, names in roles.items():
         for name in names:

@@ -10,6 +10,7 @@ FEATURE_TESTS = {
     "dotprod": "hwcap >> 20 & 1",
     "fp16fml": "hwcap >> 23 & 1",
     "i8mm": "hwcap2 >> 13 & 1",
+    "bf16": "hwcap2 >> 14 & 1",
     "sme": "hwcap2 >> 23 & 1",
     "sme2": "hwcap2 >> 37 & 1",
     "sse3": "leaf1[2] & 1",

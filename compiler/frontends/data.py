@@ -7,6 +7,7 @@ from zlib import error as ZlibError
 
 import numpy as np
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
 from tilewright.frontends.models import quoted
@@ -49,8 +50,8 @@ def _runs(subject: str, array: np.ndarray, tensor: TensorRecord) -> np.ndarray:
     if not runs.ndim or runs.shape[1:] != shape or not len(runs):
         accepted = f"{list(shape)}, or a stack of those"
         raise Error(f"{subject} has shape {list(array.shape)}; accepted: {accepted}")
-    if runs.dtype.kind in ("f" if dtype.kind == "f" else "biu"):
+    if is_float(runs.dtype) if is_float(dtype) else runs.dtype.kind in "biu":
         converted = runs.astype(dtype, order="C")
-        if dtype.kind == "f" or np.array_equal(converted, runs):
+        if is_float(dtype) or np.array_equal(converted, runs):
             return converted
     raise Error(f"{subject} is {array.dtype}; accepted: {dtype}, or values of its kind that fit it")

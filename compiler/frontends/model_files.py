@@ -11,19 +11,19 @@ from tilewright.frontends.data import read_inputs
 from tilewright.frontends.frames import with_frames
 from tilewright.frontends.state import with_state
 from tilewright.ir import Graph, Module, TensorType
+from tilewright.ir.fields import FLOATS
 from tilewright.ir.module import Precision
 from tilewright.options import Frames, ModelOptions
 from tilewright.refusals import bad_value, shown
 
 FORMATS = (".onnx", ".tflite")
-_PRECISIONS = ("float32", "float16")
 
 
 def check_precision(options: ModelOptions) -> None:
     dtype = str(options.precision).lower()
-    if options.precision is not None and dtype not in _PRECISIONS:
-        accepted = " or ".join(_PRECISIONS)
-        raise Error(bad_value("--precision", options.precision, accepted, _PRECISIONS))
+    if options.precision is not None and dtype not in FLOATS:
+        accepted = ", ".join(FLOATS)
+        raise Error(bad_value("--precision", options.precision, accepted, FLOATS))
     if options.data is not None and dtype != "float16":
         raise Error("--data shows which layers to keep in float32, so it needs --precision float16")
 

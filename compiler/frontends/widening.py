@@ -1,4 +1,4 @@
-"""Keeps the intermediates of a float16 operator in float32, where it is composed of several.
+"""Keeps the intermediates of an operator on 16-bit floats in float32, where it is composed.
 
 The casts cost little: each is pointwise, so it is fused into the kernel next to it.
 """
@@ -7,22 +7,23 @@ from collections.abc import Callable, Sequence
 
 from tilewright.frontends.algebra import cast
 from tilewright.ir import Shape, Value, apply, reapply
+from tilewright.ir.fields import HALVES
 from tilewright.ops import Binary, Cast, Reduce, Unary
 from tilewright.ops.base.reducing import ReducingOperator
 from tilewright.ops.reshape import reshaped
 
 
 def widened(x: Value) -> Value:
-    """In float32, if it is float16."""
-    return cast(x, "float32") if x.dtype == "float16" else x
+    """In float32, if it is a narrower float."""
+    return cast(x, "float32") if x.dtype in HALVES else x
 
 
 def apply_to_rows(
     kind: type[ReducingOperator], x: Value, shape: Shape, *others: Value, **keys: object
 ) -> Value:
-    """`apply`, to x in that shape. A widened x is read in float16, so that no copy is made."""
-    if isinstance(x.operator, Cast) and (x.operator.dtype, x.dtype) == ("float16", "float32"):
-        keys, x = keys | {"dtype": "float32", "input_dtype": "float16"}, x.inputs[0]
+    """`apply`, to x in that shape. A widened x is read as it was, so that no copy is made."""
+    if isinstance(x.operator, Cast) and x.operator.dtype in HALVES and x.dtype == "float32":
+        keys, x = keys | {"dtype": "float32", "input_dtype": x.operator.dtype}, x.inputs[0]
     return apply(kind, reshaped(x, shape), *others, **keys)
 
 
@@ -32,18 +33,20 @@ def wide_reduced(function: str, x: Value, axes: Sequence[int]) -> Value:
 
 
 def in_float32(
-    compose: Callable[[list[Value | None]], Sequence[Value]], inputs: Sequence[Value | None]
+    compose: Callable[[list[Value | None]], Sequence[Value]],
+    inputs: Sequence[Value | None],
+    dtype: str,
 ) -> list[Value]:
-    """`compose` on widened inputs, with each result rounded once, to float16."""
+    """`compose` on widened inputs, with each result rounded once, to `dtype`."""
     wide = [value and widened(value) for value in inputs]
     narrow = {new: old for new, old in zip(wide, inputs, strict=True) if new and old}
 
     def rounded(result: Value) -> Value:
         # A lone operator computes in float32 as it is, and passes look for it without casts.
         operands = [narrow.get(source, source) for source in result.inputs]
-        is_lone = result not in narrow and all(x.dtype == "float16" for x in operands)
+        is_lone = result not in narrow and all(x.dtype == dtype for x in operands)
         if is_lone and isinstance(result.operator, Binary | Unary):
-            return reapply(result.operator, *operands, dtype="float16")
-        return cast(narrow.get(result, result), "float16")
+            return reapply(result.operator, *operands, dtype=dtype)
+        return cast(narrow.get(result, result), dtype)
 
     return [rounded(result) for result in compose(wide)]

@@ -92,9 +92,11 @@ Pair = Annotated[
 Dimensions = Annotated[tuple[Extent, ...], Field(min_length=1, max_length=MAX_RANK)]
 FixedDimensions = Annotated[tuple[Count, ...], Field(min_length=1, max_length=MAX_RANK)]
 DTypeName = Annotated[
-    Literal["float32", "float16", "int8", "uint8", "int16", "int32", "int64", "bool"], AnyCase
+    Literal["float32", "float16", "bfloat16", "int8", "uint8", "int16", "int32", "int64", "bool"],
+    AnyCase,
 ]
-FLOATS = ("float32", "float16")
+HALVES = ("float16", "bfloat16")
+FLOATS = ("float32", *HALVES)
 BYTES = ("int8", "uint8")
 ALL_TYPES = tuple(PORT_DTYPES)
 Layout = Annotated[Literal["NHWC", "NCHW"], Upper]

@@ -346,7 +346,7 @@ def _changed(key: object, change: Callable[[Symbolic], Dim]) -> object:
 
 
 def float_tolerance(dtype: str) -> float:
-    return {"float32": 2e-5, "float16": 2e-3}.get(dtype, 0.0)
+    return {"float32": 2e-5, "float16": 2e-3, "bfloat16": 8e-3}.get(dtype, 0.0)
 
 
 def _sample(rng: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.artifact.abi import MAX_THREADS
+from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.manifest import LayerRecord, Manifest, read_manifest
 from tilewright.errors import Error
 from tilewright.frontends.data import read_inputs
@@ -193,7 +194,7 @@ def _model_cases(request: Request, manifest: Manifest, is_timing: bool) -> _Case
         raise Error("the simulator follows one thread, so it takes no --threads")
     run = given[0] if given else draw_inputs(tensors, {}, 0)
     if not given and checks_data(manifest):  # 1 is a valid divisor, and an index into most tables
-        run = [x if x.dtype.kind == "f" else np.ones_like(x) for x in run]
+        run = [x if is_float(x.dtype) else np.ones_like(x) for x in run]
     return _Cases([Outcome(manifest.name)], choice, lambda _: [(0, ModelWorkload(run))])
 
 

@@ -64,7 +64,7 @@ class ArgMax(RowOperator):
 
     def _by_search(self, source: te.Tensor) -> Formula:
         """One pass for the extreme, which is NaN if any element is, and one to find it."""
-        (axis,), wide = self.reduced_axes(), {"float16": "float32"}.get(self.dtype, self.dtype)
+        (axis,), wide = self.reduced_axes(), "float32" if self.dtype in FLOATS else self.dtype
         element = self.shared(lambda place: source(*place).astype(wide))
         extreme = self.reduce("min" if self.minimum else "max", element)
 

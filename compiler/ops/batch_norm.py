@@ -54,4 +54,4 @@ class BatchNorm(AxisOperator):
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         *others, variance = super().sample_inputs(rng, sizes)
-        return [*others, abs(variance) + 0.125]
+        return [*others, (abs(variance) + 0.125).astype(self.dtype)]

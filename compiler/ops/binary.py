@@ -245,9 +245,9 @@ class Binary(ActivatedOperator, Pointwise):
         if self.function in litert.COMPARISONS:
             return [np.rint(2 * a), np.rint(2 * b)]
         if self.function == "power":
-            return [2 * abs(a) + 0.25, 3 * b]
+            return [(2 * abs(a) + 0.25).astype(a.dtype), 3 * b]
         is_division = self.function in (*DIVISIONS, "modulo")
-        return [8 * a, b + np.copysign(0.5, b)] if is_division else [a, b]
+        return [8 * a, b + np.copysign(0.5, b).astype(b.dtype)] if is_division else [a, b]
 
 
 @lru_cache(maxsize=1024)

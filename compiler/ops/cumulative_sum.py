@@ -67,7 +67,7 @@ class CumulativeSum(AxisOperator):
         """Sums that do not cancel, and that stay within float16's range."""
         (x,) = super().sample_inputs(rng, sizes)
         scale = min(2**15 / max(x.shape[self.position], 1), 1)
-        return [(x + 0.5) * scale if self.dtype in FLOATS else x]
+        return [((x + 0.5) * scale).astype(x.dtype) if self.dtype in FLOATS else x]
 
 
 def cumulative_sum(x: Value, axis: int, exclusive: bool, reverse: bool) -> Value:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 from tvm import ir, te
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.errors import Error
 from tilewright.ir import TensorType
 from tilewright.ir.conditions import Precondition, agreeing, differ, equal_sizes
@@ -222,7 +223,7 @@ class Fused(Operator):
 
     @property
     def tolerance(self) -> float:
-        is_exact = np.dtype(self.output().dtype).kind != "f"
+        is_exact = not is_float(self.output().dtype)
         return 0.0 if is_exact else max(step.operator.tolerance for step in self.steps)
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:

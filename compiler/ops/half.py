@@ -1,4 +1,4 @@
-"""Each operator's float16 form, for `--precision float16`."""
+"""Each operator's 16-bit forms, for `--precision`."""
 
 from math import prod
 from typing import TypeGuard
@@ -38,9 +38,9 @@ _PLACING_OPS = ("random",)
 _WINOGRAD_GROWTH = 32
 
 
-def in_half(operator: Operator) -> Operator | None:
-    """The fastest accurate float16 form of a float32 operator. None if it must stay float32."""
-    if isinstance(operator, UserOperator) or "float16" not in operator.dtypes:
+def in_half(operator: Operator, dtype: str = "float16") -> Operator | None:
+    """The fastest accurate 16-bit form of a float32 operator. None if it must stay float32."""
+    if isinstance(operator, UserOperator) or dtype not in operator.dtypes:
         return None
     function = getattr(operator, "function", None)
     if operator.op in _GROWING_OPS or function in _GROWING_FUNCTIONS + _PERIODIC_FUNCTIONS:
@@ -56,7 +56,9 @@ def in_half(operator: Operator) -> Operator | None:
         keys["mask_dtype"] = operator.mask_dtype or "float32"
     if isinstance(operator, FormulaOperator):
         keys["compute"] = "float16"
-    return operator.changed(dtype="float16", **keys)
+    if dtype == "bfloat16":  # it is only stored, and multiplied into float32
+        keys = {key: given for key, given in keys.items() if key == "mask_dtype"}
+    return operator.changed(dtype=dtype, **keys)
 
 
 def allows_half(operator: Operator) -> bool:

@@ -93,7 +93,7 @@ class Dequantize(Pointwise):
     """`input`."""
     input: Dimensions
     """The input's shape."""
-    to: Annotated[Literal["float32", "float16"], AnyCase] = "float32"
+    to: Annotated[Literal["float32", "float16", "bfloat16"], AnyCase] = "float32"
     """The output's type."""
 
     def check(self) -> None:

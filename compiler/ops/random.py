@@ -18,7 +18,7 @@ from tilewright.ops.arithmetic import approximations, trigonometry, wrapping
 _SHIFTS, _FACTORS = (16, 15, 16), (0x7FEB352D, 0x846CA68B)
 _GOLDEN = 0x9E3779B9
 """2^32 over the golden ratio, which spreads out the keys of neighbouring streams."""
-_BITS = {"float32": 24, "float16": 11}
+_BITS = {"float32": 24, "float16": 11, "bfloat16": 8}
 """Of a fraction that the type holds exactly, and so does not round up to 1."""
 
 

@@ -239,5 +239,5 @@ class Reduce(FormulaOperator, ReducingOperator):
             size = np.exp(x / length**0.5) if self.dtype in FLOATS else 1 + is_rare
             return [np.copysign(size, x).astype(x.dtype)]
         if self.dtype in FLOATS and self.function in ("sum", "mean", "log_sum"):
-            return [abs(x) + 2 if self.function == "log_sum" else x + 0.5]
+            return [abs(x) + 2 if self.function == "log_sum" else (x + 0.5).astype(x.dtype)]
         return [x]

@@ -12,6 +12,7 @@ from tilewright.ir.fields import BYTES, FLOATS, AnyCase, Count, refuse
 from tilewright.ir.stages import Index, Selection, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.arithmetic.ordering import sort_key
 from tilewright.ops.base.tensor import AxisOperator
+from tilewright.ops.references import numeric
 
 
 class TopK(AxisOperator):
@@ -59,7 +60,7 @@ class TopK(AxisOperator):
         return [Store(positions, place, selection=Selection(self.k, key))]
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
-        x = np.moveaxis(arrays[0], self.axis, 0)
+        x = np.moveaxis(numeric.widened(arrays[0]), self.axis, 0)
         if self.minimum:
             order = np.argsort(x, 0, stable=True)
         else:

@@ -194,8 +194,8 @@ class Unary(FormulaOperator, Pointwise):
         if self.dtype not in FLOATS:
             return [x]
         if self.function in ("asin", "acos", "atanh", "log1p"):
-            return [x * 0.96875]
+            return [(x * 0.96875).astype(x.dtype)]
         if self.function == "acosh":
             return [abs(8 * x) + 1]
         is_positive = self.function in ("log", "sqrt", "rsqrt", "reciprocal")
-        return [abs(8 * x) + 0.125 if is_positive else 8 * x]
+        return [(abs(8 * x) + 0.125).astype(x.dtype) if is_positive else 8 * x]

@@ -21,7 +21,7 @@ from tilewright.passes.integers import to_integers
 from tilewright.passes.layout import to_channels_last
 from tilewright.passes.lookups import hoist_lookups, tabulate
 from tilewright.passes.padding import fold_padding
-from tilewright.passes.precision import to_float16, to_float32
+from tilewright.passes.precision import to_float32, to_halves
 from tilewright.passes.reciprocals import multiply_by_reciprocals
 from tilewright.passes.reshapes import sink_reshapes
 from tilewright.passes.rotations import recognise_rotations
@@ -57,8 +57,8 @@ def optimise(graph: Graph, precision: Precision | None = None) -> Graph:
     graph = to_float32(graph) if precision else keep_halves(graph)
     for rewrite in PASSES:
         graph = rewrite(graph)
-    if precision and precision.dtype == "float16":
-        graph = to_float16(graph, precision.runs)
+    if precision and precision.dtype != "float32":
+        graph = to_halves(graph, precision)
     return fuse(graph)
 
 

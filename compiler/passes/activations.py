@@ -3,6 +3,7 @@
 from typing import get_args
 
 from tilewright.ir import Graph, Value, apply
+from tilewright.ir.fields import HALVES
 from tilewright.ops import Unary
 from tilewright.ops.base.activation import Activation
 from tilewright.ops.base.weighted import WeightedOperator
@@ -20,7 +21,7 @@ def merge_activations(graph: Graph) -> Graph:
             return None
         if len(graph.users[original.inputs[0]]) > 1:
             return None
-        if producer.is_exact and producer.dtype == "float16":
+        if producer.is_exact and producer.dtype in HALVES:
             return None  # the sum would not be rounded before it
         keys = unary.model_dump(include={"clamp", "negative_slope"}, exclude_defaults=True)
         return apply(producer.changed(activation=unary.function, **keys), *source.inputs)

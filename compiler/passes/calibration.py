@@ -13,14 +13,15 @@ from tilewright.ir.graph import compute
 from tilewright.ops import Attention
 from tilewright.ops.half import bare_sums, half_additions
 from tilewright.passes.half_region import (
-    LARGEST,
-    SMALLEST,
     HalfRegion,
     float_inputs,
     largest_finite,
 )
 
 Run = Sequence[np.ndarray]
+
+LARGEST = float(np.finfo(np.float16).max)
+SMALLEST = float(np.finfo(np.float16).smallest_normal)
 
 # Partial sums, and inputs that the data lacks, may be this much larger than what was seen.
 _HEADROOM = 4

@@ -1,4 +1,4 @@
-"""Finds the values of a float32 graph that can be float16.
+"""Finds the values of a float32 graph that can be float16 or, likewise, bfloat16.
 
 The layers, which are the sums with weights and the lookups in trained tables, compute in float16.
 So does what lies between them, for as long as its inputs are float16. What comes before the first
@@ -8,9 +8,11 @@ coordinates. So does whatever feeds a decision.
 
 from collections.abc import Collection
 
+import ml_dtypes
 import numpy as np
 
 from tilewright.ir import Graph, Value
+from tilewright.ir.fields import HALVES
 from tilewright.ir.operator import Operator
 from tilewright.ops import Attention, Cast, Pad
 from tilewright.ops.base.weighted import WeightedOperator
@@ -19,13 +21,10 @@ from tilewright.ops.half import in_half
 from tilewright.passes.decisions import Exactness
 from tilewright.passes.half_weights import balanced_halves
 
-LARGEST = float(np.finfo(np.float16).max)
-SMALLEST = float(np.finfo(np.float16).smallest_normal)
-
 
 class HalfRegion:
-    def __init__(self, graph: Graph) -> None:
-        self._graph, exactness = graph, Exactness(graph)
+    def __init__(self, graph: Graph, dtype: str) -> None:
+        self._graph, self._dtype, exactness = graph, dtype, Exactness(graph)
         self.operators: dict[Value, Operator] = {}
         """The float16 form for each value that may take it."""
         self.layers: list[Value] = []
@@ -35,7 +34,8 @@ class HalfRegion:
                 continue
             is_table = isinstance(operator, GatherOperator) and _is_trained(value, exactness)
             is_free = is_table or value not in exactness.reasons
-            if is_free and all(map(_fits, _constants(value))) and (half := in_half(operator)):
+            fits = all(_fits(constant, dtype) for constant in _constants(value))
+            if is_free and fits and (half := in_half(operator, dtype)):
                 self.operators[value] = half
                 if is_table or isinstance(operator, WeightedOperator):
                     self.layers.append(value)
@@ -54,7 +54,7 @@ class HalfRegion:
                 half.add(value)
         for value in others:
             computed = [v for v in float_inputs(value) if v.data is None]
-            if computed and all(v in half or _is_widened(v) for v in computed):
+            if computed and all(v in half or _is_widened(v, self._dtype) for v in computed):
                 half.add(value)
         return half
 
@@ -70,14 +70,16 @@ class HalfRegion:
         if not isinstance(operator, WeightedOperator) or (weights := value.inputs[1]).data is None:
             return None
         if weights not in self._weights:
-            self._weights[weights] = balanced_halves(weights.data, operator.channel_axis())
+            self._weights[weights] = balanced_halves(
+                weights.data, operator.channel_axis(), self._dtype
+            )
         return self._weights[weights]
 
 
 def _is_float32_only(value: Value) -> bool:
     """Integers may be among its inputs only as indices or conditions."""
     assert value.operator is not None
-    is_mixed = any(source.dtype == "float16" for source in value.inputs)
+    is_mixed = any(source.dtype in HALVES for source in value.inputs)
     return value.dtype == value.operator.dtype == "float32" and not is_mixed
 
 
@@ -86,8 +88,8 @@ def _is_trained(lookup: Value, exactness: Exactness) -> bool:
     return table.data is not None and table in exactness.learned
 
 
-def _is_widened(value: Value) -> bool:
-    return isinstance(value.operator, Cast) and value.operator.dtype == "float16"
+def _is_widened(value: Value, dtype: str) -> bool:
+    return isinstance(value.operator, Cast) and value.operator.dtype == dtype
 
 
 def float_inputs(value: Value) -> list[Value]:
@@ -102,10 +104,10 @@ def _constants(value: Value) -> list[np.ndarray]:
     return [np.array(float(value.operator.fill))] if isinstance(value.operator, Pad) else found
 
 
-def _fits(constant: np.ndarray) -> bool:
-    """False if float16 would make it infinite, or keep few bits of it."""
-    largest = largest_finite(constant)
-    return largest == 0 or SMALLEST <= largest <= LARGEST
+def _fits(constant: np.ndarray, dtype: str) -> bool:
+    """False if the type would make it infinite, or keep few bits of it."""
+    largest, limits = largest_finite(constant), ml_dtypes.finfo(dtype)
+    return largest == 0 or float(limits.smallest_normal) <= largest <= float(limits.max)
 
 
 def largest_finite(array: np.ndarray) -> float:

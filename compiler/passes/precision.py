@@ -1,13 +1,14 @@
-"""`--precision`: first makes a graph float32, so that passes see one kind, and last float16."""
+"""`--precision`: first makes a graph float32, so that passes see one kind, and last 16 bits."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tilewright.artifact.manifest import PrecisionRecord
 from tilewright.ir import Graph, Value, apply
+from tilewright.ir.fields import HALVES
 from tilewright.ir.graph import constant
+from tilewright.ir.module import Precision
 from tilewright.ir.operator import Operator
 from tilewright.ops import Cast
 from tilewright.ops.cast import converted
@@ -25,7 +26,7 @@ def to_float32(graph: Graph) -> Graph:
         operator = value.operator
         if operator is None or original in exact or isinstance(operator, UserOperator):
             return None
-        keys = {key for key, given in vars(operator).items() if given == "float16"}
+        keys = {key for key, given in vars(operator).items() if given in HALVES}
         if not (keys := keys - {"b_dtype", "b_scale"}):  # compressed weights stay as they are
             return None
         wide = {key: None if key == "input_dtype" else "float32" for key in keys}
@@ -34,9 +35,8 @@ def to_float32(graph: Graph) -> Graph:
     return replace(graph.rewritten(rule), precision=PrecisionRecord("float32"))
 
 
-def to_float16(graph: Graph, runs: Sequence[Sequence[np.ndarray]]) -> Graph:
-    """`runs` are inputs, which show the values that must stay float32."""
-    region, casts = HalfRegion(graph), _Casts()
+def to_halves(graph: Graph, precision: Precision) -> Graph:
+    region, casts, runs = HalfRegion(graph, precision.dtype), _Casts(), precision.runs
     kept, error = calibrate(graph, region, runs) if runs else ({}, None)
     half = region.values(kept)
 
@@ -48,15 +48,17 @@ def to_float16(graph: Graph, runs: Sequence[Sequence[np.ndarray]]) -> Graph:
         return casts.apply(region.operators[original], value)
 
     reasons = tuple((value.title, kept[value]) for value in graph.values if value in kept)
-    return replace(graph.rewritten(rule), precision=PrecisionRecord("float16", reasons, error))
+    return replace(
+        graph.rewritten(rule), precision=PrecisionRecord(precision.dtype, reasons, error)
+    )
 
 
 class _Casts:
     """Puts an operator of another float type between casts. Those of neighbours cancel."""
 
     def __init__(self) -> None:
-        self._made: dict[Value, Value] = {}
-        """Each value in the other float type, so that all its users share one cast."""
+        self._made: dict[tuple[Value, str], Value] = {}
+        """Each value in another float type, so that all its users share one cast."""
 
     def apply(self, operator: Operator, value: Value) -> Value:
         """`value`, computed by `operator` in place of its own."""
@@ -68,20 +70,19 @@ class _Casts:
             result = replace(apply(operator, *inputs), shape=value.shape, label=value.label)
         standing_in = self._converted(result, value.dtype)
         if standing_in is not result:
-            self._made[standing_in] = result
+            self._made[standing_in, result.dtype] = result
         return standing_in
 
     def choose(self, weights: Value, halves: np.ndarray) -> None:
-        """Gives a constant this float16 form, in place of the nearest."""
-        if weights not in self._made:
-            self._made[weights] = constant(halves)
+        """Gives a constant this 16-bit form, in place of the nearest."""
+        self._made.setdefault((weights, halves.dtype.name), constant(halves))
 
     def _converted(self, value: Value, dtype: str) -> Value:
         if value.dtype == dtype:
             return value
-        if isinstance(value.operator, Cast) and (value.operator.dtype, dtype) == ("float16",) * 2:
+        if isinstance(value.operator, Cast) and value.operator.dtype == dtype in HALVES:
             return value.inputs[0]
-        if value not in self._made:
+        if (value, dtype) not in self._made:
             label = value.label if value.operator else None  # `verify` compares only results
-            self._made[value] = replace(converted(value, dtype), label=label)
-        return self._made[value]
+            self._made[value, dtype] = replace(converted(value, dtype), label=label)
+        return self._made[value, dtype]

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.dtypes import DTYPES, is_float
 from tilewright.artifact.sizes import highest, ranges_of
 from tilewright.ir import ALIGNMENT, Dim, Node, View, dense
 from tilewright.ir.fields import MAX_SIZE
@@ -89,7 +89,7 @@ def _sum_bounds(step: Step) -> SumBounds | None:
 def _nonzero_weights(step: Step) -> int:
     """Rounded up to a 64th of them all, so that layers that were pruned alike share a kernel."""
     weights = _constant(step, step.operator.weights)
-    if weights is None or weights.dtype.kind != "f":
+    if weights is None or not is_float(weights.dtype):
         return 0
     unit = -(-weights.size // 64)
     count = (int(np.count_nonzero(weights)) + unit - 1) // unit * unit

@@ -4,8 +4,10 @@ from bisect import bisect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (gives NumPy the name bfloat16)
 import numpy as np
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.sizes import Dim, ranges_of, replaced, resolved, solved
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
@@ -23,7 +25,7 @@ def as_array(subject: str, tensor: TensorRecord, value: object) -> np.ndarray:
         raise Error(f"{subject}: {tensor.name} is not an array: {error}") from None
     # Python's numbers have no dtype of their own, so they take the tensor's, if that holds them.
     is_plain = isinstance(value, list | tuple) or type(value) in (int, float)
-    if is_plain and array.dtype.kind in "iuf" and np.dtype(tensor.dtype).kind == "f":
+    if is_plain and array.dtype.kind in "iuf" and is_float(tensor.dtype):
         array = array.astype(tensor.dtype)
     elif (is_plain or tensor.on_host) and array.dtype.kind in "iu":
         narrowed = array.astype(tensor.dtype)

@@ -26,7 +26,7 @@ LINE_BYTES = 64
 """Of a cache line, on every CPU below but Apple's, where it is 128."""
 
 ARMV8_2 = frozenset({"dotprod", "fullfp16"})
-ARMV8_6 = ARMV8_2 | {"fp16fml", "i8mm"}
+ARMV8_6 = ARMV8_2 | {"bf16", "fp16fml", "i8mm"}
 SME = ARMV8_6 | {"sme"}
 SME2 = SME | {"sme2"}
 X86_V2 = frozenset({"sse3", "ssse3", "sse4.1", "sse4.2"})
@@ -110,7 +110,7 @@ CPUS = {
         _arm("neoverse-v3", ARMV8_6, 64, 2048, NEON_WIDE),
         _arm("oryon", ARMV8_6, 96, 2048, NEON_WIDE, tune="oryon-1"),
         _arm("oryon-3", SME, 96, 2048, NEON_WIDE, tune="oryon-1"),
-        _arm("apple-m1", ARMV8_6 - {"i8mm"}, 128, 3072, NEON_WIDE, tune="apple-a14"),
+        _arm("apple-m1", ARMV8_6 - {"bf16", "i8mm"}, 128, 3072, NEON_WIDE, tune="apple-a14"),
         _arm("apple-m2", ARMV8_6, 128, 4096, NEON_WIDE, tune="apple-a15"),
         _arm("apple-m3", ARMV8_6, 128, 2560, NEON_WIDE, tune="apple-a16"),
         _arm("apple-m4", SME2, 128, 2560, NEON_WIDE, unit=APPLE),

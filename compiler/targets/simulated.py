@@ -101,7 +101,13 @@ _V2 = SimulatedCore(
     width=8,
     window=320,
     stand_ins=(_ATOMICS,),
-    accumulate_latencies=(_FLOAT_SUMS, _INTEGER_SUMS, (r"ml[as] |\w+dot|\w+mmla", 1)),
+    accumulate_latencies=(
+        _FLOAT_SUMS,
+        _INTEGER_SUMS,
+        (r"ml[as] |[su]+dot|[su]+mmla", 1),
+        ("bfdot", 3),
+        ("bfmmla", 4),
+    ),
     # Graviton4 reaches 95, 78 and 37 GB/s. Caches as in a phone: half its L2, and RK3588's L3.
     caches=(Cache(64 * KB, 4, 32, 32), Cache(1024 * KB, 8, 28, 28), Cache(3072 * KB, 12, 13, 13)),
     lines_ahead=46,  # an estimate: Cortex-A76's largest configuration

@@ -18,7 +18,7 @@ class Target:
     def name(self) -> str:
         return (self.gpu or self.cpu).name
 
-    @property
-    def gains_from_float16(self) -> bool:
-        """A CPU needs float16 arithmetic for that. A GPU also gains by moving half the bytes."""
-        return self.gpu is not None or "fullfp16" in self.cpu.features
+    def gains_from(self, dtype: str) -> bool:
+        """A CPU needs arithmetic on 16-bit floats for that. A GPU also moves half the bytes."""
+        feature = "bf16" if dtype == "bfloat16" else "fullfp16"
+        return self.gpu is not None or feature in self.cpu.features

@@ -63,7 +63,11 @@ class Case(NamedTuple):
                 return "wrong"
             if self.operator in noise.CONVERTERS:  # ONNX leaves the numbers open
                 continue
-            if expected.dtype.kind != "f":
+            if expected.dtype == "bfloat16":  # as ONNX's own runner has it: two steps
+                wide = result.astype(np.float32), expected.astype(np.float32)
+                if not np.allclose(*wide, max(self.rtol, 2**-6), self.atol, equal_nan=True):
+                    return "wrong"
+            elif expected.dtype.kind != "f":
                 if not np.array_equal(result, expected):
                     return "wrong"
             elif not np.allclose(result, expected, self.rtol, self.atol, equal_nan=True):

@@ -9,6 +9,7 @@ from math import prod
 
 import numpy as np
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.sizes import resolved
 from tilewright.ir.dim import as_dim
 from tilewright.schedules.analysis.access import Int, Term, Use
@@ -92,7 +93,7 @@ def _bearing_on(index: Term, conditions: Sequence[Term]) -> list[Term]:
 
 
 def _can_evaluate(term: Term, sizes: Mapping[str, int]) -> bool:
-    if term.dtype.startswith("float"):
+    if is_float(term.dtype):
         return False
     if term.op == "variable":
         return term.value.name in sizes

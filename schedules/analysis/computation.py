@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tvm import ir
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.ops.arithmetic.float_form import Requantization
 from tilewright.ops.base.reducing import neutral
 from tilewright.schedules.analysis.access import Access, Axis, Index, Int, Loop, Term
@@ -229,7 +230,7 @@ class Stage:
         That rounds differently, so an exact sum of floats has none. A schedule that rewrites the
         formula may put an "initial" term in place of the read.
         """
-        if self.is_exact and self.accumulation and self.accumulation.dtype.startswith("float"):
+        if self.is_exact and self.accumulation and is_float(self.accumulation.dtype):
             return None
         users = [t for t in self.value.nodes() if any(arg.op == "total" for arg in t.args)]
         if self.accumulation is None or self.accumulation.kind != "sum" or len(users) != 1:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilewright.ir.fields import BYTES
+from tilewright.ir.fields import BYTES, FLOATS
 from tilewright.schedules.analysis.access import Axis, Index, Product, Term
 from tilewright.schedules.analysis.computation import Accumulation, Factor, Reduction, Stage
 
@@ -18,10 +18,11 @@ _TOTALS: dict[str, dict[str, tuple[str, ...]]] = {
     "sum": {
         "float32": ("float32",),
         "float16": ("float16", "float32"),
+        "bfloat16": ("float32",),
         "int8": ("int32",),
         "uint8": ("int32",),
     },
-    "max": {dtype: (dtype,) for dtype in ("float32", "float16", *BYTES)},
+    "max": {dtype: (dtype,) for dtype in (*FLOATS, *BYTES)},
 }
 """For each kind of reduction and type in memory, the types that the total may have."""
 

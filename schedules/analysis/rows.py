@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from math import inf, prod
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.schedules.analysis.access import Axis, Term
 from tilewright.schedules.analysis.computation import Reduction, Stage
 from tilewright.schedules.analysis.extents import Int, typical
@@ -38,7 +39,7 @@ class Rows:
     @property
     def is_sequential(self) -> bool:
         """Whether a scan must take its elements one by one, as an exact one of floats does."""
-        return self.stage.is_exact and self.stage.reductions[0].total.dtype.startswith("float")
+        return self.stage.is_exact and is_float(self.stage.reductions[0].total.dtype)
 
     def _by_density(self, axes: Iterable[Axis]) -> list[Axis]:
         order = sorted(axes, key=lambda axis: -(abs(self.source.reach(axis)) or inf))

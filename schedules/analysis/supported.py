@@ -17,7 +17,7 @@ from math import prod
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir.fields import FLOATS
+from tilewright.ir.fields import FLOATS, HALVES
 from tilewright.schedules.analysis.access import Int, Term, Use
 from tilewright.schedules.analysis.computation import Stage
 from tilewright.schedules.analysis.indices import BITWISE, LOGIC
@@ -102,8 +102,8 @@ def _check_formula(formula: Term, variables: set[str]) -> None:
         if term.op == "variable" and term.value.name not in variables:
             raise Unsupported(f"the variable {term.value.name!r}, which is not one of its sizes")
         # A float16 may be held as a float32, whose bits are others.
-        if term.op == "reinterpret" and "float16" in (term.dtype, term.args[0].dtype):
-            raise Unsupported("reinterpret of float16")
+        if term.op == "reinterpret" and (halves := {term.dtype, term.args[0].dtype} & {*HALVES}):
+            raise Unsupported(f"reinterpret of {min(halves)}")
 
 
 def _check_axes(stage: Stage, variables: set[str]) -> None:

@@ -89,7 +89,7 @@ class Backend(ABC):
 
     def arithmetic_type(self, dtype: str) -> str:
         """The type that stands in for `dtype` between operations."""
-        return dtype
+        return "float32" if dtype == "bfloat16" else dtype
 
     def storage_type(self, dtype: str) -> str:
         """The type that holds the bits of `dtype` in memory."""

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 from tvm import ir
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.ops.base.reducing import neutral
 from tilewright.schedules.analysis import Accumulation, Axis, Memory, Reduction, Term
 from tilewright.schedules.analysis.access import Int
@@ -109,7 +110,7 @@ class RowReducer(ABC):
     def combine(self, reduction: Reduction, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         """A softmax gains nothing from telling denormals apart, but an arg-max must."""
         ib, stage = self.ib, self.rows.stage
-        if not stage.is_exact and stage.output.memory.dtype.startswith("float"):
+        if not stage.is_exact and is_float(stage.output.memory.dtype):
             return ib.bind(ib.backend.accumulate(ib, reduction.op, a, b))
         return ib.bind(ib.backend.operate(ib, reduction.op, element_type(a), [a, b]))
 

@@ -6,6 +6,8 @@ pmaddwd         acc[j]    += a[0:2]    · b[j, 0:2]
 sdot, vpdpbusd  acc[j]    += a[0:4]    · b[j, 0:4]
 smull, sadalp   acc[j]    += a[0:2]    · b[j, 0:2] + (a[2:4] + 1) · b[j, 2:4]
 smmla           acc[i, j] += a[i, 0:8] · b[j, 0:8]
+bfdot           acc[j]    += a[0:2]    · b[j, 0:2]
+bfmmla          acc[i, j] += a[i, 0:4] · b[j, 0:4]
 ```
 """
 
@@ -134,6 +136,15 @@ def choose_mac(problem: Contraction, backend: CpuBackend, dot_lanes: int | None 
     if "fp16fml" in backend.cpu.features and stored == "float16" and mac.a.is_widened:
         a, b = (replace(operand, dtype="float16") for operand in (mac.a, mac.b))
         return _row_mac(a, b, mac.dtype, 8, 1, _fmlal)
+    # These round to odd and flush denormals, whatever the floating-point environment says.
+    if "bf16" in backend.cpu.features and stored == "bfloat16" and not problem.stage.is_exact:
+        a, b = (replace(operand, dtype="bfloat16") for operand in (mac.a, mac.b))
+        if problem.m == 1:
+            return _row_mac(a, b, "float32", 4, 2, lambda x, y, acc: _bf16("bfdot", acc, y, x))
+        block = _grid(2, 4)
+        return Mac(
+            a, b, "float32", block, block, _grid(2, 2), lambda x, y, acc: _bf16("bfmmla", acc, x, y)
+        )
     return mac
 
 
@@ -198,6 +209,11 @@ def _fmlal(a: ir.Expr, b: ir.Expr, acc: ir.Expr) -> ir.Expr:
         for name, lanes in (("fmlal", range(4)), ("fmlal2", range(4, 8)))
     ]
     return tirx.Shuffle(halves, [*range(8)])
+
+
+def _bf16(name: str, *args: ir.Expr) -> ir.Expr:
+    """`codegen/bfloat16.py` defines these, since TVM cannot spell their types."""
+    return tirx.call_pure_extern("float32x4", f"{name}4", *args)
 
 
 def _flipped(factor: Factor, dtype: str) -> Operand:

@@ -6,6 +6,7 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.ir.fields import HALVES
 from tilewright.ops.arithmetic.approximations import LEAST_NORMAL
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.builder.backend import (
@@ -32,6 +33,7 @@ HALF_BITS = "uint16"
 C_TYPES = {
     "float32": "float",
     "float16": "half",
+    "bfloat16": "ushort",
     "int64": "long",
     "int32": "int",
     "uint32": "uint",
@@ -110,7 +112,7 @@ class OpenCL(Backend):
         return VECTOR_BYTES // DTYPES[dtype].bytes
 
     def arithmetic_type(self, dtype: str) -> str:
-        return "float32" if dtype == "float16" else dtype
+        return "float32" if dtype in HALVES else dtype
 
     def storage_type(self, dtype: str) -> str:
         return HALF_BITS if dtype == "float16" else super().storage_type(dtype)

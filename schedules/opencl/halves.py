@@ -18,7 +18,7 @@ HALF = "float16"
 
 class HalfOpenCL(OpenCL):
     def arithmetic_type(self, dtype: str) -> str:
-        return dtype
+        return dtype if dtype == HALF else super().arithmetic_type(dtype)
 
     def constant(self, value: float, dtype: str) -> ir.Expr:
         if dtype != HALF:

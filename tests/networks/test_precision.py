@@ -188,7 +188,7 @@ def test_built_libraries_verify(tmp_path, target):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ("net.onnx", {"precision": "half"}, "accepted: float32 or float16"),
+        ("net.onnx", {"precision": "half"}, "accepted: float32, float16, bfloat16"),
         ("net.onnx", {"data": {}}, "needs --precision float16"),
         ("net.onnx", {"precision": "float16", "data": {"x": np.zeros(3)}}, r"has shape \[3\]"),
         (

@@ -125,6 +125,8 @@ def all_cases():
 def assert_each_is_right(operator, arrays, got):
     want = operator.reference(*arrays).astype(operator.output().dtype)
     assert got.dtype == want.dtype
+    if want.dtype == "bfloat16":
+        got, want = got.astype(np.float32), want.astype(np.float32)
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want, err_msg=repr(operator))
         return

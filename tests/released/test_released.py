@@ -71,6 +71,8 @@ def declarations(header):
     """Types, statuses, macros and functions, less the arena's size, which may change."""
     code = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.S)
     code = re.sub(r"(#define \w+_ARENA_BYTES\S*).*", r"\1", code)
+    # The enumeration of types may grow at its end.
+    code = re.sub(r"(_BOOL)\s*,[\w\s,]*(\} \w+_type;)", r"\1 \2", code)
     kinds = r"^typedef \w+ \{[^}]*\} \w+;|\w+ = \d+|^#define .*|^\w[^;{}#]*;"
     return {" ".join(found.split()) for found in re.findall(kinds, code, flags=re.M)}
 

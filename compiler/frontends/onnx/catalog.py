@@ -36,6 +36,7 @@ from tilewright.frontends.onnx import (
 )
 from tilewright.frontends.onnx.tensors import type_code
 from tilewright.ir import Value
+from tilewright.ir.fields import HALVES
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -163,7 +164,7 @@ class Schema(NamedTuple):
 
 
 def _wide_type(value: Value) -> TypeProto:
-    dtype = "float32" if value.dtype == "float16" else value.dtype
+    dtype = "float32" if value.dtype in HALVES else value.dtype
     shape = [size if isinstance(size, int) else size.text for size in value.shape]
     return helper.make_tensor_type_proto(type_code(dtype), shape)
 

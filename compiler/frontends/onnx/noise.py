@@ -11,6 +11,7 @@ from tilewright.frontends.algebra import binary, cast
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ir.fields import HALVES
 from tilewright.ops import Random
 from tilewright.ops.reshape import reshaped
 
@@ -49,7 +50,7 @@ def _drawn(
         return constant(np.empty(sizes, kind))
     stream = crc32(source[1].encode() if seed is None else np.float32(seed).tobytes())
     keys = {"shape": sizes or (1,), "distribution": distribution, "stream": stream}
-    keys["dtype"] = "float16" if (kind, distribution) == ("float16", "uniform") else "float32"
+    keys["dtype"] = kind if kind in HALVES and distribution == "uniform" else "float32"
     x = reshaped(apply(Random, source[0], **keys), sizes)
     if (factor := scale * (high - low)) != 1:
         x = binary("multiply", x, factor)

@@ -19,6 +19,7 @@ from tilewright.frontends.onnx.tensors import Storage
 from tilewright.frontends.plugins import custom_results
 from tilewright.frontends.widening import in_float32, widened
 from tilewright.ir import Label, Value, constant
+from tilewright.ir.fields import HALVES
 from tilewright.ops.user import UserFunction, custom_node
 
 MAX_DEPTH = 32
@@ -231,8 +232,8 @@ class Walk:
         call = partial(
             converter.call, convert, attributes=keys, opset=opset, outputs=len(node.output)
         )
-        if node.op_type in catalog.COMPOSED and dtypes[0] == "float16":
-            return in_float32(call, inputs)
+        if node.op_type in catalog.COMPOSED and dtypes[0] in HALVES:
+            return in_float32(call, inputs, dtypes[0])
         return call(inputs)
 
     def _branch(

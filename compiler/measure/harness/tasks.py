@@ -50,6 +50,7 @@ class Kind(IntEnum):
     FLOAT = 0
     SIGNED = 1
     UNSIGNED = 2
+    BFLOAT = 3
 
 
 @dataclass(frozen=True)
@@ -384,7 +385,7 @@ def _operand(file: BinaryIO, tensor: TensorData) -> Operand:
         last = layout.offset + int(np.dot(np.array(tensor.shape) - 1, layout.strides))
         layouts += [last + 1, layout.offset, *layout.strides]
     return Operand(
-        kind="fiu".index(dtype.kind.replace("b", "u")),
+        kind="fiuV".index(dtype.kind.replace("b", "u")),  # V is bfloat16
         element_bytes=dtype.itemsize,
         rank=len(tensor.shape),
         shape_at=_put_integers(file, tensor.shape),

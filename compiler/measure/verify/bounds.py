@@ -13,6 +13,7 @@ import numpy as np
 
 from tilewright.artifact.manifest import PrecisionRecord
 from tilewright.ir import Graph, Value
+from tilewright.ir.fields import FLOATS
 from tilewright.measure.harness.tasks import EXCUSE, Bound, Excuses, Stage
 from tilewright.measure.verify.rounding import LAYER_TOLERANCES, Rounded, Ties, discrete_values
 
@@ -28,9 +29,9 @@ class Bounds:
     def __init__(
         self, graph: Graph, compared: Collection[Value], precision: PrecisionRecord | None
     ) -> None:
-        has_halves = any(v.dtype == "float16" and v.operator for v in graph.values)
-        has_halves |= precision is not None and precision.dtype == "float16"
-        self._tolerance = LAYER_TOLERANCES["float16" if has_halves else "float32"]
+        dtypes = {v.dtype for v in graph.values if v.operator}
+        dtypes.add(precision.dtype if precision else "float32")
+        self._tolerance = max(LAYER_TOLERANCES[dtype] for dtype in {"float32", *dtypes} & {*FLOATS})
         self._discrete, self._outputs = discrete_values(graph), {*graph.outputs.values()}
         self._decided: set[Value] = set()
         """What a decision within the same layer leads to."""

@@ -50,7 +50,7 @@ def _excuses(record: ModelRecord, result: Result, runtime: str) -> Iterator[str]
             "table's errors include them, and all that follows from them."
         )
     elif max(result.error or 0, errors.get(worst or 0, 0)) > _FLOAT32_ERROR:
-        yield "no decision flipped. The error is within that of float16, which has three digits."
+        yield "no decision flipped. The error is within that of 16-bit floats."
 
 
 def _extent(excuses: Sequence[Flip | Arbitration]) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.frontends.data import Inputs
 from tilewright.ir import Graph, Value
@@ -62,7 +63,7 @@ def draw_inputs(
             return rng.integers(limits[tensor.name], size=shape).astype(dtype)
         if tensor.name in nonzero:
             return rng.integers(1, _MOST_DIVISOR, shape, endpoint=True).astype(dtype)
-        if dtype.kind == "f":
+        if is_float(dtype):
             return rng.uniform(-1, 1, shape).astype(dtype)
         if dtype.kind in "iu" and dtype.itemsize == 1:
             kind = np.iinfo(dtype)

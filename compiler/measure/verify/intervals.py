@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from tilewright.ir import Value, apply
+from tilewright.ir.fields import FLOATS, HALVES
 from tilewright.ops import (
     ArgMax,
     Attention,
@@ -119,7 +120,7 @@ def reached(
     """The results that any marked element of an input may change."""
     if isinstance(operator, Pointwise):
         return np.broadcast_to(reduce(np.logical_or, marks), operator.output().resolve({}))
-    if operator.dtype in ("float32", "float16") and not isinstance(operator, ArgMax):
+    if operator.dtype in FLOATS and not isinstance(operator, ArgMax):
         pairs = zip(inputs, marks, strict=True)
         poisoned = (np.where(m, np.nan, x.centre) if m.any() else x.centre for x, m in pairs)
         return np.isnan(operator.reference(*poisoned))
@@ -181,7 +182,7 @@ def _stored(result: Interval, value: Value) -> Interval:
     if not value.is_float:
         return result
     low, high = (end.astype(value.dtype).astype(np.float64) for end in (result.low, result.high))
-    if value.dtype == "float16" and not isinstance(value.operator, Cast):
+    if value.dtype in HALVES and not isinstance(value.operator, Cast):
         low, high = np.minimum(low, result.low), np.maximum(high, result.high)
     return Interval(result.centre, low, high)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright.artifact.dtypes import DTYPES
+from tilewright.artifact.dtypes import DTYPES, is_float
 from tilewright.artifact.manifest import FileRecord, file_hash, read_manifest
 from tilewright.errors import Error
 from tilewright.frontends import read_source
@@ -110,9 +110,9 @@ class ModelOracle:
             valid = index_limits(graph), seed, divisors(graph), draw
             inputs = draw_inputs(self.record.inputs, *valid)
             found, outputs = runtime(inputs)
-            if any(np.isnan(x).any() for x in (*found.values(), *outputs) if x.dtype.kind == "f"):
+            if any(np.isnan(x).any() for x in (*found.values(), *outputs) if is_float(x.dtype)):
                 # It takes roots or logarithms, and runtimes differ in what passes a NaN on.
-                inputs = [np.asarray(abs(x)) if x.dtype.kind == "f" else x for x in inputs]
+                inputs = [np.asarray(abs(x)) if is_float(x.dtype) else x for x in inputs]
                 return Run(inputs, *runtime(inputs))
             return Run(inputs, found, outputs)
 

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tilewright.ir import Graph, Value
+from tilewright.ir.fields import HALVES
 from tilewright.measure.harness.tasks import Stage
 from tilewright.measure.verify.decisions import Decision, find_decision
 from tilewright.measure.verify.intervals import (
@@ -22,7 +23,7 @@ from tilewright.measure.verify.intervals import (
 from tilewright.ops import Cast, Dequantize
 from tilewright.ops.base.pointwise import Pointwise
 
-LAYER_TOLERANCES = {"float32": 1e-4, "float16": 1e-2}
+LAYER_TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 4e-2}
 """Five times what one kernel is allowed: a layer may be three, and the runtime rounds too."""
 _MOST_LUCK = (
     100  # how much nearer to float64 than we the runtime may be, in a tensor of one element
@@ -109,8 +110,8 @@ def follow_rounding(
         if value in known:
             theirs = _exactly(known[value].reshape(value.shape))
             kept = theirs if value in discrete else _inherited(value, free, theirs, value in summed)
-            if value.dtype == "float16" and value not in discrete:
-                theirs = _before_storing(own, theirs)
+            if value.dtype in HALVES and value not in discrete:
+                theirs = _before_storing(own, theirs, value.dtype)
             live[value] = {Stage.ALONE: theirs, Stage.CARRIED: kept}
         for source in value.inputs:
             readers[source] -= 1
@@ -155,10 +156,10 @@ def _passed_on(value: Value, inputs: Sequence[Rounded]) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _before_storing(rounded: Rounded, theirs: Rounded) -> Rounded:
-    """ONNX Runtime reports a float16 tensor, but may have given later operators its float32."""
+def _before_storing(rounded: Rounded, theirs: Rounded, dtype: str) -> Rounded:
+    """ONNX Runtime reports a 16-bit tensor, but may have given later operators its float32."""
     interval, values = rounded.interval, theirs.interval.centre
-    reach = abs(np.spacing(values.astype(np.float16))).astype(np.float64) / 2
+    reach = abs(np.spacing(values.astype(dtype))).astype(np.float64) / 2
     return Rounded(Interval(values, *_near(interval, values, reach)))
 
 

@@ -46,11 +46,13 @@ def _onnx(path: Path, inputs: Sequence[str], wanted: Mapping[str, str]) -> Runti
     import onnxruntime
 
     from tilewright.measure.verify.exposing import expose
+    from tilewright.measure.verify.widening import widen_bfloat16
 
     model = onnx.load(path, format="protobuf")
     outputs = [output.name for output in model.graph.output]
     inner = {name: dtype for name, dtype in wanted.items() if name not in outputs}
     expose(model, inner)
+    narrow = widen_bfloat16(model) + [name for name in wanted if wanted[name] == "bfloat16"]
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4  # its errors are raised too
@@ -62,8 +64,10 @@ def _onnx(path: Path, inputs: Sequence[str], wanted: Mapping[str, str]) -> Runti
     names = list(dict.fromkeys([*outputs, *inner]))
 
     def run(arrays: Sequence[np.ndarray]) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
-        feeds = dict(zip(inputs, arrays, strict=True))
+        wide = (x.astype(np.float32) if x.dtype.name == "bfloat16" else x for x in arrays)
+        feeds = dict(zip(inputs, wide, strict=True))
         found = dict(zip(names, session.run(names, feeds), strict=True))
+        found |= {name: found[name].astype("bfloat16") for name in narrow}
         return {name: found[name] for name in wanted}, [found[n] for n in dict.fromkeys(outputs)]
 
     return run

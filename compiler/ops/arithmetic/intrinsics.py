@@ -129,7 +129,7 @@ _OF_INTEGERS: dict[str, Callable[..., ir.Expr]] = {
 def expanded(name: str, args: Sequence[ir.Expr], dtype: str) -> ir.Expr | None:
     """An intrinsic's formula, giving `dtype`. None if there is none for those arguments."""
     given = str(args[0].ty.dtype) if args else ""
-    if given in FLOATS and name in _OF_FLOATS and (name, given) != ("nextafter", "float16"):
+    if given in FLOATS and name in _OF_FLOATS and (name != "nextafter" or given == "float32"):
         return _OF_FLOATS[name](*(arg.astype("float32") for arg in args)).astype(dtype)
     if "int" in given and name in _OF_INTEGERS:
         return _OF_INTEGERS[name](*args).astype(dtype)

@@ -87,7 +87,7 @@ class RowOperator(TensorOperator):
 class ReducingOperator(RowOperator):
     """Its result is computed from the row's values, so it may be wider than they are."""
 
-    input_dtype: Annotated[Literal["float16"], AnyCase] | None = None
+    input_dtype: Annotated[Literal["float16", "bfloat16"], AnyCase] | None = None
     """The type of `input`, where it is narrower than a `dtype` of `float32`."""
 
     def check(self) -> None:

@@ -9,6 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.ir.operator import Operator
 from tilewright.ir.quantization import QuantParams
 from tilewright.ops.base.activation import ActivatedOperator, Curve
@@ -179,4 +180,4 @@ def quantized_quotient(
 
 def widened(array: np.ndarray) -> np.ndarray:
     """Values that were only moved, as a reference returns them."""
-    return array.astype(np.float64) if array.dtype.kind == "f" else array
+    return array.astype(np.float64) if is_float(array.dtype) else array

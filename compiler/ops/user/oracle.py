@@ -10,6 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import ir, te, tirx
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.errors import Error
 from tilewright.ops.references.numeric import widened
 from tilewright.ops.user.definition import (
@@ -123,7 +124,10 @@ class Reference:
         wanted = definition.results
         is_several = isinstance(found, tuple) or (len(wanted) > 1 and isinstance(found, list))
         results = [*map(np.asarray, found if is_several else [found])]
-        shapes = [list(x.shape or (1,)) if x.dtype.kind in "fiub" else str(x) for x in results]
+        shapes = [
+            list(x.shape or (1,)) if is_float(x.dtype) or x.dtype.kind in "iub" else str(x)
+            for x in results
+        ]
         if shapes != (needed := [list(stage.shape or (1,)) for stage in wanted]):
             raise Error(
                 f"{self._name}'s reference gives {', '.join(map(str, shapes))}; "

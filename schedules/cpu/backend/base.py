@@ -55,7 +55,11 @@ class CpuBackend(Backend):
         return "fullfp16" in self.cpu.features
 
     def arithmetic_type(self, dtype: str) -> str:
-        return "float32" if dtype == "float16" and not self.has_float16 else dtype
+        return (
+            "float32"
+            if dtype == "float16" and not self.has_float16
+            else super().arithmetic_type(dtype)
+        )
 
     def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
         return intrinsic(element_type(a), lane_count(a), "fmuladd", a, b, total)

@@ -186,7 +186,7 @@ class Accumulators:
                 ]
                 for row in 1, 0:
                     zipped = self._ib.backend.in_order(tirx.Shuffle(pair, [row, row + 2]))
-                    value = self._ib.bind(tirx.reinterpret("int32x4", zipped))
+                    value = self._ib.bind(tirx.reinterpret(left.ty, zipped))
                     lanes |= {(i + row, j + lane): (value, lane) for lane in range(4)}
         return {(i, j): at for (i, j), at in lanes.items() if i < self._rows and j < self._columns}
 

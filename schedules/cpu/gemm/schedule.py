@@ -91,6 +91,8 @@ class CpuContraction(CpuSchedule[Contraction]):
       weights have a zero point.
     - `float16` is computed as `float32`, or by `fmlal` on Armv8.6. With `accumulate = "float16"` it
       uses an 8-lane `fmla` from Armv8.2 on.
+    - `bfloat16` uses `bfmmla` on Armv8.6, or `bfdot` for one row. They flush denormals, so an
+      `exact` kernel is computed as `float32`, as on other CPUs.
 
     8-bit weights are always packed in the order that the instruction reads them. No instruction
     that could saturate is used. On images of up to 32 rows, an 8-bit tile skips most products that

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tilewright.ir.fields import BYTES, FLOATS
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.integers import ceil_divide, round_up
@@ -30,20 +31,14 @@ from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings, candidates
 
 _GRIDS = {"2x2": 2, "1x4": 4, "4x1": 1}
-_DTYPES = ("float32", "float16", "int8", "uint8")
 
 
 class CpuSme(CpuSchedule[Contraction]):
     """Products on Armv9's matrix unit.
 
-    The targets `c1-pro`, `c1-premium`, `c1-ultra`, `apple-m4`, `apple-m4-pro` and `apple-m5` have
-    SME2, and `oryon-3` has SME. [Name a plainer CPU as
-    well](c-interface.md#several-cpus-in-one-library), and the library chooses at start-up. Code is
-    right at any vector length, and fast at 512 bits. A kernel enters streaming mode once, and saves
-    a caller's dormant ZA. Small layers stay on NEON. Cores share the unit, so a window has one step
-    for each unit, and further threads wait.
+    [Armv9](armv9.md) says which targets have it.
 
-    - `grid`: zA's four tiles, as rows by columns.
+    - `grid`: ZA's four tiles, as rows by columns.
     - `unroll`: words of 32 bits along K in an iteration.
     - `block`: rows of A that are packed at a time.
     """
@@ -58,7 +53,11 @@ class CpuSme(CpuSchedule[Contraction]):
             return None
         a, b = (factor.access.memory.dtype for factor in (problem.lhs, problem.rhs))
         fixed = problem.columns, problem.k_axis, *problem.taps
-        if a != b or a not in _DTYPES or not all(isinstance(axis.extent, int) for axis in fixed):
+        if (
+            a != b
+            or a not in (*FLOATS, *BYTES)
+            or not all(isinstance(axis.extent, int) for axis in fixed)
+        ):
             return None
         is_read = is_transposed_in_za(problem) or has_contiguous_rows(problem)
         is_written = any(

@@ -9,6 +9,7 @@ from functools import reduce
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.ir.fields import BYTES
 from tilewright.schedules.analysis.access import Int, Table
 from tilewright.schedules.builder.backend import (
     SCALABLE,
@@ -22,7 +23,8 @@ from tilewright.schedules.cpu.backend import CpuBackend, intrinsic
 from tilewright.schedules.cpu.backend.base import constant_of
 from tilewright.targets import Cpu
 
-_LLVM_TYPES = {"float16": "half", "float32": "float", "uint8": "i8", "int32": "i32", "int64": "i64"}
+_LLVM_TYPES = {"float16": "half", "float32": "float", "bool": "i1"}
+_LLVM_TYPES |= {dtype: f"i{DTYPES[dtype].bits}" for dtype in ("bfloat16", *BYTES, "int32", "int64")}
 _COUNTER = 'target("aarch64.svcount")'
 
 
@@ -83,14 +85,14 @@ class Streaming(CpuBackend):
         self.has_sme2 = "sme2" in cpu.features
         self.imports: dict[str, str] = {}
 
-    def multi_vector(
+    def wrapped_intrinsic(
         self, name: str, args: Sequence[ir.Expr], dtype: str = "", count: int = 0, limit: int = -1
     ) -> ir.Expr:
-        """One of SME2's intrinsics on several registers, which gives `count` of `dtype`, if any.
+        """An intrinsic that gives `count` registers of `dtype`, if any.
 
-        TIR has no type for a tuple, nor for a predicate that counts. So this calls the intrinsic
-        through a function that LLVM inlines, which joins the one and makes the other from the
-        number of bytes in argument `limit`.
+        TVM has no type for a tuple, for a predicate that counts, or for bfloat16. So this calls the
+        intrinsic through a function that LLVM inlines, which joins the tuple, and makes the
+        predicate from the number of bytes in argument `limit`.
         """
         types = [_llvm_type(arg) for arg in args]
         given = [f"{kind} %a{i}" for i, kind in enumerate(types)]
@@ -100,6 +102,11 @@ class Streaming(CpuBackend):
             for kind, arg, text in zip(types, args, given, strict=True)
         ]
         lines = []
+        for i in range(len(args)):
+            if types[i].endswith("i16>"):
+                kind = types[i].replace("i16", "bfloat")
+                lines.append(f"%b{i} = bitcast {given[i]} to {kind}")
+                passed[i] = f"{kind} %b{i}"
         if limit >= 0:
             counter = f"@llvm.aarch64.sve.whilelt.c8(i64 0, {given[limit]}, i32 {name[-1]})"
             lines.append(f"%limit = call {_COUNTER} {counter}")
@@ -131,7 +138,7 @@ class Streaming(CpuBackend):
         registers, size = register_count(dtype, lanes), ib.index(count * DTYPES[dtype].bytes)
         if self.has_sme2 and registers in (2, 4):
             name = f"sve.ld1.pn.x{registers}"
-            value = self.multi_vector(name, [size, address], "uint8", registers, limit=0)
+            value = self.wrapped_intrinsic(name, [size, address], "uint8", registers, limit=0)
             return ib.bind(viewed(ib.bind(value), dtype))
         args = address, first_lanes(count, lanes), broadcast(tirx.const(0, dtype), lanes)
         return ib.bind(tirx.call_llvm_intrin(vector_type(dtype, lanes), "llvm.masked.load", *args))
@@ -141,7 +148,7 @@ class Streaming(CpuBackend):
         registers, size = register_count(dtype, lanes), ib.index(count * DTYPES[dtype].bytes)
         if self.has_sme2 and registers in (2, 4):
             args = [*split(ib, viewed(value, "uint8")), size, address]
-            call = self.multi_vector(f"sve.st1.pn.x{registers}", args, limit=registers)
+            call = self.wrapped_intrinsic(f"sve.st1.pn.x{registers}", args, limit=registers)
         else:
             mask = first_lanes(count, lanes)
             call = tirx.call_llvm_intrin("void", "llvm.masked.store", value, address, mask)
@@ -153,7 +160,7 @@ class Streaming(CpuBackend):
         if op in ("min", "max") and dtype.startswith("float"):
             if self.has_sme2 and count in (2, 4) and isinstance(args[1], tirx.Broadcast):
                 operands = [*split(ib, args[0]), broadcast(args[1].value, lanes_of(dtype))]
-                return self.multi_vector(f"sve.f{op}.single.x{count}", operands, dtype, count)
+                return self.wrapped_intrinsic(f"sve.f{op}.single.x{count}", operands, dtype, count)
             return intrinsic(dtype, lanes, f"{op}imum", *args)
         if op == "high_product" and count:
             return self._each(ib, "sqrdmulh" if constant_of(args[2]) else "sqdmulh", *args[:2])

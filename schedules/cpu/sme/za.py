@@ -2,7 +2,7 @@
 
 ```text
 fmopa, float32      tile[i, j] += a[i]      * b[j]
-fmopa, float16      tile[i, j] += a[i, 0:2] · b[j, 0:2]
+fmopa and bfmopa    tile[i, j] += a[i, 0:2] · b[j, 0:2]
 smopa and its kin   tile[i, j] += a[i, 0:4] · b[j, 0:4]
 ```
 
@@ -118,7 +118,10 @@ class ZaBuilder(IRBuilder):
     def outer_product(self, tile: int, a: ir.Expr, b: ir.Expr) -> None:
         dtypes, every = (element_type(a), element_type(b)), all_true(lane_count(a))
         name = "mopa" if dtypes[0] == "float32" else f"{_SIGNS.get(dtypes, '')}mopa.wide"
-        self.do(name, _int32(tile), every, every, a, b)
+        self._do_wrapped(name, _int32(tile), every, every, a, b)
+
+    def _do_wrapped(self, name: str, *args: ir.Expr) -> None:
+        self.emit(tirx.Evaluate(self.backend.wrapped_intrinsic(f"sme.{name}", args)))
 
     def add_to_each(self, tile: int, words: ir.Expr, is_row: bool) -> None:
         """Adds a register to each of a tile's rows, or else to each of its columns."""
@@ -134,7 +137,7 @@ class ZaBuilder(IRBuilder):
         if self.backend.has_sme2 and count > 1:
             args = [_int32(0), _int32(row)]
             return self.bind(
-                self.backend.multi_vector(f"sme.read.hor.vg{count}", args, "uint8", count)
+                self.backend.wrapped_intrinsic(f"sme.read.hor.vg{count}", args, "uint8", count)
             )
         fixed = broadcast(tirx.const(0, "uint8"), BYTES), all_true(BYTES), _int32(0)
         dtype, name = vector_type("uint8", BYTES), "llvm.aarch64.sme.read.horiz"
@@ -163,7 +166,7 @@ class ZaBuilder(IRBuilder):
         """Four of them, with SME2."""
         args = [_int32(tile), _int32(column)]
         return viewed(
-            self.bind(self.backend.multi_vector("sme.read.ver.vg4", args, "int32", 4)), "uint8"
+            self.bind(self.backend.wrapped_intrinsic("sme.read.ver.vg4", args, "int32", 4)), "uint8"
         )
 
 

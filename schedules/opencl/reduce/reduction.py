@@ -18,6 +18,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from tilewright.artifact.dtypes import is_float
 from tilewright.schedules.analysis import Axis, Computation, Factor, Stage
 from tilewright.schedules.analysis.extents import divides, typical
 from tilewright.schedules.builder.epilogue import finish
@@ -126,7 +127,7 @@ class _ReductionNest:
         assert stage.accumulation is not None
         self.stage, self.accumulation = stage, stage.accumulation
         self.source = stage.accumulation.factors[0].access
-        self.dtype = "float32" if stage.accumulation.dtype.startswith("float") else "int32"
+        self.dtype = "float32" if is_float(stage.accumulation.dtype) else "int32"
         self.taps = FusedAxis(stage.accumulation.axes, [self.source])
         self.lanes = FusedAxis(stage.axes[-1:] or [Axis("all", 1)], [self.source])
 

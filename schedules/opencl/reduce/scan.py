@@ -18,6 +18,7 @@ from typing import Any
 from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.ir.fields import HALVES
 from tilewright.schedules.analysis import Access, Axis, Computation
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.extents import divides, most
@@ -59,7 +60,8 @@ class GpuScan(RowSchedule):
     name = "scan"
 
     def __init__(self, computation: Computation, target: Target) -> None:
-        self._dtype = computation.stages[0].reductions[0].total.dtype.replace("float16", "float32")
+        dtype = computation.stages[0].reductions[0].total.dtype
+        self._dtype = "float32" if dtype in HALVES else dtype
         super().__init__(computation, target, min(LANES, OpenCL().max_lanes(self._dtype)))
 
     @classmethod

@@ -103,6 +103,8 @@ typedef enum {
 
 /* The bits of an IEEE 754 half-precision number. */
 typedef uint16_t small_half;
+/* The upper 16 bits of a float. */
+typedef uint16_t small_bfloat16;
 
 /* Element (i, j, ...) of a strided tensor is at offset + i * strides[0] + j * strides[1] + ...
  * The last axis has stride 1, and nothing is negative. In an output, each stride is at least the
