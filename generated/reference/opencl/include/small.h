@@ -98,7 +98,8 @@ typedef enum {
   SMALL_INT32,
   SMALL_INT64,
   SMALL_BOOL,
-  SMALL_INT16
+  SMALL_INT16,
+  SMALL_BFLOAT16
 } small_type;
 
 /* The bits of an IEEE 754 half-precision number. */
