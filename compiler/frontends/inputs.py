@@ -2,15 +2,16 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.artifact.size_text import NAME, parsed
-from tilewright.artifact.sizes import Dim, Symbolic, highest, ranges_of, replaced, solved
+from tilewright.artifact.sizes import Dim, Symbolic, at_bounds, ranges_of, replaced, solved
 from tilewright.errors import Error
+from tilewright.frontends import data_sizes
 from tilewright.frontends.algebra import broadcast
 from tilewright.frontends.models import check_shape, quoted
 from tilewright.ir import Label, Shape, Value, constant
@@ -23,6 +24,21 @@ MAX_RANGES = 64
 
 DeclaredShape = Sequence[int | str | None]
 """A size that the model leaves open is its name or formula, or else None."""
+
+
+class OpenSizes(Error):
+    """The inputs have sizes that nothing sets."""
+
+    def __init__(self, shapes: Mapping[str, DeclaredShape | None], known: Collection[str]) -> None:
+        super().__init__(_advice(shapes, known))
+        self.shapes, self.known = shapes, known
+
+    @property
+    def names(self) -> list[str]:
+        """Those that the model names."""
+        texts = (size for shape in self.shapes.values() for size in shape or ())
+        found = (name for text in texts if isinstance(text, str) for name in _names(text))
+        return [name for name in dict.fromkeys(found) if name not in self.known]
 
 
 class Declared(NamedTuple):
@@ -72,7 +88,7 @@ def check_ranges_used(
     names = dict.fromkeys(name for text in own for name in _names(text))
     used = {*names, *(n for text in formulas if isinstance(text, str) for n in _names(text))}
     for name in ranges:
-        if _c_name(name) not in used:
+        if _c_name(name) not in used and not re.fullmatch(data_sizes.NAMES, str(name)):
             accepted = ", ".join([*names, "a name that --input gives, as in x=1x3x48xwidth"])
             raise Error(
                 f"no input has a size {quoted(name)}, which has a range; accepted: {accepted}"
@@ -111,6 +127,8 @@ def _sizes(ranges: Ranges) -> dict[str, Dim]:
             raise Error(f"{quoted(name)} has two ranges")
         if isinstance(given, str):
             formulas[name] = given
+        elif isinstance(given, Symbolic):
+            sizes[name] = given
         else:
             pair = [given] * 2 if isinstance(given, int) else given
             low, high = checked_bounds(f"the range of {name}", pair)
@@ -121,9 +139,7 @@ def _sizes(ranges: Ranges) -> dict[str, Dim]:
             name, text = next(iter(formulas.items()))
             accepted = "its bounds, or a formula in other sizes that have ranges"
             raise Error(bad_value(f"the range of {name}", text, accepted))
-        sizes[name] = parsed(
-            str(replaced(_formula(formulas.pop(name)), sizes)), ranges_of(sizes.values())
-        )
+        sizes[name] = replaced(_formula(formulas.pop(name)), sizes)
     return sizes
 
 
@@ -151,7 +167,7 @@ def _shapes(
                 open_shapes[name] = own_shape
             shapes[name] = tuple(size for size in found if size is not None)
     if open_shapes:
-        raise Error(_advice(open_shapes, known))
+        raise OpenSizes(open_shapes, known)
     return {name: shapes[name] for name in declared}
 
 
@@ -170,7 +186,7 @@ def _known(size: int | str | None, sizes: Mapping[str, Dim]) -> Dim | None:
     return replaced(_formula(size), sizes) if {*_names(size)} <= {*sizes} else None
 
 
-def _advice(shapes: Mapping[str, DeclaredShape | None], known: Mapping[str, Dim]) -> str:
+def _advice(shapes: Mapping[str, DeclaredShape | None], known: Collection[str]) -> str:
     """Of inputs with the same shape, such as a decoder's caches, it lists the first."""
     distinct = {_shown(shape): name for name, shape in reversed(shapes.items())}
     listed = [f"{quoted(name)} has shape {shape}" for shape, name in reversed(distinct.items())]
@@ -189,9 +205,7 @@ def _advice(shapes: Mapping[str, DeclaredShape | None], known: Mapping[str, Dim]
             options[f"--input {key}={'x'.join(words)}"] = None
             names = [word for word in words if re.fullmatch(NAME, word)]
         else:
-            texts = (
-                size for size in shape if isinstance(size, str) and _known(size, known) is None
-            )
+            texts = (size for size in shape if isinstance(size, str))
             names = [n for text in texts for n in _names(text) if n not in known]
         options |= {f"--range {n}={int('past' not in n)}..256": None for n in names}
     return (
@@ -247,7 +261,7 @@ def _fixed(name: str, value: object, dtype: str) -> np.ndarray:
 def _check_solvable(shapes: Mapping[str, Shape], fixed: Mapping[str, object]) -> None:
     """Python reads the run-time sizes off the arguments."""
     extents = [size for name, shape in shapes.items() if name not in fixed for size in shape]
-    found = solved((size, highest(size)) for size in extents)
+    found = solved((size, at_bounds(size)) for size in extents)
     for name in ranges_of(size for shape in shapes.values() for size in shape):
         if name not in found:
             accepted = "sizes that some argument has alone, or times or plus known ones"

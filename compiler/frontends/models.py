@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from pathlib import Path
 
-from tilewright.artifact.sizes import Dim, highest
+from tilewright.artifact.sizes import Dim, at_bounds, highest
 from tilewright.errors import Error
 from tilewright.ir.fields import MAX_RANK, MAX_SIZE
 
@@ -47,7 +47,7 @@ def check_shape(name: str, shape: Sequence[Dim]) -> None:
     """Refuses a tensor that no kernel could take."""
     if len(shape) > MAX_RANK:
         raise Error(f"{quoted(name)} has {len(shape)} axes; accepted: at most {MAX_RANK}")
-    if min(map(highest, shape), default=1) < 1 or highest(prod(shape)) > MAX_SIZE:
+    if min(map(highest, shape), default=1) < 1 or at_bounds(prod(shape)) > MAX_SIZE:
         accepted = f"sizes of at least 1, and at most {MAX_SIZE} elements"
         raise Error(f"{quoted(name)} has shape {list(shape)}; accepted: {accepted}")
 

@@ -11,7 +11,7 @@ from tilewright.frontends.algebra import (
     sliced,
     transposed,
 )
-from tilewright.frontends.scattering import compacted, places
+from tilewright.frontends.scattering import kept_rows, places
 from tilewright.ir import Value, apply
 from tilewright.ops import Gather, NonMaxSuppression, TopK
 from tilewright.ops.reshape import reshaped
@@ -46,10 +46,10 @@ def best_boxes(
     )
 
 
-def listed_boxes(numbers: Value) -> tuple[Value, Value]:
-    """From `best_boxes`: int64 rows of an image, a class and a box, and how many of them count."""
+def listed_boxes(numbers: Value) -> Value:
+    """From `best_boxes`: for each box, an int64 row of its image, its class and its number."""
     images, classes, limit = numbers.shape
     owners = reshaped(places((images, classes), "int32"), (images, classes, 1, 2))
     columns = broadcast(owners, (images, classes, limit, 2)), reshaped(numbers, (*numbers.shape, 1))
     rows = cast(reshaped(concatenated(columns, 3), (numbers.size, 3)), "int64")
-    return compacted(rows, binary("greater_equal", reshaped(numbers, (numbers.size,)), 0))
+    return kept_rows(rows, binary("greater_equal", numbers, 0))

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from tilewright.artifact.sizes import Dim, highest, ranges_of
 from tilewright.errors import Error
 from tilewright.frontends.algebra import (
     binary,
@@ -11,14 +12,20 @@ from tilewright.frontends.algebra import (
     cast,
     check_growth,
     concatenated,
+    counting,
     position,
     reduced,
     scalar,
     select,
     sliced,
+    with_axes,
 )
 from tilewright.frontends.checks import with_index_check
-from tilewright.ir import Value, apply, constant
+from tilewright.frontends.data_sizes import counted
+from tilewright.frontends.shape_tensors import of_dims
+from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ir.conditions import differ, equal_sizes, require, require_order
+from tilewright.ir.dim import known
 from tilewright.ops import Scatter, ScatterNd
 from tilewright.ops.cumulative_sum import cumulative_sum
 from tilewright.ops.reshape import reshaped
@@ -29,8 +36,7 @@ def scattered(
 ) -> Value:
     """Each update goes to its own place, but for its index along one axis."""
     axis = position(axis, len(x.shape))
-    if updates.shape != indices.shape:
-        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
+    updates = _shaped(updates, indices.shape)
     if updates.size == 0:
         return x
     result = apply(Scatter, x, indices, updates, axis=axis, reduction=reduction)
@@ -41,15 +47,21 @@ def scattered_nd(
     x: Value, indices: Value, updates: Value, reduction: str = "none", allows_negative: bool = True
 ) -> Value:
     """The last axis of `indices` indexes the first axes of `x`."""
-    depth = indices.shape[-1]
-    if updates.shape != indices.shape[:-1] + x.shape[depth:]:
-        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
+    depth = known(indices.shape[-1])
+    updates = _shaped(updates, indices.shape[:-1] + x.shape[depth:])
     if updates.size == 0:
         return x
     if reduction == "none" and (box := _as_box(x, indices, updates)):
         return box
     result = apply(ScatterNd, x, indices, updates, reduction=reduction)
     return with_index_check(result, indices, x.shape[:depth], allows_negative)
+
+
+def _shaped(updates: Value, shape: Shape) -> Value:
+    if len(updates.shape) != len(shape) or any(map(differ, updates.shape, shape)):
+        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
+    require(equal_sizes(updates.shape, shape))
+    return reshaped(updates, shape)
 
 
 def _as_box(x: Value, indices: Value, updates: Value) -> Value | None:
@@ -78,21 +90,29 @@ def _with_box(x: Value, corner: list[int], box: Value, axis: int = 0) -> Value:
     return concatenated([before, middle, after], axis) if before.size or after.size else middle
 
 
-def places(shape: tuple[int, ...], dtype: str) -> Value:
+def places(shape: Shape, dtype: str) -> Value:
     """Each element's indices, along a further axis."""
+    if ranges_of(shape):
+        columns = (
+            cast(with_axes(counting(shape, axis), [-1]), dtype) for axis in range(len(shape))
+        )
+        return concatenated([broadcast(column, (*shape, 1)) for column in columns], -1)
     check_growth(prod(shape) * len(shape))
     return constant(np.moveaxis(np.indices(shape, dtype), 0, -1).copy())
 
 
 def with_slice(x: Value, update: Value, starts: Value) -> Value:
     """`x` with `update` from `starts` on, which are moved as far as it needs to fit."""
-    room = np.subtract(x.shape, update.shape) if len(x.shape) == len(update.shape) else None
-    if room is None or (room < 0).any() or starts.shape != room.shape:
-        raise Error(f"{list(update.shape)} at {starts.size} indices does not fit {list(x.shape)}")
-    if not room.any():
+    room = [whole - part for whole, part in zip(x.shape, update.shape, strict=False)]
+    fault = f"{list(update.shape)} at {starts.size} indices does not fit {list(x.shape)}"
+    if len(x.shape) != len(update.shape) or starts.shape != (len(room),):
+        raise Error(fault)
+    for spare in room:
+        require_order(fault, 0, spare)
+    if not any(room):
         return update
-    depth = int(np.flatnonzero(room)[-1]) + 1
-    starts = binary("minimum", binary("maximum", starts, 0), constant(room.astype(starts.dtype)))
+    depth = max(axis for axis, spare in enumerate(room) if spare) + 1
+    starts = binary("minimum", binary("maximum", starts, 0), of_dims(room, starts.dtype))
     starts = cast(sliced(starts, {0: slice(depth)}), "int32")
     indices = binary("add", places(update.shape[:depth], "int32"), starts)
     return _as_box(x, indices, update) or apply(ScatterNd, x, indices, update)
@@ -104,7 +124,18 @@ def compacted(rows: Value, is_kept: Value) -> tuple[Value, Value]:
     `is_kept` is a vector, with a bool for each index of the first axis.
     """
     digits = cast(is_kept, "int32")
+    return _packed(rows, is_kept, digits, rows.shape[0]), reshaped(reduced("sum", digits, [0]), ())
+
+
+def kept_rows(rows: Value, flags: Value) -> Value:
+    """Those whose element of `flags` is not 0, in order. Their count is a size from data."""
+    is_kept = cast(reshaped(flags, [flags.size]), "bool")
+    digits = cast(is_kept, "int32")
+    count = counted(reduced("sum", digits, [0]), highest(flags.size), key=("kept", flags))
+    return _packed(rows, is_kept, digits, count)
+
+
+def _packed(rows: Value, is_kept: Value, digits: Value, length: Dim) -> Value:
     ranks = select(is_kept, cumulative_sum(digits, 0, True, False), np.iinfo(np.int32).max)
-    zeros = broadcast(scalar(0, rows.dtype), rows.shape)
-    packed = apply(ScatterNd, zeros, reshaped(ranks, (ranks.size, 1)), rows)
-    return packed, reshaped(reduced("sum", digits, [0]), ())
+    zeros = broadcast(scalar(0, rows.dtype), (length, *rows.shape[1:]))
+    return apply(ScatterNd, zeros, reshaped(ranks, (ranks.size, 1)), rows) if zeros.size else zeros

@@ -180,20 +180,30 @@ class Graph:
     """The scale and zero point of each quantized input."""
     initial_state: dict[str, np.ndarray] = field(default_factory=dict)
     """What those inputs are in the first run, if not zeros. Each broadcasts to its shape."""
+    measured: dict[Symbolic, Value] = field(default_factory=dict)
+    """The named sizes that come from data, each with the one integer that holds it. That is a
+    result besides the outputs, and depends on no later one of them."""
 
     def __post_init__(self) -> None:
         if not self.checks:
-            object.__setattr__(self, "checks", _gathered_checks(self.outputs))
+            results = {str(size): value for size, value in self.measured.items()} | self.outputs
+            object.__setattr__(self, "checks", _gathered_checks(results))
 
     @cached_property
     def values(self) -> list[Value]:
         """What the outputs and the checks depend on, each after its inputs.
 
-        A check comes as soon as it can, and so before the operator that it guards.
+        A check comes as soon as it can, and so before the operator that it guards. What holds a
+        size comes before all that uses the size.
         """
-        places = {value: i for i, value in enumerate(_in_order(self.outputs.values()))}
+        results = *self.measured.values(), *self.outputs.values()
+        places = {value: i for i, value in enumerate(_in_order(results))}
+        holders = {str(size): value for size, value in self.measured.items()}
         for value in _in_order(self.checks):
-            places.setdefault(value, max((places[source] for source in value.inputs), default=-1))
+            if value not in places:
+                names = value.operator.size_names() if holders and value.operator else ()
+                sources = *value.inputs, *(holders[name] for name in names if name in holders)
+                places[value] = max((places[source] for source in sources), default=-1)
         return sorted(places, key=places.__getitem__)
 
     @property
@@ -211,7 +221,8 @@ class Graph:
     @cached_property
     def conditions(self) -> tuple[Precondition, ...]:
         """All that a run needs of its sizes, besides their ranges."""
-        operators = (value.operator for value in self.values if self.sizes and value.operator)
+        has_sizes = self.sizes or self.measured
+        operators = (value.operator for value in self.values if has_sizes and value.operator)
         distinct: dict[Dim, Precondition] = {}
         for need in *self.assumed, *(need for op in operators for need in op.conditions()):
             distinct.setdefault(need.condition, need)
@@ -228,14 +239,23 @@ class Graph:
             own = [replaced(size, sizes) for size in value.shape]
             if own != list(shape):
                 raise Error(f"{name!r} has shape {list(shape)}; accepted: {list(value.shape)}")
-        conditions = ((need.condition, need.message) for need in self.conditions)
-        if refusal := size_refusal(ranges_of(self.sizes.values()), conditions, sizes):
-            raise Error(refusal)
+        self._check_sizes(sizes)
         return sizes
+
+    def _check_sizes(self, sizes: Mapping[str, int]) -> None:
+        """Those that come from data may be missing."""
+        ranges = ranges_of([*self.sizes.values(), *self.measured])
+        conditions = (
+            (need.condition, need.message)
+            for need in self.conditions
+            if ranges_of([need.condition]).keys() <= sizes.keys()
+        )
+        if refusal := size_refusal({name: ranges[name] for name in sizes}, conditions, sizes):
+            raise Error(refusal)
 
     def at(self, sizes: Mapping[str, int]) -> Graph:
         """The same values with fixed sizes. Some may be empty."""
-        if not self.sizes:
+        if not self.sizes and not self.measured:
             return self
         new: dict[Value, Value] = {}
         for value in *self.inputs.values(), *self.values:
@@ -250,6 +270,7 @@ class Graph:
             outputs={name: new[value] for name, value in self.outputs.items()},
             checks={new[failed]: message for failed, message in self.checks.items()},
             assumed=(),
+            measured={},
         )
 
     @cached_property
@@ -259,7 +280,7 @@ class Graph:
         for value in self.values:
             for source in value.inputs:
                 users[source].append(value)
-        for value in *self.outputs.values(), *self.checks:
+        for value in *self.outputs.values(), *self.checks, *self.measured.values():
             users[value].append(None)
         return users
 
@@ -279,7 +300,10 @@ class Graph:
             new[original] = value
         outputs = {name: new[value] for name, value in self.outputs.items()}
         checks = _undecided({new[failed]: message for failed, message in self.checks.items()})
-        return replace(self, outputs=outputs, checks=checks, assumed=self.conditions)
+        measured = {size: new[value] for size, value in self.measured.items()}
+        return replace(
+            self, outputs=outputs, checks=checks, assumed=self.conditions, measured=measured
+        )
 
     def evaluate(self, *arrays: np.ndarray) -> dict[Value, np.ndarray]:
         """Every value, by the operators' NumPy references."""
@@ -290,6 +314,9 @@ class Graph:
                 found[value] = value.data
             elif value.operator is not None:
                 found[value] = compute(value, [found[source] for source in value.inputs], sizes)
+            for size in (size for size, holder in self.measured.items() if holder is value):
+                sizes[str(size)] = found[value].item()
+                self._check_sizes(sizes)
         return found
 
 

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Annotated, Literal, Self
 
@@ -10,7 +11,7 @@ from pydantic import Field, StrictInt
 from tvm import ir, te, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.sizes import resolved
+from tilewright.artifact.sizes import compared, either, resolved
 from tilewright.ir import Dim, Shape, TensorType, ValueType
 from tilewright.ir.conditions import Precondition, differ, equal_sizes, needed
 from tilewright.ir.dim import expression
@@ -56,7 +57,13 @@ class GatherOperator(TensorOperator):
 
     def conditions(self) -> list[Precondition]:
         count = self.batch_axes
-        filled = [need for size in self.indexed_sizes() for need in needed(size, ">=", 1)]
+        is_unread = compared(prod(self.indices), "==", 0)
+        filled = [
+            replace(need, condition=condition)
+            for size in self.indexed_sizes()
+            for need in needed(size, ">=", 1)
+            if (condition := either(is_unread, need.condition)) != 1
+        ]
         return equal_sizes(self.input[:count], self.indices[:count]) + filled
 
     def inputs(self) -> tuple[TensorType, ...]:

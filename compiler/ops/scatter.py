@@ -8,7 +8,10 @@ import numpy as np
 from pydantic import StrictInt
 from tvm import ir, te, tirx
 
+from tilewright.artifact.sizes import Dim, surely
 from tilewright.ir import Shape, TensorType, ValueType
+from tilewright.ir.conditions import Precondition, needed
+from tilewright.ir.dim import expression
 from tilewright.ir.fields import ALL_TYPES, FLOATS, AnyCase, Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.arithmetic import wrapping
@@ -114,17 +117,19 @@ class ScatterOperator(TensorOperator):
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Some indices are just out of range, and some far."""
         x, _, updates = super().sample_inputs(rng, sizes)
-        limits, ends = np.array(self.indexed_sizes()), np.iinfo(self.index_dtype)
-        indices = rng.integers(-limits - 1, limits + 1, self.indices)
-        far = rng.choice([ends.min, ends.max, ends.max // 2 + 1], self.indices)
-        indices = np.where(rng.random(self.indices) < 0.05, far, indices)
+        limits, ends = np.array(self.at(sizes).indexed_sizes()), np.iinfo(self.index_dtype)
+        shape = self.inputs()[1].resolve(sizes)
+        indices = rng.integers(-limits - 1, limits + 1, shape)
+        far = rng.choice([ends.min, ends.max, ends.max // 2 + 1], shape)
+        indices = np.where(rng.random(shape) < 0.05, far, indices)
         return [x, indices.astype(self.index_dtype), updates]
 
 
-def _position(index: ir.Expr, size: int) -> ir.Expr:
+def _position(index: ir.Expr, size: Dim) -> ir.Expr:
     """-1 or `size` if it is out of range. Clamping comes first, so that no sum overflows."""
-    clamped = te.min(te.max(index, -size - 1), size)
-    return tirx.Select(clamped < 0, clamped + size, clamped).astype("int32")
+    count = size if isinstance(size, int) else expression(size).astype(str(index.ty.dtype))
+    clamped = te.min(te.max(index, -1 - count), count)
+    return tirx.Select(clamped < 0, clamped + count, clamped).astype("int32")
 
 
 class Scatter(ScatterOperator, AxisOperator):
@@ -141,10 +146,14 @@ class Scatter(ScatterOperator, AxisOperator):
     def check(self) -> None:
         super().check()
         pairs = enumerate(zip(self.indices, self.input, strict=False))
-        is_larger = any(axis != self.position and a > b for axis, (a, b) in pairs)
+        is_larger = any(axis != self.position and surely(a, ">", b) for axis, (a, b) in pairs)
         if is_larger or len(self.indices) != len(self.input):
             accepted = "as many axes, none larger but the indexed one"
             refuse("indices", self.indices, f"the input is {list(self.input)}", accepted)
+
+    def conditions(self) -> list[Precondition]:
+        pairs = enumerate(zip(self.indices, self.input, strict=True))
+        return [n for axis, (a, b) in pairs if axis != self.position for n in needed(a, "<=", b)]
 
     def updates_shape(self) -> Shape:
         return self.indices

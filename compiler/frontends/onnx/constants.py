@@ -56,15 +56,9 @@ def _range(
     return numbers(greater(-((first - last) // int(step)), 0), first, int(step), delta.dtype.name)
 
 
-def _non_zero(x: np.ndarray) -> Value:
-    check_growth(int(np.count_nonzero(x)) * x.ndim)
-    return constant(np.argwhere(x).T.astype(np.int64, order="C"))
-
-
 CONVERTERS: Converters = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
-    "NonZero": _non_zero,
     "Range": _range,
     "Shape": _shape,
     "Size": _size,

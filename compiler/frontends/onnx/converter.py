@@ -3,7 +3,7 @@
 A converter's signature says all that it accepts:
 
 - Inputs go to its positional parameters. One that is not annotated with `Value` must be a constant,
-  and arrives as the annotation says. One annotated `Dim` or `Dims` may also be a shape tensor.
+  and arrives as the annotation says. One annotated `Dim` or `Dims` may also hold run-time sizes.
 - Attributes, with the defaults of the model's opset, go to the parameters of their names. An
   attribute that has no parameter, or is outside a `Literal`, is refused. One that later opsets made
   an input needs only the one parameter.
@@ -19,8 +19,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from tilewright.artifact.sizes import Dim, Symbolic
 from tilewright.errors import Error
+from tilewright.frontends.data_sizes import data_dims
 from tilewright.frontends.models import MAX_NODES
-from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
 from tilewright.refusals import shown
 
@@ -112,9 +112,9 @@ def _argument(parameter: Parameter, value: Value | None) -> Any:  # noqa: ANN401
     if Value in kinds:
         return value
     takes_sizes = Dims in kinds or Symbolic in kinds
-    data = as_dims(value) if takes_sizes and value.data is None else value.data
+    data = data_dims(value) if takes_sizes and value.data is None else value.data
     if data is None:
-        accepted = "a constant" + ", or one that follows from the inputs' shapes" * takes_sizes
+        accepted = "a constant" + ", or a few integers" * takes_sizes
         raise Error(f"input {parameter.name} is known only at run time; accepted: {accepted}")
     if Ints in kinds or Dims in kinds:
         if data.ndim > 1 or data.size > MAX_NODES:

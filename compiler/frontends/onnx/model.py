@@ -3,7 +3,7 @@
 import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,8 @@ from onnx import (
 )
 
 from tilewright.errors import Error
+from tilewright.frontends.data_sizes import noting_data_sizes
+from tilewright.frontends.implied_sizes import with_sizes_read
 from tilewright.frontends.inputs import Declared, DeclaredShape, check_ranges_used, input_values
 from tilewright.frontends.models import (
     Missing,
@@ -34,7 +36,6 @@ from tilewright.frontends.onnx.noise import declare_seed
 from tilewright.frontends.onnx.tensors import Storage, dtype_name
 from tilewright.frontends.onnx.walk import Lost, Scope, Walk, needed_nodes
 from tilewright.ir import Graph, Value
-from tilewright.ir.conditions import noting_conditions
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.options import Ranges, Shapes
 
@@ -49,9 +50,7 @@ def read_onnx(
     fixed: Mapping[str, object] | None = None,
 ) -> Graph:
     """`shapes` and `ranges` are for the sizes that the model leaves open."""
-    with noting_conditions() as noted:
-        graph = _graph(path, shapes, ranges or {}, fixed or {})
-    return replace(graph, assumed=tuple(dict.fromkeys(noted)))
+    return with_sizes_read(partial(_graph, path, shapes, fixed=fixed or {}), ranges or {})
 
 
 def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, object]) -> Graph:
@@ -80,7 +79,8 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     storage = Storage(path.parent, budget)
     walk = Walk(model.functions, storage, budget, missing)
     scope = Scope(ChainMap({**inputs, **lost}), (opset_of(model.opset_import),))
-    walk.graph(graph, scope)
+    with noting_data_sizes(ranges, inputs) as data_sizes:
+        walk.graph(graph, scope)
     listed = [_name(info) for info in graph.output]
     results = {name: walk.look_up(name, scope) for name in dict.fromkeys(listed)}
     outputs = {name: value for name, value in results.items() if isinstance(value, Value)}
@@ -95,7 +95,10 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
             raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")
     ports = {key: outputs[name] for key, name in zip(output_names(listed), listed, strict=True)}
     return Graph(
-        {n: v for n, v in inputs.items() if n not in fixed}, ports, frozenset(storage.files)
+        {n: v for n, v in inputs.items() if n not in fixed},
+        ports,
+        frozenset(storage.files),
+        measured=data_sizes.values,
     )
 
 

@@ -7,12 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from tilewright.artifact.sizes import surely
 from tilewright.errors import Error
 from tilewright.frontends.algebra import binary, broadcast, cast, position, scalar
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.scattering import places, scattered, scattered_nd
+from tilewright.frontends.shape_tensors import of_dims
 from tilewright.frontends.widening import widened
 from tilewright.ir import Value, constant
+from tilewright.ir.conditions import needed, require
 from tilewright.ops.reshape import reshaped
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
@@ -57,8 +60,9 @@ def _tensor_scatter(
     """Each row of the update has the indices of a batch, the axes up to `axis`, and that."""
     axis, batch = position(axis, len(cache.shape)), cache.shape[0]
     others = [(v.shape[:axis], v.shape[axis + 1 :]) for v in (cache, update)]
-    if not axis or others[0] != others[1] or update.shape[axis] > cache.shape[axis]:
+    if not axis or others[0] != others[1] or surely(update.shape[axis], ">", cache.shape[axis]):
         raise Error(f"{list(update.shape)} does not fit {list(cache.shape)} along axis {axis}")
+    require(needed(update.shape[axis], "<=", cache.shape[axis]))
     rows, new = (
         reshaped(v, (batch, prod(v.shape[1:axis]), v.shape[axis], prod(v.shape[axis + 1 :])))
         for v in (cache, update)
@@ -72,7 +76,7 @@ def _tensor_scatter(
         )
         indices = binary("add", indices, moves)
     if mode == "circular":
-        indices = binary("floor_modulo", indices, constant(np.array(rows.shape[:3], np.int64)))
+        indices = binary("floor_modulo", indices, of_dims(rows.shape[:3]))
     return reshaped(scattered_nd(rows, indices, new, allows_negative=False), cache.shape)
 
 

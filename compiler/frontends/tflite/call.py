@@ -8,8 +8,8 @@ import numpy as np
 import tflite
 
 from tilewright.errors import Error
+from tilewright.frontends.data_sizes import data_dims
 from tilewright.frontends.models import quoted
-from tilewright.frontends.shape_tensors import as_dims
 from tilewright.frontends.tflite.file import Operation, Tensor, enum_names
 from tilewright.ir import Dim, Value
 from tilewright.ir.fields import BYTES
@@ -84,7 +84,7 @@ class Call:
     def sizes(self, number: int, count: int | None = None) -> list[Dim]:
         """As `integers`, for an input that may also follow from the run-time sizes."""
         value = self[number]
-        dims = as_dims(value) if value.data is None and value.dtype.startswith("int") else None
+        dims = data_dims(value) if value.data is None and value.dtype.startswith("int") else None
         if dims is None or count not in (None, dims.size):
             return [*self.integers(number, count)]
         return dims.ravel().tolist()

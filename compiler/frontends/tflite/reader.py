@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends import models
+from tilewright.frontends.data_sizes import noting_data_sizes
 from tilewright.frontends.float_sizes import whole_sizes
 from tilewright.frontends.inputs import Declared, check_names, check_ranges_used, input_values
 from tilewright.frontends.models import Missing, check_shape, quoted
@@ -113,6 +114,7 @@ class _Reader:
         allowance: int,
     ) -> None:
         self._model, self._allowance, self._missing = model, allowance, Missing()
+        self._ranges = ranges or {}
         declared = {
             t.name: Declared([None if n == -1 else n for n in t.signature], t.dtype)
             for t in model.inputs
@@ -129,8 +131,9 @@ class _Reader:
             raise Error("the model has no input or no output")
         self._are_supported(self._model.inputs)
         _check_single_assignment(self._model)
-        for operation in _used_operations(self._model):
-            self._convert(operation)
+        with noting_data_sizes(self._ranges, self._inputs) as data_sizes:
+            for operation in _used_operations(self._model):
+                self._convert(operation)
         self._are_supported(self._model.outputs)
         self._missing.check()
         keys = models.output_names([tensor.name for tensor in self._model.outputs])
@@ -139,7 +142,7 @@ class _Reader:
             check_shape(key, value.shape)
         quantized = (t for t in self._model.inputs if t.scales.size == t.zero_points.size == 1)
         encodings = {t.name: (t.scales.item(), t.zero_points.item()) for t in quantized}
-        return Graph(self._inputs, outputs, encodings=encodings)
+        return Graph(self._inputs, outputs, encodings=encodings, measured=data_sizes.values)
 
     def _are_supported(self, tensors: Sequence[Tensor]) -> bool:
         for tensor in tensors:

@@ -12,7 +12,7 @@ def _scatter_nd(call: Call) -> Value:
     indices, updates = call.of_rank(0, 1, 2, 3, 4, 5, 6), call[1]
     is_bool = updates.dtype == "bool"
     terms = cast(updates, "uint8") if is_bool else updates
-    zeros = broadcast(scalar(0, terms.dtype), call.integers(2))
+    zeros = broadcast(scalar(0, terms.dtype), call.sizes(2))
     total = scattered_nd(zeros, indices, terms, "maximum" if is_bool else "add", False)
     return cast(total, updates.dtype)
 
