@@ -10,9 +10,9 @@ from typing import Any
 
 from tilewright.artifact.sizes import Call, Dim, Name, Symbolic, ranges_of, replaced
 from tilewright.errors import Error
-from tilewright.frontends.inputs import OpenSizes
-from tilewright.ir import Graph
-from tilewright.ir.conditions import Precondition, noting_conditions
+from tilewright.frontends.inputs import DeclaredShape, OpenSizes
+from tilewright.ir import Graph, Shape
+from tilewright.ir.conditions import Precondition, needed, noting_conditions, require
 from tilewright.options import Ranges
 
 
@@ -36,6 +36,14 @@ def with_sizes_read(read: Callable[[Mapping[str, Any]], Graph], ranges: Ranges) 
     if len(found) < len(lack.names):
         raise OpenSizes(lack.shapes, [*lack.known, *found])
     return attempt({name: str(formula) for name, formula in found.items()})
+
+
+def note_declared(declared: DeclaredShape, shape: Shape, ranges: Mapping[str, object]) -> None:
+    """An output's declared shape also says what a size with no range is. Exporters write the
+    numbers of their example there, so only a formula counts."""
+    for name, size in zip(declared, shape, strict=False):
+        if isinstance(sought := ranges.get(str(name)), Symbolic) and isinstance(size, Symbolic):
+            require(needed(sought, "==", size))
 
 
 def _solutions(conditions: Iterable[Precondition], names: list[str]) -> dict[str, Dim]:

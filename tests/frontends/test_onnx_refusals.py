@@ -46,8 +46,8 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
         "the model needs what is not supported:",
         'an input of type float64 (at "x2")',
         'MaxPool: dilations = [2, 2] (at "MaxPool1_0")',
-        "Reshape: input shape is known only at run time; accepted: a constant, "
-        'or one that follows from the inputs\' shapes (at "Reshape2_0")',
+        "Reshape: a size comes from data; give its bounds, as in --range length=0..1024 "
+        '(at "Reshape2_0")',
         'ImageDecoder (at "ImageDecoder3_0" and 1 more)',
         'Resize: mode = "area"; accepted: "nearest", "linear", "cubic" (at "Resize5_0")',
         'Relu: attribute "leak" (at "Relu6_0")',

@@ -20,7 +20,7 @@ from onnx import (
 
 from tilewright.errors import Error
 from tilewright.frontends.data_sizes import noting_data_sizes
-from tilewright.frontends.implied_sizes import with_sizes_read
+from tilewright.frontends.implied_sizes import note_declared, with_sizes_read
 from tilewright.frontends.inputs import Declared, DeclaredShape, check_ranges_used, input_values
 from tilewright.frontends.models import (
     Missing,
@@ -91,6 +91,7 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     for info in graph.output:
         value = outputs[info.name]
         check_shape(info.name, value.shape)
+        note_declared(_shape(info) or (), value.shape, ranges)
         if info.HasField("type") and (dtype := _dtype(info)) != value.dtype:
             raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")
     ports = {key: outputs[name] for key, name in zip(output_names(listed), listed, strict=True)}

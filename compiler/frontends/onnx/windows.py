@@ -10,6 +10,7 @@ from tilewright.errors import Error
 from tilewright.frontends.algebra import binary
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.ir import Shape, Value, apply
+from tilewright.ir.conditions import needed, require
 from tilewright.ir.dim import known
 from tilewright.ops import Conv2d, DepthwiseConv2d, Operator, Pool2d, TransposedConv2d
 from tilewright.ops.reshape import reshaped
@@ -102,6 +103,9 @@ def convolution(
     windows = _same(_weighted_windows(x, w, attributes), attributes["auto_pad"])
     bias = [b] if b else []
     filters, depth, *kernel = _image(w.shape)
+    if not isinstance(x.shape[1], int):  # exporters leave an image's channels open
+        require(needed(x.shape[1], "==", depth * group))
+        x = reshaped(x, (x.shape[0], depth * group, *x.shape[2:]))
     if depth == 1 < group == x.shape[1] and filters % group == 0:
         w = reshaped(w, (filters, *kernel))
         return _slid(DepthwiseConv2d, windows, x, w, *bias, multiplier=filters // group)
