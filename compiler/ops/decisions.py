@@ -36,6 +36,8 @@ _BY_FUNCTION = {
 }
 _BY_OP = {
     "arg_max": Decision("an arg-max"),
+    "arg_max_pool2d": Decision("an arg-max"),
+    "roi_align": Decision("a choice of samples", (1,)),
     "top_k": Decision("a ranking"),
     "non_max_suppression": Decision("a choice of boxes", (0, 1)),
     "quantize": Decision("a quantization"),
@@ -57,6 +59,8 @@ def decision_of(operator: Operator) -> Decision | None:
         return None
     if operator.op == "cast" and (dtype := operator.output().dtype) not in FLOATS:
         return Decision(f"a cast to {dtype}")
+    if operator.op == "grid_sample" and getattr(operator, "mode", None) == "nearest":
+        return Decision("a choice of pixels", (1,))
     return _BY_OP.get(operator.op) or _BY_FUNCTION.get(getattr(operator, "function", ""))
 
 
@@ -70,6 +74,6 @@ def shortcut_of(operator: Operator) -> str | None:
         return "a fused multiply-add"
     if operator.op == "cumulative_sum":
         return "regrouping its sums"
-    if operator.op == "pool2d" and getattr(operator, "kind", None) != "max":
+    if operator.op in ("pool2d", "pool3d") and getattr(operator, "kind", None) != "max":
         return "multiplying by a reciprocal"
     return _SHORTCUTS.get(getattr(operator, "function", ""))

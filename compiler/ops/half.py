@@ -23,7 +23,7 @@ from tilewright.ops.reduce import Reduce
 from tilewright.ops.user import UserOperator
 
 # Their results outgrow their inputs, and float16 ends at 65504.
-_GROWING_OPS = ("cumulative_sum",)
+_GROWING_OPS = ("cumulative_sum", "fft")
 _GROWING_FUNCTIONS = (
     *("exp", "expm1", "sinh", "cosh", "tan", "power", "squared_difference"),
     *("sum", "product", "sum_square", "l1"),
@@ -32,7 +32,7 @@ _GROWING_FUNCTIONS = (
 _PERIODIC_FUNCTIONS = ("sin", "cos")
 
 # float16 holds no fraction of a position from 1024 on, and has other random numbers.
-_PLACING_OPS = ("random",)
+_PLACING_OPS = ("grid_sample", "roi_align", "random")
 
 # Winograd over 64 channels is off by 4.9e-3, as a running sum of 2,000 terms is.
 _WINOGRAD_GROWTH = 32

@@ -62,4 +62,5 @@ def _folded(sums: Value, binary: Binary, operand: np.ndarray) -> Value | None:
 def _along_channels(operator: WeightedOperator, scale: np.ndarray) -> np.ndarray:
     if isinstance(operator, Gemm):
         return scale[:, None] if operator.transpose_b else scale
-    return scale if isinstance(operator, DepthwiseConv2d) else scale[:, None, None, None]
+    others = range(1, len(operator.inputs()[1].shape))
+    return scale if isinstance(operator, DepthwiseConv2d) else np.expand_dims(scale, tuple(others))

@@ -21,12 +21,12 @@ from tilewright.ops import (
     LayerNorm,
     Operator,
     Pad,
-    Pool2d,
     Quantize,
     Reduce,
     Resize,
     Unary,
 )
+from tilewright.ops.base.pooled import Pool
 from tilewright.ops.base.viewing import ViewOperator
 from tilewright.ops.base.weighted import WeightedOperator
 from tilewright.ops.depth_space import DepthSpaceOperator
@@ -137,7 +137,7 @@ def _in_integers(value: Value, output: QuantParams, activation: dict[str, object
         return _moved(value, parts, output) if isinstance(operator, Concat) else parts[0]
     elif isinstance(operator, Unary):
         operator = operator.changed(dtype="int8", quant=quant, requantize="float")
-    elif isinstance(operator, Pool2d | Reduce | Resize):
+    elif isinstance(operator, Pool | Reduce | Resize):
         operator = operator.changed(dtype="int8", quant=quant, ties="even")
     elif isinstance(operator, LayerNorm) and operator.centred:
         operator = operator.changed(dtype="int8", quant=quant)
@@ -155,7 +155,7 @@ def _moved_inputs(value: Value) -> Sequence[Value]:
     is_move = (
         isinstance(operator, ViewOperator | Concat | GatherOperator | DepthSpaceOperator)
         or (isinstance(operator, Pad) and operator.value in (None, 0))
-        or (isinstance(operator, Pool2d) and operator.kind == "max")
+        or (isinstance(operator, Pool) and operator.kind == "max")
         or (isinstance(operator, Resize) and operator.mode == "nearest")
     )
     return value.inputs[: None if isinstance(operator, Concat) else int(is_move)]

@@ -11,6 +11,7 @@ from tilewright.ops import (
     Operator,
     Pad,
     Reduce,
+    Resample,
     Reshape,
     Slice,
     Softmax,
@@ -101,7 +102,7 @@ def _axis_keys(operator: Operator, axes: Sequence[int]) -> dict[str, object] | N
         return axes.index(axis % len(axes))
 
     match operator:
-        case Concat() | Split() | ArgMax() | Softmax():
+        case Concat() | Split() | ArgMax() | Softmax() | Resample():
             return {"axis": renumbered(operator.axis)}
         case Reduce():
             return {"axes": sorted(map(renumbered, operator.axes))}

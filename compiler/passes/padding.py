@@ -36,6 +36,8 @@ def _folded(value: Value) -> Value | None:
             return None
         if max(margins[:2]) >= window.span(0) or max(margins[2:]) >= window.span(1):
             return None
+        if window.dilation != (1, 1):  # such a window can step over the whole image
+            return None
         if window.kind == "max":
             is_neutral = pad.fill <= _lowest(padded.inputs[0])
         elif any(own) and not window.count_padding:

@@ -94,6 +94,8 @@ def _array(data: object) -> object:
 
 def _fixed_inputs(node: onnx.NodeProto) -> list[str]:
     places = [*_SETTINGS.get(node.op_type, [])]
+    if node.op_type == "Resize" and any(node.input[1:2]):
+        places.append(1)
     if node.op_type in catalog.CONVERTERS:
         places += constant_inputs(catalog.CONVERTERS[node.op_type], len(node.input))
     return [node.input[place] for place in places]

@@ -27,11 +27,34 @@ PAGE = HERE.parent / "operators.md"
 
 POINTWISE = [op for op, kind in OPERATORS.items() if issubclass(kind, Pointwise)]
 FAMILIES = {
-    "Products": ("gemm", "conv2d", "depthwise_conv2d", "transposed_conv2d", "attention"),
+    "Products": (
+        "gemm",
+        "conv2d",
+        "depthwise_conv2d",
+        "transposed_conv2d",
+        "conv3d",
+        "fft",
+        "attention",
+    ),
     "Compressed weights": ("compressed_gemm", "compressed_gather"),
     "Recurrent layers": ("lstm", "gru", "rnn", "quantized_lstm"),
-    "Reductions": ("pool2d", "reduce", "arg_max", "softmax", "layer_norm"),
-    "Detection and warping": ("top_k", "non_max_suppression", "resize_frame"),
+    "Reductions": (
+        "pool2d",
+        "pool3d",
+        "arg_max_pool2d",
+        "reduce",
+        "arg_max",
+        "softmax",
+        "layer_norm",
+    ),
+    "Detection and warping": (
+        "top_k",
+        "non_max_suppression",
+        "roi_align",
+        "grid_sample",
+        "resample",
+        "resize_frame",
+    ),
     "Pointwise": (*POINTWISE, "batch_norm", "fused"),
 }
 OTHERS = "Data movement"

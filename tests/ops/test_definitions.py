@@ -67,7 +67,7 @@ def test_quantized_draws_spread_over_the_range_without_saturating(name):
         return {} if name == "pool2d" else {"activation": "none", "clamp": None}
 
     outputs = np.concatenate(
-        [op.reference(*x).ravel() for op, x in draw_cases(name, "int8", 40, revise)]
+        [op.reference(*x).ravel() for op, x in draw_cases(name, "int8", 100, revise)]
     )
     assert len(np.unique(outputs)) > 240
     assert np.isin(outputs, (-128, 127)).mean() < 0.1

@@ -132,13 +132,16 @@ def _compute(arrays, tensor):
 
 def _compute_stage(arrays, tensor):
     (body,), axes = tensor.op.body, [*tensor.op.axis, *tensor.op.reduce_axis]
-    extents = [int(axis.dom.extent) for axis in axes]
+    own = [int(axis.dom.extent) for axis in tensor.op.axis]
+    at_points = _Evaluator(arrays, [axis.var for axis in tensor.op.axis], own)
+    extents = [max(at_points(axis.dom.extent).max(), 1) for axis in axes]  # data may give one
     evaluate = _Evaluator(arrays, [axis.var for axis in axes], extents)
     if not tensor.op.reduce_axis:
         return np.broadcast_to(evaluate(body), extents)
     terms = np.broadcast_to(evaluate(body.source[0]), extents)
     identity = terms.dtype.type(body.combiner.identity_element[0].value)
-    terms = np.where(evaluate(body.condition), terms, identity)
+    for is_counted in body.condition, *(a.var < a.dom.extent for a in tensor.op.reduce_axis):
+        terms = np.where(evaluate(is_counted), terms, identity)
     combine = _BINARY[type(body.combiner.result[0]).__name__]
     over = tuple(range(len(tensor.op.axis), len(axes)))
     with np.errstate(all="ignore"):
@@ -194,6 +197,11 @@ def _selected(selection, evaluate, index, values):
 
 def run_definition(operator, *arrays, sizes=None):
     """The output, after checking that the stores write each of its elements once."""
+    if parts := operator.parts():
+        known = {t.name: array for t, array in zip(operator.inputs(), arrays, strict=True)}
+        for part in parts:
+            known[part.writes] = run_definition(part.operator, *map(known.get, part.reads))
+        return known["output"]
     sizes = sizes or _sizes(operator, arrays)
     assert not unmet_requirements(operator, *arrays, sizes=sizes)
     with in_te(sizes):

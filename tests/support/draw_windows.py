@@ -17,10 +17,10 @@ from support.chance import (
 )
 
 
-def _window(rng, channels, dilated=True):
+def _window(rng, channels):
     kernel = pick(rng, [1, 1], [3, 3], between(rng, 1, 5, 2), between(rng, 1, 3, 2))
     keys = {"kernel": kernel, "stride": pick(rng, 1, 1, 2, between(rng, 1, 3, 2))}
-    if dilated and flip(rng, 0.3):
+    if flip(rng, 0.3):
         keys["dilation"] = between(rng, 1, 3, 2)
     padding = pick(rng, "valid", "same", between(rng, 0, 2), between(rng, 0, 3, 4))
     least = (np.array(kernel) - 1) * keys.get("dilation", 1) + 1
@@ -81,16 +81,46 @@ def _im2col(rng, dtype):
 
 
 def _pool2d(rng, dtype):
-    keys = {**_window(rng, length(rng), dilated=False), **input_quant(rng, dtype)}
-    keys["kind"] = pick(rng, "max", "average", *["l2"] * ("int" not in dtype))
-    keys["rounding"] = pick(rng, "floor", "ceil")
+    keys = {**_window(rng, length(rng)), "rounding": pick(rng, "floor", "ceil")}
     if flip(rng, 0.15):
-        keys |= {"kernel": "global", "stride": 1, "padding": "valid"}
+        keys |= {"kernel": "global", "stride": 1, "padding": "valid", "dilation": 1}
+    return keys | _pooling(rng, dtype)
+
+
+def _arg_max_pool2d(rng, dtype):
+    keys = {**_window(rng, length(rng)), "rounding": pick(rng, "floor", "ceil")}
+    return keys | {"within": pick(rng, "image", "window")} | input_quant(rng, dtype)
+
+
+def _volume(rng, channels):
+    kernel = pick(rng, [3, 3, 3], between(rng, 1, 3, 3))
+    dilation = pick(rng, 1, 1, between(rng, 1, 2, 3))
+    sides = (np.array(kernel) - 1) * dilation + [*between(rng, 1, 4, 2), length(rng)]
+    keys = {"input": [batch_size(rng), *sides.tolist(), channels], "kernel": kernel}
+    keys |= {"stride": pick(rng, 1, 2, between(rng, 1, 3, 3)), "dilation": dilation}
+    return keys | {"padding": pick(rng, "valid", "same", 1, between(rng, 0, 2, 6))}
+
+
+def _conv3d(rng, dtype):
+    groups = pick(rng, 1, 1, 1, 2, 8)
+    depth, filters = -(-length(rng) // groups), groups * -(-length(rng) // groups)
+    keys = {**_volume(rng, depth * groups), "groups": groups, "filters": filters}
+    return keys | weighted_keys(rng, dtype, filters, depth * prod(keys["kernel"]))
+
+
+def _pool3d(rng, dtype):
+    keys = {**_volume(rng, length(rng)), "rounding": pick(rng, "floor", "ceil")}
+    return keys | _pooling(rng, dtype)
+
+
+def _pooling(rng, dtype):
+    keys = input_quant(rng, dtype)
+    keys["kind"] = pick(rng, "max", "average", *["l2"] * ("int" not in dtype))
     if keys["kind"] != "max":
         keys["count_padding"] = flip(rng)
     if keys["kind"] == "average":
         keys |= accumulate_keys(rng, dtype)
-    if "quant" in keys and flip(rng, 0.4):
+    if "quant" in keys and flip(rng, 0.25):
         scale = keys["quant"]["input"]["scale"] * pick(rng, 0.5, 1, 2, rng.uniform(0.4, 5))
         keys["quant"]["output"] = qparams(rng, dtype, scale, 40)
     if "int" in dtype:
@@ -138,6 +168,9 @@ KEYS = {
     "depthwise_conv2d": _depthwise,
     "im2col": _im2col,
     "pool2d": _pool2d,
+    "arg_max_pool2d": _arg_max_pool2d,
+    "conv3d": _conv3d,
+    "pool3d": _pool3d,
     "space_to_batch": _space_to_batch,
     "batch_to_space": _batch_to_space,
     "stack": _stack,

@@ -179,6 +179,21 @@ def _transpose_conv(case):
     case.add([shape[0], *plane, 4], weights, x, *[bias] * flip(case.rng), **keys)
 
 
+def _conv3d(case):
+    shape, kernel, stride = (between(case.rng, *ends, 3) for ends in ((5, 7), (1, 3), (1, 3)))
+    x, bias, keys = case.x((2, *shape, 3)), case.array(4), {"padding": between(case.rng, 0, 1)}
+    keys |= {"options": "Conv3D"} | dict(
+        zip(("strideD", "strideH", "strideW"), stride, strict=True)
+    )
+    if case.name == "CONV_3D":
+        keys |= {"dilationDFactor": between(case.rng, 1, 2), **case.activation()}
+        case.add(x, case.array((*kernel, 3, 4)), bias, **keys)
+    else:
+        sides = np.multiply(shape, stride) - case.rng.integers(0, stride)
+        sides += (np.array(kernel) - 1) * keys["padding"]
+        case.add([2, *sides, 4], case.array((*kernel, 4, 3)), x, bias, **keys)
+
+
 def _fully_connected(case):
     keeps = flip(case.rng)
     x = case.x((3, 200, 6) if keeps else pick(case.rng, (600, 2, 3), (600, 6)))
@@ -454,6 +469,7 @@ CASES = {
     "DEQUANTIZE": (_dequantize, (*BYTES, "float16")),
     "ZEROS_LIKE": (_plain, (*FLOAT, "int32")),
     "CONV_2D": (_conv, REAL),
+    **_each("CONV_3D CONV_3D_TRANSPOSE", _conv3d, FLOAT),
     "DEPTHWISE_CONV_2D": (_depthwise, REAL),
     "TRANSPOSE_CONV": (_transpose_conv, REAL),
     "FULLY_CONNECTED": (_fully_connected, REAL),

@@ -27,11 +27,14 @@ from tilewright.frontends.onnx import (
     movement,
     noise,
     pointwise,
+    pools,
     quantized,
     recurrent,
     reductions,
     resizing,
     scatters,
+    signals,
+    warping,
     windows,
 )
 from tilewright.frontends.onnx.tensors import type_code
@@ -56,6 +59,9 @@ _MODULES = (
     recurrent,
     reductions,
     resizing,
+    pools,
+    signals,
+    warping,
     detection,
     scatters,
     windows,
@@ -63,8 +69,13 @@ _MODULES = (
 CONVERTERS = {name: item for module in _MODULES for name, item in module.CONVERTERS.items()}
 EXPANDED = (
     "Attention",
+    "CausalConvWithState",
     "CenterCropPad",
     "GeGLU",
+    "GroupedMatMul",
+    "LogCumSumExp",
+    "Pack",
+    "Unpack",
     "RMSNormalization",
     "Shrink",
     "Softsign",
@@ -74,15 +85,21 @@ EXPANDED = (
 )
 """These are read through ONNX's own definitions of them in simpler operators, in float32."""
 COMPOSED = (
+    "AffineGrid",
     "BatchNormalization",
     "Celu",
+    "DFT",
+    "DeformConv",
+    "GlobalLpPool",
     "GroupNormalization",
     "InstanceNormalization",
     "LRN",
     "LpNormalization",
+    "LpPool",
     "Mean",
     "MeanVarianceNormalization",
     "Pow",
+    "STFT",
     "Sum",
 )
 """Their converters take several steps of arithmetic, and so are given float32 for float16."""

@@ -14,9 +14,9 @@ from tilewright.frontends.onnx.interpolation import (
     Mode,
     Sampling,
     Transformation,
-    resized_constant,
+    resized_by_axes,
 )
-from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ir import Shape, Value, apply
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ops import Resize
 from tilewright.ops.base.resampling import Rounding
@@ -96,7 +96,7 @@ def _resize(
         cubic_coeff_a,
         bool(exclude_outside),
         extrapolation_value,
-        _crops(roi, axes) if is_cropped and x.data is not None else {},
+        _crops(roi, axes) if is_cropped else {},
     )
     return _resized(x, shape, factors, sampling)
 
@@ -123,25 +123,11 @@ def _resized(x: Value, shape: Shape, factors: np.ndarray, sampling: Sampling) ->
     changed = np.flatnonzero(factors != 1).tolist()
     if sampling.mode != "nearest" and not x.is_float:
         raise Error(f"runtimes disagree on how to interpolate {x.dtype}")
-    if not (lack := _kernel_lacks(x, factors, changed, sampling)):
+    is_filtered = sampling.antialias and sampling.mode == "linear" and not factors.min() >= 1
+    is_plain = sampling.mode != "cubic" and not is_filtered and not sampling.crops
+    if is_plain and changed[-1] - changed[0] <= 1 and x.dtype in ALL_TYPES:
         return _by_kernel(x, shape, factors, changed, sampling)
-    if x.data is None or ranges_of(shape):
-        raise Error(f"{lack}, or an input that is a constant")
-    return constant(resized_constant(x.data, shape, factors, sampling))
-
-
-def _kernel_lacks(x: Value, factors: np.ndarray, changed: Ints, sampling: Sampling) -> str | None:
-    if sampling.mode == "cubic":
-        return 'mode = "cubic"; accepted: "nearest", "linear"'
-    if sampling.coordinates == "tf_crop_and_resize":
-        return 'coordinate_transformation_mode = "tf_crop_and_resize"; accepted: any other'
-    if sampling.antialias and sampling.mode == "linear" and not factors.min() >= 1:
-        return "antialias = 1 where it shrinks; accepted: 0"
-    if changed[-1] - changed[0] > 1:
-        return f"it changes axes {changed}; accepted: one axis, two neighbours"
-    if x.dtype not in ALL_TYPES:
-        return f"its input is {x.dtype}; accepted: {', '.join(ALL_TYPES)}"
-    return None
+    return resized_by_axes(x, shape, factors, sampling)
 
 
 def _by_kernel(

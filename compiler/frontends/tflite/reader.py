@@ -18,6 +18,7 @@ from tilewright.frontends.tflite import (
     detection,
     images,
     indexing,
+    mediapipe,
     pointwise,
     reductions,
     scatters,
@@ -36,7 +37,7 @@ _CONVERTERS: Converters = {
     for module in (detection, images, indexing, pointwise, reductions, scatters, shapes, weighted)
     for name, converter in module.CONVERTERS.items()
 } | {"DENSIFY": lambda call: call[0]}  # sparse tensors are made dense as they are decoded
-_CUSTOM: Converters = detection.CUSTOM
+_CUSTOM: Converters = detection.CUSTOM | mediapipe.CUSTOM
 """By their codes. A user's own definition comes first."""
 
 

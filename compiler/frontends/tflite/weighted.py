@@ -1,8 +1,9 @@
 """Converters of convolutions and matrix products."""
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 
-from tilewright.artifact.sizes import greater
+from tilewright.artifact.sizes import Dim, greater
 from tilewright.errors import Error
 from tilewright.frontends.algebra import matmul, transposed
 from tilewright.frontends.tflite.call import (
@@ -14,10 +15,12 @@ from tilewright.frontends.tflite.call import (
     padding,
     qparams,
 )
-from tilewright.ir import Dim, Value, apply
+from tilewright.frontends.windows import Window, transposed_conv2d, transposed_conv3d
+from tilewright.ir import Value, apply
 from tilewright.ir.conditions import differ
+from tilewright.ir.dim import known
 from tilewright.ir.fields import BYTES, FLOATS
-from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, TransposedConv2d
+from tilewright.ops import Conv2d, Conv3d, DepthwiseConv2d, Gemm
 from tilewright.ops.reshape import reshaped
 
 
@@ -47,10 +50,10 @@ def _filtering(call: Call, axis: int, image: int = 0) -> Keys:
     return keys
 
 
-def _window(options: SimpleNamespace) -> Keys:
+def _window(options: SimpleNamespace, axes: str = "HW") -> Keys:
     return {
-        "stride": (options.StrideH, options.StrideW),
-        "dilation": (options.DilationHFactor, options.DilationWFactor),
+        "stride": [getattr(options, f"Stride{axis}") for axis in axes],
+        "dilation": [getattr(options, f"Dilation{axis}Factor") for axis in axes],
         "padding": padding(options),
         **activation(options),
     }
@@ -81,21 +84,54 @@ def _depthwise(call: Call) -> Value:
     return apply(DepthwiseConv2d, x, reshaped(weights, weights.shape[1:]), *_bias(call, 2), **keys)
 
 
-def _transpose_conv(call: Call) -> Value:
-    """What is cut off the front is the padding of the convolution from its output to its input."""
-    weights, x = call.of_rank(1, 4), call.of_rank(2, 4)
-    options, (filters, *kernel, _) = call.options("TransposeConv"), weights.shape
-    strides, cut, added = (options.StrideH, options.StrideW), [], []
-    sides = zip(call.sizes(0, 4)[1:3], x.shape[1:3], kernel, strides, strict=True)
-    for size, source, taps, stride in sides:
+def _windows_back(
+    sizes: Sequence[Dim], kernel: Sequence[Dim], strides: Sequence[int], padding: str
+) -> list[Window]:
+    """Those of the convolution from a transposed one's output to its input."""
+    windows = []
+    for size, taps, stride in zip(sizes, map(known, kernel), strides, strict=True):
         overhang = taps - 1 - (size - 1) % max(stride, 1)
-        before = greater(overhang, 0) // 2 if padding(options) == "same" else 0
-        after = (source - 1) * stride + taps - before - size
-        cut += [before, greater(after, 0)]
-        added.append(greater(-after, 0))
+        before = greater(overhang, 0) // 2 if padding == "same" else 0
+        windows.append(Window(size, taps, stride, 1, before, 0))
+    return windows
+
+
+def transposed_convolution(
+    operands: Sequence[Value],
+    sizes: Sequence[Dim],
+    strides: Sequence[int],
+    padding: str,
+    **keys: object,
+) -> Value:
+    """Of an image, weights and perhaps a bias. `sizes` are the output's height and width."""
+    windows = _windows_back(sizes, operands[1].shape[1:3], strides, padding)
+    return transposed_conv2d(operands, windows, **keys)
+
+
+def _transpose_conv(call: Call) -> Value:
+    operands, options = [call.of_rank(2, 4), call.of_rank(1, 4)], call.options("TransposeConv")
     keys = _filtering(call, 0, image=2) | activation(options)
-    keys |= {"stride": strides, "padding": cut, "output_padding": added}
-    return apply(TransposedConv2d, x, weights, *_bias(call, 3), filters=filters, **keys)
+    sizes, strides = call.sizes(0, 4)[1:3], (options.StrideH, options.StrideW)
+    return transposed_convolution(
+        operands + _bias(call, 3), sizes, strides, padding(options), **keys
+    )
+
+
+def _conv3d(call: Call) -> Value:
+    call.require_type("float32")
+    options, weights = call.options("Conv3D"), transposed(call.of_rank(1, 5), (4, 0, 1, 2, 3))
+    keys = _window(options, "DHW")
+    return apply(Conv3d, call.of_rank(0, 5), weights, *_bias(call, 2), **keys)
+
+
+def _conv3d_transpose(call: Call) -> Value:
+    call.require_type("float32", number=2)
+    options, weights = call.options("Conv3D"), transposed(call.of_rank(1, 5), (3, 0, 1, 2, 4))
+    if _window(options, "DHW")["dilation"] != [1, 1, 1] or activation(options):
+        raise UnsupportedError("dilation or a fused activation")
+    strides = options.StrideD, options.StrideH, options.StrideW
+    windows = _windows_back(call.integers(0, 5)[1:4], weights.shape[1:4], strides, padding(options))
+    return transposed_conv3d(call.of_rank(2, 5), weights, call.optional(3), windows)
 
 
 def _fully_connected(call: Call) -> Value:
@@ -125,6 +161,8 @@ def _batch_matmul(call: Call) -> Value:
 CONVERTERS: Converters = {
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,
+    "CONV_3D": _conv3d,
+    "CONV_3D_TRANSPOSE": _conv3d_transpose,
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _fully_connected,
     "TRANSPOSE_CONV": _transpose_conv,

@@ -22,7 +22,6 @@ from tilewright.ops import (
     Gemm,
     LayerNorm,
     Operator,
-    Pool2d,
     Quantize,
     Reduce,
     Resize,
@@ -30,6 +29,7 @@ from tilewright.ops import (
     Unary,
 )
 from tilewright.ops.base.pointwise import Pointwise
+from tilewright.ops.base.pooled import Pool
 from tilewright.ops.base.recurrent import RecurrentOperator
 from tilewright.ops.base.reducing import ReducingOperator
 from tilewright.ops.base.summing import SummingOperator
@@ -107,7 +107,7 @@ def function_of(operator: Operator) -> str:
 
 def only_selects(operator: Operator) -> bool:
     """Whether each result is one of the input's elements, or a constant."""
-    if isinstance(operator, Pool2d):
+    if isinstance(operator, Pool):
         return operator.kind == "max"
     if isinstance(operator, Resize):
         return operator.mode == "nearest"
@@ -334,7 +334,7 @@ def _products(operator: WeightedOperator, inputs: Sequence[Interval]) -> Interva
 def _sums(operator: Operator, inputs: Sequence[Interval]) -> Interval:
     """Sums, means, norms and blends, which rise with each element, or with its size."""
     x, *others = inputs
-    function = operator.kind if isinstance(operator, Pool2d) else function_of(operator)
+    function = operator.kind if isinstance(operator, Pool) else function_of(operator)
     sizes = Interval(abs(x.centre), abs(x.nearest_zero()), np.maximum(abs(x.low), abs(x.high)))
     result = _monotone(operator.reference, [sizes if function in _NORMS else x, *others])
     if isinstance(operator, SummingOperator):
@@ -348,7 +348,7 @@ def _sums(operator: Operator, inputs: Sequence[Interval]) -> Interval:
         return result.widened(share + _CURVE_ROUNDINGS * ROUNDOFF * (1 + abs(result.centre)))
     size = abs(operator.reference(sizes.high, *(other.centre for other in others)))
     slack = share * size
-    if isinstance(operator, Pool2d | Reduce) and function in ("sum", "mean", "average", "l1"):
+    if isinstance(operator, Pool | Reduce) and function in ("sum", "mean", "average", "l1"):
         total = size * (terms if function in ("mean", "average") else 1)
         is_whole = result.low.astype(np.float32) == result.low
         quotient = np.where(is_whole, 0, _OTHER_ROUNDINGS * ROUNDOFF * abs(result.low))

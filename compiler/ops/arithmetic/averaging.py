@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import prod
 
 import numpy as np
 from tvm import ir, te, tirx
@@ -37,14 +39,12 @@ class Averager:
         """The largest magnitude that overflows nothing, with room to add the divisor."""
         return 2**30 >> max(-self._doubling()[1], 0)
 
-    def apply(
-        self, total: ir.Expr, divisor: Index, heights: Sequence[int], widths: Sequence[int]
-    ) -> ir.Expr:
-        """`divisor` is one of `heights` times one of `widths`, which both rise."""
+    def apply(self, total: ir.Expr, divisor: Index, *sides: Sequence[int]) -> ir.Expr:
+        """`divisor` is a product of one number from each of `sides`, which all rise."""
         is_few = (
-            heights[-1] * widths[-1] <= MAX_RECIPROCAL and len(heights) * len(widths) <= MAX_CHOICES
+            prod(s[-1] for s in sides) <= MAX_RECIPROCAL and prod(map(len, sides)) <= MAX_CHOICES
         )
-        choices = sorted({h * w for h in heights for w in widths}) if is_few else []
+        choices = sorted({*map(prod, product(*sides))}) if is_few else []
         if self.ratio == 1 and is_few:
             return self._mean(total, divisor, choices)
         if self.ties == "even":

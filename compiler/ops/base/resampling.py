@@ -56,6 +56,15 @@ def onnx_positions(old: int, new: int, scale: np.float32, coordinates: str) -> n
     return centres if coordinates == "tf_half_pixel_for_nn" else centres - _HALF
 
 
+def cropped_positions(old: int, new: int, start: float, end: float) -> np.ndarray:
+    """As `onnx_positions`, for ONNX's `tf_crop_and_resize`."""
+    first, last = np.float32(start), np.float32(end)
+    if new == 1:
+        return np.array([(first + last) / 2 * (old - 1)])
+    x = np.arange(new, dtype=np.float32)
+    return first * (old - 1) + x * (last - first) * (old - 1) / (new - 1)
+
+
 def rounded_positions(x: np.ndarray, old: int, rounding: Rounding, tie: float) -> np.ndarray:
     """The pixel for each position. One that is within `tie` of a half counts as a half."""
     lower = np.floor(x)

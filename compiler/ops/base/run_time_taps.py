@@ -6,7 +6,7 @@ They take the same float32 steps as `resampling` does for its tables.
 import numpy as np
 from tvm import ir, te, tirx
 
-from tilewright.artifact.sizes import highest
+from tilewright.artifact.sizes import Dim, highest
 from tilewright.ir.dim import expression
 from tilewright.ir.rounding import rounded
 from tilewright.ops.arithmetic.approximations import floor, number
@@ -35,7 +35,13 @@ def tap(op: ResamplingOperator, axis: int, position: ir.Expr) -> Tap:
         x = _clamped(_fixed_point_position(op, axis, position), last << FRACTION_BITS)
         lower = x >> FRACTION_BITS
         return Tap(lower, te.min(lower + 1, last), x - (lower << FRACTION_BITS), FRACTION_BITS)
-    x = (_tflite_position if op.is_tflite else _onnx_position)(op, axis, position.astype("float32"))
+    x = position.astype("float32")
+    if op.is_tflite:
+        x = _tflite_position(op, axis, x)
+    else:
+        x = onnx_position(
+            op.plane[axis], op.size[axis], op.scales and op.scales[axis], op.coordinates, x
+        )
     if op.mode == "nearest":
         pixel = _clamped(_nearest(op, x), last)
         return Tap(pixel, pixel, None, 0)
@@ -52,16 +58,19 @@ def _clamped(index: ir.Expr, last: ir.Expr) -> ir.Expr:
     return te.max(te.min(index, last), 0)
 
 
-def _onnx_position(op: ResamplingOperator, axis: int, x: ir.Expr) -> ir.Expr:
-    old, new = number(op.plane[axis]), number(op.size[axis])
-    scale = number(op.scales[axis]) if op.scales else tirx.Div(new, old)
-    if op.coordinates == "align_corners":
+def onnx_position(
+    side: Dim, new_side: Dim, given: float | None, coordinates: str, x: ir.Expr
+) -> ir.Expr:
+    """`given` is the scale, if that is not the ratio of the sides."""
+    old, new = number(side), number(new_side)
+    scale = number(given) if given else tirx.Div(new, old)
+    if coordinates == "align_corners":
         moved = tirx.Div(x * (old - 1.0), te.max(new - 1.0, 1.0))
-    elif op.coordinates == "asymmetric":
+    elif coordinates == "asymmetric":
         moved = tirx.Div(x, scale)
     else:
-        moved = tirx.Div(x + 0.5, scale) - 0.5 * (op.coordinates != "tf_half_pixel_for_nn")
-    if op.coordinates == "pytorch_half_pixel":
+        moved = tirx.Div(x + 0.5, scale) - 0.5 * (coordinates != "tf_half_pixel_for_nn")
+    if coordinates == "pytorch_half_pixel":
         moved = tirx.Select(new > 1.0, moved, x)
     return tirx.Select(tirx.EQ(scale, number(1)), x, moved)
 

@@ -1,8 +1,9 @@
 """The geometry of a window that slides over an image."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
 from tvm import ir, te
 
@@ -101,13 +102,30 @@ class SlidingOperator(ImageOperator):
         self, image: te.Tensor, at: At, tap: tuple[Index, Index], channel: Index, outside: float
     ) -> ir.Expr:
         """What a tap of the window at (at.batch, at.y, at.x) reads."""
-        row = self.start(0, at.y) + tap[0] * self.gaps()[0]
-        column = self.start(1, at.x) + tap[1] * self.gaps()[1]
-        inside = [
-            *within(row, self.plane[0], *self.overhangs(0)),
-            *within(column, self.plane[1], *self.overhangs(1)),
-        ]
+        (row, column), inside = tap_place([Side(self, 0, "y"), Side(self, 1, "x")], at, tap)
         return guarded(inside, image(*self.arrange(at.batch, row, column, channel)), outside)
+
+
+Window = TypeVar("Window", bound=SlidingOperator, covariant=True)
+
+
+class Side(NamedTuple, Generic[Window]):
+    """An axis along which a window slides, and its name in a stage."""
+
+    window: Window
+    axis: int
+    name: str
+
+
+def tap_place(
+    sides: Sequence[Side[SlidingOperator]], at: At, tap: Sequence[Index]
+) -> tuple[list[Index], list[ir.Expr]]:
+    """Where a window's tap lies, and the conditions for that to be inside the input."""
+    place, inside = [], []
+    for (window, axis, name), number in zip(sides, tap, strict=True):
+        place.append(window.start(axis, getattr(at, name)) + number * window.gaps()[axis])
+        inside += within(place[-1], window.plane[axis], *window.overhangs(axis))
+    return place, inside
 
 
 class DilatedOperator(SlidingOperator):

@@ -5,10 +5,10 @@ It reads an operator's keys, and nothing that the TE definitions work out from t
 
 import math
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import product
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tilewright.ops.base.image import ImageOperator
 from tilewright.ops.base.pooling import PoolingOperator
@@ -86,26 +86,31 @@ def sum_over_taps(
     return total
 
 
+def _pool_taps(op: PoolingOperator, axis: int, extent: int) -> tuple[np.ndarray, int]:
+    """A row of positions for each window, and the padding after the image."""
+    kernel, stride = extent if op.kernel == "global" else op.kernel[axis], op.stride[axis]
+    span = (kernel - 1) * op.dilation[axis] + 1
+    before, after = padding(op, axis, extent, span)
+    overhang = stride - 1 if op.rounding == "ceil" else 0
+    starts = np.arange(-before, extent + after + overhang - span + 1, stride)
+    starts = starts[: len(starts) - (starts[-1] >= extent)]
+    return starts[:, None] + np.arange(0, span, op.dilation[axis]), after
+
+
+def pooled_places(op: PoolingOperator, axis: int, extent: int) -> np.ndarray:
+    """For each window, the rows (axis 0) or columns that it reads. Padding is -1."""
+    places, _ = _pool_taps(op, axis, extent)
+    return np.where((places >= 0) & (places < extent), places, -1)
+
+
 def pool_axis(
-    op: PoolingOperator, image: np.ndarray, axis: int, combine: np.ufunc, identity: float
+    op: PoolingOperator, axis: int, lines: np.ndarray, combine: np.ufunc, identity: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pools an NHWC image's rows (axis 0) or columns (axis 1).
+    """Pools `lines` along their first axis, which is the image's rows (axis 0) or columns.
 
     Also gives how many real elements each window holds, and how many with the padding.
     """
-    extent, stride = image.shape[1 + axis], op.stride[axis]
-    kernel = extent if op.kernel == "global" else op.kernel[axis]
-    before, after = padding(op, axis, extent, kernel)
-    overhang = stride - 1 if op.rounding == "ceil" else 0
-    starts = range(-before, extent + after + overhang - kernel + 1, stride)
-    count = len(starts) - (starts[-1] >= extent)
-
-    def pool(lines: np.ndarray, border: list[int], combine: np.ufunc, fill: float) -> np.ndarray:
-        widths = [np.add(border, (0, overhang))] + [(0, 0)] * (lines.ndim - 1)
-        views = sliding_window_view(np.pad(lines, widths, constant_values=fill), kernel, axis=0)
-        return combine.reduce(views[::stride][:count], axis=-1)
-
-    pooled = pool(np.moveaxis(image, 1 + axis, 0), [before, after], combine, identity)
-    real = pool(np.ones(extent, int), [before, after], np.add, 0)
-    padded = pool(np.ones(before + extent + after, int), [0, 0], np.add, 0)
-    return np.moveaxis(pooled, 0, 1 + axis), real, padded
+    places, (taps, after) = pooled_places(op, axis, len(lines)), _pool_taps(op, axis, len(lines))
+    padded = np.concatenate([lines, np.full_like(lines[:1], identity)])
+    pooled = reduce(combine, (padded[column] for column in places.T))
+    return pooled, (places >= 0).sum(1), (taps < len(lines) + after).sum(1)
