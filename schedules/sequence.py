@@ -19,6 +19,7 @@ from tilewright.ir.dim import as_dim, known, substituted
 from tilewright.ir.operator import Part
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis.tensors import joined_tables
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
@@ -30,11 +31,13 @@ _MAX_COMBINATIONS = 32  # the tuner tries each, and its usual budget is a few ti
 Overrides = dict[str, Int | str]
 
 
-def part_nodes(node: Node) -> Iterator[Node]:
-    """As layers, since on OpenCL those can lie anywhere in a buffer."""
+def part_nodes(node: Node, target: Target) -> Iterator[Node]:
+    """As layers, since on OpenCL those can lie anywhere in a buffer. A layer is given its tables,
+    which on a CPU only a kernel's own code can hold."""
     for part in node.operator.parts():
         strided = frozenset(own for own, name in part.names().items() if name in node.strided)
-        yield Node(node.name, part.operator, strided, is_layer=True)
+        is_layer = bool(target.gpu) or not part.operator.tables()
+        yield Node(node.name, part.operator, strided, is_layer=is_layer)
 
 
 def combinations(choices: Sequence[Sequence[Schedule]]) -> list[tuple[Schedule, ...]]:
@@ -150,6 +153,9 @@ class InSequence(Schedule):
                 suffixes = "", "_offset", *(f"_stride{axis}" for axis in range(len(tensor.shape)))
                 values |= {own + suffix: name + suffix for suffix in suffixes}
                 values[f"{own}_block"] = 0
+        starts = joined_tables(self._operator)[1]
+        for name in part.operator.tables() if self.target.gpu else ():
+            values |= {name: "tables", f"{name}_block": starts[name] // ALIGNMENT}
         return values
 
     def _in_scratch(self, name: str, start: int) -> Overrides:

@@ -117,7 +117,7 @@ class Space:
 
 def _suited(node: Node, target: Target) -> list[Schedule]:
     """The default first."""
-    if choices := [_suited(part, target) for part in part_nodes(node)]:
+    if choices := [_suited(part, target) for part in part_nodes(node, target)]:
         return [InSequence(node, schedules, target) for schedules in combinations(choices)]
     computation = analyse(node, target)
     if target.gpu:

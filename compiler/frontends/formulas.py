@@ -6,9 +6,10 @@ from math import ceil, exp, log, prod
 import numpy as np
 
 from tilewright.errors import Error
-from tilewright.frontends.algebra import binary, cast, reduced, scalar, select, unary
+from tilewright.frontends.algebra import binary, broadcast, cast, reduced, scalar, select, unary
 from tilewright.ir import Value, apply, constant
 from tilewright.ops import Cast
+from tilewright.ops.base.reducing import neutral
 from tilewright.ops.reshape import reshaped
 
 # 3^16 is past 2^24, so no higher power of an odd number is exact in float32.
@@ -73,12 +74,24 @@ def _multiplied(x: Value, exponent: int) -> Value:
 
 def reduction(function: str, x: Value, axes: Sequence[int]) -> Value:
     """As `algebra.reduced`, and also the results of integers that must be rounded towards 0."""
+    if any(x.shape[axis] == 0 for axis in axes):
+        shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        return broadcast(scalar(_of_nothing(function, x.dtype), x.dtype), shape)
     if x.dtype in ("int32", "int64"):
         if function == "log_sum_exp":
             raise Error(f"runtimes disagree on its value for {x.dtype}")
         if compose := _OF_INTEGERS.get(function):
             return compose(x, axes)
     return reduced(function, x, axes)
+
+
+def _of_nothing(function: str, dtype: str) -> float:
+    if function == "mean":
+        raise Error("ONNX does not define the mean of no elements")
+    if dtype == "bool":
+        return function == "min"
+    kinds = {"product": "mul", "min": "min", "max": "max", "log_sum": "max", "log_sum_exp": "max"}
+    return neutral(kinds.get(function, "add"), "float32" if "float" in dtype else dtype)
 
 
 def _integer_mean(x: Value, axes: Sequence[int]) -> Value:

@@ -63,7 +63,7 @@ def input_values(
     )
     values = {}
     for name, shape in found.items():
-        check_shape(name, shape)
+        check_shape(name, shape, 0 if 0 in (declared[name].shape or ()) else 1)
         require(need for size in shape for need in needed(size, ">=", 0))
         if name in arrays:
             values[name] = broadcast(constant(arrays[name]), shape)

@@ -43,12 +43,13 @@ def check_node_count(count: int) -> None:
         raise Error(f"the model has {count} operators; accepted: at most {MAX_NODES}")
 
 
-def check_shape(name: str, shape: Sequence[Dim]) -> None:
-    """Refuses a tensor that no kernel could take."""
+def check_shape(name: str, shape: Sequence[Dim], least: int = 1) -> None:
+    """Refuses a tensor that no kernel could take. `least` is 0 where it need not reach one."""
     if len(shape) > MAX_RANK:
         raise Error(f"{quoted(name)} has {len(shape)} axes; accepted: at most {MAX_RANK}")
-    if min(map(highest, shape), default=1) < 1 or at_bounds(prod(shape)) > MAX_SIZE:
-        accepted = f"sizes of at least 1, and at most {MAX_SIZE} elements"
+    count = at_bounds(prod(size or 1 for size in shape))
+    if min(map(highest, shape), default=1) < least or count > MAX_SIZE:
+        accepted = f"sizes of at least {least}, and at most {MAX_SIZE} elements"
         raise Error(f"{quoted(name)} has shape {list(shape)}; accepted: {accepted}")
 
 

@@ -65,8 +65,8 @@ def overlap_added(rows: Value, windows: Sequence[Window]) -> Value:
 def transposed_conv2d(
     operands: Sequence[Value], windows: Sequence[Window], **keys: object
 ) -> Value:
-    """Of an NHWC image, weights and perhaps a bias. `windows` are those of the convolution from the
-    output to the input."""
+    """Of an NHWC image, weights and perhaps a bias. `windows` are those of the convolution from
+    the output to the input."""
     pairs = zip(windows, operands[0].shape[1:3], strict=True)
     cuts = [(known(w.before), known(w.overhang(places))) for w, places in pairs]
     return apply(
@@ -84,8 +84,8 @@ def transposed_conv2d(
 def transposed_conv3d(
     x: Value, weights: Value, bias: Value | None, windows: Sequence[Window], groups: int = 1
 ) -> Value:
-    """Of `[N, D, H, W, C]` with `[filters, KD, KH, KW, C/groups]`. Each plane is convolved with each
-    plane of weights, and the results are added up."""
+    """Of `[N, D, H, W, C]` with `[filters, KD, KH, KW, C/groups]`. Each plane is convolved with
+    each plane of weights, and the results are added up."""
     (batch, depth, *plane), (filters, taps, *others) = x.shape, weights.shape
     _, *flat = windows
     operands = reshaped(x, (batch * depth, *plane)), reshaped(weights, (filters * taps, *others))

@@ -157,8 +157,8 @@ class Operator(BaseModel, ABC):
         return None
 
     def tables(self) -> dict[str, np.ndarray]:
-        """Constant 1-D int32 or float32 tensors that the definition reads."""
-        return {}
+        """Constant 1-D int32 or float32 tensors that its definition or its parts read."""
+        return {n: values for part in self.parts() for n, values in part.operator.tables().items()}
 
     def parts(self) -> tuple[Part, ...]:
         """Its kernels in order, if it has several. `define` is then unused."""

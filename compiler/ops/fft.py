@@ -101,10 +101,10 @@ class Fft(AxisOperator):
     def tables(self) -> dict[str, np.ndarray]:
         done, radix, _ = self._pass()
         if done == 1:
-            return {}
+            return super().tables()
         angles = np.outer(range(1, radix), range(done)).ravel() * (2 * pi / (done * radix))
         parts = {"cosines": np.cos(angles), "sines": np.sin(angles if self.inverse else -angles)}
-        return {name: values.astype(np.float32) for name, values in parts.items()}
+        return {f"{name}{done}": values.astype(np.float32) for name, values in parts.items()}
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
         (done, radix, rest), axis = self._pass(), self.position
@@ -117,7 +117,9 @@ class Fft(AxisOperator):
             a, b, *_ = *parts, tirx.const(0, "float32")
             if number == 0 or done == 1:
                 return _Complex(a, b)
-            c, s = (tensors[name]((number - 1) * done + k) for name in ("cosines", "sines"))
+            c, s = (
+                tensors[f"{name}{done}"]((number - 1) * done + k) for name in ("cosines", "sines")
+            )
             return _Complex(a * c - b * s, a * s + b * c)
 
         def store(number: int, part: int) -> Store:

@@ -32,7 +32,7 @@ class _Samples(NamedTuple):
 
     start: ir.Expr
     size: ir.Expr
-    count: ir.Expr
+    number: ir.Expr
 
 
 class RoiAlign(ImageOperator):
@@ -84,15 +84,24 @@ class RoiAlign(ImageOperator):
         count = number(self.samples) if self.samples else limited(ceil(size), 0, _MAX_COUNT)
         return _Samples(start, size, count)
 
-    def _positions(self, samples: _Samples, axis: int) -> tuple[Index, ir.Expr]:
+    def _positions(self, boxes: te.Tensor, at: At, axis: int) -> tuple[Index, ir.Expr]:
         """A loop over samples, and where each lies. With `samples = 0` they are over half a pixel
         apart, so a bounded loop covers the image and a sample to each side."""
-        start, size, count = samples
+
+        def skipped(start: ir.Expr, size: ir.Expr, count: ir.Expr) -> ir.Expr:
+            return limited(floor((-2.0 - start) * count / size - 0.5), 0, te.max(count - 1.0, 0.0))
+
+        def left(at: At) -> ir.Expr:
+            samples = self._samples(boxes, at, axis)
+            return (samples.number - skipped(*samples)).astype("int32")
+
+        start, size, count = self._samples(boxes, at, axis)
         first, extent = number(0), self.samples
-        if not self.samples:
-            first = limited(floor((-2.0 - start) * count / size - 0.5), 0, te.max(count - 1.0, 0.0))
+        if not self.samples:  # as a stage, TVM does not try to simplify the extent
+            bins = stage({"region": boxes.shape[0], "y": self.size[0], "x": self.size[1]}, left)
             most = 2 * min(highest(self.plane[axis]), MAX_SIDE) + 8
-            extent = te.max(te.min((count - first).astype("int32"), most), 0)
+            first = skipped(start, size, count)
+            extent = te.max(te.min(bins(at.region, at.y, at.x), most), 0)
         loop = te.reduce_axis((0, extent), f"sample_{'yx'[axis]}")
         return loop, start + tirx.Div(
             rounded((first + loop.var.astype("float32") + 0.5) * size), count
@@ -114,7 +123,7 @@ class RoiAlign(ImageOperator):
         def pooled(at: At) -> ir.Expr:
             last = expression(self.batch - 1).astype("int32")
             image = te.min(te.max(tensors["images"](at.region), 0), last)
-            pairs = [self._positions(self._samples(tensors["boxes"], at, a), a) for a in (0, 1)]
+            pairs = [self._positions(tensors["boxes"], at, a) for a in (0, 1)]
             terms = (
                 tensors["input"](*self.arrange(image, y.index, x.index, at.channel)).astype(
                     "float32"
@@ -126,7 +135,7 @@ class RoiAlign(ImageOperator):
             return reducer(reduce(combine, terms), [loop for loop, _ in pairs])
 
         def result(at: At) -> ir.Expr:
-            rows, columns = (self._samples(tensors["boxes"], at, axis).count for axis in (0, 1))
+            rows, columns = (self._samples(tensors["boxes"], at, axis).number for axis in (0, 1))
             value, count = load(totals, at), rows * columns
             if self.kind == "max":
                 return tirx.Select(count > 0.0, value, number(0)).astype(self.dtype)

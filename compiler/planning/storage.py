@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from tilewright.ir import ALIGNMENT, Graph, Value, View, dense
+import numpy as np
+
+from tilewright.ir import ALIGNMENT, Graph, Value, View, constant, dense
 from tilewright.ir.tensor import is_contiguous
 from tilewright.ops import Concat, Conv2d, Gemm, Operator, Reshape, Transpose
 from tilewright.ops.base.pointwise import Pointwise
@@ -74,6 +76,9 @@ class _Arranger:
         for value, place in zip(ports, places, strict=True):
             self._copy(value, place)
         self._update_state(updates)
+        if not self.steps:  # every output is empty, but the wrapper's tables in C cannot be
+            self._compute(byte := constant(np.zeros(1, np.uint8)))
+            self._copy(byte, Location(Block(1), dense(byte.shape)))
 
     def _appends(self, value: Value, place: Location) -> bool:
         """Whether a state's next value only adds to what is there."""
@@ -143,7 +148,7 @@ class _Arranger:
             self._add(Step(operator, (*sources, place), value), value.inputs)
 
     def _copy(self, value: Value, place: Location) -> None:
-        if (source := self._places.get(value, place)) != place:
+        if (source := self._places.get(value, place)) != place and value.size != 0:
             shape = value.shape or (1,)
             operator = Reshape(input=shape, shape=shape, dtype=value.dtype)
             self._add(Step(operator, (source, place), value), [value])

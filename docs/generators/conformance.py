@@ -26,6 +26,7 @@ from tilewright.passes.integers import to_integers
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "onnx-operators.md"
 
+TRANSFORMS = ("DFT", "STFT")
 TRAINING = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 
 _SETTINGS = {"If": [0], "CenterCropPad": [1], "CastLike": [1], "Unpack": [1]}
@@ -56,7 +57,9 @@ class Case(NamedTuple):
         return self.operator in TRAINING or "training" in self.operator + self.name
 
     def verdict(self, results: Sequence[np.ndarray]) -> Verdict:
-        """Near is outside the case's tolerance, but within two steps of float16."""
+        """Near is outside the case's tolerance, but within two steps of float16. A Fourier
+        transform's zeros are given with ONNX's own rounding, so it may be off by two steps of its
+        largest element."""
         verdict: Verdict = "right"
         for result, expected in zip(results, self.outputs, strict=True):
             if (result.shape, result.dtype) != (expected.shape, expected.dtype):
@@ -71,10 +74,10 @@ class Case(NamedTuple):
                 if not np.array_equal(result, expected):
                     return "wrong"
             elif not np.allclose(result, expected, self.rtol, self.atol, equal_nan=True):
-                is_half = expected.dtype == np.float16
-                if not (
-                    is_half and (abs(result - expected) <= 2 * abs(np.spacing(expected))).all()
-                ):
+                is_spread = self.operator in TRANSFORMS
+                step = np.spacing(abs(expected).max() if is_spread else abs(expected))
+                is_loose = is_spread or expected.dtype == np.float16
+                if not (is_loose and (abs(result - expected) <= 2 * step).all()):
                     return "wrong"
                 verdict = "near"
         return verdict

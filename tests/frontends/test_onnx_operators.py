@@ -25,7 +25,7 @@ def window(b, count, kernel):
 
 
 def convolution(b):
-    count, (group, depth, filters) = pick(b, 1, 2), sizes(b, 3, 1, 3)
+    count, (group, depth, filters) = pick(b, 1, 2, 3), sizes(b, 3, 1, 3)
     keys = window(b, count, kernel := sizes(b, count, 1, 3))
     keys |= {} if "auto_pad" in keys else {"dilations": sizes(b, count, 1, 2)}
     x = b.input(b.floats(pick(b, 1, 2), group * depth, *sizes(b, count, 5, 8)))
@@ -34,7 +34,7 @@ def convolution(b):
 
 
 def transposed_convolution(b):
-    count, (group, depth, filters) = pick(b, 1, 2), sizes(b, 3, 1, 2)
+    count, (group, depth, filters) = pick(b, 1, 2, 3), sizes(b, 3, 1, 2)
     keys, plane = window(b, count, kernel := sizes(b, count, 1, 4)), sizes(b, count, 5, 7)
     if "pads" in keys:
         keys["dilations"] = sizes(b, count, 1, 2)
@@ -48,13 +48,18 @@ def transposed_convolution(b):
 
 
 def pool(b):
-    count, op = pick(b, 1, 2), pick(b, "MaxPool", "AveragePool")
+    count, op = pick(b, 1, 2, 3), pick(b, "MaxPool", "AveragePool")
     keys = window(b, count, kernel := sizes(b, count))
     if b.opset >= 10 and keys.get("auto_pad") != "VALID":
         keys["ceil_mode"] = pick(b, 0, 1)
     if op == "AveragePool":
         keys["count_include_pad"] = pick(b, 0, 1)
-    x = b.input(b.floats(1, 2, *sizes(b, count, 4, 9)))
+    is_disputed = keys.get("ceil_mode") and keys.get("count_include_pad")
+    if b.opset >= 19 and "pads" in keys and not is_disputed:
+        keys["dilations"] = sizes(b, count, 1, 2)
+    if op == "MaxPool" and b.opset >= 8 and count < 3:
+        keys |= {"outputs": 2, "storage_order": pick(b, 0, 1)}
+    x = b.input(b.floats(2, 2, *sizes(b, count, 7, 11)))
     return b.node(op, x, kernel_shape=kernel, **keys)
 
 
@@ -86,7 +91,7 @@ def sliced(b):
         part = b.Slice(x, starts=starts, ends=ends, axes=axes)
     else:
         part = b.Slice(x, starts, ends, axes, [pick(b, 1, 2, -1, -3, 2**40) for _ in axes])
-    rest = b.Flatten(part, axis=0)  # it may be empty, which an output cannot be
+    rest = b.Flatten(part, axis=0)  # it may be empty
     return [b.Shape(part), b.Concat(b.Flatten(x, axis=0), rest, axis=1)]
 
 

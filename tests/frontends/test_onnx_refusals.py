@@ -33,19 +33,19 @@ def refusal(model, folder, shapes=None):
 def test_one_message_lists_all_that_is_missing(tmp_path):
     b = Builder()
     x = b.input(b.floats(1, 2, 4, 4))
-    _, indices = b.MaxPool(x, kernel_shape=[2, 2], outputs=2)
-    dilated = b.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 2])
+    _, indices = b.MaxPool(b.input(b.floats(1, 1, 2, 2, 2)), kernel_shape=[2, 2, 2], outputs=2)
+    padded = b.MaxPool(x, kernel_shape=[2, 2], pads=[2] * 4)
     reshaped = b.Reshape(x, b.input([2, 16]))
     y = b.Resize(b.ImageDecoder(b.ImageDecoder(x)), None, np.float32([1, 1, 2, 2]), mode="area")
     y = b.Gelu(b.FusedConv(b.Relu(y, leak=0.5), domain="com.microsoft"))
     text = b.input(np.float64([1]))
-    message = refusal(b.model(y, indices, dilated, reshaped, text), tmp_path)
+    message = refusal(b.model(y, indices, padded, reshaped, text), tmp_path)
     listed, _, advice = message.rpartition("\n")
     assert "--plugin" in advice
     assert set(listed.split("\n  ")) == {
         "the model needs what is not supported:",
-        'an input of type float64 (at "x2")',
-        'MaxPool: dilations = [2, 2] (at "MaxPool1_0")',
+        'an input of type float64 (at "x3")',
+        'MaxPool: a window holds only padding (at "MaxPool1_0")',
         "Reshape: a size comes from data; give its bounds, as in --range length=0..1024 "
         '(at "Reshape2_0")',
         'ImageDecoder (at "ImageDecoder3_0" and 1 more)',

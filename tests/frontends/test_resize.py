@@ -137,7 +137,8 @@ def test_bilinear_keeps_flat_images_and_ignores_pixels_of_no_weight(target, tmp_
 
 
 @pytest.mark.parametrize("coordinates", [*get_args(Coordinates), "tf_crop_and_resize"])
-def test_a_constant_is_resized_in_every_way(coordinates, tmp_path):
+@pytest.mark.parametrize("is_constant", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_it_resizes_in_every_way(is_constant, coordinates, tmp_path):
     b, outputs = Builder(19), []
     roi = np.float32([0, 0, 0.1, -0.2, 1, 1, 0.8, 1.1])
     filters = [
@@ -153,7 +154,8 @@ def test_a_constant_is_resized_in_every_way(coordinates, tmp_path):
     extents += [[np.float32([1, 1, *scales])] for scales in [(0.6, 0.45), (1.7, 2.1)]]
     for keys, extent in product(filters, extents):
         keys = keys | {"coordinate_transformation_mode": coordinates, "extrapolation_value": 9.0}
-        outputs.append(b.Resize(b.floats(1, 2, 9, 11), roi, *extent, **keys))
+        x = b.floats(1, 2, 9, 11)
+        outputs.append(b.Resize(x if is_constant else b.input(x), roi, *extent, **keys))
     check(b, outputs, tmp_path)
 
 
@@ -190,12 +192,10 @@ def test_antialiasing_changes_nothing_in_an_image_that_grows(tmp_path):
 @pytest.mark.parametrize(
     ("is_constant", "sizes", "keys", "message"),
     [
-        (False, [8, 8], {"mode": "cubic"}, '"linear", or an input that is a constant'),
-        (False, [2, 8], {"mode": "linear", "antialias": 1}, "antialias = 1 where it shrinks"),
-        (False, [4, 4], {"coordinate_transformation_mode": "tf_crop_and_resize"}, "any other"),
+        (False, [4, 4], {"coordinate_transformation_mode": "tf_crop_and_resize"}, "input roi"),
         (True, [8, 8], {"coordinate_transformation_mode": "tf_crop_and_resize"}, "input roi"),
         (True, [2**20, 2**20], {"mode": "cubic"}, "1 to 33554432 elements"),
-        (True, [1, 2**24], {"mode": "cubic"}, "weights along one axis"),
+        (True, [1, 2**24], {"mode": "cubic"}, "from 1 up to 1048576"),
     ],
 )
 def test_what_is_refused(is_constant, sizes, keys, message, tmp_path):

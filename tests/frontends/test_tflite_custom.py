@@ -1,7 +1,10 @@
 """The custom operators that need no plugin, against LiteRT."""
 
+import struct
+
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
 from support.tflite_models import Builder, assert_same, litert_outputs, quantization
 
@@ -62,3 +65,44 @@ def test_post_processing_is_built(target, tmp_path):
 def test_a_bad_option_is_named(tmp_path):
     with pytest.raises(tilewright.Error, match="its option max_detections is missing or not valid"):
         evaluated(detector(max_detections=-1), tmp_path)
+
+
+def by_xnnpack(b, shapes):
+    """Only LiteRT's default delegate has MediaPipe's operators, and it needs results' shapes."""
+    for result, shape in shapes.items():
+        b.graph.tensors[result.index].shape = shape
+    interpreter = Interpreter(model_content=b.content())
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(b.graph.inputs[0], b.arrays[0])
+    interpreter.invoke()
+    return interpreter.get_tensor(b.graph.outputs[0])
+
+
+@pytest.mark.parametrize(
+    ("padding", "kernel", "sides"), [(1, 2, (8, 18)), (1, 4, (8, 18)), (2, 3, (9, 18))]
+)
+def test_mediapipe_s_transposed_convolution(padding, kernel, sides, tmp_path):
+    b, rng = Builder(), np.random.default_rng(0)
+    x, weights = b.input(rng.random((1, 4, 6, 5), "f4")), rng.random((2, kernel, 3, 5), "f4")
+    options = struct.pack("<5i", padding, 3, 2, 0, 0)
+    y = b.custom("Convolution2DTransposeBias", options, x, weights, rng.random(2, "f4"))
+    want = by_xnnpack(b, {y: (1, *sides, 2)})
+    assert_same(evaluated(b, tmp_path)[0], want)
+
+
+def test_mediapipe_s_unpooling(tmp_path):
+    b, rng = Builder(), np.random.default_rng(0)
+    x, options = b.input(rng.random((1, 6, 8, 5), "f4")), struct.pack("<10i", *[2] * 5, *[0] * 5)
+    pooled, places = b.custom("MaxPoolingWithArgmax2D", options, x, count=2)
+    y = b.custom("MaxUnpooling2D", options, pooled, places)
+    want = by_xnnpack(b, {pooled: (1, 3, 4, 5), places: (1, 3, 4, 5), y: (1, 6, 8, 5)})
+    run = tilewright.build(b.save(tmp_path), out=tmp_path / "built")["run"]
+    assert_same(run(*b.arrays), want)
+
+
+@pytest.mark.parametrize("options", [b"", struct.pack("<6i", 1, 0, 2, 2, 2, 0)])
+def test_damaged_options_are_refused(options, tmp_path):
+    b = Builder()
+    b.custom("MaxPoolingWithArgmax2D", options, b.input(np.zeros((1, 4, 4, 1), "f4")), count=2)
+    with pytest.raises(tilewright.Error, match=r"MaxPoolingWithArgmax2D.*: its"):
+        evaluated(b, tmp_path)

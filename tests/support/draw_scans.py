@@ -8,7 +8,7 @@ def _cumulative_sum(rng, dtype):
     shape[pick(rng, -1, rng.integers(len(shape)))] = length(rng)
     shape[pick(rng, -1, rng.integers(len(shape)))] = pick(rng, length(rng), between(rng, 41, 1300))
     keys = {"input": shape, "axis": between(rng, -len(shape), len(shape) - 1)}
-    return keys | {"exclusive": flip(rng), "reverse": flip(rng)}
+    return keys | {"exclusive": flip(rng), "reverse": flip(rng), "product": flip(rng, 0.25)}
 
 
 def _triangle(rng, dtype):

@@ -6,8 +6,9 @@ import numpy as np
 
 from tilewright.artifact.sizes import Symbolic, greater
 from tilewright.errors import Error
-from tilewright.frontends.algebra import broadcast, check_growth, numbers
+from tilewright.frontends.algebra import along, binary, broadcast, cast, check_growth, numbers
 from tilewright.frontends.onnx.converter import Converters, Dims, Ints
+from tilewright.frontends.onnx.tensors import dtype_name
 from tilewright.frontends.shape_tensors import of_dims
 from tilewright.ir import Value, constant
 
@@ -56,7 +57,20 @@ def _range(
     return numbers(greater(-((first - last) // int(step)), 0), first, int(step), delta.dtype.name)
 
 
+def _eye(x: Value, *, k: int, dtype: int | None = None) -> Value:
+    rows, columns = x.shape
+    is_on = binary("equal", along(numbers(rows, k), 0, 2), numbers(columns))
+    return cast(is_on, x.dtype if dtype is None else dtype_name(dtype))
+
+
+def _has_element(x: Value | None = None) -> Value:
+    """No tensor is of ONNX's optional type, so only an input that is left out has none."""
+    return constant(np.array(x is not None))
+
+
 CONVERTERS: Converters = {
+    "EyeLike": _eye,
+    "OptionalHasElement": _has_element,
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Range": _range,

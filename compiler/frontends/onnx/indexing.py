@@ -1,6 +1,7 @@
 """Converters of the operators that read at indices which a tensor holds."""
 
 from math import prod
+from typing import Literal
 
 from tilewright.artifact.sizes import surely
 from tilewright.errors import Error
@@ -36,7 +37,22 @@ def _gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
     return algebra.gathered_nd(data, indices, batch_dims)
 
 
+def _reverse_sequence(
+    x: Value, lengths: Value, *, batch_axis: Literal[0, 1], time_axis: Literal[0, 1]
+) -> Value:
+    if batch_axis == time_axis or lengths.shape != (x.shape[batch_axis],):
+        raise Error(f"its axes and lengths do not fit {list(x.shape)}")
+    times, ends = counting(x.shape[:2], time_axis), algebra.along(lengths, batch_axis, 2)
+    back = binary("subtract", binary("subtract", ends, 1), times)
+    times = algebra.select(binary("less", times, ends), back, times)
+    pair = [times, counting(x.shape[:2], batch_axis)][:: -1 if time_axis else 1]
+    rows = binary("add", binary("multiply", pair[0], x.shape[1]), pair[1])
+    result = algebra.gathered_unchecked(reshaped(x, (prod(x.shape[:2]), *x.shape[2:])), rows, 0)
+    return with_index_check(result, lengths, [x.shape[time_axis] + 1], allows_negative=False)
+
+
 CONVERTERS: Converters = {
+    "ReverseSequence": _reverse_sequence,
     "Gather": algebra.gathered,
     "GatherElements": _gather_elements,
     "GatherND": _gather_nd,

@@ -1,18 +1,22 @@
 """Converters of matrix products."""
 
 from collections import Counter
-from functools import reduce
+from functools import cache, reduce
 from math import prod
 from string import ascii_letters
 from typing import NamedTuple
 
 from tilewright.errors import Error
-from tilewright.frontends.algebra import binary, broadcast, cast, matmul, transposed
+from tilewright.frontends.algebra import binary, broadcast, cast, matmul, scalar, sliced, transposed
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.widening import wide_reduced, widened
 from tilewright.ir import Value, apply
+from tilewright.ir.dim import known
 from tilewright.ops import Gemm
 from tilewright.ops.reshape import reshaped
+
+MAX_DETERMINANT = 4
+"""Rows. Cofactors grow as 2^n, and lose more to rounding than elimination does."""
 
 
 def gemm(
@@ -35,6 +39,10 @@ def gemm(
         whole = broadcast(c, (*rows, n))
         is_row = prod(c.shape[:-1]) == 1
         bias = [broadcast(reshaped(c, [c.size]), [n]) if is_row else reshaped(whole, (m, n))]
+    if k == 0:
+        return broadcast(
+            binary("multiply", c, beta) if c and beta else scalar(0, a.dtype), (*rows, n)
+        )
     a = a if rank == 2 else reshaped(a, (m, k))
     flips = {"transpose_a": is_flipped, "transpose_b": bool(transB)}
     result = apply(Gemm, a, b, *bias, alpha=alpha, beta=beta if bias else 1.0, **flips)
@@ -101,4 +109,25 @@ def _contracted(a: _Term, b: _Term, result: str) -> _Term:
     return _Term(reshaped(product, shape), batch + rows + columns)
 
 
-CONVERTERS: Converters = {"Einsum": _einsum, "Gemm": gemm, "MatMul": matmul}
+def _determinant(x: Value) -> Value:
+    """By cofactors, each of which is computed once."""
+    *batch, size, width = x.shape
+    if size != width or not 1 <= known(size) <= MAX_DETERMINANT:
+        raise Error(
+            f"it is given {list(x.shape)}; accepted: squares of up to {MAX_DETERMINANT} rows"
+        )
+
+    @cache
+    def minor(columns: tuple[int, ...]) -> Value:
+        """Of these columns, and as many of the first rows."""
+        terms, row = [], len(columns) - 1
+        for place, column in enumerate(columns):
+            term = sliced(x, {len(batch) + i: slice(n, n + 1) for i, n in enumerate((row, column))})
+            others = columns[:place] + columns[place + 1 :]
+            terms.append(binary("multiply", term, minor(others)) if others else term)
+        return reduce(lambda total, term: binary("subtract", term, total), terms)
+
+    return reshaped(minor(tuple(range(known(size)))), batch)
+
+
+CONVERTERS: Converters = {"Det": _determinant, "Einsum": _einsum, "Gemm": gemm, "MatMul": matmul}

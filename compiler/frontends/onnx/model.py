@@ -19,6 +19,7 @@ from onnx import (
 )
 
 from tilewright.errors import Error
+from tilewright.frontends.algebra import broadcast, scalar
 from tilewright.frontends.data_sizes import noting_data_sizes
 from tilewright.frontends.implied_sizes import note_declared, with_sizes_read
 from tilewright.frontends.inputs import Declared, DeclaredShape, check_ranges_used, input_values
@@ -75,10 +76,11 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     given = {name: shape for name, shape in shapes.items() if name not in lost}
     check_ranges_used(ranges, given, [each.shape for each in taken.values()])
     inputs = input_values(taken, given, ranges, fixed)
+    empty = {n: broadcast(scalar(0, v.dtype), v.shape) for n, v in inputs.items() if 0 in v.shape}
     budget = Budget(size)
     storage = Storage(path.parent, budget)
     walk = Walk(model.functions, storage, budget, missing)
-    scope = Scope(ChainMap({**inputs, **lost}), (opset_of(model.opset_import),))
+    scope = Scope(ChainMap({**inputs, **empty, **lost}), (opset_of(model.opset_import),))
     with noting_data_sizes(ranges, inputs) as data_sizes:
         walk.graph(graph, scope)
     listed = [_name(info) for info in graph.output]
@@ -90,7 +92,7 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     missing.check()
     for info in graph.output:
         value = outputs[info.name]
-        check_shape(info.name, value.shape)
+        check_shape(info.name, value.shape, least=0)
         note_declared(_shape(info) or (), value.shape, ranges)
         if info.HasField("type") and (dtype := _dtype(info)) != value.dtype:
             raise Error(f"output {quoted(info.name)} is declared {dtype}, but is {value.dtype}")

@@ -23,11 +23,17 @@ def _identity(x: Value) -> Value:
 
 
 def _dropout(
-    data: Value, ratio: Value | float | None = None, training_mode: int = 0, *, seed: int = 0
-) -> Value:
+    data: Value,
+    ratio: Value | float | None = None,
+    training_mode: int = 0,
+    *,
+    seed: int = 0,
+    opset: int,
+) -> list[Value]:
+    """Before opset 12, runtimes disagree on the mask."""
     if training_mode:
         raise Error("training_mode is true")
-    return data
+    return [data, *[algebra.broadcast(constant(np.array(True)), data.shape)] * (opset >= 12)]
 
 
 def _reshape(data: Value, shape: Dims, *, allowzero: int = 0) -> Value:
@@ -104,7 +110,11 @@ def _pad(
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         padding[axis] = greater(before, 0), greater(after, 0)
         kept[axis] = slice(greater(-before, 0), greater(data.shape[axis] - greater(-after, 0), 0))
-    data = sliced(data, kept)
+    shape, data = [*data.shape], sliced(data, kept)
+    if data.size == 0 and mode == "constant":
+        for place, axis in enumerate(axes):
+            shape[axis] += sum(pads[place :: len(axes)])
+        return algebra.broadcast(algebra.scalar(value, data.dtype), shape)
     if all(surely(pad, "<=", 0) for pad in pads):
         return data
     return apply(Pad, data, padding=padding, mode=mode, value=value if mode == "constant" else None)
@@ -142,6 +152,7 @@ CONVERTERS: Converters = {
     "Flatten": _flatten,
     "Identity": _identity,
     "OneHot": _one_hot,
+    "OptionalGetElement": _identity,
     "Pad": _pad,
     "Reshape": _reshape,
     "Slice": _slice,

@@ -32,6 +32,9 @@ def _pool(
         raise Error("a window holds only padding")
     if ceil_mode and auto_pad == "VALID" and any((w.size - w.span) % w.stride for w in windows):
         raise Error('runtimes disagree on ceil_mode with auto_pad = "VALID"')
+    is_cut = any(w.dilation > 1 and w.overhang(w.places) != w.after for w in windows)
+    if ceil_mode and count_include_pad and is_cut:
+        raise Error("runtimes disagree on the divisor of a dilated window that overhangs")
     rounding, operator = "ceil" if ceil_mode else "floor", Pool3d if len(windows) == 3 else Pool2d
     pooled = slid(
         operator, windows, x, kind=kind, rounding=rounding, count_padding=bool(count_include_pad)
@@ -85,8 +88,13 @@ def _unpool(
     x: Value, indices: Value, output_shape: Dims | None = None, **attributes: Unpack[Sliding]
 ) -> Value:
     """The indices count through the output, as in ONNX Runtime and PyTorch."""
-    windows = windows_of(x, attributes["kernel_shape"], attributes)
-    sides = [(w.size - 1) * w.stride + w.kernel - w.before - w.after for w in windows]
+    kernel, count = attributes["kernel_shape"], len(x.shape) - 2
+    strides, pads = (
+        attributes.get("strides") or [1] * count,
+        attributes.get("pads") or [0, 0] * count,
+    )
+    lists = zip(x.shape[2:], kernel, strides, pads[:count], pads[count:], strict=True)
+    sides = [(size - 1) * stride + taps - sum(cuts) for size, taps, stride, *cuts in lists]
     shape = tuple(output_shape or (*x.shape[:2], *sides))
     zeros = broadcast(scalar(0, x.dtype), (prod(shape),))
     return reshaped(

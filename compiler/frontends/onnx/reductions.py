@@ -22,6 +22,7 @@ from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.widening import apply_to_rows, wide_reduced, widened
 from tilewright.ir import Shape, Value, apply
 from tilewright.ir.conditions import agreeing
+from tilewright.ir.dim import known
 from tilewright.ops import ArgMax, LayerNorm, Softmax
 from tilewright.ops.cumulative_sum import cumulative_sum
 from tilewright.ops.reshape import reshaped
@@ -53,15 +54,38 @@ def _arg_extreme(
     return result if keepdims else without_axes(result, [position(axis, len(x.shape))])
 
 
-def _running_sum(x: Value, axis: int, *, exclusive: int, reverse: int) -> Value:
-    return cumulative_sum(x, position(axis, len(x.shape)), bool(exclusive), bool(reverse))
+def _running_total(product: bool, x: Value, axis: int, *, exclusive: int, reverse: int) -> Value:
+    return cumulative_sum(x, position(axis, len(x.shape)), bool(exclusive), bool(reverse), product)
+
+
+def _running_log_sum_exp(x: Value, *, axis: int) -> Value:
+    """Each pass joins an element with the one twice as far back, so that nothing overflows."""
+    axis = position(axis, len(x.shape))
+    for distance in (2**bit for bit in range((known(x.shape[axis]) - 1).bit_length())):
+        ends = (None, distance), (None, -distance), (distance, None)
+        done, a, b = (algebra.sliced(x, {axis: slice(*pair)}) for pair in ends)
+        gap = algebra.select(binary("not_equal", a, b), unary("abs", binary("subtract", a, b)), 0)
+        joined = binary("add", binary("maximum", a, b), unary("softplus", unary("negative", gap)))
+        x = algebra.concatenated([done, joined], axis)
+    return x
+
+
+def _rows(x: Value, axis: int, opset: int) -> tuple[Value, int]:
+    """Before opset 13, a row spans all the axes from this one on."""
+    axis = position(axis, len(x.shape))
+    return reshaped(x, (*x.shape[:axis], prod(x.shape[axis:]))) if opset < 13 else x, axis
 
 
 def _softmax(log: bool, x: Value, *, axis: int, opset: int) -> Value:
-    axis, rows = position(axis, len(x.shape)), x
-    if opset < 13:  # it spans all the axes from this one on
-        rows = reshaped(x, (*x.shape[:axis], prod(x.shape[axis:])))
+    rows, axis = _rows(x, axis, opset)
     return reshaped(apply(Softmax, rows, axis=axis, log=log), x.shape)
+
+
+def _hardmax(x: Value, *, axis: int, opset: int) -> Value:
+    rows, axis = _rows(x, axis, opset)
+    places = cast(algebra.counting(rows.shape, axis), "int32")
+    is_best = binary("equal", apply(ArgMax, rows, axis=axis, to="int32"), places)
+    return reshaped(cast(is_best, x.dtype), x.shape)
 
 
 def _batch_norm(
@@ -190,10 +214,13 @@ CONVERTERS: Converters = {
     "ArgMax": partial(_arg_extreme, False),
     "ArgMin": partial(_arg_extreme, True),
     "BatchNormalization": _batch_norm,
-    "CumSum": _running_sum,
+    "CumProd": partial(_running_total, True),
+    "CumSum": partial(_running_total, False),
     "GroupNormalization": _group_norm,
+    "Hardmax": _hardmax,
     "InstanceNormalization": _instance_norm,
     "LayerNormalization": _layer_norm,
+    "LogCumSumExp": _running_log_sum_exp,
     "LogSoftmax": partial(_softmax, True),
     "LpNormalization": _lp_norm,
     "MeanVarianceNormalization": _mean_variance_norm,

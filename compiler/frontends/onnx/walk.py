@@ -14,6 +14,7 @@ from tilewright.frontends.algebra import cast
 from tilewright.frontends.models import MAX_NODES, Missing, quoted
 from tilewright.frontends.onnx import catalog, contrib, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
+from tilewright.frontends.onnx.empties import empty_results
 from tilewright.frontends.onnx.paths import inner_prefix
 from tilewright.frontends.onnx.tensors import Storage
 from tilewright.frontends.plugins import custom_results
@@ -216,6 +217,8 @@ class Walk:
         if scope.is_wide and not _only_moves_float16(node, inputs):
             inputs = [value and widened(value) for value in inputs]
         dtypes = schema.result_types(inputs)
+        if empty := empty_results(schema, node, inputs, attributes):
+            return empty
         if node.op_type == "If":
             return self._branch(node, inputs[0], attributes, scope)
         if not convert:

@@ -56,7 +56,9 @@ class Pool(SummingOperator):
             refuse("quant.output.scale", self.qparams("output").scale, reason, "a nearer one")
         if self.terms() > most:
             reason = "its sum could overflow int32"
-            refuse("kernel", self._taps(), reason, f"at most {most} elements with this quant")
+            refuse(
+                "kernel", dict(self)["kernel"], reason, f"at most {most} elements with this quant"
+            )
 
     def terms(self) -> int:
         return 0 if self.kind == "max" else highest(prod(self._taps()))
