@@ -31,7 +31,7 @@ class Entry:
 
     @property
     def name(self) -> str:
-        return f"{self.precision} {self.subject.name}"
+        return self.subject.title(self.precision)
 
     @property
     def is_half(self) -> bool:

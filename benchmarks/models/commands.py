@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.models import host, neon, opencl, scaling, zoo
+from benchmarks.models import host, large, neon, opencl, scaling, zoo
 from benchmarks.models.ours import Builder
 from benchmarks.models.subject import Subject, from_zoo, public, readable
 from benchmarks.options import (
@@ -37,6 +37,9 @@ Libraries = Annotated[
     typer.Option(file_okay=False, help="Keep the built libraries here, and use those that are."),
 ]
 Layers = Annotated[bool, typer.Option("--layers", help="Also list each of Tilewright's layers.")]
+Large = Annotated[
+    bool, typer.Option("--large", help="Text, speech and large vision models, instead.")
+]
 
 
 @app.command("host")
@@ -48,12 +51,14 @@ def host_table(
     libraries: Libraries = None,
     write: Write = False,
     notes: Notes = False,
+    are_large: Large = False,
 ) -> None:
     """This machine, on one thread and on two, beside LiteRT, ONNX Runtime and OpenVINO."""
     subjects = [*_subjects(folder, seed, write), *from_zoo(zoo.FULL_SIZE)]
+    subjects = large.calls(folder) if are_large else subjects
     with _kept(libraries) as root:
-        reports = host.run(readable(select(subjects, only, write)), Builder(root, records))
-        finish(reports, write, notes)
+        chosen = readable(select(subjects, only, write))
+        finish(host.run(chosen, Builder(root, records), are_large), write, notes)
 
 
 @app.command("neon")
@@ -77,6 +82,7 @@ def neon_table(
     write: Write = False,
     notes: Notes = False,
     layers: Layers = False,
+    are_large: Large = False,
 ) -> None:
     """Modelled cycles, beside MNN, ncnn, ONNX Runtime and LiteRT."""
     for given, accepted in ([core], CORES), (precision or [], neon.PRECISIONS):
@@ -84,13 +90,17 @@ def neon_table(
             raise Error(f"{unknown[0]} is not one of {', '.join(accepted)}")
     if write and precision:
         raise Error("--write replaces a whole table, so it takes no --precision")
-    subjects = readable(select(_subjects(folder, seed, write), only, write))
+    subjects = _subjects(folder, seed, write)
+    if are_large:
+        subjects = [call for call in large.calls(folder) if only or not call.is_slow_to_model]
+        precision = precision or ["float32", "int8"]
+    subjects = readable(select(subjects, only, write))
     if write and core != CORE:
         subjects = [x for x in subjects if x.name.removesuffix("_int8") in neon.ON_OTHER_CORES]
     if not (entries := neon.entries(subjects, precision or neon.PRECISIONS)):
         raise Error("none of these models runs at that precision")
     with _kept(libraries) as root:
-        settings = neon.Settings(core, jobs, layers, verify)
+        settings = neon.Settings(core, jobs, layers, verify, are_large)
         finish([neon.run(entries, Builder(root, records, data), settings)], write, notes)
 
 

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import tilewright
 from benchmarks.case import SMALLEST
 from benchmarks.host import peak
 from benchmarks.models.idle import idle_model
+from benchmarks.models.large import Call
 from benchmarks.models.ours import Builder, Built, describe_tuning
 from benchmarks.models.report import compare_models
 from benchmarks.models.subject import Subject
@@ -27,21 +26,24 @@ from tilewright.measure.devices.device import Device, identify
 from tilewright.targets import resolve_target
 
 _THREADS = {"host": 1, "threads": 2}
+_LARGE = {"large-host": 1}
 _Methods = dict[str, list[Prepared]]
 """Instances of each of a peer's methods."""
 
 
-def run(subjects: Sequence[Subject], build: Builder) -> list[Report]:
+def run(subjects: Sequence[Subject], build: Builder, are_large: bool = False) -> list[Report]:
     cores = sorted(os.sched_getaffinity(0))
     libraries = [build(subject, "host") for subject in each(subjects)]
-    pairs = [(built, built.driver()) for built in libraries]  # all before any timing
+    fixed = [subject.fixed and build(subject.fixed, "host").driver() for subject in each(subjects)]
+    # All before any timing.
+    pairs = [(x, x.driver(), other) for x, other in zip(libraries, fixed, strict=True)]
     setting = (
         f"{identify(Device(), resolve_target())}, with LiteRT {version('ai-edge-litert')}, ONNX "
         f"Runtime {version('onnxruntime')} and OpenVINO {version('openvino')}. "
         f"{describe_tuning(libraries)}"
     )
     reports = []
-    for section, threads in _THREADS.items():
+    for section, threads in (_LARGE if are_large else _THREADS).items():
         if threads > len(cores):
             continue
         with TemporaryDirectory() as scratch, ExitStack() as programs, pinned(cores[-threads:]):
@@ -51,13 +53,19 @@ def run(subjects: Sequence[Subject], build: Builder) -> list[Report]:
             ]
         count = "one thread" if threads == 1 else f"{threads} threads"
         title, caption = f"Models on the host CPU, {count}", f"Microseconds on {count} of {setting}"
+        title = f"Large {title[0].lower()}{title[1:]}" if are_large else title
         sized = libraries * (threads == 1)
         reports.append(compare_models(section, title, caption, rows, microseconds, sized))
     return reports
 
 
 def _race(
-    built: Built, driver: Driver, threads: int, at_peak: Sampler, peak_multiply_adds: int
+    built: Built,
+    driver: Driver,
+    fixed: Driver | None,
+    threads: int,
+    at_peak: Sampler,
+    peak_multiply_adds: int,
 ) -> Row:
     subject = built.subject
     offers = {name: _offer(prepare, subject, threads) for name, prepare in _PEERS.items()}
@@ -70,11 +78,13 @@ def _race(
     }
     samplers = {key: [in_python(x.run) for x in instances] for key, instances in right.items()}
     samplers |= {name: [in_python(_idle(name).run)] for name, _ in right} | {"peak": [at_peak]}
-    model, inputs = tilewright.load(built.library, threads)["run"], subject.inputs.values()
-    samplers["Python"] = [in_python(partial(model, *inputs, out=model(*inputs)))]
+    if not built.record.state_inputs:  # Python's state would grow with each run
+        samplers["Python"] = [in_python(built.in_python(threads))]
     with ExitStack() as programs:
-        command = driver.command(threads=threads)
-        samplers["C"] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
+        for name, each_driver in ("C", driver), ("Fixed", fixed):
+            if command := each_driver and each_driver.command(threads=threads):
+                started = (programs.enter_context(in_program(command)) for _ in range(INSTANCES))
+                samplers[name] = list(started)
         seconds = fastest(samplers, threads)
     timed = Timed(seconds["C"]) if subject.accepts(driver.outputs()) else WRONG
     ours = built.verify(threads) or timed
@@ -87,10 +97,12 @@ def _race(
     }
     roofline = seconds["peak"] * built.multiply_adds / peak_multiply_adds / threads
     extras = {
-        "From Python": microseconds(seconds["Python"]),
+        "From Python": microseconds(seconds["Python"]) if "Python" in seconds else "-",
         "Error": f"{subject.error(driver.outputs()):.2g}",
         "Fastest peer's error": "-",
     }
+    if isinstance(subject, Call):
+        extras["× own fixed shapes"] = f"{seconds['Fixed'] / seconds['C']:.2f}" if fixed else "-"
     if times:
         rival = right[min(times, key=lambda key: times[key].time)][0]
         extras["Fastest peer's error"] = f"{subject.error([rival.output]):.2g}"
@@ -130,7 +142,9 @@ def _onnx_runtime(subject: Subject, threads: int) -> _Methods:
 
     def prepare(saturates: bool) -> Prepared:
         content = file.path.read_bytes()
-        session = ort_session.Session(content, file.inputs, file.outputs, threads, saturates)
+        session = ort_session.Session(
+            content, file.inputs, file.outputs, threads, saturates, file.shared
+        )
         session.invoke()
         return Prepared(session.invoke, session.output())
 

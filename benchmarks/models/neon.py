@@ -12,6 +12,7 @@ from benchmarks.models.ours import Builder, Built, describe_tuning
 from benchmarks.models.report import compare_models, layer_table
 from benchmarks.models.subject import Subject
 from benchmarks.neon import multiply_adds_per_cycle
+from benchmarks.peers import mnn, ort
 from benchmarks.peers.emulated import WHEELS
 from benchmarks.peers.machine import arm_machine
 from benchmarks.peers.modelled import Memo, Modelled
@@ -32,6 +33,7 @@ class Settings:
     """How many models to work on at once."""
     layers: bool = False
     verify: bool = False
+    are_large: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,11 @@ def entries(subjects: Sequence[Subject], precisions: Sequence[str]) -> list[Entr
 
 
 def run(chosen: Sequence[Entry], build: Builder, settings: Settings) -> Report:
-    core = settings.core
+    core, rivals = settings.core, (mnn, ort) if settings.are_large else PEERS
     with ThreadPoolExecutor(settings.jobs) as pool:
-        by_peer = [*pool.map(lambda peer: model_peer(peer, chosen, core), PEERS)]
+        by_peer = [*pool.map(lambda peer: model_peer(peer, chosen, core), rivals)]
     peers = [
-        {peer.NAME: side for peer, side in zip(PEERS, sides, strict=True)}
+        {peer.NAME: side for peer, side in zip(rivals, sides, strict=True)}
         for sides in zip(*by_peer, strict=True)
     ]
     ours = in_parallel(chosen, lambda entry: _model_ours(entry, build, settings), settings.jobs)
@@ -74,13 +76,15 @@ def run(chosen: Sequence[Entry], build: Builder, settings: Settings) -> Report:
     libraries = [own.built for own in ours if own.built]
     more = {"Errors": [_errors(*each) for each in zip(chosen, ours, peers, strict=True)]}
     more |= {entry.name: own.layers for entry, own in zip(chosen, ours, strict=True) if own.layers}
-    versions = (f"{peer.NAME} {WHEELS[peer.SESSION].partition('==')[2]}" for peer in PEERS)
+    versions = (f"{peer.NAME} {WHEELS[peer.SESSION].partition('==')[2]}" for peer in rivals)
     caption = (
         f"Thousands of **modelled** cycles on {core}, with {', '.join(versions)}. "
         f"{describe_tuning(libraries)}{_describe_gains(chosen, gains)}"
     )
     section, sized = ("neon", libraries) if core == CORE else (f"neon-{core}", ())
     title = f"Models on NEON, modelled on {core}"
+    if settings.are_large:
+        section, title = f"large-{section}", f"Large models on NEON, modelled on {core}"
     return compare_models(section, title, caption, rows, thousands, sized, more)
 
 

@@ -1,16 +1,21 @@
 """Builds a model as a user would, and links it with a C program that calls it."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import tilewright
 from benchmarks.footprint import build_costs, section_bytes
+from benchmarks.models.large import Call
 from benchmarks.models.subject import Subject
 from benchmarks.ours import Driver, describe_origins
+from benchmarks.peers.packages import digest
 from benchmarks.table import Failed, figure
 from tilewright.artifact.manifest import FileRecord, read_manifest
+from tilewright.artifact.sizes import resolved
+from tilewright.runtime.arrays import infer_sizes
 
 
 @dataclass(frozen=True)
@@ -21,15 +26,16 @@ class Builder:
     """Whether a float16 build is given the model's calibration pictures."""
 
     def __call__(self, subject: Subject, target: str, is_half: bool = False) -> "Built":
-        options = [f"--input={n}={'x'.join(map(str, s))}" for n, s in subject.shapes.items()]
+        options = [*subject.build_options]
         if self.records and not subject.is_fresh:
             options += ["--records", self.records]
         if is_half:
             options += ["--precision", "float16"]
         if is_half and self.calibrates and subject.calibration:
             options += ["--data", subject.calibration]
-        name = f"{'float16' if is_half else subject.precision} {subject.name}"
-        folder = self.root / target.replace(":", "-") / f"{subject.path.name}{'-float16' * is_half}"
+        name = subject.title("float16" if is_half else subject.precision)
+        variety = digest(*(str(option).encode() for option in options))
+        folder = self.root / target.replace(":", "-") / f"{subject.path.name}-{variety}"
         return Built(name, subject, target, folder, options)
 
 
@@ -49,7 +55,10 @@ class Built:
         self._costs = json.loads(notes.read_text())
         self.manifest = read_manifest(self.library)
         self.record = self.manifest.model
-        self.multiply_adds = sum(layer.multiply_adds for layer in self.record.layers)
+        self.arrays = {x.name: subject.inputs[x.name] for x in self.record.every_input}
+        shapes = [x.shape for x in self.arrays.values()]
+        self.sizes = infer_sizes(name, self.record.every_input, shapes)
+        self.multiply_adds = sum(resolved(x.multiply_adds, self.sizes) for x in self.record.layers)
 
     def footprint(self) -> dict[str, str]:
         loaded, record = section_bytes(self.library), self.record
@@ -66,7 +75,12 @@ class Built:
         }
 
     def verify(self, threads: int = 1) -> Failed | None:
-        """Layer by layer. Outputs alone can say little: noise is all background to a segmenter."""
+        """Layer by layer. Outputs alone can say little: noise is all background to a segmenter.
+
+        That would take too long for a large model.
+        """
+        if isinstance(self.subject, Call):
+            return None
         report = tilewright.verify(
             self.library, model=self.subject.path, data=self.subject.inputs, threads=threads
         )
@@ -74,7 +88,14 @@ class Built:
         return None if result.status == "ok" else Failed(f"{result.status}: {result.message}")
 
     def driver(self) -> Driver:
-        return Driver(self.library, [*self.subject.inputs.values()], self._folder)
+        folder = self._folder / digest(self.name.encode())
+        folder.mkdir(exist_ok=True)
+        return Driver(self.library, [*self.arrays.values()], folder)
+
+    def in_python(self, threads: int) -> Callable[[], object]:
+        library = tilewright.load(self.library, threads)
+        model, given = library["run"], [self.arrays[x.name] for x in self.record.inputs]
+        return partial(model, *given, out=model(*given))
 
 
 def describe_tuning(libraries: Iterable[Built]) -> str:

@@ -21,8 +21,8 @@ def compare_models(
 ) -> Report:
     report = compare(f"models-{section}", title, caption, rows, show)
     details = {_HEADINGS[name]: table for name, table in report.details.items()}
-    if libraries:
-        details["Build time, size and memory"] = [built.footprint() for built in libraries]
+    if distinct := {built.library: built for built in libraries}.values():
+        details["Build time, size and memory"] = [built.footprint() for built in distinct]
     return replace(report, details=details | dict(more or {}))
 
 

@@ -1,8 +1,8 @@
 """A model to measure: its file, its input, and what counts as a right result."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from benchmarks.peers.files import ModelFile
 from tilewright import Error
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.frontends import read_source
-from tilewright.ir import Shape
 from tilewright.measure.verify.inputs import draw_inputs, index_limits
 from tilewright.measure.verify.runtimes import NAMES, open_runtime
 
@@ -39,10 +38,19 @@ class _Facts:
 class Subject:
     name: str
     file: Path | None = None
-    shapes: Mapping[str, Shape] = field(default_factory=dict)
     model: zoo.Model | None = None
     """Of the zoo, which makes the file when it is needed."""
     is_fresh: bool = False
+    fixed: "Subject | None" = None
+    """The same, built without run-time sizes."""
+
+    def title(self, precision: str) -> str:
+        """Its first word is the row's family."""
+        return f"{precision} {self.name}"
+
+    @property
+    def build_options(self) -> list[str]:
+        return []
 
     @property
     def path(self) -> Path:
@@ -65,7 +73,7 @@ class Subject:
 
     @cached_property
     def _facts(self) -> _Facts:
-        graph = read_source(self.path, self.shapes).graph
+        graph = read_source(self.path).graph
         is_float = not any(value.operator and value.operator.quant for value in graph.values)
         tensors = [TensorRecord(name, v.shape, v.dtype) for name, v in graph.inputs.items()]
         arrays = draw_inputs(tensors, index_limits(graph), seed=0)
@@ -136,7 +144,7 @@ def public(folder: Path | None) -> list[Subject]:
 
 
 def from_zoo(models: Iterable[zoo.Model], is_fresh: bool = False) -> list[Subject]:
-    return [Subject(model.name, None, model.shapes, model, is_fresh) for model in models]
+    return [Subject(model.name, None, model, is_fresh) for model in models]
 
 
 def readable(subjects: Iterable[Subject]) -> list[Subject]:

@@ -10,8 +10,8 @@ import argparse
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -34,8 +34,6 @@ class Model:
     side: int | None = None
     """Of its square input, if it is measured on pictures."""
     draw: pictures.Pictures = pictures.normalised
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    """For the inputs whose shapes the file leaves open."""
     original: "Model | None" = None
     """The float model that this one is quantized from."""
 
@@ -80,10 +78,10 @@ def _export_timm(repository: str, model: Model, path: Path) -> None:
     torch.onnx.export(module, (torch.zeros(1, *shape),), path, verbose=False, **options)
 
 
-def _download(repository: str, _: Model, path: Path) -> None:
+def download(repository: str, file: str, _: Model, path: Path) -> None:
     from huggingface_hub import hf_hub_download
 
-    shutil.copyfile(hf_hub_download(repository, "onnx/model.onnx"), path)
+    shutil.copyfile(hf_hub_download(repository, file), path)
 
 
 def _write_seeded(architecture: seeded.Architecture, seed: int, model: Model, path: Path) -> None:
@@ -123,11 +121,9 @@ def _with_quantized(floats: list[Model]) -> list[Model]:
     return [*floats, *quantized]
 
 
-_TOKENS = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
 FULL_SIZE = [
     _timm("mobilenet_v2", "mobilenetv2_100.ra_in1k"),
     _timm("resnet18", "resnet18.a1_in1k"),
-    Model("minilm", partial(_download, "Xenova/all-MiniLM-L6-v2"), shapes=_TOKENS),
 ]
 """Too slow to simulate often."""
 ADOPTED = {

@@ -33,7 +33,7 @@ def jobs(file: ModelFile, precision: str) -> Iterator[Job | Declined]:
     elif file.is_tflite:
         yield Declined("its Python binding takes no int8 tensors")
     else:
-        yield Declined("its converter fails on QDQ models")
+        yield Declined("its converter fails on quantized ONNX")
 
 
 def _tool(name: str, *arguments: object) -> list[object]:

@@ -65,7 +65,9 @@ def jobs(file: ModelFile, precision: str) -> Iterator[Job | Declined]:
 
         half = convert_float_to_float16(onnx.load_from_string(content), keep_io_types=True)
         content = half.SerializeToString()
-    yield Job(SESSION, content, file.inputs, file.outputs)
+    yield Job(
+        SESSION, content, file.inputs, file.outputs, {"shared": file.shared} if file.shared else {}
+    )
 
 
 def _without_conversions(

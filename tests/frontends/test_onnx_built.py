@@ -21,11 +21,8 @@ def test_a_built_model_agrees_with_onnx_runtime(make, tmp_path):
 @pytest.mark.parametrize("entry", zoo.FULL_SIZE, ids=lambda entry: entry.name)
 def test_a_pretrained_model_agrees_with_onnx_runtime(entry, tmp_path):
     """The first run needs the `zoo` extra, to fetch the models."""
-    path, shapes, rng = entry.path, entry.shapes, np.random.default_rng(0)
-    run, model = tilewright.build(path, out=tmp_path, inputs=shapes)["run"], onnx.load(path)
+    path, rng = entry.path, np.random.default_rng(0)
+    run, model = tilewright.build(path, out=tmp_path)["run"], onnx.load(path)
     for _ in range(4):
-        feeds = {
-            key: rng.integers(30000 if key == "input_ids" else 2, size=shape)
-            for key, shape in shapes.items()
-        } or {"image": rng.standard_normal((1, 3, 224, 224), np.float32)}
+        feeds = {"image": rng.standard_normal((1, 3, 224, 224), np.float32)}
         assert_same([run(feeds)], by_runtime(model, feeds))

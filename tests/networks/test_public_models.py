@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.models import zoo
+from benchmarks.models import large, zoo
+from benchmarks.models.ours import Builder
 from benchmarks.models.subject import from_zoo, public, readable
+from benchmarks.rounds import in_program
 from tilewright import pipeline, verify
 from tilewright.artifact.manifest import read_manifest
-from tilewright.options import ModelOptions
 
 FOLDER = os.environ.get("TILEWRIGHT_MODELS")
 NO_FOLDER = pytest.mark.skip(reason="set TILEWRIGHT_MODELS to a folder of public models")
@@ -29,7 +30,7 @@ MOST_RUNS = 64
 @pytest.mark.parametrize("target", WORK)
 @pytest.mark.parametrize("model", [*PUBLIC, *ZOO], ids=lambda model: model.name)
 def test_a_model_agrees_with_its_runtime(model, target, tmp_path):
-    folder = pipeline.build(model.path, target, out=tmp_path, options=ModelOptions(model.shapes))
+    folder = pipeline.build(model.path, target, out=tmp_path)
     layers = read_manifest(folder).model.layers
     runs = min(max(int(WORK[target] // sum(x.multiply_adds for x in layers)), 2), MOST_RUNS)
     report = verify(folder, model=model.path, runs=runs, threads=2 if target == "host" else None)
@@ -42,3 +43,12 @@ def test_a_model_agrees_with_its_runtime(model, target, tmp_path):
             assert result.error == max(errors) == 0
         elif not model.is_float:  # `verify` judges such a model only layer by layer
             assert result.error < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", large.calls(FOLDER and Path(FOLDER)), ids=lambda call: call.name)
+def test_a_large_model_agrees_with_onnx_runtime(call, tmp_path_factory):
+    """The first run needs each model's exporter: see benchmarks/models/exports.py."""
+    driver = Builder(tmp_path_factory.getbasetemp())(call, "host").driver()
+    with in_program(driver.command(threads=2)):
+        assert call.accepts(driver.outputs())

@@ -78,5 +78,5 @@ def test_the_suite_fits(device):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
 def test_a_model_fits(model, device):
-    module = read_module(model.path, ModelOptions(model.shapes))
+    module = read_module(model.path, ModelOptions())
     assert faults(pipeline.tunable_nodes(module, resolve_target(f"opencl:{device}")), device) == []

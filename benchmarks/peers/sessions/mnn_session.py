@@ -36,5 +36,7 @@ class Session:
 
 
 def _beside(port: mnn.Tensor, x: np.ndarray) -> mnn.Tensor:
-    """The caller's tensor for one of the session's."""
+    """The caller's tensor for one of the session's. Its converter narrows int64."""
+    if x.dtype.kind == "i":
+        return mnn.Tensor(x.shape, mnn.Halide_Type_Int, x.astype(np.int32), port.getDimensionType())
     return mnn.Tensor(x.shape, mnn.Halide_Type_Float, x, port.getDimensionType())
