@@ -15,7 +15,18 @@ from tilewright.artifact.tensors import Place, Result
 from tilewright.emit.constants import Moves
 from tilewright.ir import dense
 from tilewright.planning.depth_first import MOST_LINKS
-from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Link, Plan, Range
+from tilewright.planning.plan import (
+    BandImage,
+    Bound,
+    Flag,
+    Given,
+    Launch,
+    Layer,
+    Link,
+    Plan,
+    Range,
+    Span,
+)
 from tilewright.planning.side_buffers import MOST_SIDE_BUFFERS
 
 BASES = {
@@ -86,6 +97,18 @@ class LayerRow:
     """Its fault is numbered among those of all the entries."""
 
 
+class SpanRow(NamedTuple):
+    """The members of the C struct `Span`."""
+
+    first: int
+    end: int
+    next: int
+    is_else: int
+    counter: int
+    flag: int
+    trips: Size
+
+
 @dataclass(frozen=True)
 class EntryRow:
     tensors: list[TensorRow]
@@ -107,12 +130,18 @@ class Tables:
         self.windows: dict[tuple[tuple[Size, int], ...], int] = {}
         self.links: list[Link] = []
         self.entries: list[EntryRow] = []
+        self.spans: list[SpanRow] = []
+        self.most_sizes = 1
+        """Of any entry, with its loops' counters."""
         self.plan_starts = [0]
         self._argument_count = 0
         for plans, own in zip(variants, moves, strict=True):
             self._moves, self._first_fault = own, 0
             for plan in plans:
-                self._size_names = list(plan.ranges)
+                counters = dict.fromkeys(span.counter for span in plan.spans if span.counter)
+                self._size_names = [*plan.ranges, *counters]
+                self.most_sizes = max(self.most_sizes, len(self._size_names))
+                self._add_spans(plan.spans)
                 for layer in plan.layers:
                     self._add_layer(layer)
                 self.plan_starts.append(len(self.layers))
@@ -160,6 +189,22 @@ class Tables:
             port_of(result.place),
             self._size(result.place.offset),
         )
+
+    def _add_spans(self, spans: Sequence[Span]) -> None:
+        """Before their plan's layers."""
+        start, firsts = len(self.layers), [span.first for span in spans]
+        self.spans += [
+            SpanRow(
+                start + span.first,
+                start + span.end,
+                len(self.spans) + bisect(firsts, span.end - 1),
+                int(span.is_else),
+                self._size_names.index(span.counter) if span.counter else -1,
+                -1 if span.flag is None else span.flag,
+                self._size(span.trips),
+            )
+            for span in spans
+        ]
 
     def _add_layer(self, layer: Layer) -> None:
         axes = (*layer.window, Range(1, 1), Range(1, 1))[:2]

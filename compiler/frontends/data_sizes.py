@@ -39,6 +39,8 @@ class DataSizes:
 
     def add(self, key: object, value: Value, stem: str, most: int | None) -> Symbolic:
         if key not in self.known:
+            if _is_inside.get():
+                raise Error("a size comes from data, within a branch or a loop")
             if len(self.values) == MAX_SIZES:
                 raise Error(f"too many sizes come from data; accepted: at most {MAX_SIZES}")
             names = (f"{stem}{n if n > 1 else ''}" for n in count(1))
@@ -55,6 +57,17 @@ class DataSizes:
 
 
 _current: ContextVar[DataSizes] = ContextVar("data_sizes")
+_is_inside = ContextVar("is_inside", default=False)
+
+
+@contextmanager
+def without_data_sizes() -> Iterator[None]:
+    """For a branch or a loop's body, since a run reads each size exactly once."""
+    token = _is_inside.set(True)
+    try:
+        yield
+    finally:
+        _is_inside.reset(token)
 
 
 @contextmanager

@@ -25,6 +25,10 @@ MAX_RANGES = 64
 DeclaredShape = Sequence[int | str | None]
 """A size that the model leaves open is its name or formula, or else None."""
 
+ITERATIONS = "iterations"
+"""The range that bounds a loop which the model does not."""
+_USUAL_ITERATIONS = 10_000
+
 
 class OpenSizes(Error):
     """The inputs have sizes that nothing sets."""
@@ -79,6 +83,10 @@ def check_names(given: Sequence[str], inputs: Sequence[str]) -> None:
         raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
 
 
+def most_iterations(ranges: Ranges | None) -> int:
+    return checked_bounds(ITERATIONS, (ranges or {}).get(ITERATIONS, (0, _USUAL_ITERATIONS)))[1]
+
+
 def check_ranges_used(
     ranges: Ranges, shapes: Shapes, declared: Sequence[DeclaredShape | None]
 ) -> None:
@@ -88,7 +96,9 @@ def check_ranges_used(
     names = dict.fromkeys(name for text in own for name in _names(text))
     used = {*names, *(n for text in formulas if isinstance(text, str) for n in _names(text))}
     for name in ranges:
-        if _c_name(name) not in used and not re.fullmatch(data_sizes.NAMES, str(name)):
+        if _c_name(name) not in {*used, ITERATIONS} and not re.fullmatch(
+            data_sizes.NAMES, str(name)
+        ):
             accepted = ", ".join([*names, "a name that --input gives, as in x=1x3x48xwidth"])
             raise Error(
                 f"no input has a size {quoted(name)}, which has a range; accepted: {accepted}"

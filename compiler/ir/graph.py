@@ -26,9 +26,11 @@ from tilewright.artifact.sizes import (
 )
 from tilewright.errors import Error
 from tilewright.ir.conditions import Precondition
+from tilewright.ir.control import Carried, LoopResult, Row
 from tilewright.ir.dim import known
 from tilewright.ir.operator import Operator
 from tilewright.ir.order import in_order
+from tilewright.ir.regions import Body, Branching, Looping, Region, find_paths, nested
 from tilewright.ir.tensor import Label, Shape, ValueType
 
 # Folding may make a constant of this many elements from smaller ones. Beyond it, a kernel does the
@@ -136,7 +138,7 @@ def folded(value: Value) -> Value:
     arrays = [source.data for source in value.inputs if source.data is not None]
     if value.operator is None or len(arrays) < len(value.inputs):
         return value
-    if value.operator.size_names():
+    if value.operator.size_names() or not value.operator.folds:
         return value
     is_large = value.size > max(MAX_FOLDED_GROWTH, sum(array.size for array in arrays))
     if is_large or value.operator.reference_steps() > MAX_FOLDED_STEPS:
@@ -211,6 +213,16 @@ class Graph:
         """The inputs and the outputs that are not state."""
         inputs = {n: value for n, value in self.inputs.items() if n not in self.state}
         return inputs, {n: v for n, v in self.outputs.items() if n not in self.state.values()}
+
+    @cached_property
+    def paths(self) -> dict[Value, tuple[Region, ...]]:
+        """The branches and loops that each value is in."""
+        return find_paths(self.values, (v for v, users in self.users.items() if None in users))
+
+    @cached_property
+    def body(self) -> Body:
+        """`values`, with each branching and loop as one item."""
+        return nested(self.values, self.paths)
 
     @cached_property
     def sizes(self) -> dict[str, Symbolic]:
@@ -308,16 +320,76 @@ class Graph:
     def evaluate(self, *arrays: np.ndarray) -> dict[Value, np.ndarray]:
         """Every value, by the operators' NumPy references."""
         sizes = self.sizes_of([array.shape for array in arrays])
-        found = dict(zip(self.inputs.values(), arrays, strict=True))
-        for value in self.values:
-            if value.data is not None:
-                found[value] = value.data
-            elif value.operator is not None:
-                found[value] = compute(value, [found[source] for source in value.inputs], sizes)
+
+        def measure(value: Value, array: np.ndarray) -> None:
             for size in (size for size, holder in self.measured.items() if holder is value):
-                sizes[str(size)] = found[value].item()
+                sizes[str(size)] = array.item()
                 self._check_sizes(sizes)
-        return found
+
+        evaluation = _Evaluation(
+            dict(zip(self.inputs.values(), arrays, strict=True)), sizes, measure
+        )
+        evaluation.run(self.body)
+        for value in self.values:
+            if value not in evaluation.found:  # its loop had no iteration
+                shape = [resolved(size, sizes) for size in value.shape]
+                evaluation.found[value] = np.zeros(shape, value.dtype)
+        return evaluation.found
+
+
+class _Evaluation:
+    """It computes both sides of a branch. A value in a loop is left as it last was."""
+
+    def __init__(
+        self,
+        inputs: dict[Value, np.ndarray],
+        sizes: Mapping[str, int],
+        notify: Callable[[Value, np.ndarray], None],
+    ) -> None:
+        """`notify` is given each value as it is found, and may add to `sizes`."""
+        self.found, self._sizes, self._notify = inputs, sizes, notify
+        self._iterations: dict[int, int] = {}
+        self._variables: dict[int, dict[int, np.ndarray]] = {}
+        self._results: dict[int, list[np.ndarray]] = {}
+
+    def run(self, body: Body) -> None:
+        for item in body:
+            if isinstance(item, Branching):
+                self.run([*item.bodies[0], *item.bodies[1], *item.choices])
+            elif isinstance(item, Looping):
+                self._loop(item)
+            else:
+                if item.data is not None:
+                    self.found[item] = item.data
+                elif item.operator is not None:
+                    self.found[item] = self._result(item, [self.found[v] for v in item.inputs])
+                self._notify(item, self.found[item])
+
+    def _result(self, value: Value, arrays: Sequence[np.ndarray]) -> np.ndarray:
+        match value.operator:
+            case Carried(number=number, place=place):
+                return self._variables[number][place]
+            case Row(number=number):
+                return arrays[0][self._iterations[number], ...]
+            case LoopResult(number=number, place=place):
+                shape = [resolved(size, self._sizes) for size in value.shape]
+                return self._results[number][place].astype(value.dtype).reshape(shape)
+        return compute(value, arrays, self._sizes)
+
+    def _loop(self, item: Looping) -> None:
+        loop, (initial, following, rows) = item.operator, item.operands
+        variables, stacks = [self.found[v] for v in initial], [list[np.ndarray]() for _ in rows]
+        for iteration in range(resolved(loop.trips, self._sizes)):
+            if loop.has_condition and not variables[0].item():
+                break
+            self._iterations[loop.number] = iteration
+            self._variables[loop.number] = dict(zip(loop.places, variables, strict=True))
+            self.run(item.body)
+            variables = [self.found[value] for value in following]
+            for stack, row in zip(stacks, rows, strict=True):
+                stack.append(self.found[row])
+        self._results[loop.number] = [*variables, *map(np.array, stacks)]
+        self.found[item.loop] = np.array(False)
 
 
 def _in_order(results: Iterable[Value]) -> list[Value]:

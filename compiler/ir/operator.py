@@ -80,6 +80,8 @@ class Operator(BaseModel, ABC):
     """The input that can be packed once and reused."""
     computes: ClassVar[bool] = False
     """Whether it makes new values, rather than only moving its input's."""
+    folds: ClassVar[bool] = True
+    """Whether its result follows from its inputs alone."""
     takes_epilogue: ClassVar[bool] = True
     """Whether pointwise operators can be fused onto what it stores."""
     dtypes: ClassVar[tuple[str, ...]] = (*FLOATS, *BYTES)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.ir import Graph, Value
+from tilewright.ir.control import Iterative
 from tilewright.ir.fields import FLOATS
 from tilewright.ir.graph import compute
 from tilewright.ops import Attention
@@ -132,6 +133,8 @@ class _Simulation:
                     noise = rng.standard_normal(arrays[0].shape, np.float32)
                     arrays[0] = arrays[0] * (1 + _ROUNDING * sqrt(count / 2) * noise)
                 found[value] = _rounded(compute(value, arrays))
+            elif isinstance(value.operator, Iterative):  # an error is not followed round a loop
+                continue
             elif not found.keys().isdisjoint(value.inputs):
                 found[value] = compute(value, arrays)
         return found

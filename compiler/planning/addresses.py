@@ -15,7 +15,7 @@ from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain
 from tilewright.planning.kernels import BoundStep
 from tilewright.planning.side_buffers import SideBuffers
-from tilewright.planning.storage import Step
+from tilewright.planning.storage import Step, extents
 
 _SCRATCH_ALIGNMENT = 256  # what OpenCL kernels assume of `scratch_offset`
 
@@ -30,6 +30,7 @@ class Addresses:
             if is_opencl and step.scratch_bytes
         }
         uses = [[*self._arena_blocks(chain)] for chain in chains]
+        _keep_over_scopes(uses, chains)
         if is_opencl:  # where the caller reads the flags after the run
             uses[-1] += {block for blocks in uses for block in blocks if block.holds_flags}
         self.sides = SideBuffers((step for chain in chains for step in chain.steps), uses)
@@ -92,6 +93,17 @@ class Addresses:
             else:
                 texts.append("" if start is None else f"{part}{start}+{block.nbytes}")
         return texts
+
+
+def _keep_over_scopes(uses: list[list[Block]], chains: Sequence[Chain]) -> None:
+    """A scope's flag lasts as long as it does, and so does all that enters or leaves a loop."""
+    for scope, (first, end) in extents([chain.steps[0].step for chain in chains]).items():
+        kept = [scope.flag.block] if scope.flag else []
+        if scope.counter:
+            outside = {block for blocks in (*uses[:first], *uses[end:]) for block in blocks}
+            kept += (block for blocks in uses[first:end] for block in blocks if block in outside)
+        uses[first] += kept
+        uses[end - 1] += kept
 
 
 def band_buffers(chain: Chain) -> list[int]:

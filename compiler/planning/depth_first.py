@@ -127,6 +127,7 @@ def _feeds(producer: BoundStep, consumer: BoundStep) -> bool:
     is_whole = place.view == dense(value.shape) and place.block.nbytes == value.nbytes
     is_passed = place == consumer.step.operands[0] and place.block.is_in_arena
     has_rows = row_axis(producer) is not None and row_axis(consumer) is not None
+    is_passed &= producer.step.scopes == consumer.step.scopes
     return is_whole and is_passed and has_rows and _window(consumer).input == value.shape
 
 

@@ -105,6 +105,20 @@ class Layer:
     """Where this is 0 it is skipped, since it has nothing to write."""
 
 
+class Span(NamedTuple):
+    """The layers from `first` up to `end`, which are a branch or a loop's body."""
+
+    first: int
+    end: int
+    flag: int | None
+    """The byte of the arena that says whether to run them, or to run them again."""
+    is_else: bool
+    """Whether they run if that is 0."""
+    counter: str | None
+    """A loop's: the size that counts its iterations."""
+    trips: Dim
+
+
 @dataclass(frozen=True)
 class Plan:
     inputs: tuple[TensorType, ...]
@@ -131,6 +145,8 @@ class Plan:
     """What else the sizes that the caller gives must meet."""
     found_sizes: tuple[str, ...] = ()
     """The last of `ranges`, which depend on data."""
+    spans: tuple[Span, ...] = ()
+    """Each is before those that it holds."""
     state_inputs: tuple[Result, ...] = ()
     state_outputs: tuple[Result, ...] = ()
     """The graph's inputs and outputs that lie in the state."""

@@ -17,9 +17,10 @@ from tilewright.planning.blocks import Location
 from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain, chains, row_axis
 from tilewright.planning.kernels import BoundStep
-from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Plan, Range
+from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Plan, Range, Span
 from tilewright.planning.sharing import Cut, cuts
 from tilewright.planning.state import State
+from tilewright.planning.storage import Step, extents
 from tilewright.planning.work import bytes_moved, multiply_adds
 from tilewright.targets import Target
 
@@ -51,7 +52,7 @@ def _plan(
     grouped = [Chain((step,)) for step in steps] if target.gpu else chains(steps, target.cpu)
     addresses = Addresses(grouped, constants, is_opencl=target.gpu is not None)
     shared = zip(grouped, cuts(grouped, target.cpu), strict=True)
-    layers = tuple(layer for chain, cut in shared for layer in _layers(chain, cut, addresses))
+    made = [(layer, c.steps[0].step) for c, cut in shared for layer in _layers(c, cut, addresses)]
 
     def in_state(
         values: Mapping[str, Value], pairs: Iterable[tuple[str, str]]
@@ -63,7 +64,8 @@ def _plan(
     return Plan(
         inputs=_ports(inputs),
         outputs=_ports(outputs),
-        layers=layers,
+        layers=tuple(layer for layer, _ in made),
+        spans=tuple(_spans([step for _, step in made], addresses)),
         constants=b"",
         constant_starts=(),
         arena_bytes=addresses.arena.size,
@@ -85,11 +87,19 @@ def _plan(
     )
 
 
+def _spans(steps: Sequence[Step], addresses: Addresses) -> Iterator[Span]:
+    """`steps` has one for each layer."""
+    for scope, (first, end) in extents(steps).items():
+        place = scope.flag and addresses.place(scope.flag.block, scope.flag.view.offset)
+        flag = known(place.offset) if place else None
+        yield Span(first, end, flag, scope.is_else, scope.counter, scope.trips)
+
+
 def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
     last, compiled = chain.steps[-1], chain.steps[-1].compiled
     value, label = last.step.value, last.step.value.label
     place = last.step.operands[-1]
-    is_visible = place.block not in addresses.sides.numbers
+    is_visible = place.block not in addresses.sides.numbers and not last.step.scopes
     runs_if = compared(value.size, ">", 0)
     name = label.name if label else last.node.name
     if compiled.pack:

@@ -97,7 +97,10 @@ def describe(kind: type[Operator], name: str, field: FieldInfo) -> Key:
         default = "required"
     else:
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
-    meaning, choices = " ".join(docstrings(kind)[name].split()), [*words(field.annotation)]
+    meaning, choices = (
+        " ".join(docstrings(kind)[name].split()),
+        [*dict.fromkeys(words(field.annotation))],
+    )
     if not all(f'`"{word}"`' in meaning for word in choices):
         meaning = f"{', '.join(f'`{word}`' for word in choices)}. {meaning}"
     return Key(field.alias or name, default, meaning)

@@ -1,5 +1,7 @@
 """Makes ONNX models, and runs them in ONNX Runtime and through the reader."""
 
+from itertools import count
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -17,6 +19,7 @@ class Builder:
     def __init__(self, opset=17, seed=0):
         self.opset, self.rng = opset, np.random.default_rng(seed)
         self.nodes, self.initializers, self.feeds = [], [], {}
+        self._subgraphs, self._moved = count(), 0
 
     def floats(self, *shape):
         return self.rng.uniform(-1, 1, shape).astype(np.float32)
@@ -33,9 +36,21 @@ class Builder:
         return self.initializers[-1].name
 
     def node(self, op, *inputs, outputs=1, **attributes):
-        names = [f"{op}{len(self.nodes)}_{number}" for number in range(outputs)]
+        names = [f"{op}{len(self.nodes) + self._moved}_{number}" for number in range(outputs)]
         self.nodes.append(helper.make_node(op, list(map(self._name, inputs)), names, **attributes))
         return names[0] if outputs == 1 else names
+
+    def subgraph(self, make, *types):
+        """Takes the nodes that `make` adds, given an input of each type."""
+        start, number = len(self.nodes), next(self._subgraphs)
+        inputs = [
+            helper.make_tensor_value_info(f"given{number}_{i}", kind, None if kind == 1 else [])
+            for i, kind in enumerate(types)
+        ]
+        outputs = [onnx.ValueInfoProto(name=name) for name in make(*(x.name for x in inputs))]
+        nodes, self.nodes[start:] = self.nodes[start:], []
+        self._moved += len(nodes)
+        return helper.make_graph(nodes, f"graph{number}", inputs, outputs)
 
     def __getattr__(self, op):
         return lambda *inputs, **attributes: self.node(op, *inputs, **attributes)

@@ -21,6 +21,7 @@ from tilewright.frontends.onnx import (
     attention,
     compressed,
     constants,
+    control,
     detection,
     indexing,
     matrices,
@@ -107,7 +108,7 @@ MOVES = frozenset(
     [*movement.CONVERTERS, *indexing.CONVERTERS, *scatters.CONVERTERS, "Shape", "Size"]
 )
 """These do no arithmetic on floats."""
-SUPPORTED = frozenset([*CONVERTERS, *EXPANDED, "If"])
+SUPPORTED = frozenset([*CONVERTERS, *EXPANDED, *control.CONVERTERS])
 
 
 class Schema(NamedTuple):
@@ -135,7 +136,12 @@ class Schema(NamedTuple):
         definition = self.definition
         if not definition.min_input <= len(node.input) <= min(definition.max_input, MAX_NODES):
             yield f"{len(node.input)} inputs"
-        elif not all(node.input[: definition.min_input]):
+        elif any(
+            not name and formal.option != defs.OpSchema.FormalParameterOption.Optional
+            for name, formal in zip(
+                node.input[: definition.min_input], definition.inputs, strict=False
+            )
+        ):
             yield "an input is missing"
         if not definition.min_output <= len(node.output) <= min(definition.max_output, MAX_NODES):
             yield f"{len(node.output)} outputs"

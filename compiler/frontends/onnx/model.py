@@ -22,7 +22,13 @@ from tilewright.errors import Error
 from tilewright.frontends.algebra import broadcast, scalar
 from tilewright.frontends.data_sizes import noting_data_sizes
 from tilewright.frontends.implied_sizes import note_declared, with_sizes_read
-from tilewright.frontends.inputs import Declared, DeclaredShape, check_ranges_used, input_values
+from tilewright.frontends.inputs import (
+    Declared,
+    DeclaredShape,
+    check_ranges_used,
+    input_values,
+    most_iterations,
+)
 from tilewright.frontends.models import (
     Missing,
     check_node_count,
@@ -40,7 +46,7 @@ from tilewright.ir import Graph, Value
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.options import Ranges, Shapes
 
-_FIXED_TYPES = (*ALL_TYPES, "float64", "int16", "uint16", "uint32", "uint64")
+_FIXED_TYPES = (*ALL_TYPES, "float64", "uint16", "uint32", "uint64")
 
 
 @np.errstate(all="ignore")
@@ -79,7 +85,7 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     empty = {n: broadcast(scalar(0, v.dtype), v.shape) for n, v in inputs.items() if 0 in v.shape}
     budget = Budget(size)
     storage = Storage(path.parent, budget)
-    walk = Walk(model.functions, storage, budget, missing)
+    walk = Walk(model.functions, storage, budget, missing, most_iterations(ranges))
     scope = Scope(ChainMap({**inputs, **empty, **lost}), (opset_of(model.opset_import),))
     with noting_data_sizes(ranges, inputs) as data_sizes:
         walk.graph(graph, scope)

@@ -1,4 +1,4 @@
-"""Goes through a graph's nodes, and into functions and the branches that constants choose."""
+"""Goes through a graph's nodes, and into functions, branches and loops."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
 from tilewright.frontends.models import MAX_NODES, Missing, quoted
-from tilewright.frontends.onnx import catalog, contrib, converter, microsoft, noise
+from tilewright.frontends.onnx import catalog, contrib, control, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.empties import empty_results
 from tilewright.frontends.onnx.paths import inner_prefix
@@ -47,6 +47,10 @@ class _Refused(Error):
     """Its arguments are all that is wrong with a node."""
 
 
+class _LostWithin(Error):
+    """Its arguments are a branch's or a loop's results, some of which are lost."""
+
+
 Entry = Value | Lost | None
 """None is an optional input that was left out."""
 
@@ -62,6 +66,8 @@ class Scope:
     """The nodes that it is inside, outermost first."""
     is_wide: bool = False
     """Whether its arithmetic on float16 is done in float32."""
+    is_named: bool = True
+    """Whether a name stands for one tensor of a run, as it does not in a loop."""
     prefix: str = ""
     """Goes before its tensors' names, to make them unique in the model."""
 
@@ -83,11 +89,16 @@ class Scope:
 
 class Walk:
     def __init__(
-        self, functions: Iterable[FunctionProto], storage: Storage, budget: Budget, missing: Missing
+        self,
+        functions: Iterable[FunctionProto],
+        storage: Storage,
+        budget: Budget,
+        missing: Missing,
+        most_iterations: int,
     ) -> None:
         self._functions = {(f.domain, f.name, f.overload): f for f in functions}
         self._storage, self._budget, self._missing = storage, budget, missing
-        self._count = 0
+        self._count, self._most_iterations = 0, most_iterations
         self._seed: Entry = None
         self._reported: set[Lost] = set()
         self._named: list[tuple[int, Value, str]] = []
@@ -131,7 +142,7 @@ class Walk:
                 if name:
                     scope.define(name, result or unread)
                 # A runtime has its own kernel for a standard function, so that has no tensors.
-                if name and not scope.is_wide and isinstance(result, Value):
+                if name and scope.is_named and not scope.is_wide and isinstance(result, Value):
                     self._named.append((len(scope.callers), result, f"{scope.prefix}{name!s}"))
             if not scope.callers:  # a value keeps the outermost of its names
                 for _, value, name in sorted(self._named, key=lambda named: named[0]):
@@ -217,10 +228,10 @@ class Walk:
         if scope.is_wide and not _only_moves_float16(node, inputs):
             inputs = [value and widened(value) for value in inputs]
         dtypes = schema.result_types(inputs)
+        if node.op_type in control.CONVERTERS:
+            return self._control(node, inputs, attributes, scope, opset)
         if empty := empty_results(schema, node, inputs, attributes):
             return empty
-        if node.op_type == "If":
-            return self._branch(node, inputs[0], attributes, scope)
         if not convert:
             function = schema.function(node, inputs, attributes)
             inner = replace(scope, opsets=(catalog.opset_of(function.opset_import),), is_wide=True)
@@ -239,16 +250,44 @@ class Walk:
             return in_float32(call, inputs, dtypes[0])
         return call(inputs)
 
-    def _branch(
-        self, node: NodeProto, condition: Value | None, attributes: Attributes, scope: Scope
-    ) -> list[Entry]:
-        if condition is None or condition.data is None:
-            raise Error("its condition is known only at run time; accepted: a constant")
-        part = "then_branch" if condition.data.item() else "else_branch"
-        graph = attributes[part].g
-        inner = scope.within(node, part, scope.entries.new_child())
-        self.graph(graph, inner)
-        return [inner.entry(info.name) for info in graph.output]
+    def _control(
+        self,
+        node: NodeProto,
+        inputs: Sequence[Value | None],
+        attributes: Attributes,
+        scope: Scope,
+        opset: int,
+    ) -> Sequence[Entry]:
+        def read(part: str, given: Sequence[Value]) -> list[Entry]:
+            graph = attributes[part].g
+            if len(graph.input) != len(given):
+                raise Error(f"its {part} has {len(graph.input)} inputs; accepted: {len(given)}")
+            arguments: dict[str, Entry] = dict(
+                zip((x.name for x in graph.input), given, strict=True)
+            )
+            inner = scope.within(node, part, scope.entries.new_child(arguments))
+            self.graph(graph, replace(inner, is_named=scope.is_named and node.op_type == "If"))
+            return [inner.entry(info.name) for info in graph.output]
+
+        def values(part: str, given: Sequence[Value]) -> list[Value]:
+            entries = read(part, given)
+            found = [entry for entry in entries if isinstance(entry, Value)]
+            if len(found) < len(entries):
+                raise _LostWithin(*entries)
+            return found
+
+        if node.op_type == "If" and inputs[0] and (condition := inputs[0].data) is not None:
+            return read("then_branch" if condition.item() else "else_branch", [])
+        keys = {
+            name: partial(values, name) if item.HasField("g") else self._storage.attribute(item)
+            for name, item in attributes.items()
+        }
+        outer = [entry for entry in scope.entries.values() if isinstance(entry, Value)]
+        context = control.Context(outer, opset, self._most_iterations)
+        try:
+            return control.CONVERTERS[node.op_type](context, *inputs, **keys)
+        except _LostWithin as error:
+            return [Lost(sources=error.args)] * len(node.output)
 
     def _own_function(
         self,

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tilewright.ir import Graph, Value
+from tilewright.ir.control import Iterative
 from tilewright.ir.fields import HALVES
 from tilewright.measure.harness.tasks import Stage
 from tilewright.measure.verify.decisions import Decision, find_decision
@@ -75,6 +76,7 @@ def discrete_values(graph: Graph) -> set[Value]:
     for value in graph.values:
         operator = value.operator
         keeps = operator and (only_selects(operator) or isinstance(operator, Cast | Dequantize))
+        keeps = keeps and not isinstance(operator, Iterative)
         is_kept = keeps and all(v in discrete or v.data is not None for v in value.inputs)
         if is_kept or not value.is_float or (operator and function_of(operator) in STEPS):
             discrete.add(value)
@@ -93,10 +95,14 @@ def follow_rounding(
     given = dict(zip(graph.inputs.values(), arrays, strict=True))
     live: dict[Value, dict[Stage, Rounded]] = {}
     summed: set[Value] = set()
+    # Rounding is not followed round a loop, whose results are taken for exact.
+    if looped := [value for value in graph.values if isinstance(value.operator, Iterative)]:
+        evaluated = graph.evaluate(*arrays)
+        given |= {value: evaluated[value] for value in looped}
     for value in graph.values:
         alone, carried = ([live[source][stage] for source in value.inputs] for stage in Stage)
         with np.errstate(all="ignore"):
-            if value.operator is None:
+            if value.operator is None or value in given:
                 own = free = _exactly(given[value] if value.data is None else value.data)
             elif value in known and is_settled(value, (x.interval for x in carried)):
                 own = free = _exactly(known[value].reshape(value.shape))
