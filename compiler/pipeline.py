@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
@@ -68,7 +69,7 @@ def build_module(
     """
     kernel_identifiers(module.entries)  # refuses before the slow part
     toolchain, name = Toolchain(targets[0].cpu, cc, targets[0].platform), module.name
-    file = FileRecord.of(module.file, module.data_files) if module.graph and module.file else None
+    files = _file_records(module)
     modules = optimised(module, targets)
     del module
 
@@ -76,7 +77,16 @@ def build_module(
         """Frees the rest of the weights, since its plan has its own."""
         return compile_module(modules.pop(target), target, records, progress)
 
-    return write_library(name, [*map(variant, targets)], toolchain, out, file, keep)
+    return write_library(name, [*map(variant, targets)], toolchain, out, files, keep)
+
+
+def _file_records(module: Module) -> dict[str, FileRecord]:
+    hashed = cache(FileRecord.of)
+    return {
+        name: replace(hashed(origin.path, origin.data_files), options=origin.options)
+        for name, graph in module.graphs.items()
+        if (origin := graph.origin)
+    }
 
 
 def optimised(module: Module, targets: Sequence[Target]) -> dict[Target, Module]:
@@ -133,8 +143,8 @@ def compile_nodes(
     distinct: dict[str, Node] = {}
     for prefix, node in zip(prefixes, nodes, strict=True):
         distinct.setdefault(prefix, node)
-    cache, state = Cache.of_user(), records and file_state(records, MAX_RECORDS_BYTES)
-    jobs = {p: _Job(node, target, records, state, p, cache) for p, node in distinct.items()}
+    store, state = Cache.of_user(), records and file_state(records, MAX_RECORDS_BYTES)
+    jobs = {p: _Job(node, target, records, state, p, store) for p, node in distinct.items()}
     kernels = {prefix: kernel for prefix, job in jobs.items() if (kernel := job.cached())}
     missing = {prefix: (job,) for prefix, job in jobs.items() if prefix not in kernels}
     found, report = len(kernels), progress or (lambda done, total: None)

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from tilewright.artifact.abi import ARENA_PORT, MAIN_ENTRY, STATE_PORT
 from tilewright.artifact.migration import from_version_1
-from tilewright.artifact.sizes import size_refusal
+from tilewright.artifact.sizes import resolved, size_refusal
 from tilewright.artifact.target import StoredTarget
 from tilewright.artifact.tensors import Place, Result, StateTensor, StoredDim, TensorRecord
 from tilewright.errors import Error
@@ -84,6 +84,8 @@ class FileRecord:
     sha256: str
     """The file's and, after a plus sign each, those of its external data, in the order of their
     paths."""
+    options: dict[str, Any] | None = None
+    """The keys of a spec's table that read it as the library has it. None in earlier releases."""
 
     @classmethod
     def of(cls, path: Path, data_files: Iterable[Path] = ()) -> "FileRecord":
@@ -153,10 +155,40 @@ class ModelRecord:
         )
 
     @property
+    def every_output(self) -> dict[int, TensorRecord]:
+        """By their numbers among its tensors in the C interface."""
+        kept = (TensorRecord(x.name, x.shape, x.dtype) for x in self.state_outputs)
+        first_kept = len(self.tensors) + len(self.state_inputs)
+        return dict([*enumerate(self.outputs, len(self.inputs)), *enumerate(kept, first_kept)])
+
+    @property
     def state_written(self) -> list[str]:
         """The name in the state of each of `state_outputs`."""
         written = {result.name for result in self.state_outputs}
         return [name for name, output in self.state.items() if output in written]
+
+    @property
+    def given_ranges(self) -> dict[str, tuple[int, int]]:
+        return {name: ends for name, ends in self.ranges.items() if name not in self.found_sizes}
+
+    def at(self, sizes: Mapping[str, int]) -> "ModelRecord":
+        """With these sizes in its tensors and layers."""
+
+        def tensors(some: Iterable[TensorRecord]) -> tuple[TensorRecord, ...]:
+            return tuple(replace(tensor, shape=tensor.resolve(sizes)) for tensor in some)
+
+        def layer(x: LayerRecord) -> LayerRecord:
+            work = resolved(x.multiply_adds, sizes), resolved(x.bytes_moved, sizes)
+            return LayerRecord(x.name, x.summary, *work, x.result and x.result.at(sizes))
+
+        return replace(
+            self,
+            inputs=tensors(self.inputs),
+            outputs=tensors(self.outputs),
+            layers=tuple(map(layer, self.layers)),
+            state_inputs=tuple(result.at(sizes) for result in self.state_inputs),
+            state_outputs=tuple(result.at(sizes) for result in self.state_outputs),
+        )
 
     def refusal(self, sizes: Mapping[str, int]) -> str | None:
         """Why it cannot take these sizes."""

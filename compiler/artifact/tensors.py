@@ -1,11 +1,12 @@
 """Tensors as the C interface describes them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
 from tilewright.artifact.dtypes import DTYPES
@@ -94,3 +95,10 @@ class StateTensor:
     @property
     def nbytes(self) -> int:
         return DTYPES[self.dtype].nbytes(prod(self.most))
+
+    def at_start(self, shape: Sequence[int]) -> np.ndarray:
+        """Its elements after a reset."""
+        pattern = np.frombuffer(bytes.fromhex(self.initial), self.dtype)
+        if pattern.size <= 1:
+            return np.full(shape, pattern[0] if pattern.size else 0, self.dtype)
+        return pattern.reshape(self.most)[(*map(slice, shape), ...)].copy()

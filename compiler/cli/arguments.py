@@ -47,7 +47,7 @@ Sizes = Annotated[
     typer.Option(
         "--size",
         metavar="NAME=N",
-        help="A run-time size's value. Default: 64, or 1 for large tensors. Repeatable.",
+        help="A run-time size's value. Default: a middling one. Repeatable.",
     ),
 ]
 Data = Annotated[
@@ -60,5 +60,5 @@ Threads = Annotated[
 ]
 Kernels = Annotated[
     list[str] | None,
-    typer.Option("--kernel", "-k", metavar="NAME", help="Only this kernel. Repeatable."),
+    typer.Option("--kernel", "--entry", "-k", metavar="NAME", help="Only this one. Repeatable."),
 ]

@@ -1,6 +1,7 @@
 """`tilewright build`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilewright.artifact.manifest import (
@@ -11,7 +12,7 @@ from tilewright.artifact.manifest import (
     read_manifest,
 )
 from tilewright.builds import Request
-from tilewright.cli.display import print_precision, print_table, terminal
+from tilewright.cli.display import print_precision, print_sizes, print_table, terminal
 from tilewright.cli.stamp import Stamp
 from tilewright.targets.platform import LINUX
 
@@ -24,10 +25,11 @@ def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
         written = [folder / path for path in (MANIFEST, *read_document(folder)["files"])]
         stamp.write([*plugins, *reading.paths], written)
     manifest = read_manifest(folder)
-    if manifest.model:
-        _print_model(manifest.model)
+    if manifest.models:
+        _print_models(manifest.models)
         for variant in manifest.variants:
-            print_precision(variant.model.precision if variant.model else None, variant.target.name)
+            for precision in dict.fromkeys(model.precision for model in variant.models):
+                print_precision(precision, variant.target.name)
     else:
         rows = [(k.name, k.op, k.config["schedule"], k.origin, k.note) for k in manifest.kernels]
         print_table(["kernel", "op", "schedule", "config", "note"], rows)
@@ -39,16 +41,23 @@ def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
         print("Its CMake package compiles the wrappers in src/, with the application's compiler")
 
 
+def _print_models(models: Sequence[ModelRecord]) -> None:
+    for model in models:
+        if len(models) > 1:
+            print(f"Entry {model.name!r}")
+        _print_model(model)
+    arena = max(model.arena_bytes for model in models) + max(x.scratch_bytes for x in models)
+    state = f", {models[0].state_bytes:,} of state" * bool(models[0].state_bytes)
+    print(f"Bytes: {models[0].constant_bytes:,} of constants, {arena:,} of arena{state}")
+
+
 def _print_model(model: ModelRecord) -> None:
     ports = (("input", model.inputs), ("output", model.outputs))
     rows = [(role, repr(t.name), t.dtype, list(t.shape)) for role, some in ports for t in some]
     print_table(["port", "name", "dtype", "shape"], rows)
+    print_sizes(model.ranges, (message for _, message in model.conditions))
     origins = Counter(kernel.origin for kernel in model.kernels)
     counts = ", ".join(f"{count} {origin}" for origin, count in origins.items())
     print(f"{len(model.layers)} layers; kernels by config: {counts}")
     for note, count in Counter(kernel.note for kernel in model.kernels if kernel.note).items():
         print(f"{count} of them: {note}")
-    print(
-        f"Bytes: {model.constant_bytes:,} of constants, "
-        f"{model.arena_bytes + model.scratch_bytes:,} of arena"
-    )

@@ -1,7 +1,7 @@
 """Tables and progress bars, as every command shows them."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -29,6 +29,12 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     with console.capture() as capture:
         console.print(table)
     print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def print_sizes(ranges: Mapping[str, tuple[int, int]], conditions: Iterable[str]) -> None:
+    if ranges:
+        bounds = (f"{name} from {low} to {high}" for name, (low, high) in ranges.items())
+        print("Sizes:", "; ".join([*bounds, *conditions]))
 
 
 def print_precision(precision: PrecisionRecord | None, target: str) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from tilewright.cli.display import print_precision, print_table
+from tilewright.cli.display import print_precision, print_sizes, print_table
 from tilewright.codegen.lower import listing
 from tilewright.emit.names import name_sizes
-from tilewright.emit.variant import Variant
 from tilewright.frontends import read_module
 from tilewright.ir import Node
 from tilewright.ir.kernel import Kernel
@@ -18,6 +17,7 @@ from tilewright.options import ModelOptions
 from tilewright.passes import held_back
 from tilewright.passes.decisions import Remark
 from tilewright.pipeline import compile_module, compile_nodes, module_nodes, optimised
+from tilewright.planning.plan import Plan
 from tilewright.schedules import Space
 from tilewright.targets import Target, resolve_target
 from tilewright.targets.simulated_gpus import nearest_gpu
@@ -38,11 +38,12 @@ def run(
     found, ready = find_records(source, records), optimised(module, [target])[target]
     if module.graph and not kernels:
         variant = compile_module(ready, target, found)
-        _print_plan(variant)
-        print_precision(ready.graph.precision if ready.graph else None, target.name)
-        _print_remarks(
-            held_back(module.graph, module.precisions.get(next(iter(module.entries)))), target
-        )
+        for plan, (name, graph) in zip(variant.plans, module.graphs.items(), strict=True):
+            if len(variant.plans) > 1:
+                print(f"Entry {name!r}")
+            _print_plan(plan)
+            print_precision(plan.precision, target.name)
+            _print_remarks(held_back(graph, module.precisions.get(name)), target)
         named = {k.node.name: k for k in variant.distinct_kernels}.values()
         rows = [
             (
@@ -67,14 +68,13 @@ def run(
         print()
 
 
-def _print_plan(variant: Variant) -> None:
-    plan = variant.plan
-    assert plan is not None
+def _print_plan(plan: Plan) -> None:
     ports = enumerate([*plan.inputs, *plan.outputs])
     print_table(
         [">port", "name", "type", "shape"],
         [(i, t.name, t.dtype, list(t.shape)) for i, t in ports],
     )
+    print_sizes(plan.ranges, (need.message for need in plan.conditions))
     print()
     print_table(
         [">layer", "result", "computes", "reads -> writes (arena offset+bytes)"],
@@ -82,6 +82,8 @@ def _print_plan(variant: Variant) -> None:
     )
     print(f"\narena      {plan.arena_bytes} bytes, of which {plan.live_bytes} are live at once")
     print(f"scratch    {plan.scratch_bytes} bytes for each thread")
+    if plan.state_bytes:
+        print(f"state      {plan.state_bytes} bytes, in {len(plan.state_tensors)} tensors")
     print(f"constants  {len(plan.constants)} bytes\n")
 
 

@@ -22,7 +22,12 @@ def verify(request: Request) -> int:
     passed = f"{sum(case.status == 'ok' for case in cases)} of {len(cases)}"
     if _has_results(report) and report.manifest.model:
         headings = ["run", "result", ">layers compared", ">worst layer's error", ">outputs' error"]
-        print_table(headings, [(run, c.status, *_errors(c)) for run, c in enumerate(cases)])
+        names = (
+            c.name.removeprefix("run ") + f" {assignments(c.sizes)}" * bool(c.sizes) for c in cases
+        )
+        print_table(
+            headings, [(n, c.status, *_errors(c)) for n, c in zip(names, cases, strict=True)]
+        )
         agreement = f"{passed} runs agree with {report.runtime} on {_setting(report)}"
         print(*report.notes, agreement, sep="\n")
     elif _has_results(report):
@@ -40,8 +45,11 @@ def bench(request: Request, as_json: bool) -> int:
     warm = [] if report.is_modelled else ["warm caches"]
     if _has_results(report) and as_json:
         print(json.dumps(_document(report, threads), indent=2))
-    elif manifest.model and report.cases[0].seconds:
-        _print_layers(report)
+    elif manifest.model and (timed := [case for case in report.cases if case.seconds]):
+        for case in timed:
+            if not manifest.is_plain:
+                print(f"{case.name} {assignments(case.sizes)}".strip())
+            _print_layers(case, report)
         sharing = f", {threads} thread{'s' * (threads > 1)}" * is_cpu
         print(f"On {_setting(report)}{sharing}", *warm, sep=", with ")
     elif _has_results(report) and not manifest.model:
@@ -93,13 +101,17 @@ def _document(report: Report, threads: int) -> dict[str, object]:
     if not report.manifest.model:
         names = "name op sizes status message error seconds median_seconds operations bytes"
         return document | {"kernels": [fields(case, names) for case in report.cases]}
-    (run,) = report.cases
-    layers = [
-        {"name": layer.name, "summary": layer.op, **fields(layer, "seconds operations bytes")}
-        for layer in run.layers
-    ]
-    whole = fields(run, "status message seconds median_seconds")
-    return document | {"threads": threads, **whole, "layers": layers}
+
+    def layers(run: Outcome) -> list[dict[str, object]]:
+        return [
+            {"name": layer.name, "summary": layer.op, **fields(layer, "seconds operations bytes")}
+            for layer in run.layers
+        ]
+
+    names = "sizes " * (not report.manifest.is_plain) + "status message seconds median_seconds"
+    runs = {run.name: {**fields(run, names), "layers": layers(run)} for run in report.cases}
+    several = {"entries": runs} if len(report.manifest.models) > 1 else None
+    return document | {"threads": threads, **(several or runs.popitem()[1])}
 
 
 def _speed_headings(time: str, report: Report) -> list[str]:
@@ -121,8 +133,7 @@ def _speeds(case: Outcome, report: Report) -> list[str]:
     return own + beside * bool(report.beside)
 
 
-def _print_layers(report: Report) -> None:
-    (run,) = report.cases
+def _print_layers(run: Outcome, report: Report) -> None:
     total, whole = sum(x.seconds or 0 for x in run.layers), replace(run, median_seconds=None)
     rows: list[tuple[object, ...]] = [
         (i, _shortened(x.name), x.op, f"{(x.seconds or 0) / total:.1%}", *_speeds(x, report))

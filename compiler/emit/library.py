@@ -1,7 +1,7 @@
 """Makes a library, of kernels or of a model, from its variants."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tilewright.artifact import abi
@@ -29,16 +29,17 @@ def write_library(
     variants: Sequence[Variant],
     toolchain: Toolchain,
     out: str | Path | None,
-    file: FileRecord | None = None,
+    files: Mapping[str, FileRecord] = {},
     keep: Keep | None = None,
 ) -> Path:
-    """The whole library, as users get it. The baseline variant comes first.
+    """The whole library, as users get it. The baseline variant comes first, and `files` are what
+    its models were read from.
 
     If the caller keeps no reference to `variants`, their constants are freed before the assembler
     and the linker need that memory.
     """
     with sources_folder() as folder:
-        write_sources(name, variants, folder, file)
+        write_sources(name, variants, folder, files)
         del variants
         if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
             trim(0)  # glibc keeps freed arrays of up to 32 MB for reuse
@@ -48,12 +49,12 @@ def write_library(
 
 
 def write_sources(
-    name: str, variants: Sequence[Variant], folder: Path, file: FileRecord | None = None
+    name: str, variants: Sequence[Variant], folder: Path, files: Mapping[str, FileRecord] = {}
 ) -> None:
     """Fills an empty folder with all that `linking` needs."""
     p = library_identifier(name)
     contents = (model_contents if variants[0].plan else kernel_contents)(p, variants)
-    manifest, own = make_manifest(p, contents.code_hash, variants, file), contents.templates
+    manifest, own = make_manifest(p, contents.code_hash, variants, files), contents.templates
     templates = {
         f"include/{p}.h": f"{own}/header.h",
         f"src/{p}.c": f"{own}/library.c",
@@ -69,11 +70,11 @@ def write_sources(
         templates[f"{PARTS}/{p}_data.s"] = "common/data.s"
     spaces = [(s, data_marker(s), sum(map(len, pieces))) for s, pieces in contents.data.items()]
     values = {**_common_values(manifest), **contents.values, "spaces": spaces}
-    files = {path: render(f"{each}.j2", **values).encode() for path, each in templates.items()}
-    files |= {f"src/{stem}.cl": code for stem, code in contents.listings.items()}
-    files |= {f"{PARTS}/{p}_{i}.o": code for i, code in enumerate(contents.objects)}
+    made = {path: render(f"{each}.j2", **values).encode() for path, each in templates.items()}
+    made |= {f"src/{stem}.cl": code for stem, code in contents.listings.items()}
+    made |= {f"{PARTS}/{p}_{i}.o": code for i, code in enumerate(contents.objects)}
     (folder / PARTS).mkdir()
-    write_files(folder, files | {MANIFEST: manifest.to_json()})
+    write_files(folder, made | {MANIFEST: manifest.to_json()})
     for symbol, pieces in contents.data.items():
         with (folder / PARTS / f"{symbol}.bin").open("wb") as data:
             data.writelines(pieces)

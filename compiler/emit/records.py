@@ -1,6 +1,6 @@
 """Describes a library's variants for its manifest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilewright.artifact.manifest import (
     FileRecord,
@@ -17,16 +17,18 @@ from tilewright.planning.plan import Plan
 
 
 def make_manifest(
-    name: str, code_hash: str, variants: Sequence[Variant], file: FileRecord | None
+    name: str, code_hash: str, variants: Sequence[Variant], files: Mapping[str, FileRecord]
 ) -> Manifest:
-    baseline, *further = (_variant(variant, file) for variant in variants)
+    baseline, *further = (_variant(variant, files) for variant in variants)
     return Manifest(
         **vars(baseline), name=name, code_hash=code_hash, further_variants=tuple(further)
     ).fingerprinted()
 
 
-def _variant(variant: Variant, file: FileRecord | None) -> VariantRecord:
-    models = tuple(_model(plan, variant.kernels_of(plan), file) for plan in variant.plans)
+def _variant(variant: Variant, files: Mapping[str, FileRecord]) -> VariantRecord:
+    models = tuple(
+        _model(plan, variant.kernels_of(plan), files.get(plan.name)) for plan in variant.plans
+    )
     kernels = () if models else tuple(map(_kernel, variant.kernels))
     return VariantRecord(variant.target, kernels, models)
 

@@ -1,6 +1,6 @@
 """Reads `--data`: the user's own values for a model's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -18,19 +18,26 @@ Inputs = list[np.ndarray]
 
 
 def read_inputs(data: Data, tensors: Sequence[TensorRecord]) -> list[Inputs]:
+    return [[*run.values()] for run in read_runs(data, tensors)]
+
+
+def read_runs(
+    data: Data, tensors: Sequence[TensorRecord], optional: Collection[str] = ()
+) -> list[dict[str, np.ndarray]]:
     """An array with one more axis in front holds several runs."""
     path, found = ("data", data) if isinstance(data, Mapping) else (data, _load(Path(data)))
     arrays = {name: np.asarray(array) for name, array in found.items()}
+    tensors = [t for t in tensors if t.name in arrays or t.name not in optional]
     names = [tensor.name for tensor in tensors]
     if len(arrays) == len(names) == 1:
         arrays = dict(zip(names, arrays.values(), strict=True))
     if arrays.keys() != set(names):
         held, accepted = (", ".join(map(quoted, each)) for each in (arrays, names))
         raise Error(f"{path} holds {held or 'nothing'}; accepted: {accepted}")
-    columns = [_runs(f"{path}: {quoted(t.name)}", arrays[t.name], t) for t in tensors]
-    if len(counts := {len(column) for column in columns}) > 1:
+    columns = {t.name: _runs(f"{path}: {quoted(t.name)}", arrays[t.name], t) for t in tensors}
+    if len(counts := {len(column) for column in columns.values()} or {1}) > 1:
         raise Error(f"{path}: its arrays hold {' and '.join(map(str, sorted(counts)))} runs")
-    return [[column[run, ...] for column in columns] for run in range(counts.pop())]
+    return [{name: x[run, ...] for name, x in columns.items()} for run in range(counts.pop())]
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -45,9 +52,10 @@ def _load(path: Path) -> dict[str, np.ndarray]:
 
 
 def _runs(subject: str, array: np.ndarray, tensor: TensorRecord) -> np.ndarray:
-    shape, dtype = tensor.resolve({}), np.dtype(tensor.dtype)
-    runs = array[None] if array.shape == shape else array
-    if not runs.ndim or runs.shape[1:] != shape or not len(runs):
+    shape, dtype = tensor.shape, np.dtype(tensor.dtype)
+    runs = array[None] if array.ndim == len(shape) else array
+    fixed = (pair for pair in zip(shape, runs.shape[1:], strict=False) if isinstance(pair[0], int))
+    if runs.ndim != len(shape) + 1 or any(a != b for a, b in fixed) or not len(runs):
         accepted = f"{list(shape)}, or a stack of those"
         raise Error(f"{subject} has shape {list(array.shape)}; accepted: {accepted}")
     if is_float(runs.dtype) if is_float(dtype) else runs.dtype.kind in "biu":

@@ -100,7 +100,8 @@ def with_frames(graph: Graph, frames: Frames) -> Graph:
 
     graph = graph.rewritten(rule)
     outputs = {name: images.get(value, value) for name, value in graph.outputs.items()}
-    return replace(graph, inputs=inputs, outputs=outputs)
+    fed = {name: images.get(value, value) for name, value in graph.file_inputs.items()}
+    return replace(graph, inputs=inputs, outputs=outputs, file_inputs=fed)
 
 
 def _stride(frame: Frame, earlier_frames: int, graph: Graph) -> Dim | None:

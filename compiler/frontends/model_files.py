@@ -1,10 +1,15 @@
 """Reads one model file, and applies the user's options to each of its entries."""
 
+import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
+
+import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends.data import read_inputs
@@ -12,6 +17,7 @@ from tilewright.frontends.frames import with_frames
 from tilewright.frontends.state import with_state
 from tilewright.ir import Graph, Module, TensorType
 from tilewright.ir.fields import FLOATS
+from tilewright.ir.graph import Origin
 from tilewright.ir.module import Precision
 from tilewright.options import Frames, ModelOptions
 from tilewright.refusals import bad_value, shown
@@ -35,6 +41,8 @@ def read_model(path: Path, options: ModelOptions, entry: str | None = None) -> M
     except Error as error:
         raise Error(f"{path}: {error}") from None
     graphs = _framed(graphs, options.frames or {})
+    table = _table(options) | ({"signature": entry} if entry else {})
+    graphs = {n: replace(g, origin=Origin(path, g.data_files, table)) for n, g in graphs.items()}
     for text in (text for graph in graphs.values() for text in graph.warnings):
         warnings.warn(text, stacklevel=2)
     precisions = {}
@@ -44,7 +52,18 @@ def read_model(path: Path, options: ModelOptions, entry: str | None = None) -> M
         name, first = next(iter(graphs.items()))
         ports = [TensorType(key, v.shape, v.dtype).record() for key, v in first.inputs.items()]
         precisions[name] = replace(precisions[name], runs=read_inputs(options.data, ports))
-    return Module(path.stem, {**graphs}, path, precisions)
+    return Module(path.stem, {**graphs}, precisions)
+
+
+def _table(options: ModelOptions) -> dict[str, Any]:
+    """Those that change what is read, once they have been found valid."""
+
+    def plain(value: object) -> object:
+        return dict(value) if isinstance(value, Mapping) else np.asarray(value).tolist()
+
+    keys = "inputs", "ranges", "fixed", "state", "frames"
+    given = {key: getattr(options, key) for key in keys if getattr(options, key)}
+    return dict(json.loads(json.dumps(given, default=plain)))
 
 
 def _graphs(path: Path, options: ModelOptions, entry: str | None) -> dict[str, Graph]:

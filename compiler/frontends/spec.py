@@ -1,7 +1,6 @@
 """Reads a spec: a library name, and a table for each kernel or each model."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from tilewright.artifact.sizes import Bounds
@@ -38,7 +37,7 @@ def read_spec(
         if "kernels" in top:
             raise Error("a library holds kernels or models, not both; give each kind its own spec")
         folder = path.parent if path else Path()
-        return replace(read_models(name, top["models"], folder, precision), file=path)
+        return read_models(name, top["models"], folder, precision)
     if precision is not None:
         raise Error("--precision is for .onnx and .tflite models; a spec gives each kernel's dtype")
     if not isinstance(kernels, Mapping) or not kernels:

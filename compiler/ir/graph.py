@@ -162,6 +162,15 @@ def compute(
     return np.asarray(result).astype(value.dtype).reshape(shape)
 
 
+class Origin(NamedTuple):
+    """How a graph was read, so that it can be read again."""
+
+    path: Path
+    data_files: frozenset[Path]
+    options: dict[str, Any]
+    """The keys of a spec's table, as JSON data."""
+
+
 @dataclass(frozen=True)
 class Graph:
     inputs: dict[str, Value]
@@ -185,6 +194,10 @@ class Graph:
     measured: dict[Symbolic, Value] = field(default_factory=dict)
     """The named sizes that come from data, each with the one integer that holds it. That is a
     result besides the outputs, and depends on no later one of them."""
+
+    origin: Origin | None = None
+    file_inputs: dict[str, Value] = field(default_factory=dict)
+    """What each input of the model's file is, in terms of the graph's own."""
 
     def __post_init__(self) -> None:
         if not self.checks:

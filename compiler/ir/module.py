@@ -1,14 +1,14 @@
 """What a front end gives: the entry points of one library."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from tilewright.artifact.abi import MAIN_ENTRY
 from tilewright.errors import Error
-from tilewright.ir.graph import Graph
+from tilewright.ir.graph import Graph, Origin
 from tilewright.ir.node import Node
 
 
@@ -27,8 +27,6 @@ class Module:
     entries: dict[str, Graph | Node]
     """A graph is optimised and planned, and runs in an arena. A node is a graph of one operator,
     whose sizes, strides, window and packing are left to the caller."""
-    file: Path | None = None
-    """What it was read from."""
     precisions: Mapping[str, Precision] = field(default_factory=dict)
     """For the entries that ask for one."""
 
@@ -38,7 +36,8 @@ class Module:
 
     @classmethod
     def of_graph(cls, name: str, graph: Graph, file: Path | None = None) -> "Module":
-        return cls(name, {MAIN_ENTRY: graph}, file)
+        origin = Origin(file, graph.data_files, {}) if file else graph.origin
+        return cls(name, {MAIN_ENTRY: replace(graph, origin=origin)})
 
     @property
     def graphs(self) -> dict[str, Graph]:

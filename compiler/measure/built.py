@@ -1,4 +1,4 @@
-"""Checks and times a library as it was built, whether it holds kernels or a model."""
+"""Checks and times a library as it was built, whether it holds kernels or models."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from tilewright.artifact.abi import MAX_THREADS
 from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.manifest import LayerRecord, Manifest, read_manifest
 from tilewright.errors import Error
-from tilewright.frontends.data import read_inputs
+from tilewright.frontends.data import Inputs
 from tilewright.frontends.spec import read_spec
 from tilewright.measure.beside import Beside
 from tilewright.measure.devices.bundle import Bundle, bundle_folder
@@ -22,12 +22,13 @@ from tilewright.measure.harness.job import Batch
 from tilewright.measure.harness.program import checks_data, link_built
 from tilewright.measure.harness.tasks import Action, ModelWorkload, Settings, Task, Timing, Workload
 from tilewright.measure.listener import Listener
-from tilewright.measure.options import Sizes, check_count, read_sizes, select_kernels
+from tilewright.measure.options import Sizes, check_count, named_sizes, read_sizes, select_kernels
 from tilewright.measure.report import Outcome, Report
 from tilewright.measure.result import Result
 from tilewright.measure.verify.explanations import explanations, layer_title
 from tilewright.measure.verify.inputs import draw_inputs
 from tilewright.measure.verify.kernels import checked_sizes, make_workload, timed_sizes
+from tilewright.measure.verify.model_sizes import seeded_sizes, sizes_at
 from tilewright.measure.verify.models import ModelOracle
 from tilewright.options import Data
 
@@ -69,6 +70,8 @@ class _Cases:
     workloads: Callable[[bool], Sequence[tuple[int, Workload | ModelWorkload]]]
     """Each case's kernel and data, portable or not. Reading a bundle's results needs none."""
     runtime: str = ""
+    entries: Sequence[int] = ()
+    """Which of the library's models each case runs."""
 
 
 class BuiltLibrary:
@@ -100,18 +103,17 @@ class BuiltLibrary:
             results = self._through_bundle(folder, report, listener)
         else:
             results = self._on_devices(report, listener)
-        records = [variant.model for variant in manifest.variants if variant.model]
+        ran = []
         for index, result in enumerate(results):
             if result:
-                report.cases[index] = _outcome(report.cases[index], result)
-            if result and records:
-                variant = result.details.variant
-                report.target = manifest.variants[variant].target.name
-                report.cases[index] = _by_layer(
-                    report.cases[index], result, records[variant].layers
-                )
-        if cases.runtime and any(results):
-            report.notes = [*explanations(records, results, cases.runtime)]
+                report.cases[index] = case = _outcome(report.cases[index], result)
+            if result and manifest.models:
+                variant = manifest.variants[result.details.variant]
+                record, report.target = variant.models[cases.entries[index]], variant.target.name
+                report.cases[index] = _by_layer(case, result, record.at(case.sizes).layers)
+                ran.append((case.name, record, result))
+        if cases.runtime and ran:
+            report.notes = [*explanations(ran, cases.runtime)]
         if self._beside and any(results):  # linked for Linux, whatever the device runs
             self._beside.add_to(report, self._batch(is_portable=True, cc=None), listener)
         return report
@@ -172,30 +174,71 @@ def _kernel_cases(request: Request, manifest: Manifest, is_timing: bool) -> _Cas
 
 def _model_cases(request: Request, manifest: Manifest, is_timing: bool) -> _Cases:
     """A timed run has nothing to compare with, so it needs no runtime."""
-    request.refuse({"--kernel": request.kernels, "--size": request.sizes}, "a spec's kernels")
+    threads, runs = request.threads or 1, _model_runs(request, manifest, is_timing)
     if manifest.target.gpu:
         request.refuse({"--threads": request.threads}, "a model for a CPU")
-    if request.data is not None and request.runs:
-        raise Error("--runs counts seeded inputs, so it cannot go with --data")
-    oracle, threads = ModelOracle(request.folder), request.threads or 1
-    tensors, count = oracle.record.inputs, request.runs or _RUNS
-    given = [] if request.data is None else read_inputs(request.data, tensors)
-    inputs = _digest([x.tobytes() for run in given for x in run]) if given else f"{count} seeded"
-    choice = {"choice of inputs": inputs, "--threads": str(threads)}
-    if not is_timing:
-        path = oracle.find_file(request.model)
-        return _Cases(
-            [Outcome(f"run {run}") for run in range(len(given) or count)],
-            choice,
-            lambda _: [(0, workload) for workload in oracle.workloads(path, given or count)],
-            oracle.runtime_name(path),
-        )
-    if threads > 1 and "model" in map(str.lower, request.devices):
+    if is_timing and threads > 1 and "model" in map(str.lower, request.devices):
         raise Error("the simulator follows one thread, so it takes no --threads")
-    run = given[0] if given else draw_inputs(tensors, {}, 0)
-    if not given and checks_data(manifest):  # 1 is a valid divisor, and an index into most tables
-        run = [x if is_float(x.dtype) else np.ones_like(x) for x in run]
-    return _Cases([Outcome(manifest.name)], choice, lambda _: [(0, ModelWorkload(run))])
+    oracles = {entry: ModelOracle(request.folder, manifest, entry) for entry in runs}
+    paths = {} if is_timing else {i: x.find_file(request.model) for i, x in oracles.items()}
+    outcomes, entries = [], []
+    for entry, own in runs.items():
+        name = manifest.models[entry].name
+        for run, (sizes, _) in enumerate(own):
+            words = [name] * (len(manifest.models) > 1) + [f"run {run}"] * (not is_timing)
+            outcomes.append(Outcome(" ".join(words) or manifest.name, sizes=sizes))
+            entries.append(entry)
+
+    def workloads(entry: int) -> list[ModelWorkload]:
+        if is_timing:
+            return [_timed(manifest, entry, *runs[entry][0])]
+        return oracles[entry].workloads(paths[entry], runs[entry])
+
+    given = [x.tobytes() for own in runs.values() for _, inputs in own for x in inputs or ()]
+    chosen = _digest([*given, ascii([(x.name, x.sizes) for x in outcomes]).encode()])
+    return _Cases(
+        outcomes,
+        {"choice of inputs": chosen, "--threads": str(threads)},
+        lambda _: [(entry, workload) for entry in runs for workload in workloads(entry)],
+        " and ".join(sorted({oracles[i].runtime_name(path) for i, path in paths.items()})),
+        entries,
+    )
+
+
+def _model_runs(
+    request: Request, manifest: Manifest, is_timing: bool
+) -> dict[int, Sequence[tuple[Mapping[str, int], Inputs | None]]]:
+    """For each entry that is chosen, its runs' sizes, and their inputs unless they are seeded."""
+    if manifest.is_plain:
+        request.refuse({"--kernel": request.kernels}, "a spec's kernels or models")
+    chosen = {manifest.models.index(x): x for x in select_kernels(manifest.models, request.kernels)}
+    if request.data is None:
+        given = named_sizes((n for x in chosen.values() for n in x.given_ranges), request.sizes)
+        if is_timing:
+            return {i: [(sizes_at(record, 1 / 2, given), None)] for i, record in chosen.items()}
+        count = request.runs or _RUNS
+        return {i: [(s, None) for s in seeded_sizes(x, count, given)] for i, x in chosen.items()}
+    if request.runs:
+        raise Error("--runs counts seeded inputs, so it cannot go with --data")
+    if request.sizes:
+        raise Error("--data shows the sizes, so it cannot go with --size")
+    if len(chosen) > 1:
+        names = ", ".join(record.name for record in chosen.values())
+        raise Error(f"--data is for one entry; choose it with --entry: {names}")
+    (entry,) = chosen
+    runs = ModelOracle(request.folder, manifest, entry).given_runs(request.data)
+    return {entry: runs[:1] if is_timing else runs}
+
+
+def _timed(
+    manifest: Manifest, entry: int, sizes: Mapping[str, int], run: Inputs | None
+) -> ModelWorkload:
+    record = manifest.models[entry]
+    if run is None:
+        run = draw_inputs([replace(t, shape=t.resolve(sizes)) for t in record.every_input], {}, 0)
+        if checks_data(manifest):  # 1 is a valid divisor, and an index into most tables
+            run = [x if is_float(x.dtype) else np.ones_like(x) for x in run]
+    return ModelWorkload(run, sizes=[sizes.get(name, 0) for name in record.sizes])
 
 
 def _digest(parts: Sequence[bytes]) -> str:

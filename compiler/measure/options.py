@@ -1,16 +1,19 @@
 """What a user may ask of `verify`, `bench` and `tune`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from numbers import Integral
+from typing import TypeVar
 
+from tilewright.artifact.manifest import ModelRecord
 from tilewright.errors import Error
 from tilewright.ir import Node
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.measure.verify.kernels import timed_sizes
 from tilewright.refusals import bad_value, shown
 
+Named = TypeVar("Named", Node, ModelRecord)
 Sizes = Mapping[str, int] | Sequence[str]
 """Values for run-time sizes, by name or as the command line's NAME=N."""
 
@@ -20,7 +23,7 @@ def check_count(option: str, count: object, most: int) -> None:
         raise Error(bad_value(option, count, f"an integer from 1 to {most}"))
 
 
-def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
+def select_kernels(nodes: Sequence[Named], names: Sequence[str]) -> list[Named]:
     known = [*dict.fromkeys(node.name for node in nodes)]
     for name in names:
         if name not in known:
@@ -29,17 +32,21 @@ def select_kernels(nodes: Sequence[Node], names: Sequence[str]) -> list[Node]:
 
 
 def read_sizes(nodes: Sequence[Node], given: Sizes) -> dict[str, int]:
-    known = list(dict.fromkeys(name for node in nodes for name in node.operator.size_names()))
-    sizes = {}
-    for option in [f"{k}={n}" for k, n in given.items()] if isinstance(given, Mapping) else given:
-        match = re.fullmatch(r"\s*(\w+)\s*=\s*([1-9][0-9]{0,9})\s*", option)
-        if not match or match[1] not in known:
-            accepted = f"NAME=N, with N from 1 and NAME one of {', '.join(known)}"
-            nothing = "nothing, as these kernels have no run-time size"
-            raise Error(bad_value("--size", option, accepted if known else nothing))
-        sizes[match[1]] = int(match[2])
+    sizes = named_sizes([name for node in nodes for name in node.operator.size_names()], given, 1)
     for node in nodes:
         _check_sizes(node, sizes)
+    return sizes
+
+
+def named_sizes(names: Iterable[str], given: Sizes, least: int = 0) -> dict[str, int]:
+    known, sizes = list(dict.fromkeys(names)), {}
+    for option in [f"{k}={n}" for k, n in given.items()] if isinstance(given, Mapping) else given:
+        match = re.fullmatch(r"\s*(\w+)\s*=\s*([0-9]{1,10})\s*", option)
+        if not match or match[1] not in known or int(match[2]) < least:
+            accepted = f"NAME=N, with N from {least} and NAME one of {', '.join(known)}"
+            nothing = "nothing, as there is no run-time size"
+            raise Error(bad_value("--size", option, accepted if known else nothing))
+        sizes[match[1]] = int(match[2])
     return sizes
 
 

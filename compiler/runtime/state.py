@@ -50,8 +50,7 @@ class State(Mapping[str, np.ndarray]):
         memory = self._allocate(self.layout.state_bytes)
         for tensor in self.tensors.values():
             if tensor.initial:
-                pattern = np.frombuffer(bytes.fromhex(tensor.initial), np.uint8)
-                memory.write(tensor.start, np.tile(pattern, tensor.nbytes // pattern.size))
+                memory.write(tensor.start, tensor.at_start(tensor.most).reshape(-1).view(np.uint8))
         return memory
 
     def reset(self) -> None:

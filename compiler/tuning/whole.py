@@ -108,26 +108,32 @@ class WholeModel:
 
     def _build(self) -> Timed:
         variant = self._builder(self._cc, self._tuner.records, self._folder)
-        assert variant.plan is not None
-        library = built.BuiltLibrary(built.Request(self._folder, cc=self._cc), _TIMING)
-        counts = [layer.step_count for layer in variant.plan.layers]
+        names = {name for plan in variant.plans for name in plan.ranges}
+        sizes = {name: size for name, size in self._tuner.sizes.items() if name in names}
+        library = built.BuiltLibrary(built.Request(self._folder, cc=self._cc, sizes=sizes), _TIMING)
+        counts = [layer.step_count for plan in variant.plans for layer in plan.layers]
         return Timed(variant.kernels, counts, library.prepare(self._devices.is_portable))
 
     def _time(self, builds: Sequence[Timed], turns: int) -> list[Timed]:
         rounds = [[self._run(build) for build in builds] for _ in range(turns)]
         timed = []
-        for build, results in zip(builds, zip(*rounds, strict=True), strict=True):
-            layers = range(len(build.step_counts))
-            best = [min(result.details.layer_seconds[i] for result in results) for i in layers]
-            seconds = min(sample for result in results for sample in result.samples)
+        for build, runs in zip(builds, zip(*rounds, strict=True), strict=True):
+            best, seconds = [], 0.0
+            for results in zip(*runs, strict=True):
+                times = [result.details.layer_seconds for result in results]
+                best += (min(each[layer] for each in times) for layer in sorted(times[0]))
+                seconds += min(sample for result in results for sample in result.samples)
             timed.append(replace(build, seconds=seconds, layer_seconds=best))
         return timed
 
-    def _run(self, build: Timed) -> Result:
-        ((_, result),) = self._devices.run(build.batch)
-        if result.status != "ok":
-            raise Error(f"cannot time the whole model, which is {result.status}: {result.message}")
-        return result
+    def _run(self, build: Timed) -> list[Result]:
+        """Each entry once."""
+        results = dict(self._devices.run(build.batch))
+        for result in results.values():
+            if result.status != "ok":
+                reason = f"{result.status}: {result.message}"
+                raise Error(f"cannot time the whole model, which is {reason}")
+        return [results[entry] for entry in sorted(results)]
 
 
 def _work(operator: Operator) -> int:

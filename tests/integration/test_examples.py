@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from support.cprograms import emulator, run
+from support.decoder import continued, save_decoder
 from support.examples import EXAMPLES, configure, make, make_net
 from support.onnx_models import by_runtime
 
@@ -108,3 +109,15 @@ def test_opencl(tmp_path):
         first, *scores = run(build / "classify", cwd=tmp_path).decode().splitlines()
         assert first == start
         assert_scores(scores, path)
+
+
+def test_generating_tokens(tmp_path):
+    project, build = shutil.copytree(EXAMPLES / "generate", tmp_path / "it"), tmp_path / "build"
+    model, prompt = save_decoder(project / "model.onnx"), [7 * i % 50 for i in range(70)]
+    configure(project, build, "-GNinja")
+    make(build)
+    wanted = continued(model, prompt, 12)
+    assert [*map(int, run(build / "generate", 12, *prompt).split())] == wanted
+    assert len(set(wanted)) > 3
+    with pytest.raises(AssertionError, match="a run-time size is out of its range"):
+        run(build / "generate", 1100, 1)

@@ -11,7 +11,7 @@ from onnx import TensorProto
 from support import onnx_models
 
 from tilewright import pipeline
-from tilewright.artifact.manifest import FileRecord
+from tilewright.artifact.manifest import FileRecord, read_manifest
 from tilewright.frontends import read_source
 from tilewright.ir import Module
 from tilewright.measure.verify.models import ModelOracle
@@ -132,7 +132,7 @@ def test_the_hash_covers_external_data(cli, monkeypatch):
     model = b.model(b.MatMul(b.input(b.floats(2, 8)), b.floats(8, 4)))
     onnx.save(model, "net.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
     folder = pipeline.build("net.onnx")
-    assert ModelOracle(folder).workloads(Path("net.onnx"), 1)
+    assert ModelOracle(folder, read_manifest(folder)).workloads(Path("net.onnx"), [({}, None)])
 
     def of_the_model_alone(path, data_files):
         return FileRecord(path.name, sha256(path.read_bytes()).hexdigest())

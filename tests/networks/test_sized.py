@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.cprograms import PROGRAMS, STRICT
+from support.cprograms import run as execute
 from support.networks import Maker, assert_close, build_graph, outputs
 from support.sized_networks import PAST, TOKENS, cached_attention, encoder, tensors
 
@@ -74,6 +76,18 @@ def test_a_cache_grows_in_place(target, tmp_path):
     library.state["x1"] = np.zeros((25, 16), "f")
     with pytest.raises(tilewright.Error, match="past is 25; accepted: 0 to 24"):
         library["run"](x)
+
+
+@pytest.mark.parametrize("target", ["host", "opencl"])
+def test_the_c_interface(target, tmp_path):
+    graph = replace(cached_attention(), assumed=tuple(needed(PAST + TOKENS, "<=", 12)))
+    folder = built(graph, target, tmp_path).folder
+    execute("g++", *STRICT, "-fsyntax-only", "-xc++", folder / "include/net.h")
+    execute("gcc", "-std=c99", *STRICT, "-fsyntax-only", folder / "src/net.c")
+    for source in [folder / "main.c"] + [PROGRAMS / "sized.c"] * (target == "host"):
+        inputs = f"-I{folder}/include", source, folder / "lib/libnet.a"
+        execute("gcc", "-std=c99", *STRICT, *inputs, "-o", tmp_path / "program")
+        execute(tmp_path / "program")
 
 
 @pytest.mark.parametrize("target", TARGETS)

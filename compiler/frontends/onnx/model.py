@@ -108,6 +108,7 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
         ports,
         frozenset(storage.files),
         measured=data_sizes.values,
+        file_inputs=inputs,
     )
 
 

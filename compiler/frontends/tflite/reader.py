@@ -123,6 +123,7 @@ class _Reader:
         inputs = input_values(declared, shapes, ranges, fixed)
         self._is_resized = any(inputs[t.name].shape != t.shape for t in model.inputs)
         self._values = {tensor: inputs[tensor.name] for tensor in model.inputs}
+        self._file_inputs = inputs
         self._inputs = {name: value for name, value in inputs.items() if name not in fixed}
         self._guessed: set[Tensor] = set()  # results that could not be converted
         self._reported: set[Tensor] = set()
@@ -143,7 +144,13 @@ class _Reader:
             check_shape(key, value.shape)
         quantized = (t for t in self._model.inputs if t.scales.size == t.zero_points.size == 1)
         encodings = {t.name: (t.scales.item(), t.zero_points.item()) for t in quantized}
-        return Graph(self._inputs, outputs, encodings=encodings, measured=data_sizes.values)
+        return Graph(
+            self._inputs,
+            outputs,
+            encodings=encodings,
+            measured=data_sizes.values,
+            file_inputs=self._file_inputs,
+        )
 
     def _are_supported(self, tensors: Sequence[Tensor]) -> bool:
         for tensor in tensors:

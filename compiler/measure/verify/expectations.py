@@ -23,6 +23,7 @@ class Run(NamedTuple):
     """With what the runtime made of it."""
 
     inputs: Inputs
+    """The graph's."""
     tensors: Mapping[str, np.ndarray]
     outputs: Sequence[np.ndarray]
 
@@ -44,7 +45,7 @@ def named_values(graph: Graph) -> dict[str, Value]:
 def expect(
     variant: int, record: ModelRecord, graph: Graph, runs: Sequence[Run]
 ) -> list[list[Expectation]]:
-    """For each run."""
+    """For each run. The record and the graph are at the runs' sizes."""
     compared = list(_compared(record, graph, runs))
     held = [[_as_held(each, values) for values in each.runs] for each in compared]
     results = [each for each in compared if each.port == _RESULT]
@@ -78,13 +79,15 @@ def expect(
 def _compared(record: ModelRecord, graph: Graph, runs: Sequence[Run]) -> Iterator[_Compared]:
     values, last = named_values(graph), len(record.layers) - 1
     for index, layer in enumerate(record.layers):
-        if result := layer.result:
+        if (result := layer.result) and 0 not in result.shape:
             name, found = result.name, [run.tensors[result.name] for run in runs]
             yield _Compared(index, _RESULT, name, values[name], result.shape, result.dtype, found)
-    for index, tensor in enumerate(record.outputs):
-        name, found = tensor.name, [run.outputs[index] for run in runs]
-        port = len(record.inputs) + index
-        yield _Compared(last, port, name, values[name], tensor.resolve({}), tensor.dtype, found)
+    for port, tensor in record.every_output.items():
+        name, index = tensor.name, list(graph.outputs).index(tensor.name)
+        # The runtime keeps a variable to itself.
+        if index < len(runs[0].outputs) and (0 not in tensor.shape or runs[0].outputs[index].size):
+            found = [run.outputs[index] for run in runs]
+            yield _Compared(last, port, name, values[name], tensor.shape, tensor.dtype, found)
 
 
 def _is_shifted(compared: _Compared) -> bool:

@@ -16,14 +16,13 @@ def layer_title(layers: Sequence[LayerRecord], index: int) -> str:
     return f"layer {index}, {quoted(layers[index].name)} ({layers[index].summary})"
 
 
-def explanations(
-    records: Sequence[ModelRecord], results: Sequence[Result | None], runtime: str
-) -> Iterator[str]:
-    for run, result in enumerate(results):
-        if result and result.status == "ok":
-            record = records[result.details.variant]
-            yield from (f"run {run}: {line}" for line in _excuses(record, result, runtime))
-    layers = records[next(filter(None, results)).details.variant].layers
+def explanations(runs: Sequence[tuple[str, ModelRecord, Result]], runtime: str) -> Iterator[str]:
+    """Each run has its name, and the record of the code that ran."""
+    for name, record, result in runs:
+        if result.status == "ok":
+            yield from (f"{name}: {line}" for line in _excuses(record, result, runtime))
+    records = {record.name: record for _, record, _ in runs}
+    layers = [layer for record in records.values() for layer in record.layers]
     if others := sum(not layer.result for layer in layers):
         yield (
             f"{len(layers) - others} of {len(layers)} layers can be compared. The others give no "
@@ -62,7 +61,7 @@ def _sentence(record: ModelRecord, excuse: Flip | Arbitration, runtime: str) -> 
     if excuse.port < 0:
         place = layer_title(record.layers, excuse.layer)
     else:
-        place = f"the output {quoted(record.outputs[excuse.port - len(record.inputs)].name)}"
+        place = f"the output {quoted(record.every_output[excuse.port].name)}"
     elements = f"{excuse.count} of {_counted(excuse.size, 'element')}"
     if isinstance(excuse, Arbitration):
         return (

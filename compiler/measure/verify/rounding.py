@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.ir import Graph, Value
 from tilewright.ir.control import Iterative
 from tilewright.ir.fields import HALVES
+from tilewright.ir.graph import compute
 from tilewright.measure.harness.tasks import Stage
 from tilewright.measure.verify.decisions import Decision, find_decision
 from tilewright.measure.verify.intervals import (
@@ -102,8 +103,12 @@ def follow_rounding(
     for value in graph.values:
         alone, carried = ([live[source][stage] for source in value.inputs] for stage in Stage)
         with np.errstate(all="ignore"):
-            if value.operator is None or value in given:
+            if 0 in value.shape:
+                own = free = _exactly(np.empty(value.shape, value.dtype))
+            elif value.operator is None or value in given:
                 own = free = _exactly(given[value] if value.data is None else value.data)
+            elif not value.inputs:
+                own = free = _exactly(compute(value, []))
             elif value in known and is_settled(value, (x.interval for x in carried)):
                 own = free = _exactly(known[value].reshape(value.shape))
             else:
@@ -154,7 +159,7 @@ def _passed_on(value: Value, inputs: Sequence[Rounded]) -> np.ndarray:
     numbers = [np.zeros(x.interval.low.shape, int) if x.ties is None else x.ties for x in inputs]
     if isinstance(operator, Pointwise):
         return np.broadcast_to(reduce(np.maximum, numbers), value.shape or (1,))
-    marks, latest = [each > 0 for each in numbers], max(each.max() for each in numbers)
+    marks, latest = [each > 0 for each in numbers], max(each.max(initial=0) for each in numbers)
     if not operator.computes and len(inputs) == 1 and only_selects(operator) and not operator.quant:
         moved = operator.reference(numbers[0].astype(np.float64))
         return np.clip(np.nan_to_num(moved), 0, latest).astype(np.int64)

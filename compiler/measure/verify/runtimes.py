@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from tilewright.artifact.abi import MAIN_ENTRY
 from tilewright.errors import Error
 
 Runtime = Callable[[Sequence[np.ndarray]], tuple[dict[str, np.ndarray], list[np.ndarray]]]
@@ -19,11 +21,13 @@ class Stopped(Error):
     """The runtime's own words for why it gave up on a run, as at an index out of range."""
 
 
-def open_runtime(path: Path, inputs: Sequence[str], wanted: Mapping[str, str]) -> Runtime:
+def open_runtime(
+    path: Path, inputs: Sequence[str], wanted: Mapping[str, str], entry: str = MAIN_ENTRY
+) -> Runtime:
     """`inputs` are the names of the model's inputs. `wanted` are tensors inside it, with types."""
     kind = path.suffix.lower()
     try:
-        runtime = _onnx(path, inputs, wanted) if kind == ".onnx" else _litert(path, wanted)
+        runtime = _onnx(path, inputs, wanted) if kind == ".onnx" else _litert(path, wanted, entry)
     except ImportError as error:
         advice = "run: pip install 'tilewright[verify]'"
         raise Error(f"verifying {path.name} needs {NAMES[kind]} ({error}); {advice}") from None
@@ -73,29 +77,41 @@ def _onnx(path: Path, inputs: Sequence[str], wanted: Mapping[str, str]) -> Runti
     return run
 
 
-def _litert(path: Path, wanted: Collection[str]) -> Runtime:
+def _litert(path: Path, wanted: Collection[str], entry: str) -> Runtime:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    from tilewright.frontends.tflite.file import decode
+    from tilewright.frontends.tflite.signatures import entries
 
     content = path.read_bytes()
-    model = decode(content)
+    found = entries(content, entry)[entry]
+    model, signature = found.model, found.signature
     indices = {t.name: t.index for operation in model.operations for t in operation.outputs}
-    interpreter = Interpreter(
+    outputs = signature.outputs.values() if signature else [t.index for t in model.outputs]
+    opened = partial(
+        Interpreter,
         model_content=content,
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=True,
     )
+    opened()  # a model that it refuses is no fault of a run's inputs
 
     def run(arrays: Sequence[np.ndarray]) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
-        given = list(zip(dict.fromkeys(model.inputs), arrays, strict=True))
-        for tensor, array in given:
-            interpreter.resize_tensor_input(tensor.index, array.shape)
-        interpreter.allocate_tensors()
-        for tensor, array in given:
-            interpreter.set_tensor(tensor.index, array)
-        interpreter.invoke()
-        found = {name: np.asarray(interpreter.get_tensor(indices[name])) for name in wanted}
-        return found, [np.asarray(interpreter.get_tensor(t.index)) for t in model.outputs]
+        interpreter = opened()  # whose variables are as they start
+        given = dict(zip((t.index for t in dict.fromkeys(model.inputs)), arrays, strict=True))
+        if signature:
+            named = {name: given[index] for name, index in signature.inputs.items()}
+            interpreter.get_signature_runner(entry)(**named)
+        else:
+            for index, array in given.items():
+                interpreter.resize_tensor_input(index, array.shape)
+            interpreter.allocate_tensors()
+            for index, array in given.items():
+                interpreter.set_tensor(index, array)
+            interpreter.invoke()
+
+        def tensor(index: int) -> np.ndarray:
+            return np.asarray(interpreter.get_tensor(index, signature.subgraph if signature else 0))
+
+        return {name: tensor(indices[name]) for name in wanted}, [*map(tensor, outputs)]
 
     return run
