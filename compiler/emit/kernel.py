@@ -38,7 +38,9 @@ def kernel_contents(library: str, variants: Sequence[Variant]) -> Contents:
         Wrapper(kernel, library, identifier, i, owners.setdefault(kernel.compiled.code, i), opencl)
         for i, (kernel, identifier) in enumerate(zip(every, cycle(identifiers)))
     ]
-    messages = (check.message for kernel in every for check in kernel.compiled.preconditions)
+    messages = [check.message for kernel in every for check in kernel.compiled.preconditions]
+    if any(wrapper.output_count > 1 for wrapper in wrappers):
+        messages.append("either all of a kernel's outputs must be empty, or none")
     values = {
         "kernels": wrappers[: len(identifiers)],
         "descriptors": wrappers,

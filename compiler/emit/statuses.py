@@ -117,7 +117,7 @@ def _messages(target: Target) -> dict[Status, str]:
         ),
         Status.ERROR_NULL: "a required argument is NULL",
         Status.ERROR_ALIGNMENT: "a pointer or buffer is not aligned as required",
-        Status.ERROR_SIZE: "a run-time size is outside 0 to 2^31 - 1, or empties only some outputs",
+        Status.ERROR_SIZE: "a run-time size is negative, or above 2^31 - 1",
         Status.ERROR_TOO_LARGE: (
             "a tensor reaches 2^31 elements, or a workspace or packed weights 2^31 bytes"
             if target.gpu

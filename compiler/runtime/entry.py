@@ -104,9 +104,6 @@ class KernelEntry(Entry):
     def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
         """Runs it, and returns its output, or a tuple of them: `out`, or new arrays."""
         sizes, arrays, outputs = self._prepare(inputs, out, named, None)
-        if 0 in sizes and len({not output.size for output in outputs}) > 1:
-            name = self.record.sizes[sizes.index(0)]
-            raise self._error(f"{name} is 0, which leaves nothing to compute an output from")
         self.runner.run(sizes, arrays, outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 

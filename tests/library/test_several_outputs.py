@@ -49,7 +49,7 @@ def test_mistakes_are_named(library):
         library["several"](A, out=np.empty(3, np.float32))
     with pytest.raises(tilewright.Error, match=r"out is float32 \[3\]; accepted: int32 \[3, 6\]"):
         library["several"](A, out=[np.empty(3, np.float32)] * 3)
-    with pytest.raises(tilewright.Error, match="rows is 0"):
+    with pytest.raises(tilewright.Error, match="outputs must be empty, or none"):
         library["several"](A[:0])
 
 

@@ -123,7 +123,7 @@ def test_a_misreading_that_float64_shares_is_not_excused(cli, monkeypatch):
 
     folder = build_as(scaled(1.0005), scaled(1.0015))
     misread = read_source("model.onnx")
-    monkeypatch.setattr("tilewright.measure.verify.models.read_source", lambda *_: misread)
+    monkeypatch.setattr("tilewright.measure.verify.models.read_model", lambda *_: misread)
     assert "0 of 1 runs agree" in cli("verify", folder, "--runs", 1, status=1)
 
 

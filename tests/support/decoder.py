@@ -29,7 +29,7 @@ def save_decoder(path):
     tables = np.cos(angles), np.sin(angles)
     mixed, *_ = b.GroupQueryAttention(*qkv, *CACHES, last, total, *tables, outputs=3, **keys)
     present = b.nodes[-1].output[1:] = "present.0.key", "present.0.value"
-    b.MatMul(b.Add(x, mixed), b.floats(WIDTH, VOCABULARY))
+    b.MatMul(b.Add(b.Mul(x, 2.0), mixed), b.floats(WIDTH, VOCABULARY))
     b.nodes[-1].output[0] = "logits"
     model = b.model("logits", *present)
     lengths = {"input_ids": "sequence_length", "attention_mask": "total_sequence_length"}

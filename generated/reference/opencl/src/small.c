@@ -769,20 +769,22 @@ static small_status findSpan(const small_kernel *kernel, const small_call *call,
   return SMALL_OK;
 }
 
+INLINE int countFilledOutputs(const small_kernel *kernel, const small_call *call) {
+  int count = 0;
+  for (int i = firstOutput(kernel); i < kernel->tensor_count; i++) {
+    int d = 0;
+    while (d < kernel->tensors[i].runtime_rank && sizeOf(&kernel->tensors[i], call, d)) d++;
+    count += d == kernel->tensors[i].runtime_rank;
+  }
+  return count;
+}
+
 INLINE small_status checkSizes(const small_kernel *kernel, const small_call *call, int isPacking) {
   REQUIRE(kernel && call && call->operands, SMALL_ERROR_NULL);
   REQUIRE(call->sizes || kernel->size_count == 0, SMALL_ERROR_NULL);
   for (int i = 0; i < kernel->size_count; i++) REQUIRE(call->sizes[i] >= 0 && call->sizes[i] <= INT32_MAX, SMALL_ERROR_SIZE);
-  return kernel->code->admit(call, isPacking);
-}
-
-INLINE int hasOutput(const small_kernel *kernel, const small_call *call) {
-  for (int i = firstOutput(kernel); i < kernel->tensor_count; i++) {
-    int d = 0;
-    while (d < kernel->tensors[i].runtime_rank && sizeOf(&kernel->tensors[i], call, d)) d++;
-    if (d == kernel->tensors[i].runtime_rank) return 1;
-  }
-  return 0;
+  TRY(kernel->code->admit(call, isPacking));
+  return SMALL_OK;
 }
 
 INLINE int isReplaced(const small_kernel *kernel, const small_call *call, int index) {
@@ -797,7 +799,7 @@ INLINE int mustPack(const small_kernel *kernel, const small_call *call, const Pl
 static small_status makePlan(const small_kernel *kernel, const small_call *call, Plan *plan) {
   *plan = (Plan){0};
   TRY(checkSizes(kernel, call, 0));
-  plan->isEmpty = !hasOutput(kernel, call);
+  plan->isEmpty = !countFilledOutputs(kernel, call);
   if (plan->isEmpty) return SMALL_OK;
   for (int i = 0; i < kernel->tensor_count; i++) {
     const small_tensor *tensor = &kernel->tensors[i];
