@@ -26,6 +26,10 @@ def mesa_folder() -> Path:
     return Path(_user_caches(), "tilewright-mesa")
 
 
+def locks_folder() -> Path:
+    return Path(_user_caches(), "tilewright-locks")
+
+
 def qemu_file() -> Path:
     return Path(_user_caches(), "tilewright-qemu-aarch64")
 
@@ -47,11 +51,11 @@ def _writable(name: str) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK | os.X_OK):
             return str(folder)
-    return _temporary_folder()
+    return temporary_folder()
 
 
 @cache
-def _temporary_folder() -> str:
+def temporary_folder() -> str:
     """Lasts as long as this process. One with a lasting name could be planted by another user."""
     folder = mkdtemp(prefix="tilewright-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -19,6 +19,7 @@ from tilewright.artifact.manifest import file_hash
 from tilewright.codegen.cache import Cache, content_key, forget_source
 from tilewright.emit.folder import files_in
 from tilewright.errors import Error
+from tilewright.host_system import changed_ns
 from tilewright.targets import resolve_target
 
 _READERS = ("onnx", "protobuf", "tflite", "flatbuffers", "pydantic")
@@ -82,7 +83,7 @@ class Repeat:
 
     def _is_edited(self, path: Path) -> bool:
         """Whether it, or the link that it is, changed while this build ran."""
-        changed = max(path.stat().st_ctime_ns, path.lstat().st_ctime_ns)
+        changed = max(changed_ns(path.stat()), changed_ns(path.lstat()))
         return self._started <= changed <= time.time_ns()
 
 

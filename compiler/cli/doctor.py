@@ -17,6 +17,7 @@ from tilewright.measure.simulator import qemu
 from tilewright.measure.simulator.gpu import mesa
 from tilewright.measure.simulator.tools import DISASSEMBLER, QEMU, SIMULATOR
 from tilewright.targets import host_cpu
+from tilewright.targets.platform import host_platform
 
 _APT = "sudo apt-get install"
 
@@ -80,13 +81,13 @@ def _import(module: str) -> None:
 
 
 def _compile() -> None:
-    toolchain = Toolchain(host_cpu())
+    toolchain = Toolchain(host_cpu(), platform=host_platform())
     with TemporaryDirectory(prefix="tilewright-") as folder:
         source, compiled = Path(folder, "probe.c"), Path(folder, "probe.o")
         source.write_text("#include <stdlib.h>\nvoid *probe(void) { return malloc(1); }\n")
         toolchain.compile(source, compiled)
         toolchain.archive([compiled], Path(folder, "probe.a"))
-        toolchain.link_shared([compiled], Path(folder, "probe.so"))
+        toolchain.link_shared([compiled], Path(folder, host_platform().shared_library("probe")))
 
 
 def _find_opencl() -> None:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tilewright.errors import Error
+from tilewright.host_system import changed_ns
 
 _HEADING = b"Tilewright build stamp\n"
 
@@ -43,5 +44,4 @@ class Stamp:
 
 
 def _changed(path: Path) -> int:
-    """Unlike the time of modification, this one moves when an older copy is put back."""
-    return path.stat().st_ctime_ns if path.exists() else 0
+    return changed_ns(path.stat()) if path.exists() else 0

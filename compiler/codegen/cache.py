@@ -21,6 +21,7 @@ from uuid import uuid4
 from tilewright.artifact.sizes import Symbolic
 from tilewright.caches import IMPORTED_NS, build_cache_folder
 from tilewright.errors import Error
+from tilewright.host_system import changed_ns, is_private
 
 _DEFAULT_MEGABYTES = 1024
 _PAGE = 4096  # a file takes whole pages of the disk
@@ -54,7 +55,7 @@ def file_state(path: Path, max_bytes: int) -> object:
     with suppress(OSError):
         if path.is_file() and (state := path.stat()).st_size <= max_bytes:
             with path.open("rb") as file:
-                return state.st_ctime_ns, file_digest(file, "sha256").hexdigest()
+                return changed_ns(state), file_digest(file, "sha256").hexdigest()
     return _UnknownContent()
 
 
@@ -98,7 +99,7 @@ def _compiler_digest() -> str | None:
             inner[:] = sorted(set(inner) - {"__pycache__"})
             for path in (Path(folder, name) for name in sorted(names) if name[0] != "."):
                 content = path.read_bytes()
-                if IMPORTED_NS <= path.stat().st_ctime_ns <= time.time_ns():
+                if IMPORTED_NS <= changed_ns(path.stat()) <= time.time_ns():
                     return None
                 digest.update(ascii((str(path).removeprefix(root), len(content))).encode())
                 digest.update(content)
@@ -154,8 +155,7 @@ class Cache:
 
     def _is_usable(self) -> bool:
         """Entries hold machine code, so nobody else may be able to write them."""
-        state = self.folder.stat()
-        return self.max_bytes > 0 and state.st_uid == os.geteuid() and not state.st_mode & 0o022
+        return self.max_bytes > 0 and is_private(self.folder)
 
     def _make_room(self, nbytes: int) -> None:
         """The ledger grows by a byte for each page written, so that few writes list the folder."""

@@ -187,5 +187,5 @@ def _mend_masks(text: str) -> str:
 def _parse(module: str) -> tvm.runtime.Module:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.ll")
-        path.write_text(module)
+        path.write_bytes(module.encode())
         return tvm.runtime.load_module(str(path))

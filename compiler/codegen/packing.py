@@ -1,10 +1,13 @@
 """Packs constant weights at build time, by running each kernel's own packing code here."""
 
-import ctypes
+import shutil
+import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
+import cffi
 import numpy as np
 
 from tilewright.codegen.toolchain import Toolchain
@@ -15,16 +18,24 @@ from tilewright.targets import resolve_target
 
 class Packer:
     def __init__(self, kernels: Sequence[Kernel]) -> None:
-        codes = [*{k.compiled.packer.code: None for k in kernels if k.compiled.packer}]
-        if not codes:
+        packers = {k.compiled.packer.code: k.compiled.packer for k in kernels if k.compiled.packer}
+        if not packers:
             return
-        with TemporaryDirectory(prefix="tilewright-") as folder:
-            objects = [Path(folder, f"{i}.o") for i in range(len(codes))]
-            for path, code in zip(objects, codes, strict=True):
-                path.write_bytes(code)
-            library = Path(folder, "packers.so")
-            Toolchain(resolve_target("host").cpu).link_shared(objects, library)
-            self._library = ctypes.CDLL(str(library))
+        host, ffi, folder = resolve_target("host"), cffi.FFI(), Path(mkdtemp(prefix="tilewright-"))
+        cleanup = ExitStack()  # Windows removes a library only once it is closed
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(self, cleanup.close)
+        objects = [folder / f"{i}.o" for i in range(len(packers))]
+        for path, code in zip(objects, packers, strict=True):
+            path.write_bytes(code)
+        library = folder / host.platform.shared_library("packers")
+        Toolchain(host.cpu, platform=host.platform).link_shared(objects, library)
+        calls = (call for packer in packers.values() for call in packer.pack)
+        ffi.cdef(
+            "".join(f"void {c.symbol}({','.join(['int64_t'] * len(c.arguments))});" for c in calls)
+        )
+        self._library = ffi.dlopen(str(library))
+        cleanup.callback(ffi.dlclose, self._library)
 
     def pack(self, kernel: Kernel, weights: np.ndarray, packed: np.ndarray) -> None:
         name, packer = kernel.node.operator.weights, kernel.compiled.packer
@@ -35,4 +46,4 @@ class Packer:
         for call in packer.pack:
             given = (argument.value for argument in call.arguments)
             arguments = (values[a] if isinstance(a, str) else known(a) for a in given)
-            self._library[call.symbol](*map(ctypes.c_int64, arguments))
+            getattr(self._library, call.symbol)(*arguments)

@@ -1,22 +1,25 @@
 """The pool of processes that compile. A crash or a hang loses only its own call.
 
-Workers are forked, so they have TVM and the user's operators at once, and never run the user's
-script again. That is done directly because multiprocessing allows a Dask worker no children.
+Workers never run the user's script again. On Linux they are forked, and so have TVM at once.
+Elsewhere that is unsafe or impossible, and loky starts each afresh.
 """
 
-import ctypes
+import multiprocessing
 import os
-import signal
+import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any, NoReturn, TypeVar
+from multiprocessing.process import BaseProcess
+from threading import Thread
+from typing import Any, TypeVar
 
 import cloudpickle
 import loky
+import psutil
 
 T = TypeVar("T")
 
@@ -24,8 +27,8 @@ Progress = Callable[[int, int], None]
 """Is told how many distinct kernels have been lowered, and how many there are."""
 
 COMPILE_SECONDS = 120  # hundreds of times what a kernel takes
-_KERNELS_PER_WORKER = 6  # fewer take about a second, for which a build does not fork its caller
-_PR_SET_PDEATHSIG = 1
+_KERNELS_PER_WORKER = 6  # fewer take about a second, for which a build starts no process
+START_METHOD = "fork" if sys.platform == "linux" else "loky"
 
 
 def run_isolated(calls: Sequence[Callable[[], T]], timeout: float) -> list[T | str]:
@@ -57,7 +60,7 @@ def lower_all(
 
 @dataclass
 class _Worker:
-    pid: int
+    process: BaseProcess
     place: int = 0
     """Of the call that it is on."""
     deadline: float = 0
@@ -75,19 +78,21 @@ def _as_finished(
         with suppress(OSError):  # it has died, which reading will tell
             pipe.send(workers[pipe].place)
 
-    def end(pipe: Connection) -> int:
+    def end(pipe: Connection) -> int | None:
+        process = workers.pop(pipe).process
+        with suppress(psutil.NoSuchProcess):
+            if process.is_alive():
+                psutil.Process(process.pid).kill()
+        process.join()
         pipe.close()
-        os.kill(pid := workers.pop(pipe).pid, signal.SIGKILL)
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return process.exitcode
 
     try:
         while waiting or workers:
             while waiting and len(workers) < count:
-                (pipe, theirs), parent = Pipe(), os.getpid()
-                if not (pid := os.fork()):
-                    _serve(calls, theirs, parent)
-                theirs.close()
-                workers[pipe] = _Worker(pid)
+                pipe, theirs = Pipe()
+                with theirs:
+                    workers[pipe] = _Worker(_started(calls, theirs))
                 assign(pipe)
             pipe = min(workers, key=lambda each: workers[each].deadline)
             ready = wait(workers, workers[pipe].deadline - time.monotonic())
@@ -108,13 +113,31 @@ def _as_finished(
             end(pipe)
 
 
-def _serve(calls: Sequence[Callable[[], object]], pipe: Connection, parent: int) -> NoReturn:
+def _started(calls: Sequence[Callable[[], object]], pipe: Connection) -> BaseProcess:
+    context = loky.backend.get_context(START_METHOD)
+    process: BaseProcess = context.Process(target=_serve, args=(calls, pipe, os.getpid()))
+    # A Dask worker is a daemon, which may have no children lest they outlive it. Ours do not.
+    multiprocessing.current_process().daemon = False
+    process.daemon = True
+    process.start()
+    return process
+
+
+def _serve(calls: Sequence[Callable[[], object]], pipe: Connection, parent: int) -> None:
+    Thread(target=_end_with, args=(parent,), daemon=True).start()
     try:
-        # A parent that is killed cannot end its workers, and they would wait for ever.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        while os.getppid() == parent:
+        while True:
             pipe.send_bytes(cloudpickle.dumps(calls[pipe.recv()]()))
     except Exception as error:
         pipe.send(f"{type(error).__name__}: {error}")
     finally:
         os._exit(0)
+
+
+def _end_with(parent: int) -> None:
+    """A parent that is killed cannot end its workers, and they would wait for ever."""
+    with suppress(psutil.NoSuchProcess):
+        watched = psutil.Process(parent)
+        while watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    os._exit(0)

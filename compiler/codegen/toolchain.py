@@ -150,7 +150,8 @@ def _with_headers(source: Path) -> Iterator[tuple[str, bytes]]:
 
 def _spelt(path: Path, start: str | None) -> str:
     """Relative to `start`, else absolute. Neither form can be taken for an option."""
-    return f"./{os.path.relpath(path.resolve(), start)}" if start else str(path.absolute())
+    is_reachable = start and Path(start).drive == path.resolve().drive
+    return f"./{os.path.relpath(path.resolve(), start)}" if is_reachable else str(path.absolute())
 
 
 def _parse_command(cc: str) -> list[str]:

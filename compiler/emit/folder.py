@@ -5,17 +5,16 @@ would carry off a user's own files, or the ground under their shell. So in those
 staged inside the folder and renamed one by one; if that is killed, the next build completes it.
 """
 
-import ctypes
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tilewright.artifact.manifest import MANIFEST, file_hash, read_document
 from tilewright.errors import Error
 from tilewright.file_names import fitted_name
+from tilewright.host_system import c_function, locked
 from tilewright.targets.platform import host_platform
 
 _STAGED = ".tilewright-staged"
@@ -30,7 +29,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def files_in(folder: Path) -> dict[str, Path]:
     """By their paths within it."""
-    return {str(p.relative_to(folder)): p for p in sorted(folder.rglob("*")) if p.is_file()}
+    return {p.relative_to(folder).as_posix(): p for p in sorted(folder.rglob("*")) if p.is_file()}
 
 
 def publish(files: Mapping[str, Path], out: Path) -> None:
@@ -40,7 +39,9 @@ def publish(files: Mapping[str, Path], out: Path) -> None:
         if folder.exists() and not folder.is_dir():
             raise Error(f"the output folder {out} is a file")
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(folder.parent):
+        with ExitStack() as turn:
+            with suppress(OSError):  # NFS cannot lock a folder
+                turn.enter_context(locked(folder.parent))
             if (folder / _READY).is_dir():
                 _move_in(folder)
             ours = _our_files(folder)
@@ -51,18 +52,6 @@ def publish(files: Mapping[str, Path], out: Path) -> None:
                 _move_in(folder)
     except OSError as error:
         raise Error(f"cannot write the library to {out}: {error.strerror}") from None
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Makes builds take turns. A lock on the folder itself leaves no file behind."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # NFS cannot lock a folder
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _listed_hashes(folder: Path) -> dict[str, object] | None:
@@ -109,11 +98,11 @@ def _refuse_conflicts(files: Mapping[str, Path], folder: Path, ours: set[str]) -
 def _is_swappable(folder: Path, ours: set[str]) -> bool:
     if not folder.exists():
         return True
-    expected = {*ours, *(str(parent) for name in ours for parent in Path(name).parents)}
+    expected = {*ours, *(parent.as_posix() for name in ours for parent in Path(name).parents)}
     return (
         not Path.cwd().is_relative_to(folder)
         and os.access(folder.parent, os.W_OK)
-        and all(str(path.relative_to(folder)) in expected for path in folder.rglob("*"))
+        and all(path.relative_to(folder).as_posix() in expected for path in folder.rglob("*"))
     )
 
 
@@ -125,7 +114,7 @@ def _staged(files: Mapping[str, Path], staged: Path) -> Iterator[Path]:
         for name, source in files.items():
             (staged / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, staged / name)
-            with (staged / name).open("rb") as file:
+            with (staged / name).open("r+b") as file:
                 os.fsync(file)
         yield staged
     finally:
@@ -142,7 +131,7 @@ def _swap(files: Mapping[str, Path], folder: Path, ours: set[str]) -> bool:
         if (call := host_platform().swap_call) is None:
             return False
         function, here, flag = call
-        rename = getattr(ctypes.CDLL(None), function, None)
+        rename = c_function(function)
         if rename is None or not _is_swappable(folder, ours):  # a file may have just arrived
             return False
         return not rename(here, bytes(staged), here, bytes(folder), flag)

@@ -1,6 +1,5 @@
 """Makes a library, of kernels or of a model, from its variants."""
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from tilewright.emit.names import library_identifier
 from tilewright.emit.records import make_manifest
 from tilewright.emit.render import render
 from tilewright.emit.variant import RELEASE, Variant
+from tilewright.host_system import c_function
 from tilewright.ir import ALIGNMENT
 from tilewright.targets.core_ids import CORE_IDS, PART_MASK
 
@@ -41,7 +41,7 @@ def write_library(
     with sources_folder() as folder:
         write_sources(name, variants, folder, files)
         del variants
-        if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        if trim := c_function("malloc_trim"):
             trim(0)  # glibc keeps freed arrays of up to 32 MB for reuse
         if keep:
             keep(folder)

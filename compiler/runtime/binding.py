@@ -1,16 +1,20 @@
 """Opens a library's shared object, and declares the untyped part of its header."""
 
+import shutil
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 import cffi
 
 from tilewright.artifact.abi import MAX_RANK
 from tilewright.artifact.manifest import KernelRecord, Manifest, require_intact, shared_library
+from tilewright.caches import temporary_folder
 from tilewright.errors import Error
 from tilewright.runtime.runner import Callee, Runner, Sizes
+from tilewright.targets.platform import host_platform
 
 _COMMON = """
 const char *P_fingerprint(void);
@@ -82,6 +86,10 @@ _loads = count()
 
 def _new_spelling(path: Path) -> str:
     """dlopen answers a path that it has seen with the code that was there then, not what is now."""
+    if (
+        host_platform().family != "linux"
+    ):  # others see through a spelling, and Windows holds the file
+        return shutil.copy(path, mkdtemp(dir=temporary_folder()))
     steps = "".join(".//" if bit == "1" else "./" for bit in f"{next(_loads):b}")
     return f"{path.parent}/{steps}{path.name}"
 

@@ -1,7 +1,6 @@
 """A built library, as a mapping from names to kernels or models. A lone model is "run"."""
 
 import os
-import platform
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,6 +16,8 @@ from tilewright.runtime.entry import Entry, KernelEntry, ModelEntry
 from tilewright.runtime.opencl import OpenClKernel, OpenClModel, OpenClRunner, Program
 from tilewright.runtime.runner import Callee, Runner
 from tilewright.runtime.state import State
+from tilewright.targets.host import host_arch
+from tilewright.targets.platform import host_platform
 
 
 class UnknownKernel(Error, KeyError):
@@ -41,7 +42,7 @@ class Library(Mapping[str, Any]):
         self.manifest = read_manifest(self.folder)
         # Native code is opened now, so that a later build into the folder cannot change it.
         target, binding = self.manifest.target, None
-        if (platform.system(), platform.machine()) == (target.platform.system, target.cpu.arch):
+        if (host_platform(), host_arch()) == (target.platform, target.cpu.arch):
             binding = Binding(self.folder, self.manifest)
         self.variant: VariantRecord = self.manifest.variants[-1]
         """The part of the manifest that describes the code that calls run."""

@@ -1,16 +1,18 @@
-"""Describes this machine's CPU, from what Linux says of it."""
+"""Describes this machine's CPU."""
 
 import platform
 import re
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.targets.core_ids import core_id, has_dot_product
 from tilewright.targets.cpus import ARMV8_2, CPUS, KB, Cpu
+from tilewright.targets.platform import host_platform
 
-# Linux's names for features, where they are not LLVM's.
+# Linux's and NumPy's names for features, where they are not LLVM's.
 _LLVM_NAMES = {
     "asimddp": "dotprod",
     "asimdfhm": "fp16fml",
@@ -18,30 +20,51 @@ _LLVM_NAMES = {
     "pni": "sse3",
     "sse4_1": "sse4.1",
     "sse4_2": "sse4.2",
+    "sse41": "sse4.1",
+    "sse42": "sse4.2",
+    "fma3": "fma",
     "avx512_vnni": "avx512vnni",
     "avx_vnni": "avxvnni",
 }
+_ARCHES = {"arm64": "aarch64", "amd64": "x86_64"}
 _MIDR_FIELDS = {"CPU implementer": 24, "CPU variant": 20, "CPU part": 4}
+
+
+def host_arch() -> str:
+    machine = platform.machine().lower()
+    return _ARCHES.get(machine, machine)
 
 
 @cache
 def host_cpu() -> Cpu:
-    arch = platform.machine()
-    if platform.system() != "Linux" or arch not in ("aarch64", "x86_64"):
+    arch, system = host_arch(), host_platform()
+    if platform.system() != system.system or arch not in system.arches:
         raise Error(
-            f"the host must be Linux on aarch64 or x86_64, not {platform.system()} on {arch}: "
-            "name a target, such as aarch64"
+            "the host must be Linux, macOS or Windows on aarch64 or x86_64, not "
+            f"{platform.system()} on {arch}: name a target, such as aarch64"
         )
-    return read_cpu(arch, Path("/"))
+    return read_cpu(arch, Path("/")) if system.family == "linux" else cpu_by_numpy(arch)
+
+
+def cpu_by_numpy(arch: str) -> Cpu:
+    """NumPy has asked the system already. It knows of no cache, nor of i8mm, SME or AVX-VNNI."""
+    reported = import_module("numpy._core._multiarray_umath").__cpu_features__
+    present = {_LLVM_NAMES.get(name.lower(), name.lower()) for name, has in reported.items() if has}
+    best = _largest_within(arch, present)
+    like = CPUS["aarch64:apple-m1"] if (platform.system(), arch) == ("Darwin", "aarch64") else best
+    return replace(like, name="host", features=best.features)
+
+
+def _largest_within(arch: str, present: set[str]) -> Cpu:
+    fitting = [cpu for cpu in CPUS.values() if cpu.arch == arch and cpu.features <= present]
+    return max(fitting, key=lambda cpu: len(cpu.features))
 
 
 def read_cpu(arch: str, root: Path) -> Cpu:
     """The largest feature set in the catalog that every core has, and the rest of its biggest."""
     info, system = (root / "proc/cpuinfo").read_text(), root / "sys/devices/system/cpu"
     midrs = _midrs(info)
-    present = _features(info, midrs, system)
-    fitting = [cpu for cpu in CPUS.values() if cpu.arch == arch and cpu.features <= present]
-    features = max(fitting, key=lambda cpu: len(cpu.features))
+    features = _largest_within(arch, _features(info, midrs, system))
 
     def rank(core: int) -> tuple[bool, int]:
         return not core_id(midrs[core]).is_little, _last_number(system / f"cpu{core}/cpu_capacity")

@@ -1,6 +1,5 @@
 """Tuning records: JSON Lines, one trial a line. Tuning only ever appends to them."""
 
-import fcntl
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,13 +8,14 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tilewright.emit.names import library_identifier
 from tilewright.errors import Error
 from tilewright.file_names import fitted_name
+from tilewright.host_system import locked
 from tilewright.ir import Config, Node
 from tilewright.ir.node import table_key, viewed_key
 from tilewright.measure.result import Status
@@ -177,12 +177,13 @@ def _parse(line: str) -> tuple[str, Trial] | None:
 def add_trials(path: Path, trials: Sequence[Trial]) -> int:
     """Appends those that the file lacks, also after a torn line, and returns their number."""
     lines, times = dict.fromkeys(trial.line() for trial in trials), {trial.time for trial in trials}
-    with locked(path) as file:
+    with changing(path), path.open("ab+") as file:
         known = {trial.line() for trial in read_records(path).all if trial.time in times}
         new = [line for line in lines if line not in known]
         if new:
             size = file.seek(0, os.SEEK_END)
-            is_torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.seek(max(size - 1, 0))
+            is_torn = file.read(1) not in (b"", b"\n")
             added = b"\n" * is_torn + "".join(line + "\n" for line in new).encode()
             if size + len(added) > MAX_RECORDS_BYTES:
                 raise Error(f"{path} is full; make room with: tilewright records prune")
@@ -193,15 +194,11 @@ def add_trials(path: Path, trials: Sequence[Trial]) -> int:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[BinaryIO]:
-    """The file, made if missing and open for appending, while no other process changes it."""
+def changing(path: Path) -> Iterator[None]:
+    """Makes the file if it is missing, and keeps other processes from changing it."""
     try:
-        while True:
-            with path.open("ab+") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                # Pruning may have replaced the file while this process waited.
-                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    yield file
-                    return
+        path.open("ab").close()
+        with locked(path):
+            yield
     except OSError as error:
         raise Error(f"{path}: cannot write the tuning records: {error.strerror}") from None

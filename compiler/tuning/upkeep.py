@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from pydantic_core import from_json
 
 from tilewright.ir.node import table_key
-from tilewright.tuning.records import Records, Trial, add_trials, locked, read_records
+from tilewright.tuning.records import Records, Trial, add_trials, changing, read_records
 
 
 def merge(sources: Sequence[Path], destination: Path) -> tuple[int, int]:
@@ -27,11 +27,11 @@ def prune(path: Path) -> tuple[int, int]:
     """
     read_records(path)  # refuses a missing file, which locking would make
     real = path.resolve()
-    with locked(real), TemporaryDirectory(dir=real.parent) as folder:
+    with changing(real), TemporaryDirectory(dir=real.parent) as folder:
         records, staged = read_records(real), Path(folder, real.name)
         lines = list(dict.fromkeys(trial.line() for trial in _needed(records)))
         lines += filter(_is_whole, records.unreadable.values())
-        with staged.open("w", encoding="utf-8") as file:
+        with staged.open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(line + "\n" for line in lines)
             file.flush()
             os.fsync(file.fileno())

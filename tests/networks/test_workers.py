@@ -9,19 +9,29 @@ import loky
 import psutil
 import pytest
 
+from tilewright.codegen import parallel
 from tilewright.codegen.parallel import lower_all, run_isolated
 
 SCRIPT = """
-import loky, time
+import loky, sys, time
+from tilewright.codegen import parallel
 from tilewright.codegen.parallel import lower_all
+parallel.START_METHOD = sys.argv[1]
 loky.cpu_count = lambda: 2
 lower_all(time.sleep, [(0.2,)] * 1000, lambda done, _: done == 6 and print(flush=True))
 """
 
 
-def test_a_killed_build_leaves_no_worker_behind():
+@pytest.fixture(params=["fork", "loky"])
+def method(request, monkeypatch):
+    """Of starting a worker. The second is that of macOS and Windows."""
+    monkeypatch.setattr(parallel, "START_METHOD", request.param)
+    return request.param
+
+
+def test_a_killed_build_leaves_no_worker_behind(method):
     quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", SCRIPT], **quiet) as build:
+    with subprocess.Popen([sys.executable, "-c", SCRIPT, method], **quiet) as build:
         build.stdout.readline()
         children = psutil.Process(build.pid).children()
         build.kill()
@@ -42,7 +52,7 @@ def test_a_crash_a_hang_and_an_exception_each_lose_only_their_call():
     ]
 
 
-def test_a_build_survives_a_lost_worker_and_raises_a_kernels_own_error(monkeypatch):
+def test_a_build_survives_a_lost_worker_and_raises_a_kernels_own_error(method, monkeypatch):
     def lower(number):
         if number == 5 and os.getpid() != parent:
             os._exit(1)

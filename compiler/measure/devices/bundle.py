@@ -97,7 +97,7 @@ class Bundle:
                 packed_program=_PACKED_PROGRAM,
                 results_file=RESULTS_FILE,
             )
-            (staged / RUN_FILE).write_text(script)
+            (staged / RUN_FILE).write_bytes(script.encode())
             (staged / RUN_FILE).chmod(0o755)
             (staged / _BUNDLE_FILE).write_text(index.model_dump_json())
             (self.folder / RESULTS_FILE).unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Devices of one kind, which share the work. One device is a group too."""
 
-import os
 import queue
 import threading
 from collections import Counter
@@ -9,6 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
+
+import loky
 
 from tilewright.codegen.parallel import run_isolated
 from tilewright.errors import Error
@@ -71,7 +72,7 @@ class DeviceGroup:
         self.modelled_hertz = simulated_hertz(core) if core else None
         self.is_portable = self.is_modelled or any(member.place for member in members)
         """Whether its batches must be small, and run with no C library."""
-        cores = cluster.threads if cluster else len(os.sched_getaffinity(0))
+        cores = cluster.threads if cluster else loky.cpu_count()
         self.width = max(cores, _DEVICE_WIDTH * len(members))
         """How many candidates keep it busy."""
         lister = link_device_lister(target, cc, self.is_portable)

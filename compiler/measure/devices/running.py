@@ -1,11 +1,12 @@
 """Runs a batch on one device. On a simulator, that is a check and then a trace."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import loky
 
 from tilewright.caches import mesa_folder
 from tilewright.measure.devices.device import Device
@@ -59,7 +60,7 @@ def _simulate(device: Device, core: str, batch: Batch) -> Iterator[tuple[int, Re
             passed[index] = result
         else:
             yield index, result
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(loky.cpu_count()) as threads:
         cycles = threads.map(lambda index: modelled_cycles(core, batch.only([index])), passed)
         try:
             for (index, result), counts in zip(passed.items(), cycles, strict=True):

@@ -34,7 +34,7 @@ class MeasuringProgram:
             if self._object:
                 compiled.write_bytes(self._object)
             else:
-                source.write_text(self._source)
+                source.write_bytes(self._source.encode())
                 self._toolchain.compile_program(source, compiled, self._static)
                 self._object = compiled.read_bytes()
             self._toolchain.link_program([compiled, *code], output, static=self._static)
