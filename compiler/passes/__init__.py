@@ -7,6 +7,7 @@ from tilewright.ir.module import Precision
 from tilewright.passes.activations import merge_activations
 from tilewright.passes.affine import fold_affine
 from tilewright.passes.attention import recognise_attention
+from tilewright.passes.broadcasts import drop_broadcasts
 from tilewright.passes.clamps import hoist_clamps
 from tilewright.passes.compressed_weights import keep_halves, keep_integers, tie_embeddings
 from tilewright.passes.concats import nest_concats
@@ -36,10 +37,12 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     recognise_attention,
     recognise_rotations,
     merge_duplicates,
+    drop_broadcasts,
     nest_concats,
     hoist_lookups,
     to_channels_last,
     sink_reshapes,
+    merge_duplicates,
     tabulate,
     restore_dilation,
     fold_padding,

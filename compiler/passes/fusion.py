@@ -5,6 +5,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 
 from tilewright.ir import Graph, Value, apply
+from tilewright.ir.conditions import agreeing
 from tilewright.ir.fields import FLOATS
 from tilewright.ops import Binary, Cast, Concat, Dequantize, Fused, Operator, Pad, Stack, Unary
 from tilewright.ops.base.pointwise import Pointwise
@@ -58,7 +59,11 @@ def _group(last: Value, graph: Graph, order: Mapping[Value, int]) -> list[Value]
 
 def _can_join(value: Value, members: list[Value]) -> bool:
     operator = value.operator
-    if operator is None or isinstance(operator, _LEFT_ALONE) or value.shape != members[0].shape:
+    if (
+        operator is None
+        or isinstance(operator, _LEFT_ALONE)
+        or not agreeing(value.shape, members[0].shape)
+    ):
         return False
     if not operator.takes_epilogue:
         return False

@@ -50,7 +50,12 @@ def _step_cut(step: BoundStep, is_read_by_channel: bool) -> Cut:
     axes = [i for i, axis in enumerate(window) if highest(axis.extent) > axis.step]
     weights = sum(tensor_bytes(t) for t in operator.inputs() if t.name == operator.weights)
     channels = [i for i in axes if _is_channels(step, i)][-1:]
-    if channels and _prefers_channels(step, at_typical_sizes(weights), is_read_by_channel):
+    is_fed = bool(operator.inputs())
+    if (
+        channels
+        and is_fed
+        and _prefers_channels(step, at_typical_sizes(weights), is_read_by_channel)
+    ):
         reread = 0 if _is_depthwise(step) else tensor_bytes(operator.inputs()[0])
         window[channels[0]] = _in_whole_lines(window[channels[0]], step)
         axes = [*channels, *(i for i in axes if i not in channels)]

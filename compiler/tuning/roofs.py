@@ -26,7 +26,7 @@ _MEMORY = "memory"
 def arithmetic(operator: Operator) -> str:
     """The type whose peak bounds its multiply-adds."""
     head = head_of(operator)
-    if head.inputs()[0].dtype not in FLOATS:
+    if head.tensors()[0].dtype not in FLOATS:
         return "int8"
     return "float16" if getattr(head, "accumulate", None) == "float16" else "float32"
 

@@ -207,9 +207,14 @@ def _type_text(dtype: str) -> str:
     return f"tensor({TensorProto.DataType.Name(type_code(dtype)).lower()})"
 
 
+def has(name: object, opset: int) -> bool:
+    """A name that is not UTF-8 arrives as bytes."""
+    return isinstance(name, str) and defs.has(name, opset)
+
+
 @cache
 def schema(name: str, opset: int) -> Schema:
-    if not defs.has(name, opset):
+    if not has(name, opset):
         raise Error(f"it is not in opset {opset}")
     definition = defs.get_schema(name, opset)
     if definition.since_version > NEWEST_OPSET:

@@ -15,6 +15,7 @@ from tilewright.frontends.models import MAX_NODES, Missing, quoted
 from tilewright.frontends.onnx import catalog, contrib, control, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.empties import empty_results
+from tilewright.frontends.onnx.evaluation import evaluated
 from tilewright.frontends.onnx.paths import inner_prefix
 from tilewright.frontends.onnx.tensors import Storage
 from tilewright.frontends.plugins import custom_results
@@ -169,6 +170,10 @@ class Walk:
                 faults = error.args
             except (Error, ValueError, TypeError, IndexError, ArithmeticError) as error:
                 faults = [str(error)]  # NumPy and Python have their own words for bad shapes
+        values = [entry for entry in inputs if not isinstance(entry, Lost)]
+        is_open = len(values) < len(inputs) or any("runtimes disagree" in text for text in faults)
+        if not is_open and (found := evaluated(node, values, attributes, opset, self._budget)):
+            return found
         return [_refusal(node, faults, inputs, scope)] * len(node.output)
 
     def _custom(

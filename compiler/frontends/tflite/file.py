@@ -13,7 +13,6 @@ import tflite
 from tilewright.errors import Error
 from tilewright.frontends.models import check_node_count, quoted
 from tilewright.frontends.tflite.sparse import Level, densified
-from tilewright.ir import Shape
 from tilewright.ir.fields import ALL_TYPES
 
 SCHEMA_VERSION = 3
@@ -46,8 +45,8 @@ class Tensor:
     """No other tensor has it."""
     index: int
     dtype: str
-    shape: Shape
-    signature: Shape
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]
     """The shape, with -1 for each size that is left open."""
     scales: np.ndarray
     zero_points: np.ndarray
@@ -119,7 +118,7 @@ def _vector(table: Any, field: str) -> np.ndarray:  # noqa: ANN401
     return numbers if isinstance(numbers, np.ndarray) else np.empty(0, np.int32)
 
 
-def _shape(table: Any, field: str) -> Shape:  # noqa: ANN401
+def _shape(table: Any, field: str) -> tuple[int, ...]:  # noqa: ANN401
     return tuple(_vector(table, field)[:_MOST_NUMBERS_OF_A_SHAPE].tolist())
 
 
@@ -252,7 +251,9 @@ class _Decoder:
             lacks,
         )
 
-    def _data(self, table: tflite.Tensor, name: str, dtype: str, shape: Shape) -> np.ndarray | None:
+    def _data(
+        self, table: tflite.Tensor, name: str, dtype: str, shape: tuple[int, ...]
+    ) -> np.ndarray | None:
         """Buffer 0 stands for none. Offsets up to 1 are marks, and others point past the graph."""
         if min(shape, default=0) < 0:
             raise _damaged(f"{quoted(name)} has shape {list(shape)}")
