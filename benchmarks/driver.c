@@ -11,6 +11,10 @@ static Call call;
 #if IS_MODEL
 static void openTask(void) { call = openCall(cases, openProgram(cases), kDense); }
 static const Buffer *outputAt(int i) { return call.ports[call.inputCount + i]; }
+static size_t outputBytes(int i) {
+  const LIB(tensor) tensor = tensorAt(&call, call.inputCount + i);
+  return (size_t)(tensor.elements * tensor.element_bytes);
+}
 static void runOnce(void) { startWhole(&call); }
 #else
 static LIB(threads) *threads;
@@ -25,6 +29,7 @@ static void openTask(void) {
 }
 
 static const Buffer *outputAt(int i) { return call.tensors->outputs[i].buffer; }
+static size_t outputBytes(int i) { return outputAt(i)->bytes; }
 
 static void runOnce(void) {
   LIB(status) status = threads ? LIB(run_parallel)(call.kernel, &call.call, NULL, threads) : LIB(run)(call.kernel, &call.call, NULL);
@@ -47,6 +52,6 @@ int main(int argc, char **argv) {
     runOnce();
     close(END);
   }
-  for (int i = 0; i < OUTPUT_COUNT; i++) saveOutput(i, outputAt(i)->data, outputAt(i)->bytes);
+  for (int i = 0; i < OUTPUT_COUNT; i++) saveOutput(i, outputAt(i)->data, outputBytes(i));
   return serve(run);
 }

@@ -87,7 +87,7 @@ class Driver:
         inputs, record = self._inputs, self._record
         if self.manifest.models:
             sizes = infer_sizes(record.name, record.every_input, [x.shape for x in inputs])
-            workload = ModelWorkload(inputs, sizes=[sizes.get(name, 0) for name in record.sizes])
+            workload = ModelWorkload(inputs, sizes=[*record.padded(sizes).values()])
         else:
             workload = run_workload(record, (), inputs)
         task = Task(self._entry, workload, Action.RUN_PACKED if packs else Action.RUN)

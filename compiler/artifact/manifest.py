@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import file_digest, sha256
+from math import prod
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -12,9 +13,16 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from tilewright.artifact.abi import ARENA_PORT, MAIN_ENTRY, STATE_PORT
 from tilewright.artifact.migration import from_version_1
-from tilewright.artifact.sizes import resolved, size_refusal
+from tilewright.artifact.sizes import Dim, Symbolic, replaced, resolved, size_refusal
 from tilewright.artifact.target import StoredTarget
-from tilewright.artifact.tensors import Place, Result, StateTensor, StoredDim, TensorRecord
+from tilewright.artifact.tensors import (
+    Place,
+    Result,
+    StateTensor,
+    StoredDim,
+    TensorRecord,
+    room_for,
+)
 from tilewright.errors import Error
 
 MANIFEST = "manifest.json"
@@ -170,6 +178,15 @@ class ModelRecord:
     @property
     def given_ranges(self) -> dict[str, tuple[int, int]]:
         return {name: ends for name, ends in self.ranges.items() if name not in self.found_sizes}
+
+    def padded(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        """All its sizes, in order. Those that are not given are at their least."""
+        return {name: sizes.get(name, low) for name, (low, _) in self.ranges.items()}
+
+    def room(self, output: TensorRecord) -> Dim:
+        """The elements that its port must have room for."""
+        bounded = {name: Symbolic.named(name, ends) for name, ends in self.ranges.items()}
+        return room_for(replaced(prod(output.shape), bounded), self.found_sizes)
 
     def at(self, sizes: Mapping[str, int]) -> "ModelRecord":
         """With these sizes in its tensors and layers."""

@@ -1,6 +1,6 @@
 """Tensors as the C interface describes them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
@@ -11,7 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.size_text import parsed
-from tilewright.artifact.sizes import Dim, resolved
+from tilewright.artifact.sizes import Dim, highest, ranges_of, resolved
 
 
 def _read_size(size: object) -> Dim:
@@ -24,6 +24,11 @@ StoredDim = Annotated[
     PlainSerializer(lambda size: size if isinstance(size, int) else size.text),
 ]
 """In a manifest, a run-time size is its text. It is read back without its names' bounds."""
+
+
+def room_for(count: Dim, found_sizes: Collection[str]) -> Dim:
+    """Of an output's elements or bytes: the most, if a run has to find how many there are."""
+    return count if ranges_of([count]).keys().isdisjoint(found_sizes) else highest(count)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from math import prod
 from operator import itemgetter
 from typing import NamedTuple
 
+from tilewright.artifact.abi import FIRST_FAULT
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.manifest import port_of
 from tilewright.artifact.size_text import c_text
 from tilewright.artifact.sizes import Dim, highest, lowest
-from tilewright.artifact.tensors import Place, Result
+from tilewright.artifact.tensors import Place, Result, room_for
 from tilewright.emit.constants import Moves
 from tilewright.ir import dense
 from tilewright.planning.depth_first import MOST_LINKS
@@ -97,6 +98,17 @@ class LayerRow:
     """Its fault is numbered among those of all the entries."""
 
 
+class FoundRow(NamedTuple):
+    """The members of the C struct `Found`."""
+
+    layer: int
+    size: int
+    nbytes: int
+    status: int
+    offset: int
+    condition: Size
+
+
 class SpanRow(NamedTuple):
     """The members of the C struct `Span`."""
 
@@ -131,6 +143,7 @@ class Tables:
         self.links: list[Link] = []
         self.entries: list[EntryRow] = []
         self.spans: list[SpanRow] = []
+        self.found: list[FoundRow] = []
         self.most_sizes = 1
         """Of any entry, with its loops' counters."""
         self.plan_starts = [0]
@@ -174,7 +187,7 @@ class Tables:
         rooms = [prod(port.shape) * DTYPES[port.dtype].bytes for port in ports]
         return EntryRow(
             [*map(self._tensor, (*ports, *plan.state_inputs, *plan.state_outputs))],
-            [*map(self._size, rooms)],
+            [self._size(room_for(room, plan.found_sizes)) for room in rooms],
             [*map(highest, rooms)],
             [self._size(need.condition) for need in plan.conditions],
         )
@@ -207,6 +220,10 @@ class Tables:
         ]
 
     def _add_layer(self, layer: Layer) -> None:
+        if found := layer.found:
+            where = len(self.layers), self._size_names.index(found.name), found.nbytes
+            status = FIRST_FAULT + self._first_fault + found.fault
+            self.found.append(FoundRow(*where, status, found.offset, self._size(found.condition)))
         axes = (*layer.window, Range(1, 1), Range(1, 1))[:2]
         window = tuple((self._size(axis.extent), axis.step) for axis in axes)
         self.layers.append(

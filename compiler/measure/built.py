@@ -110,7 +110,13 @@ class BuiltLibrary:
             if result and manifest.models:
                 variant = manifest.variants[result.details.variant]
                 record, report.target = variant.models[cases.entries[index]], variant.target.name
-                report.cases[index] = _by_layer(case, result, record.at(case.sizes).layers)
+                sizes = {
+                    **case.sizes,
+                    **dict(zip(record.sizes, result.details.sizes.values(), strict=False)),
+                }
+                report.cases[index] = _by_layer(
+                    replace(case, sizes=sizes), result, record.at(record.padded(sizes)).layers
+                )
                 ran.append((case.name, record, result))
         if cases.runtime and ran:
             report.notes = [*explanations(ran, cases.runtime)]
@@ -238,7 +244,7 @@ def _timed(
         run = draw_inputs([replace(t, shape=t.resolve(sizes)) for t in record.every_input], {}, 0)
         if checks_data(manifest):  # 1 is a valid divisor, and an index into most tables
             run = [x if is_float(x.dtype) else np.ones_like(x) for x in run]
-    return ModelWorkload(run, sizes=[sizes.get(name, 0) for name in record.sizes])
+    return ModelWorkload(run, sizes=[*record.padded(sizes).values()])
 
 
 def _digest(parts: Sequence[bytes]) -> str:

@@ -20,6 +20,7 @@ from tilewright.measure.harness.tasks import (
     TensorData,
     Workload,
 )
+from tilewright.measure.result import Result
 from tilewright.runtime.runner import Callee, Packed, Probe, Sizes
 
 _NO_TIMEOUT = 0.0
@@ -35,24 +36,26 @@ class Emulator:
     def run(
         self, callee: Callee, sizes: Sizes, inputs: Sequence[Any], probes: Sequence[Probe]
     ) -> list[np.ndarray]:
-        """A kernel's outputs, or the bytes of a model's probes."""
+        """A kernel's outputs, or the bytes of a model's probes and then its sizes."""
         record = callee.record
         if isinstance(record, KernelRecord):
             arrays = [x.data if type(x) is Packed else np.ascontiguousarray(x) for x in inputs]
             action = Action.RUN_PACKED if Packed in map(type, inputs) else Action.RUN
             task = Task(callee.index, run_workload(record, sizes, arrays), action)
-            return self._outputs(task, callee.subject)
+            return self._run(task, callee.subject).outputs
         task = Task(callee.index, ModelWorkload(inputs, probes=probes, sizes=sizes), Action.RUN)
-        (copies,) = self._outputs(task, callee.subject)
+        result = self._run(task, callee.subject)
+        (copies,) = result.outputs
         ends = np.cumsum([probe.size for probe in probes], dtype=int)
-        return [copy.copy() for copy in np.split(copies, ends)[:-1]]  # each aligned
+        found = np.array([*result.details.sizes.values()], np.int64)
+        return [*(copy.copy() for copy in np.split(copies, ends)[:-1]), found]  # each aligned
 
-    def _outputs(self, task: Task, subject: str) -> list[np.ndarray]:
+    def _run(self, task: Task, subject: str) -> Result:
         batch = Batch(self._program, [task], Settings(timeout=_NO_TIMEOUT))
         ((_, result),) = run_batch(self._device, batch)
         if result.status != "ok" or not result.outputs:
             raise Error(f"{subject}: {result.message}")
-        return result.outputs
+        return result
 
 
 def run_workload(kernel: KernelRecord, sizes: Sizes, inputs: Sequence[np.ndarray]) -> Workload:

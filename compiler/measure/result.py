@@ -42,6 +42,8 @@ class Arbitration:
 class ModelDetails:
     variant: int = 0
     """Which of the library's variants ran. Layers are numbered as in that one."""
+    sizes: dict[int, int] = field(default_factory=dict)
+    """By their numbers, as a whole run left them."""
     layer_errors: dict[int, float] = field(default_factory=dict)
     layer_seconds: dict[int, float] = field(default_factory=dict)
     excused: dict[tuple[int, int, str], Flip | Arbitration] = field(default_factory=dict)

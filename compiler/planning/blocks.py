@@ -23,6 +23,8 @@ class Block:
     pack: Callable[[np.ndarray, np.ndarray], None] | None = field(default=None, repr=False)
     """For weights: makes the block's bytes, which start as zeros, from `data`."""
     state_start: int | None = None
+    holds_size: str | None = None
+    """The size from data that the wrapper reads there, as soon as it has been written."""
 
     @property
     def is_in_arena(self) -> bool:

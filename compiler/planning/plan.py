@@ -77,6 +77,18 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class Found:
+    """An integer that a layer leaves in the arena, which is one of the run-time sizes."""
+
+    name: str
+    offset: int
+    nbytes: int
+    fault: int = 0
+    """Which of the plan's `faults` stands for a size that is out of its range, or fails this:"""
+    condition: Dim = 1
+
+
+@dataclass(frozen=True)
 class Layer:
     """Work that must finish before the next layer starts."""
 
@@ -103,6 +115,7 @@ class Layer:
     """How many of the graph's steps it computes: none if it only packs."""
     runs_if: Dim = 1
     """Where this is 0 it is skipped, since it has nothing to write."""
+    found: Found | None = None
 
 
 class Span(NamedTuple):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.sizes import compared, ranges_of
+from tilewright.artifact.sizes import Bounds, compared, ranges_of
 from tilewright.artifact.tensors import Result
 from tilewright.errors import Error
 from tilewright.ir import ALIGNMENT, Dim, Graph, Label, TensorType, Value
+from tilewright.ir.conditions import Precondition
 from tilewright.ir.dim import known
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.kernel import Call
@@ -17,12 +19,25 @@ from tilewright.planning.blocks import Location
 from tilewright.planning.constants import Constants
 from tilewright.planning.depth_first import Chain, chains, row_axis
 from tilewright.planning.kernels import BoundStep
-from tilewright.planning.plan import BandImage, Bound, Flag, Given, Launch, Layer, Plan, Range, Span
+from tilewright.planning.plan import (
+    BandImage,
+    Bound,
+    Flag,
+    Found,
+    Given,
+    Launch,
+    Layer,
+    Plan,
+    Range,
+    Span,
+)
 from tilewright.planning.sharing import Cut, cuts
 from tilewright.planning.state import State
 from tilewright.planning.storage import Step, extents
 from tilewright.planning.work import bytes_moved, multiply_adds
 from tilewright.targets import Target
+
+_MOST_SHOWN = 2  # conditions in a message
 
 
 def plan_graphs(
@@ -61,7 +76,7 @@ def _plan(
         return tuple(_result(values[n], Label(n), state.places[key], addresses) for n, key in found)
 
     inputs, outputs = graph.ports
-    return Plan(
+    plan = Plan(
         inputs=_ports(inputs),
         outputs=_ports(outputs),
         layers=tuple(layer for layer, _ in made),
@@ -84,6 +99,35 @@ def _plan(
         state=graph.state,
         state_tensors=tuple(state.tensors),
         state_bytes=state.nbytes,
+    )
+    return _with_found_sizes(plan, ranges_of(graph.measured))
+
+
+def _with_found_sizes(plan: Plan, ranges: Mapping[str, Bounds]) -> Plan:
+    """Each condition is tested as soon as all its sizes are known."""
+    known, faults, layers = dict(plan.ranges), [*plan.faults], [*plan.layers]
+
+    def testable() -> list[Precondition]:
+        return [x for x in plan.conditions if ranges_of([x.condition]).keys() <= known.keys()]
+
+    at_start = testable()
+    for index, layer in enumerate(layers):
+        if found := layer.found:
+            low, high = known[found.name] = ranges[found.name]
+            needs = [x for x in testable() if found.name in ranges_of([x.condition])]
+            condition = prod(need.condition for need in needs)
+            layers[index] = replace(
+                layer, found=replace(found, fault=len(faults), condition=condition)
+            )
+            bounds = f"{found.name}, a size that comes from the data, must be from {low} to {high}"
+            faults.append(", and ".join([bounds, *(need.message for need in needs[:_MOST_SHOWN])]))
+    return replace(
+        plan,
+        layers=tuple(layers),
+        faults=tuple(faults),
+        ranges=known,
+        conditions=tuple(at_start),
+        found_sizes=tuple(known)[len(plan.ranges) :],
     )
 
 
@@ -115,6 +159,10 @@ def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
         launches = _launches(last, compiled.run, addresses, _window(last.window, bounds))
     if flag := _flag(last, addresses):
         summary += ", for bad data"
+    found = None
+    if size := place.block.holds_size:
+        found = Found(size, known(addresses.place(place.block, 0).offset), value.nbytes)
+        summary += f", which the host reads as {size}"
     operators = [step.node.operator for step in chain.steps]
     yield Layer(
         name,
@@ -131,6 +179,7 @@ def _layers(chain: Chain, cut: Cut, addresses: Addresses) -> Iterator[Layer]:
         chain.band_rows,
         len(chain.steps),
         runs_if,
+        found,
     )
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from tilewright.artifact.sizes import Symbolic, highest
+from tilewright.artifact.sizes import Symbolic, highest, ranges_of
 from tilewright.ir import ALIGNMENT, Dim, Graph, Shape, Value, View, constant, dense
 from tilewright.ir.control import Carried, LoopResult, Row
 from tilewright.ir.regions import Body, Branching, Looping
@@ -115,6 +116,20 @@ class _Arranger:
                 self._loop(item)
             else:
                 self._compute(item)
+            made = item.choices if isinstance(item, Branching) else [item]
+            for size, holder in self._graph.measured.items():
+                if holder in made:
+                    block = Block(holder.nbytes, holds_size=str(size))
+                    self._copy(holder, Location(block, dense(holder.shape)))
+
+    @cached_property
+    def _known_sizes(self) -> dict[Value, set[str]]:
+        """For each value, the sizes that are sure to have been found before it is computed."""
+        known: dict[Value, set[str]] = {}
+        for value in self._graph.values:
+            own = value.operator.size_names() if value.operator else ()
+            known[value] = set(own).union(*(known[source] for source in value.inputs))
+        return known
 
     def _within(self, scope: Scope, body: Body, results: Sequence[tuple[Value, Location]]) -> None:
         """Enters a scope, and has its body put some results in their places."""
@@ -221,6 +236,10 @@ class _Arranger:
     def _claim(self, value: Value, place: Location, user: Value | None = None) -> None:
         """A `user` can claim only what is in the same branches and loops as itself."""
         is_near = user is None or self._graph.paths[user] == self._graph.paths[value]
+        used = ranges_of([*place.view.strides, place.view.offset])
+        found = {str(size) for size in self._graph.measured} & used.keys()
+        if found and not found <= self._known_sizes[value]:
+            return
         if value.operator is not None and is_near and is_contiguous(value.shape, place.view):
             self._places.setdefault(value, _tidy(value, place))
 

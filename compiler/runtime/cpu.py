@@ -92,7 +92,6 @@ class _CpuRunner(NativeRunner):
             for out, result in zip(outputs, arrays[len(inputs) :], strict=True):
                 if not status and result is not out:
                     out[...] = result
-        self._idle.append(frame)
         if status:
             self._binding.check(status, self._subject)
 
@@ -122,7 +121,8 @@ class _KernelFrame(Call):
 
 class CpuKernel(_CpuRunner):
     def run(self, sizes: Sizes, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
-        self._run_in(self._take_frame(), sizes, inputs, outputs)
+        self._run_in(frame := self._take_frame(), sizes, inputs, outputs)
+        self._idle.append(frame)
 
     def pack(self, sizes: Sizes, weights: np.ndarray) -> object:
         dense = np.require(weights, requirements=["C", "A"])
@@ -189,6 +189,9 @@ class CpuModel(_CpuRunner):
         if call.sizes or call.state:
             self._set(frame, call)
         self._run_in(frame, call.sizes, call.inputs, call.outputs)
+        if call.sizes:
+            call.sizes = tuple(frame.sizes)
+        self._idle.append(frame)
 
     def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
         frame, ports = self._new_frame(), self._usable(call.inputs, call.outputs)

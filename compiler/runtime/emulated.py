@@ -17,7 +17,8 @@ from tilewright.errors import Error
 from tilewright.runtime.runner import Callee, ModelCall, Probe, Runner, Sizes, probe_of, probed
 
 Run = Callable[[Callee, Sizes, Sequence[Any], Sequence[Probe]], list[np.ndarray]]
-"""Gives a kernel's outputs, or the bytes of a model's probes. Its state inputs follow the rest."""
+"""Gives a kernel's outputs, or the bytes of a model's probes and then its sizes. A model's
+inputs end with those in its state."""
 StartEmulator = Callable[[Path], Run]
 """Takes a folder that holds the library's manifest, header and archive."""
 
@@ -74,7 +75,12 @@ class EmulatedRunner(Runner):
         kept = [result.at(sizes) for result in record.state_outputs]
         ports = [Probe(end, i, 0, x.nbytes) for i, x in enumerate(call.outputs, len(call.inputs))]
         every = [*probes, *ports, *(probe_of(end, result) for result in kept)]
-        copies = iter(self._run(call.sizes, inputs, every))
+        *copied, found = self._run(call.sizes, inputs, every)
+        call.sizes, copies = tuple(found.tolist()), iter(copied)
+        if kept != [
+            x.at(dict(zip(record.sizes, call.sizes, strict=True))) for x in record.state_outputs
+        ]:
+            return self.probe(call, probes)  # the run has found how much state to fetch
         wanted = [next(copies) for _ in probes]
         for out in call.outputs:
             out[...] = next(copies).view(out.dtype).reshape(out.shape)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from numbers import Integral
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.artifact.manifest import KernelRecord, LayerRecord, ModelRecord
-from tilewright.artifact.sizes import ranges_of
+from tilewright.artifact.sizes import ranges_of, resolved
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
 from tilewright.runtime.arrays import ArrayType, as_array, infer_sizes, output_arrays
@@ -51,7 +52,7 @@ class Entry:
                     f"no input shows the size {missing[0]}; give it as {missing[0]}=N"
                 )
             sizes = tuple(found[name] for name in self.record.sizes)
-            types = [(t.resolve(found), np.dtype(t.dtype)) for t in self.record.outputs]
+            types = [(self._shape(t, found), np.dtype(t.dtype)) for t in self.record.outputs]
             self._accepted = None if given else _signature(inputs, state), sizes, types
         return sizes, inputs, output_arrays(self._subject, out, types)
 
@@ -78,6 +79,9 @@ class Entry:
         self, arrays: Sequence[Any], given: Mapping[str, int], state: State | None
     ) -> dict[str, int]:
         return infer_sizes(self._subject, self.record.inputs, [x.shape for x in arrays], given)
+
+    def _shape(self, output: TensorRecord, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return output.resolve(sizes)
 
     def _convert(self, tensor: TensorRecord, value: object) -> np.ndarray | Packed:
         if not isinstance(value, Packed):
@@ -130,16 +134,26 @@ class ModelEntry(Entry):
     def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:  # noqa: ANN401
         """Runs it, and returns its output, or a tuple of them: `out`, or new arrays. With `state`,
         it uses that in place of the library's own."""
+        if out is not None and self.record.found_sizes:
+            raise self._error("its outputs' shapes depend on the data, so it takes no out")
         if self.state is None:
             self.runner.run_model(call := ModelCall(*self._prepare(inputs, out, named, None), None))
         else:
             with self._calling(inputs, out, named) as call:
                 self.runner.run_model(call)
-        return call.outputs[0] if len(call.outputs) == 1 else tuple(call.outputs)
+        outputs = (
+            [*map(np.copy, call.results(self.record))] if self.record.found_sizes else call.outputs
+        )
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def layer_results(self, /, *inputs: Any, **named: Any) -> list[tuple[LayerRecord, np.ndarray]]:  # noqa: ANN401
         """Runs the model a layer at a time, and returns the result of each that has one."""
         with self._calling(inputs, None, named) as call:
+            if self.record.found_sizes:  # the probes need them
+                self.runner.run_model(
+                    trial := replace(call, state=call.state and call.state.copy())
+                )
+                call.sizes = trial.sizes
             sizes = dict(zip(self.record.sizes, call.sizes, strict=True))
             layers = enumerate(self.record.layers, 1)
             found = [(end, x, x.result.at(sizes)) for end, x in layers if x.result]
@@ -166,6 +180,11 @@ class ModelEntry(Entry):
             for tensor, names in self._written.items():
                 state.shapes |= dict.fromkeys(names, tensor.resolve(sizes))
 
+    def _shape(self, output: TensorRecord, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        if self.record.found_sizes:
+            return (resolved(self.record.room(output), sizes),)
+        return output.resolve(sizes)
+
     @cached_property
     def _written(self) -> dict[TensorRecord, list[str]]:
         """Each shape that it leaves in the state, with the tensors that have it."""
@@ -185,14 +204,14 @@ class ModelEntry(Entry):
             TensorRecord(f"the state's {x.name}", x.shape, x.dtype): known[x.name]
             for x in alike.values()
         }
-        least = {name: low for name, (low, _) in record.ranges.items()}
+        least = record.padded({})
         following = {name: new.shape for new, names in self._written.items() for name in names}
         fresh = [x for x in record.state_inputs if x.name not in known]
         axes = (zip(x.shape, following.get(x.name, x.shape), strict=True) for x in fresh)
         growing = ranges_of(old for old, new in chain(*axes) if old != new)
         given = {**{name: least[name] for name in growing}, **given}
         sizes = infer_sizes(self._subject, [*shapes], [*shapes.values()], given)
-        sizes = {name: sizes.get(name, low) for name, low in least.items()}
+        sizes = record.padded(sizes)
         if refusal := record.refusal(sizes):
             raise self._error(refusal)
         return sizes

@@ -144,7 +144,8 @@ class OpenClModel(OpenClRunner):
                 "run_status"
             ):  # a library from before models had checks lacks it
                 self._call("run_status", self.program.arena, device.queue)
-            for port, out in enumerate(call.outputs, len(call.inputs)):
+            call.sizes = tuple(arguments.sizes)
+            for port, out in enumerate(call.results(self._record), len(call.inputs)):
                 device.download(arguments.ports[port], out)
             return copies
 

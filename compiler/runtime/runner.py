@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,11 +52,22 @@ class Callee:
     """Among the library's kernels, or its models."""
 
 
-class ModelCall(NamedTuple):
+@dataclass(slots=True)
+class ModelCall:
     sizes: Sizes
+    """A run sets those that it finds."""
     inputs: Sequence[np.ndarray]
     outputs: Sequence[np.ndarray]
+    """One whose shape a run finds is flat, with room for the most."""
     state: State | None
+
+    def results(self, record: ModelRecord) -> Sequence[np.ndarray]:
+        """The outputs, or the parts of them that the run has filled."""
+        if not record.found_sizes:
+            return self.outputs
+        sizes = dict(zip(record.sizes, self.sizes, strict=True))
+        pairs = zip(self.outputs, (tensor.resolve(sizes) for tensor in record.outputs), strict=True)
+        return [out.reshape(-1)[: prod(shape)].reshape(shape) for out, shape in pairs]
 
 
 class Runner:

@@ -147,6 +147,8 @@ def _final_results(lines: Iterable[str], job: int, timed: set[int]) -> Iterator[
                 device = name.strip()
             case {"case": case, "variant": variant}:
                 details[case].variant = variant
+            case {"case": case, "which": which, "size": size}:
+                details[case].sizes[which] = size
             case {"case": case, "flip": fields}:
                 flip = Flip(**fields)
                 details[case].excused[flip.layer, flip.port, flip.operator] = flip

@@ -26,6 +26,8 @@ class Run(NamedTuple):
     """The graph's."""
     tensors: Mapping[str, np.ndarray]
     outputs: Sequence[np.ndarray]
+    found: Mapping[str, int] = {}
+    """The sizes that come from data."""
 
 
 class _Compared(NamedTuple):

@@ -46,7 +46,7 @@ def seeded_sizes(record: ModelRecord, count: int, given: Mapping[str, int]) -> l
 
 
 def _is_quick(record: ModelRecord, given: Mapping[str, int]) -> bool:
-    sizes = {name: low for name, (low, _) in record.ranges.items()} | dict(given)
+    sizes = record.padded(given)
     work = sum(resolved(layer.multiply_adds, sizes) for layer in record.layers)
     elements = sum(resolved(prod(x.result.shape), sizes) for x in record.layers if x.result)
     return work <= _MOST_CHECKED_WORK and elements <= _MOST_CHECKED_ELEMENTS

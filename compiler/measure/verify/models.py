@@ -4,6 +4,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -99,10 +100,10 @@ class ModelOracle:
                     run = self._seeded(graph, sizes, runtime, index)
                 else:
                     ordered = [inputs[names.index(name)] for name in graph.inputs]
-                    run = Run(ordered, *runtime(ordered))
+                    run = _run(graph, runtime, ordered)
             except Stopped as error:
                 raise _stopped(path, error, None if inputs is None else index) from None
-            alike[tuple(sizes[name] for name in self.record.sizes)][index] = run
+            alike[tuple(self.record.padded({**sizes, **run.found}).values())][index] = run
         workloads = {}
         for values, done in alike.items():
             sizes = dict(zip(self.record.sizes, values, strict=True))
@@ -117,8 +118,7 @@ class ModelOracle:
     def _check_bytes(self, runs: Sequence[Sizes]) -> None:
         results = {x.result.name: x.result for r in self.records for x in r.layers if x.result}
         total = sum(prod(r.shape) * DTYPES[r.dtype].bytes for r in results.values())
-        least = {name: low for name, (low, _) in self.record.ranges.items()}
-        size = sum(resolved(total, {**least, **sizes}) for sizes in runs) // len(runs)
+        size = sum(resolved(total, self.record.padded(sizes)) for sizes in runs) // len(runs)
         if len(runs) > (most := max(MOST_EXPECTED_BYTES // max(size, 1), 1)):
             raise Error(f"each run has {size} bytes to compare; accepted: at most {most} runs")
 
@@ -169,25 +169,43 @@ class ModelOracle:
             TensorRecord(name, tuple(resolved(n, sizes) for n in value.shape), value.dtype)
             for name, value in graph.inputs.items()
         ]
-        least = {name: low for name, (low, _) in self.record.ranges.items()}
-        sized = graph.at({**least, **sizes})
+        sized = graph.at(self.record.padded(sizes))
 
         def attempt(draw: int) -> Run:
             number = 2 * draw + 1 if graph.state else draw  # only a mask of ones suits a cache
             valid = index_limits(sized), seed, divisors(sized), number
             drawn = zip(graph.inputs, draw_inputs(tensors, *valid), strict=True)
             inputs = [variables[n].at_start(x.shape) if n in variables else x for n, x in drawn]
-            found, outputs = runtime(inputs)
-            if any(np.isnan(x).any() for x in (*found.values(), *outputs) if is_float(x.dtype)):
+            run = _run(graph, runtime, inputs)
+            results = *run.tensors.values(), *run.outputs
+            if any(np.isnan(x).any() for x in results if is_float(x.dtype)):
                 # It takes roots or logarithms, and runtimes differ in what passes a NaN on.
                 inputs = [np.asarray(abs(x)) if is_float(x.dtype) else x for x in inputs]
-                return Run(inputs, *runtime(inputs))
-            return Run(inputs, found, outputs)
+                return _run(graph, runtime, inputs)
+            return run
 
         for draw in range(_DRAWS - 1):
             with suppress(Stopped):
                 return attempt(draw)
         return attempt(_DRAWS - 1)
+
+
+def _run(graph: Graph, runtime: Runtime, inputs: Inputs) -> Run:
+    """A size from data is the runtime's, if it has a tensor that holds it."""
+    if not graph.measured:
+        return Run(inputs, *runtime(inputs))
+    try:
+        known = replace(graph, outputs={}, checks={}).evaluate(*inputs)
+    except Error as error:
+        raise Stopped(
+            f"the library was not built for the size that it would find: {error}"
+        ) from None
+    tensors, outputs = runtime(inputs)
+    found = {
+        str(size): tensors.get(holder.label.name if holder.label else "", known[holder]).item()
+        for size, holder in graph.measured.items()
+    }
+    return Run(inputs, tensors, outputs, found)
 
 
 def _stopped(path: Path, error: Stopped, given_run: int | None) -> Error:
