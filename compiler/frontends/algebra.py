@@ -219,7 +219,11 @@ def cast(x: Value, dtype: str, folds: bool = True) -> Value:
 
 
 def reduced(function: str, x: Value, axes: Sequence[int], **keys: object) -> Value:
-    """The axes stay, with size 1."""
+    """The axes stay, with size 1. A kernel needs a term, so a sum that may have none gets a 0."""
+    for axis in axes if function == "sum" and not keys.get("quant") else ():
+        if isinstance(x.shape[axis], Symbolic) and lowest(x.shape[axis]) == 0:
+            shape = (*x.shape[:axis], 1, *x.shape[axis:][1:])
+            x = concatenated([x, broadcast(scalar(0, x.dtype), shape)], axis)
     return simplified(apply(Reduce, x, axes=axes or [0], function=function, **keys))
 
 
