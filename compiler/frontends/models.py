@@ -14,6 +14,8 @@ MAX_MODEL_BYTES = 2 << 30
 """What a flatbuffer or a protocol buffer can address."""
 MAX_NODES = 20_000
 """Over ten times as many as a BERT-base encoder has before any is fused."""
+MAX_DEPTH = 32
+"""Of functions, branches and loops within each other."""
 MAX_NAME = 200
 """The characters of a name that a message shows."""
 

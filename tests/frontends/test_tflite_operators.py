@@ -6,9 +6,16 @@ from support.tflite_models import assert_agrees
 
 from tilewright.frontends.tflite import supported_operators
 
+STATEFUL = (
+    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"),
+    *("IF", "WHILE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"),
+)
+"""Their cases are in test_tflite_streaming.py."""
+
 
 def test_every_supported_operator_has_cases():
-    assert sorted(CASES) == supported_operators()
+    assert sorted([*CASES, *STATEFUL]) == supported_operators()
 
 
 @pytest.mark.parametrize("count", [4, pytest.param(100, marks=pytest.mark.slow)])

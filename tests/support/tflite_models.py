@@ -87,6 +87,16 @@ class Builder:
         self.graph.operators[-1].customOptions = list(options)
         return results
 
+    def subgraph(self, make_outputs, *likes):
+        """Its number. `make_outputs` is given an input like each array."""
+        outer, self.graph = self.graph, make("SubGraph", tensors=[], inputs=[], operators=[])
+        self.model.subgraphs.append(self.graph)
+        number, inputs = len(self.model.subgraphs) - 1, [self.input(like) for like in likes]
+        del self.arrays[len(self.arrays) - len(likes) :]
+        self.graph.outputs = [tensor.index for tensor in make_outputs(*inputs)]
+        self.graph = outer
+        return number
+
     def content(self):
         if self.graph.outputs is None:
             read = {index for node in self.graph.operators for index in node.inputs}

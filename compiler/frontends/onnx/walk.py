@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
-from tilewright.frontends.models import MAX_NODES, Missing, quoted
+from tilewright.frontends.models import MAX_DEPTH, MAX_NODES, Missing, quoted
 from tilewright.frontends.onnx import catalog, contrib, control, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.empties import empty_results
@@ -24,8 +24,6 @@ from tilewright.ir import Label, Value, constant
 from tilewright.ir.fields import HALVES
 from tilewright.ops.user import UserFunction, custom_node
 
-MAX_DEPTH = 32
-"""Of functions and branches within each other."""
 _MOST_SHOWN = 300  # characters of a reason
 
 Attributes = Mapping[str, AttributeProto]

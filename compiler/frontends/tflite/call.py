@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Protocol
 
 import numpy as np
 import tflite
@@ -32,10 +33,17 @@ class UnsupportedError(Error):
     """The model is valid, and would be whatever its inputs' shapes were."""
 
 
+class Subgraphs(Protocol):
+    most_iterations: int
+
+    def read(self, number: int, given: Sequence[Value]) -> list[Value]: ...
+
+
 @dataclass(frozen=True)
 class Call:
     operation: Operation
     values: list[Value | None]
+    subgraphs: Subgraphs
 
     def __getitem__(self, number: int) -> Value:
         if (value := self.optional(number)) is None:

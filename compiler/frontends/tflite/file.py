@@ -1,6 +1,7 @@
 """A graph of a flatbuffer as plain records. Only this file follows offsets."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from math import prod
@@ -54,6 +55,8 @@ class Tensor:
     data: np.ndarray | None
     lacks: str | None
     """What about it is not supported."""
+    is_variable: bool = False
+    """Whether it keeps what an operation leaves in it, from one run to the next."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class Operation:
     """The table that it has, if any, by its name in the schema."""
     custom_code: str | None = None
     custom_options: bytes = b""
+    intermediates: Sequence[Tensor] = ()
+    """They have the encodings of what it computes on the way."""
 
     def options_of(self, table: str) -> SimpleNamespace:
         """A missing table counts as one that holds the defaults."""
@@ -215,7 +220,8 @@ class _Decoder:
         inputs = [None if i == -1 else self._tensor(i) for i in self._indices(table, "Inputs")]
         outputs = [self._tensor(index) for index in self._indices(table, "Outputs")]
         custom_options = self._counted(_vector(table, "CustomOptions")).tobytes()
-        return Operation(kind, inputs, outputs, options, custom_code, custom_options)
+        intermediates = [self._tensor(index) for index in self._indices(table, "Intermediates")]
+        return Operation(kind, inputs, outputs, options, custom_code, custom_options, intermediates)
 
     def _tensor(self, index: int) -> Tensor:
         if index not in self._tensors:
@@ -234,7 +240,6 @@ class _Decoder:
         )
         features = {
             f"{dtype} tensors": dtype not in ALL_TYPES,
-            "variables": table.IsVariable(),
             "custom or blockwise quantization": quantization.DetailsType(),
         }
         lacks = next((feature for feature, is_used in features.items() if is_used), None)
@@ -249,6 +254,7 @@ class _Decoder:
             quantization.QuantizedDimension(),
             None if lacks else self._data(table, name, dtype, shape),
             lacks,
+            bool(table.IsVariable()),
         )
 
     def _data(

@@ -105,9 +105,23 @@ def _select(call: Call) -> Value:
 
 def _quantize(call: Call) -> Value:
     x = call[0]
+    if "int16" in (x.dtype, call.result.dtype):
+        return _quantize_shorts(call)
     quant = {"output": qparams(call.result)}
     quant |= {"input": qparams(call.tensor(0))} if x.dtype in BYTES else {}
     return apply(Quantize, x, to=call.result.dtype, quant=quant)
+
+
+def _quantize_shorts(call: Call) -> Value:
+    """Ties go away from zero."""
+    call.require_type("float32")
+    output = qparams(call.result)
+    steps = algebra.binary("divide", call[0], constant(np.array(output["scale"], np.float32)))
+    whole = algebra.unary("floor", size := algebra.unary("abs", steps))
+    rises = algebra.binary("greater_equal", algebra.binary("subtract", size, whole), 0.5)
+    size = algebra.binary("add", whole, cast(rises, "float32"))
+    steps = algebra.binary("multiply", size, algebra.unary("sign", steps))
+    return cast(algebra.binary("add", steps, call.result.zero_points.item(0)), "int16")
 
 
 @np.errstate(all="ignore")
@@ -123,7 +137,7 @@ def _dequantize(call: Call) -> Value:
     x, tensor = call[0], call.tensor(0)
     if x.dtype == "float16":
         return converted(x, "float32")
-    call.require_type(*BYTES)
+    call.require_type(*BYTES, "int16")
     if tensor.data is not None:  # weights, which may have an encoding for each channel
         axis, rank = tensor.quantized_axis, tensor.data.ndim
         scales, zero_points = (
@@ -132,6 +146,10 @@ def _dequantize(call: Call) -> Value:
         )
         steps = tensor.data.astype(np.float32) - zero_points.astype(np.float32)
         return constant(np.asarray(steps * scales))
+    if x.dtype == "int16":
+        scale = constant(np.array(qparams(tensor)["scale"], np.float32))
+        steps = algebra.binary("subtract", cast(x, "float32"), tensor.zero_points.item(0))
+        return algebra.binary("multiply", steps, scale)
     return apply(Dequantize, x, **call.quant(input=0))
 
 
