@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
@@ -101,9 +101,14 @@ class StateTensor:
     def nbytes(self) -> int:
         return DTYPES[self.dtype].nbytes(prod(self.most))
 
+    def part(self, elements: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+        """A view of those that it has at this shape."""
+        index: Any = (*map(slice, shape), ...)
+        return elements.reshape(self.most)[index]
+
     def at_start(self, shape: Sequence[int]) -> np.ndarray:
         """Its elements after a reset."""
         pattern = np.frombuffer(bytes.fromhex(self.initial), self.dtype)
         if pattern.size <= 1:
             return np.full(shape, pattern[0] if pattern.size else 0, self.dtype)
-        return pattern.reshape(self.most)[(*map(slice, shape), ...)].copy()
+        return self.part(pattern, shape).copy()

@@ -1,7 +1,7 @@
 """Takes sizes to TVM's expressions and back. `artifact.sizes` has their arithmetic."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -118,3 +118,7 @@ def known(dim: Dim) -> int:
     if isinstance(dim, Symbolic):
         dim.refuse()
     return dim
+
+
+def known_shape(shape: Iterable[Dim]) -> tuple[int, ...]:
+    return tuple(map(known, shape))

@@ -15,6 +15,7 @@ from tilewright.artifact.manifest import LayerRecord, Manifest, read_manifest
 from tilewright.errors import Error
 from tilewright.frontends.data import Inputs
 from tilewright.frontends.spec import read_spec
+from tilewright.ir.dim import known
 from tilewright.measure.beside import Beside
 from tilewright.measure.devices.bundle import Bundle, bundle_folder
 from tilewright.measure.devices.group import open_devices
@@ -269,8 +270,8 @@ def _by_layer(case: Outcome, result: Result, records: Sequence[LayerRecord]) -> 
             status="",
             error=errors.get(index),
             seconds=details.layer_seconds.get(index),
-            operations=2 * layer.multiply_adds,
-            bytes=layer.bytes_moved,
+            operations=2 * known(layer.multiply_adds),
+            bytes=known(layer.bytes_moved),
         )
         for index, layer in enumerate(records)
     ]

@@ -19,6 +19,7 @@ from math import prod
 from typing import NamedTuple
 
 from tilewright.ir import dense
+from tilewright.ir.dim import known
 from tilewright.ops import Pool2d
 from tilewright.ops.base.convolution import Convolution
 from tilewright.ops.fused import head_of
@@ -78,8 +79,8 @@ class Chain:
     def position_work(self, link: int, cpu: Cpu) -> float:
         """Multiply-accumulates, or their like, for each position along a link's row axis."""
         operator, value = _window(self.steps[link]), self.steps[link].step.value
-        terms = max(operator.terms(), prod(operator.taps())) + cpu.core.epilogue_macs
-        return value.size * terms / self.links[link].extent
+        terms = known(max(operator.terms(), prod(operator.taps()))) + cpu.core.epilogue_macs
+        return known(value.size) * terms / self.links[link].extent
 
     @cached_property
     def bands(self) -> list[tuple[Piece, ...]]:
@@ -155,13 +156,14 @@ def row_axis(step: BoundStep) -> int | None:
 def _link(step: BoundStep) -> Link:
     number, operator, value = row_axis(step), _window(step), step.step.value
     assert number is not None
-    axis, height = step.window[number], value.shape[1]
+    axis, height = step.window[number], known(value.shape[1])
+    extent = known(axis.extent)
     reads = operator.stride[0], operator.margins(0)[0], operator.span(0), operator.plane[0]
-    return Link(axis.extent, axis.step, axis.extent // height, value.nbytes // height, *reads)
+    return Link(extent, axis.step, extent // height, value.nbytes // height, *map(known, reads))
 
 
 def _bandings(steps: Sequence[BoundStep]) -> Iterator[Chain]:
-    links, height = tuple(map(_link, steps)), steps[-1].step.value.shape[1]
+    links, height = tuple(map(_link, steps)), known(steps[-1].step.value.shape[1])
     heights = range(-(-height // _MOST_BANDS), -(-height // _FEWEST_BANDS) + 1)
     for rows in reversed(heights[:_HEIGHTS_TRIED]):
         chain = Chain(tuple(steps), links, rows)

@@ -67,7 +67,8 @@ def sizes_giving(extents: Iterable[tuple[Dim, int]], given: Mapping[str, int]) -
     named = {**given, **solved((replaced(dim, given), extent) for dim, extent in distinct)}
     for dim, extent in distinct:
         if len(unknown := ranges_of([dim]).keys() - named.keys()) == 1:
-            named[name] = _greatest(dim, extent, named, name := unknown.pop())
+            (name,) = unknown
+            named[name] = _greatest(dim, extent, named, name)
     return named
 
 

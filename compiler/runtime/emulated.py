@@ -71,7 +71,9 @@ class EmulatedRunner(Runner):
         assert isinstance(record, ModelRecord)
         sizes, end = dict(zip(record.sizes, call.sizes, strict=True)), len(record.layers)
         if state is not None:
-            inputs += (state.read(x.name, x.at(sizes).shape) for x in record.state_inputs)
+            inputs += (
+                state.read(x.name, x.resolve(sizes)) for x in record.every_input[len(inputs) :]
+            )
         kept = [result.at(sizes) for result in record.state_outputs]
         ports = [Probe(end, i, 0, x.nbytes) for i, x in enumerate(call.outputs, len(call.inputs))]
         every = [*probes, *ports, *(probe_of(end, result) for result in kept)]

@@ -167,11 +167,10 @@ class ModelEntry(Entry):
         self, inputs: Sequence[Any], out: object, named: dict[str, Any]
     ) -> Iterator[ModelCall]:
         """Holds the state during a run, and then notes the shapes that the run has left there."""
-        if (state := self.state) is None:
+        if self.state is None:
             yield ModelCall(*self._prepare(inputs, out, named, None), None)
             return
-        if isinstance(named.get("state"), State):
-            state = named.pop("state")
+        state = named.pop("state") if isinstance(named.get("state"), State) else self.state
         if state.layout is not self.state.layout:
             raise self._error("that state is another library's; make one with `new_state`")
         with state.lock:

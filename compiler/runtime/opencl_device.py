@@ -61,7 +61,7 @@ class Device:
         if size == 0:
             return _ffi.NULL
         flags = _READ_WRITE if contents is None else _READ_WRITE | _COPY_HOST_PTR
-        host = _ffi.NULL if contents is None else _ffi.from_buffer(contents)
+        host = _ffi.NULL if contents is None else _ffi.from_buffer(_bytes(contents))
         buffer = self._create("clCreateBuffer", self.context, flags, size, host)
         return _ffi.gc(buffer, self._cl.clReleaseMemObject)
 
@@ -81,7 +81,7 @@ class Device:
         """Waits for it, and so for all that was enqueued before."""
         if not dense.size:
             return
-        host, null, copy = _ffi.from_buffer(dense), _ffi.NULL, getattr(self._cl, function)
+        host, null, copy = _ffi.from_buffer(_bytes(dense)), _ffi.NULL, getattr(self._cl, function)
         _check(function, copy(self.queue, buffer, 1, offset, dense.nbytes, host, 0, null, null))
 
 
@@ -101,6 +101,11 @@ def _open_opencl(platform: Platform) -> Any:  # noqa: ANN401
         if hasattr(library, "clGetPlatformIDs"):
             return library
     raise Error("OpenCL is not installed: install your GPU's driver, or PoCL (pocl-opencl-icd)")
+
+
+def _bytes(dense: np.ndarray) -> memoryview:
+    """A memoryview cannot have every element type."""
+    return dense.reshape(-1).view(np.uint8).data
 
 
 def _check(function: str, status: int) -> None:

@@ -30,7 +30,7 @@ def probe_of(end: int, result: Result) -> Probe:
     element = DTYPES[result.dtype].bytes
     axes = zip(result.shape, result.strides, strict=True)
     reaches: list[Any] = [(size - 1) * stride * element for size, stride in axes]
-    start = result.place.offset + sum(min(reach, 0) for reach in reaches)
+    start: Any = result.place.offset + sum(min(reach, 0) for reach in reaches)
     size = sum(map(abs, reaches)) + element
     return Probe(end, port_of(result.place), *((0, 0) if 0 in result.shape else (start, size)))
 

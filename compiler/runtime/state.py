@@ -89,7 +89,7 @@ class State(Mapping[str, np.ndarray]):
         """A tensor's bytes, and the elements that it has there at this shape."""
         tensor = self.tensors[name]
         whole = self.memory.read(tensor.start, tensor.nbytes)
-        return whole, whole.view(tensor.dtype).reshape(tensor.most)[(*map(slice, shape), ...)]
+        return whole, tensor.part(whole.view(tensor.dtype), shape)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.tensors)

@@ -118,7 +118,7 @@ class WholeModel:
         rounds = [[self._run(build) for build in builds] for _ in range(turns)]
         timed = []
         for build, runs in zip(builds, zip(*rounds, strict=True), strict=True):
-            best, seconds = [], 0.0
+            best, seconds = list[float](), 0.0
             for results in zip(*runs, strict=True):
                 times = [result.details.layer_seconds for result in results]
                 best += (min(each[layer] for each in times) for layer in sorted(times[0]))

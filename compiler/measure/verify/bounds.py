@@ -13,6 +13,7 @@ import numpy as np
 
 from tilewright.artifact.manifest import PrecisionRecord
 from tilewright.ir import Graph, Value
+from tilewright.ir.dim import known
 from tilewright.ir.fields import FLOATS
 from tilewright.measure.harness.tasks import EXCUSE, Bound, Excuses, Stage
 from tilewright.measure.verify.rounding import LAYER_TOLERANCES, Rounded, Ties, discrete_values
@@ -50,7 +51,7 @@ class Bounds:
         bounds = []
         for largest, norm in scales:
             gap, distance = _ONE_ELEMENT * self._tolerance * largest, self._tolerance * norm
-            bound = Bound(norm, gap, distance, slight=distance / value.size**0.5)
+            bound = Bound(norm, gap, distance, slight=distance / known(value.size) ** 0.5)
             if stage is Stage.CARRIED and (value in self._decided or value in self._outputs):
                 bound = bound._replace(gap=gap * WHOLE_RUN, distance=distance * WHOLE_RUN)
             elif stage is Stage.CARRIED:  # it may be all noise, which later layers make nothing of

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,7 @@ def _is_shifted(compared: _Compared) -> bool:
 
 def _as_held(compared: _Compared, values: np.ndarray) -> np.ndarray:
     """The runtime's tensor, in the type that the library has it in."""
-    if values.size != np.prod(compared.shape):
+    if values.size != prod(compared.shape):
         theirs = f"the runtime gives {quoted(compared.name)} the shape {list(values.shape)}"
         raise Error(f"{theirs}, but the library gives it {list(compared.shape)}")
     if _is_shifted(compared):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tilewright.artifact.dtypes import is_float
+from tilewright.artifact.sizes import lowest
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.frontends.data import Inputs
 from tilewright.ir import Graph, Value
@@ -26,7 +27,7 @@ def index_limits(graph: Graph) -> dict[str, int]:
     for value in reversed(graph.values):
         operator = value.operator
         if isinstance(operator, GatherOperator):
-            source, limit = value.inputs[1], min(operator.indexed_sizes())
+            source, limit = value.inputs[1], min(map(lowest, operator.indexed_sizes()))
         elif isinstance(operator, ViewOperator | Cast) and value in limits:
             source, limit = value.inputs[0], limits[value]
         else:

@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from tilewright.ir import Value, apply
+from tilewright.ir.dim import known
 from tilewright.ir.fields import FLOATS, HALVES
 from tilewright.ops import (
     ArgMax,
@@ -340,7 +341,7 @@ def _sums(operator: Operator, inputs: Sequence[Interval]) -> Interval:
     if isinstance(operator, SummingOperator):
         terms = operator.terms()
     elif isinstance(operator, ReducingOperator):
-        terms = operator.row_length()
+        terms = known(operator.row_length())
     else:  # a scan's terms, or the rounding of a position, grow with the axis
         terms = max(x.low.shape)
     share = (terms + _OTHER_ROUNDINGS) * ROUNDOFF

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -127,7 +128,7 @@ class ModelOracle:
         assert self.record.file is not None
         shapes = {tensor.name: tensor.shape for tensor in self.record.inputs}
         keys = self.record.file.options
-        options = {"inputs": shapes} if keys is None else dict(keys)
+        options: dict[str, Any] = {"inputs": shapes} if keys is None else dict(keys)
         signature = options.pop("signature", None)
         entry = signature or self.record.name
         return read_model(path, ModelOptions(**options), signature).graphs[entry], entry

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright.ir import Graph, Value
 from tilewright.ir.control import Iterative
+from tilewright.ir.dim import known_shape
 from tilewright.ir.fields import HALVES
 from tilewright.ir.graph import compute
 from tilewright.measure.harness.tasks import Stage
@@ -102,15 +103,16 @@ def follow_rounding(
         given |= {value: evaluated[value] for value in looped}
     for value in graph.values:
         alone, carried = ([live[source][stage] for source in value.inputs] for stage in Stage)
+        shape = known_shape(value.shape)
         with np.errstate(all="ignore"):
-            if 0 in value.shape:
-                own = free = _exactly(np.empty(value.shape, value.dtype))
+            if 0 in shape:
+                own = free = _exactly(np.empty(shape, value.dtype))
             elif value.operator is None or value in given:
                 own = free = _exactly(given[value] if value.data is None else value.data)
             elif not value.inputs:
                 own = free = _exactly(compute(value, []))
             elif value in known and is_settled(value, (x.interval for x in carried)):
-                own = free = _exactly(known[value].reshape(value.shape))
+                own = free = _exactly(known[value].reshape(shape))
             else:
                 own = _step(value, alone, ties)
                 free = own if alone == carried else _step(value, carried, ties)
@@ -119,7 +121,7 @@ def follow_rounding(
         live[value] = {Stage.ALONE: own, Stage.CARRIED: free}
         yield value, live[value]
         if value in known:
-            theirs = _exactly(known[value].reshape(value.shape))
+            theirs = _exactly(known[value].reshape(shape))
             kept = theirs if value in discrete else _inherited(value, free, theirs, value in summed)
             if value.dtype in HALVES and value not in discrete:
                 theirs = _before_storing(own, theirs, value.dtype)
@@ -158,7 +160,7 @@ def _passed_on(value: Value, inputs: Sequence[Rounded]) -> np.ndarray:
     assert operator is not None
     numbers = [np.zeros(x.interval.low.shape, int) if x.ties is None else x.ties for x in inputs]
     if isinstance(operator, Pointwise):
-        return np.broadcast_to(reduce(np.maximum, numbers), value.shape or (1,))
+        return np.broadcast_to(reduce(np.maximum, numbers), known_shape(value.shape) or (1,))
     marks, latest = [each > 0 for each in numbers], max(each.max(initial=0) for each in numbers)
     if not operator.computes and len(inputs) == 1 and only_selects(operator) and not operator.quant:
         moved = operator.reference(numbers[0].astype(np.float64))
