@@ -56,7 +56,7 @@ def neon_table(
     count: Count = FRESH_COUNT,
     profile: Annotated[int, typer.Option(min=0, help="List each side's N costliest blocks.")] = 0,
 ) -> None:
-    """Modelled Neoverse N1 cycles, beside ACL and LiteRT."""
+    """Modelled Neoverse N1 cycles, beside ACL, LiteRT and ONNX Runtime."""
     cases = select(_cpu_cases(seed, count), only, write)
     finish([neon.run(cases, records, profile)], write, notes)
 

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tilewright.ir.fields import BYTES
 from tilewright.ops import Gemm, Operator
 
-# Peers round int8 by other rules, and some add float16 up in float16.
+# Peers round int8 by other rules, some add float16 up in float16, and some quantize a whole row.
 _PEER_STEPS = 1
 _PEER_HALF_TOLERANCE = 2e-2
 
@@ -38,15 +39,21 @@ class Case:
         return self.operator.multiply_adds({})
 
     @property
+    def product_dtype(self) -> str:
+        """Of what is multiplied."""
+        return "int8" if getattr(self.operator, "quantize_a", False) else self.operator.dtype
+
+    @property
     def bytes(self) -> int:
         """The traffic of reading each input once and writing the output once."""
         return self.operator.tensor_bytes({})
 
     def accepts(self, output: np.ndarray, from_peer: bool = False) -> bool:
         difference = output.astype(np.float64).reshape(self.expected.shape) - self.expected
-        if self.operator.quantized:
+        if self.operator.output().dtype in BYTES:
             return bool(np.abs(difference).max() <= _PEER_STEPS * from_peer)
-        is_loose = from_peer and self.operator.dtype == "float16"
+        is_coarse = self.operator.dtype == "float16" or getattr(self.operator, "quantize_a", False)
+        is_loose = from_peer and is_coarse
         tolerance = _PEER_HALF_TOLERANCE if is_loose else self.operator.tolerance
         norm = np.linalg.norm(self.expected.astype(np.float64))
         return bool(np.linalg.norm(difference) <= tolerance * norm)

@@ -90,7 +90,7 @@ class _Race:
         arithmetic = seconds["peak"] * case.multiply_adds / self._peak_multiply_adds
         plain = microseconds(seconds["plain"]) if "plain" in seconds else "-"
         copy = seconds["copy"] - seconds["empty copy"]
-        roofline = max(arithmetic * (case.operator.dtype == "float32"), copy)
+        roofline = max(arithmetic * (case.product_dtype == "float32"), copy)
         return replace(row, roofline=roofline, extras={"With plain weights": plain})
 
     def together(self, case: Case, driver: Driver | Failed, alone: Row, threads: int) -> Row:

@@ -1,4 +1,4 @@
-"""The NEON table: modelled cycles of Tilewright, ACL and LiteRT, all on one emulated machine."""
+"""The NEON table: modelled cycles of Tilewright and its peers, all on one emulated machine."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,14 +6,14 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.case import Case, packs_weights
 from benchmarks.ours import Driver, describe_origins
-from benchmarks.peers import Declined, acl, litert
+from benchmarks.peers import Declined, acl, litert, ort
 from benchmarks.peers.machine import arm_machine
 from benchmarks.peers.modelled import Modelled
 from benchmarks.progress import each
 from benchmarks.table import WRONG, Failed, Outcome, Report, Row, Timed, compare, thousands
 from tilewright.measure.simulator import CORE, Region, simulate_regions
 
-PEERS = (acl, litert)
+PEERS = (acl, litert, ort)
 
 # Of float32 and of int8. N1 starts two 128-bit FMLAs or SDOTs a cycle, and A55 one. V2 starts four
 # FMLAs or SMMLAs.
@@ -67,7 +67,7 @@ def _row(case: Case, sides: dict[str, Modelled | Failed | Declined]) -> Row:
         for name, side in sides.items()
     }
     ours = outcomes.pop("Tilewright")
-    arithmetic = case.multiply_adds / multiply_adds_per_cycle(case.operator.dtype)
+    arithmetic = case.multiply_adds / multiply_adds_per_cycle(case.product_dtype)
     misses = (_misses(s.region) if isinstance(s, Modelled) else "-" for s in sides.values())
     work = case.multiply_adds and isinstance(ours, Timed)
     extras = {

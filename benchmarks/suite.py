@@ -57,6 +57,20 @@ def gemm(m: int, n: int, k: int, batch: int | None = None, **keys: object) -> Ca
     return case("gemm", title, m=m, n=n, k=k, batch=batch, **keys)
 
 
+_BLOCKS = {"b_dtype": "uint4", "b_scale": "float32", "block": 32}
+_PER_TENSOR = {"a_scale": "tensor", "a_zero_point": "tensor"}
+_COMPRESSED: dict[str, dict[str, object]] = {
+    "int4 weights": _BLOCKS,
+    "int4 by int8": _BLOCKS | {"quantize_a": True},
+    "dynamic int8": {"dtype": "uint8", "b_scale": "float32", **_PER_TENSOR},
+}
+
+
+def compressed(form: str, m: int, n: int, k: int) -> Case:
+    operator = OPERATORS["compressed_gemm"](m=m, n=n, k=k, **_COMPRESSED[form])
+    return Case(f"compressed_gemm {_x(m, n, k)} {form}", operator)
+
+
 def reshape_lhs(m: int, k: int, m0: int, k0: int, **keys: object) -> Case:
     title = f"{_x(m, k)} block={_x(m0, k0)}"
     return case("gemm_reshape_lhs", title, m=m, k=k, m0=m0, k0=k0, **keys)
@@ -191,6 +205,16 @@ CPU = [
     gemm(128, 128, 64, 12, transpose_b=True),
     reshape_lhs(128, 768, 4, 4, v0=2, interleave=True),
     reshape_rhs(768, 768, 4, 4, h0=4, transpose=True),
+    # MiniLM
+    *(
+        compressed(form, m, 1536, 384)
+        for form in ("dynamic int8", "int4 weights")
+        for m in (8, 128)
+    ),
+    # SmolLM2-135M: generation, and a prompt
+    compressed("int4 weights", 1, 1536, 576),
+    *(compressed("int4 by int8", m, 1536, 576) for m in (1, 128)),
+    compressed("int4 by int8", 128, 576, 1536),
     # DS-CNN, a keyword spotter
     on_image("conv2d", (49, 10, 1), "10x4/2 filters=64", **KEYWORD_STEM, **RELU, **INT8),
     depthwise((25, 5, 64), **RELU, **INT8),

@@ -13,12 +13,13 @@ from onnx import helper, numpy_helper
 
 from benchmarks.case import Case, packs_weights
 from benchmarks.peers import Declined
-from tilewright.ops import Conv2d, DepthwiseConv2d, Gemm, Operator, Pool2d, Stack
+from tilewright.ops import CompressedGemm, Conv2d, DepthwiseConv2d, Gemm, Operator, Pool2d, Stack
 from tilewright.ops.base.activation import ActivatedOperator
 from tilewright.ops.base.sliding import SlidingOperator
 from tilewright.ops.references import numeric
 
 _OPSET, _IR_VERSION = 20, 9
+_OWN = "com.microsoft"
 _ACTIVATIONS = {
     "relu": ("Relu",),
     "relu6": ("Clip", 0, 6),
@@ -56,6 +57,8 @@ def write_model(case: Case) -> Model:
             a = graph.input(first.mT if operator.transpose_a else first)
             b = graph.input(rest[0].mT if operator.transpose_b else rest[0], "weights")
             result = graph.node("MatMul", a, b)
+        case CompressedGemm(batch=None, bias=False, b_zero_point=False):
+            return graph.finish(graph.compressed(operator, operator.named(case.inputs)), np.asarray)
         case Conv2d():
             operands = graph.input(nchw(first)), *graph.weights(nchw(rest[0]), 0, *rest[1:])
             result = graph.node("Conv", *operands, group=operator.groups, **_sliding(operator))
@@ -133,6 +136,24 @@ class _Graph:
             names[1] = self.node("DequantizeLinear", names[1], *of_bias, axis=0)
         return names
 
+    def compressed(self, gemm: CompressedGemm, given: Mapping[str, np.ndarray]) -> str:
+        a = self.plain_input(given["a"])
+        words, scales = (
+            given[name].mT.reshape(-1, given[name].shape[1])[: gemm.n] for name in ("b", "b_scale")
+        )
+        octets, scales = np.ascontiguousarray(words).view(np.uint8), scales.astype(np.float32)
+        if (gemm.dtype, gemm.b_dtype) == ("float32", "uint4") and gemm.block:
+            keys = {"K": gemm.k, "N": gemm.n, "block_size": gemm.block, "bits": 4}
+            weights = map(self._constant, (octets.reshape(gemm.n, gemm.blocks, -1), scales))
+            level = 4 * gemm.quantize_a
+            return self.node("MatMulNBits", a, *weights, accuracy_level=level, domain=_OWN, **keys)
+        form = gemm.dtype, gemm.b_dtype, gemm.block, gemm.a_scale, gemm.a_zero_point
+        if form != ("uint8", "int8", None, "tensor", "tensor"):
+            raise Declined("no ONNX operator for this form")
+        b = octets.view(np.int8)[:, : gemm.k].T
+        others = map(self._constant, (b, given["a_scale"], scales[:, 0], given["a_zero_point"]))
+        return self.node("MatMulIntegerToFloat", a, *others, domain=_OWN)
+
     def node(self, kind: str, *inputs: str, **attributes: object) -> str:
         name = f"node{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, inputs, [name], **attributes))
@@ -151,7 +172,7 @@ class _Graph:
         output = onnx.ValueInfoProto(name=result)
         inputs = declare(self._inputs)
         graph = helper.make_graph(self._nodes, "case", inputs, [output], self._constants)
-        opsets = [helper.make_opsetid("", _OPSET)]
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_OWN, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return Model(model, self._inputs, decode)
 

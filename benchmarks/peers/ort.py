@@ -5,6 +5,7 @@ after it. In a network it would not, so the conversions are cut from its optimis
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,12 +15,15 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
-from benchmarks.case import Case
+from benchmarks.case import SMALLEST, Case
 from benchmarks.peers import Declined, Prepared
-from benchmarks.peers.emulated import Job
+from benchmarks.peers.emulated import Job, model_jobs
 from benchmarks.peers.files import OTHER_FORMAT, ModelFile
+from benchmarks.peers.modelled import Modelled
 from benchmarks.peers.onnx_model import declare, write_model
 from benchmarks.peers.sessions.ort_session import bind
+from tilewright.measure.simulator import CORE
+from tilewright.ops import CompressedGemm
 
 NAME = "ONNX Runtime"
 SESSION = "ort_session"
@@ -52,6 +56,22 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
         raise Declined("its result changes when the conversions are cut")
     method = " + ".join(".".join(filter(None, [node.domain, node.op_type])) for node in nodes)
     return Prepared(run, written.decode(values[final]), method)
+
+
+def model(cases: Sequence[Case]) -> Iterator[list[Modelled] | Declined]:
+    """On NEON it is the peer for compressed weights, whose models need no conversions cut."""
+
+    def job_of(case: Case) -> Job:
+        written = write_model(case)
+        names = [output.name for output in written.model.graph.output]
+        return Job(SESSION, written.model.SerializeToString(), written.inputs, names)
+
+    other = Declined("compressed weights only")
+    wanted = [job_of(c) if isinstance(c.operator, CompressedGemm) else other for c in cases]
+    is_needed = any(isinstance(job, Job) for job in wanted)
+    idle, *results = model_jobs([job_of(SMALLEST) if is_needed else other, *wanted], CORE)
+    for result in results:
+        yield [replace(result, overhead=idle.cycles)] if isinstance(result, Modelled) else result
 
 
 def jobs(file: ModelFile, precision: str) -> Iterator[Job | Declined]:
