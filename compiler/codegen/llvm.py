@@ -75,7 +75,9 @@ def assembly(
             )
         module[name] = prepared.with_attr({"global_symbol": name, **attributes})
     optimised = tvm.get_global_func("target.build.llvm")(module, target).inspect_source("ll")
-    return _mend_masks(_parse(_pin(_reload(_tidy(optimised, cpu, platform)))).inspect_source("s"))
+    return _mend_masks(
+        _parse(_pin(_reload(_tidy(optimised, cpu, platform)), cpu)).inspect_source("s")
+    )
 
 
 def assemble(text: str, cpu: Cpu, platform: Platform = LINUX) -> bytes:
@@ -161,11 +163,12 @@ def _reload(module: str) -> str:
     return re.sub(call, r"load volatile \1, ptr \2, align 1", module)
 
 
-def _pin(module: str) -> str:
+def _pin(module: str, cpu: Cpu) -> str:
     """Turns each call of `pin_TYPE(value)` into empty assembly, which nothing is moved across."""
 
     def empty(call: re.Match[str]) -> str:
-        register = "w" if call[1].startswith("<") else "r"
+        vector = "w" if cpu.arch == "aarch64" else "v"
+        register = vector if call[1].startswith("<") else "r"
         return f'call {call[1]} asm sideeffect "", "={register},0"({call[2]})'
 
     return re.sub(r"(?:tail )?call (<[^>]+>|\w+) @pin_\w+\((.*)\)(?: #\d+)?", empty, module)

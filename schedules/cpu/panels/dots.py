@@ -24,6 +24,7 @@ from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.panels import NIBBLE_ORDER
 from tilewright.schedules.cpu.backend import X86, CpuBackend, intrinsic
 from tilewright.schedules.cpu.backend.base import filled_like
+from tilewright.schedules.cpu.backend.interleaving import pin
 
 Operands = list[list[ir.Expr]]
 """For each step, a vector for each accumulator that a vector of columns takes."""
@@ -49,6 +50,10 @@ class Dot(ABC):
         self.lanes = backend.max_lanes("int32")
         self.words = 1
         """Of a column, in a unit: what `unpack` takes."""
+
+    @property
+    def is_integer(self) -> bool:
+        return self.a_dtype != "float32"
 
     @property
     def unit(self) -> int:
@@ -82,6 +87,11 @@ class Dot(ABC):
     @abstractmethod
     def multiply(self, a: ir.Expr, b: ir.Expr, total: ir.Expr | None) -> ir.Expr:
         """`total` is None at the start of a run."""
+
+    def in_order(self, ib: IRBuilder, total: ir.Expr) -> ir.Expr:
+        """LLVM would take one accumulator's steps after another's, and spill their operands."""
+        fits = total.ty.dtype.bits * lane_count(total) == 32 * self.lanes
+        return ib.bind(pin(total) if fits and not self.backend.loads_stall else total)
 
     def widen(self, run: ir.Expr) -> ir.Expr:
         """The int32 for each column."""
@@ -185,10 +195,11 @@ class Shorts(Dot):
         return total
 
 
-def choose_dot(backend: CpuBackend, panels: Panels, has_few_rows: bool) -> Dot:
+def choose_dot(backend: CpuBackend, panels: Panels, has_few_rows: bool, splits: bool) -> Dot:
+    """If it `splits` floats into digits, it multiplies integers."""
     features = backend.cpu.features
     kind: type[Dot]
-    if not panels.is_integer:
+    if not (panels.is_integer or splits):
         kind = Floats
     elif "i8mm" in features and not has_few_rows:
         kind = ByteMatrices

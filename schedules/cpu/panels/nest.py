@@ -14,8 +14,8 @@ for rows in M by mc:
 ```
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, reduce
 from itertools import product
 
 from tvm import ir, tirx
@@ -27,7 +27,7 @@ from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.builder.backend import broadcast, wrapped
 from tilewright.schedules.builder.epilogue import finish
 from tilewright.schedules.builder.integers import ceil_divide, divide, remainder, smaller
-from tilewright.schedules.builder.ir_builder import IRBuilder, Register
+from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import (
     Origin,
     Span,
@@ -42,17 +42,15 @@ from tilewright.schedules.builder.patch import Element, points
 from tilewright.schedules.builder.site import Lanes, Site
 from tilewright.schedules.builder.transfer import Reader, Writer
 from tilewright.schedules.builder.vectors import in_vectors
-from tilewright.schedules.cpu.backend.base import filled_like
 from tilewright.schedules.cpu.gemm.prefetch import prefetch
-from tilewright.schedules.cpu.panels.dots import Dot, Operands, seen_as
-from tilewright.schedules.cpu.panels.staging import ADDEND, ROUNDER_BITS, SCALE, START, StagedRows
+from tilewright.schedules.cpu.panels.dots import Dot, Operands
+from tilewright.schedules.cpu.panels.microkernel import Cell, Segment, Weights
+from tilewright.schedules.cpu.panels.staging import (
+    DIGITS,
+    StagedRows,
+)
 from tilewright.schedules.cpu.scratch import Scratch
 from tilewright.schedules.schedule import Settings
-
-Cell = tuple[int, int]
-"""An accumulator of a tile: its group of rows, and its group of columns."""
-Weights = Callable[[int, int], Operands]
-"""A segment's operands, by unit and by vector of columns."""
 
 _UNPACKED_BYTES = 16 * 1024  # half of the smallest L1
 _ROWS_AHEAD = 32
@@ -68,21 +66,29 @@ class PanelNest:
         self.rows, self.columns = stage.axes[-2:]
         self.has_few_rows, self.scratch, panels = has_few_rows, Scratch(ib), self.panels
         self.mc = min(config["few" if has_few_rows else "mc"], self.rows.longest)
-        self.groups = max(min(config["m0"], self.mc + dot.rows - 1) // dot.rows, 1)
+        self.digits = DIGITS if dot.is_integer and not panels.is_integer else 1
+        """The staged rows for each of A's."""
+        staged, m0 = (
+            self.mc * self.digits,
+            DIGITS if has_few_rows and self.digits > 1 else config["m0"],
+        )
+        self.groups = max(min(m0, staged + dot.rows - 1) // dot.rows, 1)
         """Of rows, in a whole tile."""
         # Only scaled integers do anything between segments, which longer ones make rarer.
-        most = (64 if panels.dtype == "float32" else 32) if panels.is_integer else 16
+        most = (64 if panels.dtype == "float32" else 32) if dot.is_integer else 16
         self.segment = segment_size(panels, most)
-        self.a = StagedRows(self.scratch, panels, dot, self.mc, self.segment)
-        self.totals = self.scratch.array(panels.dtype, self.mc + dot.rows - 1, PANEL)
+        self.a = StagedRows(self.scratch, panels, dot, staged, self.segment)
+        self.totals = self.scratch.array(panels.dtype, staged + dot.rows - 1, PANEL)
         self.segments = self.chunk = panels.k.longest // self.segment
-        self.unpacked = None
+        self.unpacked = self.scales = None
         if not has_few_rows:
             size = self.segment * PANEL * DTYPES[dot.a_dtype].bytes
             self.chunk = ceil_divide(self.chunk, ceil_divide(self.chunk * size, _UNPACKED_BYTES))
         if not has_few_rows and not dot.is_stored:
             shape = self.chunk, self.segment // dot.step, PANEL * dot.rows
             self.unpacked = self.scratch.array(self.a.words.memory.dtype, 1, *shape)
+            if panels.scale and dot.is_integer:
+                self.scales = self.scratch.array("float32", 1, self.chunk, PANEL * dot.rows)
 
     def build(self, origin: Origin, rows: Span, columns: Span) -> None:
         ib, panels = self.ib, self.panels
@@ -106,13 +112,17 @@ class PanelNest:
 
     @property
     def _totals_in_memory(self) -> bool:
-        """Whether a tile's sums leave no registers for them."""
+        """Whether a tile's sums leave no registers for them. Where loads stall, all sums are made
+        side by side, so that each load has the most arithmetic to hide behind."""
         count = self.groups * PANEL // self.dot.lanes
-        return self.a.is_scaled and self.dot.backend.cpu.registers < 32 and count > 4
+        backend = self.dot.backend
+        return (
+            self.a.is_scaled and count > 4 and (backend.cpu.registers < 32 or backend.loads_stall)
+        )
 
     def _multiply(self, origin: Origin, count: Int) -> None:
         ib, dot = self.ib, self.dot
-        groups = ib.bind(ceil_divide(count, dot.rows))
+        groups = ib.bind(ceil_divide(count * self.digits, dot.rows))
         continues = self.chunk < self.segments or self._totals_in_memory
         if continues:
             with ib.loop("m", 0, groups * dot.rows) as row:
@@ -124,7 +134,7 @@ class PanelNest:
             if self.unpacked:
                 with ib.loop("segment", 0, length) as own:
                     self._unpack(origin, first, own)
-            most = Axis("m", ceil_divide(self.mc, dot.rows))
+            most = Axis("m", ceil_divide(self.mc * self.digits, dot.rows))
             if isinstance(groups, int):
                 row_tiles = tiles(ib, Axis("m", groups), self.groups)
             else:
@@ -152,31 +162,51 @@ class PanelNest:
             places = range(unit * dot.words, (unit + 1) * dot.words)
             lanes = ([{**p, panels.word: i} for p in vectors[vector] if p] for i in places)
             words = [broadcast(site.read(panels.b, own), dot.lanes) for own in lanes]
-            if panels.is_integer:
+            if dot.is_integer:
                 return dot.unpack(ib, words)
             return [[weight] for weight in dequantizer(vector).weights(words[0])]
 
-        return weights
+        def own_parameters(place: int) -> tuple[ir.Expr | None, ir.Expr | None]:
+            width = dot.lanes // dot.rows
+            lanes = [{panels.lane: place * width + i % width} for i in range(dot.lanes)]
+            return parameters(site, panels, segment * self.segment, lanes, "int32")
+
+        return Weights(weights, own_parameters)
 
     def _unpack(self, origin: Origin, first: Int, own: Int) -> None:
         assert self.unpacked
         dot, weights = self.dot, self._decoded(origin, first + own)
         for vector, unit in product(range(PANEL // dot.lanes), range(self.segment // dot.unit)):
-            for step, operands in enumerate(weights(unit, vector), unit * dot.unit // dot.step):
+            for step, operands in enumerate(
+                weights.operands(unit, vector), unit * dot.unit // dot.step
+            ):
                 for place, operand in enumerate(operands, vector * dot.rows):
-                    self.unpacked.store((0, own, step, place * dot.lanes), operand)
+                    self.unpacked.store(
+                        (0, own, step, place * dot.lanes), dot.in_order(self.ib, operand)
+                    )
+        if self.scales:
+            for place in range(PANEL * dot.rows // dot.lanes):
+                scale = broadcast(weights.parameters(place)[0], dot.lanes)
+                self.scales.store((0, own, place * dot.lanes), scale)
 
-    def _reloaded(self, own: Int) -> Weights:
+    def _reloaded(self, origin: Origin, first: Int, own: Int) -> Weights:
         """From the scratch."""
         dot, array, count = self.dot, self.unpacked, self.dot.unit // self.dot.step
-        assert array
-        return lambda unit, vector: [
-            [
-                array.load((0, own, step, place * dot.lanes), dot.lanes)
-                for place in range(vector * dot.rows, (vector + 1) * dot.rows)
+        decoded = self._decoded(origin, first + own)
+
+        def operands(unit: int, vector: int) -> Operands:
+            assert array
+            places = range(vector * dot.rows, (vector + 1) * dot.rows)
+            steps = range(unit * count, (unit + 1) * count)
+            return [
+                [array.load((0, own, s, p * dot.lanes), dot.lanes) for p in places] for s in steps
             ]
-            for step in range(unit * count, (unit + 1) * count)
-        ]
+
+        def own_parameters(place: int) -> tuple[ir.Expr | None, ir.Expr | None]:
+            scale = self.scales and self.scales.load((0, own, place * dot.lanes), dot.lanes)
+            return scale, decoded.parameters(place)[1] if self.panels.zero_point else None
+
+        return Weights(operands, own_parameters)
 
     def _places(self, tile: Tile) -> dict[Cell, list[Element]]:
         """Where each accumulator's lanes are among the totals."""
@@ -200,117 +230,20 @@ class PanelNest:
         with ib.loop("segment", 0, length) as own:
             segment = ib.bind(first + own)
             self._prefetch(origin, tile, segment)
-            weights = self._reloaded(own) if self.unpacked else self._decoded(origin, segment)
-            lhs = self._lhs(tile, segment)
-            for vectors in self._together(tile):
-                rows = self.dot.rows
-                cells = [cell for cell in places if cell[1] // rows in vectors]
-                if self.a.is_scaled:
-                    site = Site(ib, origin)
-                    sums = self._scaled(site, tile, segment, cells, lhs, weights)
-                    for cell, (value, scale) in sums:
-                        self._add_scaled(totals.get(cell), places[cell][0], value, scale)
-                    continue
-                starts = {cell: totals[cell].get() for cell in cells}
-                for cell, value in self._sums(starts, lhs, weights).items():
-                    totals[cell].set(value)
+            weights = (
+                self._reloaded(origin, first, own)
+                if self.unpacked
+                else self._decoded(origin, segment)
+            )
+            kernel = Segment(self.a, tile, segment, weights)
+            if self._totals_in_memory:
+                kernel.add_in_memory({cell: elements[0] for cell, elements in places.items()})
+            else:
+                kernel.add_to(totals)
         writer = Writer(ib)
         for cell, total in totals.items():
             writer.write(places[cell], total.get())
         writer.flush()
-
-    def _together(self, tile: Tile) -> list[range]:
-        """The vectors of columns whose sums are made side by side. Where A stays in registers, one
-        at a time leaves room for the totals."""
-        count = PANEL // self.dot.lanes
-        holds_a = self.ib.backend.multiplies_by_lane and not self.dot.run
-        if self.a.is_scaled and holds_a and tile.size * self.dot.rows > 2:
-            return [range(vector, vector + 1) for vector in range(count)]
-        return [range(count)]
-
-    def _lhs(self, tile: Tile, segment: Int) -> Callable[[int, int], ir.Expr]:
-        """A's operand, by group of rows and by step."""
-        dot, array = self.dot, self.a.words
-        around = array.around(tile.start, segment * (self.segment // dot.step))
-        reader, count = Reader(self.ib, array.memory.dtype), dot.rows**2
-        if self.ib.backend.multiplies_by_lane and not dot.run:
-            places = product(range(tile.size), range(self.segment // dot.step), range(count))
-            reader.preload(around(*place) for place in places)
-        return lambda group, step: reader.vector(
-            [around(group, step, lane % count) for lane in range(dot.lanes)]
-        )
-
-    def _sums(
-        self, starts: dict[Cell, ir.Expr], lhs: Callable[[int, int], ir.Expr], weights: Weights
-    ) -> dict[Cell, ir.Expr]:
-        """Adds a segment's products to some accumulators."""
-        ib, dot, sums = self.ib, self.dot, dict(starts)
-        runs: dict[Cell, ir.Expr] = {}
-        steps, per_unit = self.segment // dot.step, dot.unit // dot.step
-        operands = cache(weights)
-        for step, cell in product(range(steps), starts):
-            (group, place), (unit, own) = cell, divmod(step, per_unit)
-            a = lhs(group, step)
-            b = operands(unit, place // dot.rows)[own][place % dot.rows]
-            into = runs if dot.run else sums
-            into[cell] = ib.bind(dot.multiply(a, b, into.get(cell)))
-            if dot.run and ((step + 1) % dot.run == 0 or step + 1 == steps):
-                sums[cell] = ib.bind(ib.backend.add(sums[cell], dot.widen(runs.pop(cell))))
-        return sums
-
-    def _scaled(
-        self,
-        site: Site,
-        tile: Tile,
-        segment: Int,
-        cells: Sequence[Cell],
-        lhs: Callable[[int, int], ir.Expr],
-        weights: Weights,
-    ) -> Iterator[tuple[Cell, tuple[ir.Expr, ir.Expr | None]]]:
-        """A segment's sums as floats with A's scale, and the weights' scales."""
-        ib, a, dot = self.ib, self.a, self.dot
-        width = dot.lanes // dot.rows
-
-        @cache
-        def own(place: int) -> tuple[ir.Expr | None, ir.Expr | None]:
-            lanes = [{self.panels.lane: place * width + i % width} for i in range(dot.lanes)]
-            return parameters(site, self.panels, segment * self.segment, lanes, "int32")
-
-        def coefficient(cell: Cell, kind: int) -> ir.Expr:
-            return a.coefficient(tile.start + cell[0], segment, kind)
-
-        def start(cell: Cell) -> ir.Expr:
-            value = coefficient(cell, START)
-            if not self.panels.zero_point:
-                return value
-            value = wrapped(tirx.Mul, value, own(cell[1])[1] + a.zero_point)
-            return ib.backend.add(value, filled_like(value, ROUNDER_BITS * a.sums_are_floats))
-
-        zero = broadcast(tirx.const(0, "int32"), dot.lanes)
-        sums = self._sums({c: zero if dot.run else ib.bind(start(c)) for c in cells}, lhs, weights)
-        for cell, value in sums.items():
-            value = ib.backend.add(value, start(cell)) if dot.run else value
-            if a.sums_are_floats:
-                operands = (
-                    seen_as("float32", value),
-                    *(coefficient(cell, i) for i in (SCALE, ADDEND)),
-                )
-                value = ib.backend.operate(ib, "fma", "float32", operands)
-            else:
-                value = ib.backend.cast(value, "float32") * coefficient(cell, SCALE)
-            yield cell, (ib.bind(value), own(cell[1])[0])
-
-    def _add_scaled(
-        self, register: Register | None, first: Element, value: ir.Expr, scale: ir.Expr | None
-    ) -> None:
-        ib, memory, index = self.ib, first.row.memory, first.row.base + first.column
-        total = register.get() if register else ib.load(memory, index, self.dot.lanes)
-        scale = filled_like(value, 1) if scale is None else broadcast(scale, self.dot.lanes)
-        total = ib.backend.multiply_add(value, scale, total)
-        if register:
-            register.set(total)
-        else:
-            ib.store(memory, index, total)
 
     def _prefetch(self, origin: Origin, tile: Tile, segment: Int) -> None:
         """Many rows fetch the next chunk, and two neighbouring tiles share that work."""
@@ -336,7 +269,10 @@ class PanelNest:
             site = Site(ib, {**origin, self.rows: tile_within(self.rows, ib.bind(begin + row))})
             totals = []
             for i, (columns, own) in enumerate(zip(vectors, self._vectors(), strict=False)):
-                total = self.totals.load((row, i * lanes), len(columns))
+                places = ((row * self.digits + digit, i * lanes) for digit in range(self.digits))
+                total = ib.bind(
+                    reduce(tirx.Add, (self.totals.load(p, len(columns)) for p in places))
+                )
                 if panels.dtype == "int32" and self.a.has_zero_point:
                     _, given = parameters(site, panels, 0, own[: len(columns)], "int32")
                     zero_point = (0 if given is None else given) + ib.backend.constant(

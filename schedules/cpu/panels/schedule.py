@@ -10,10 +10,10 @@ from tilewright.schedules.analysis.extents import least
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import loop_nest
 from tilewright.schedules.cpu.base import CpuSchedule
-from tilewright.schedules.cpu.panels.dots import choose_dot
+from tilewright.schedules.cpu.panels.dots import ByteMatrices, Bytes, choose_dot
 from tilewright.schedules.cpu.panels.nest import PanelNest
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 
 
 class CpuPanels(CpuSchedule[Panels]):
@@ -22,6 +22,8 @@ class CpuPanels(CpuSchedule[Panels]):
     - `m0`: the rows of a register tile, which has 16 columns.
     - `mc`: the rows that share one unpacking of the weights.
     - `few`: with up to so many rows, weights are unpacked in registers, as in a decoder's step.
+    - `split`: whether a float `a` is multiplied as three 8-bit digits, which is as accurate for its
+      largest elements. Few rows always are, unless the kernel is `exact`.
     """
 
     name = "panels"
@@ -30,29 +32,41 @@ class CpuPanels(CpuSchedule[Panels]):
     def match(computation: Computation) -> Panels | None:
         return computation.stages[0].panels
 
+    @property
+    def _may_split(self) -> bool:
+        panels, is_exact = self.problem, self.computation.stages[0].is_exact
+        return "int" in panels.b_dtype and not panels.is_integer and not is_exact
+
     def knobs(self) -> Knobs:
         return {
             "m0": (1, 2, 3, 4, 5, 6, 8, 12),
             "mc": (16, 32, 64, 128, 256),
-            "few": (0, 1, 2, 4, 8),
+            "few": (0, 1, 2, 4, 8, 16),
+            "split": SWITCH,
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         """Half of the registers are accumulators, or with AVX2's floats three quarters. Unpacking
         costs as much as two to five rows, so a block of rows is long."""
-        dot, cpu = choose_dot(self.backend, self.problem, False), self.cpu
+        cpu, dot = self.cpu, choose_dot(self.backend, self.problem, False, splits=True)
+        is_quick = isinstance(dot, Bytes | ByteMatrices)
+        splits = self._may_split and pinned.get("split", is_quick)
+        dot = choose_dot(self.backend, self.problem, False, splits)
         m0 = cpu.registers // 2 * dot.lanes // PANEL
-        if cpu.vector_bytes == 32 and not self.problem.is_integer:
+        if cpu.vector_bytes == 32 and not dot.is_integer:
             m0 = 6
         elif cpu.arch == "aarch64" and dot.run:  # whose 16-bit sums take two registers
             m0 = 2
-        fits = 256 * self.problem.k.longest <= cpu.l2_bytes or not self.problem.is_integer
-        return self.canonical({"m0": min(m0, 8), "mc": 128 if fits else 64, "few": 2})
+        fits = 256 * self.problem.k.longest <= cpu.l2_bytes or not dot.is_integer
+        few = 4 if dot.rows > 1 or not self.problem.is_integer else 8
+        mc = (128 if fits else 64) // (4 if splits else 1)
+        return self.canonical({"m0": min(m0, 8), "mc": mc, "few": few, "split": splits})
 
     def canonical(self, config: Settings) -> Settings:
         rows = self.computation.stages[0].axes[-2]
+        config = config | {"split": config["split"] and self._may_split}
         if rows.longest <= config["few"]:
-            return config | {"mc": 16, "few": 8}
+            return config | {"mc": 16, "few": 16, "split": self._may_split}
         return config | {"few": 0} if least(rows.extent) > config["few"] else config
 
     def waste(self, config: Settings) -> str | None:
@@ -72,7 +86,16 @@ class CpuPanels(CpuSchedule[Panels]):
         window, scratch_bytes, few = Window.over(steps, self.backend.index_dtype), 0, config["few"]
         for is_few in ib.either(few > 0 and (rows.longest <= few or rows.extent <= few)):
             nest = PanelNest(
-                ib, stage, choose_dot(self.backend, self.problem, is_few), config, is_few
+                ib,
+                stage,
+                choose_dot(
+                    self.backend,
+                    self.problem,
+                    is_few,
+                    self._may_split if is_few else config["split"],
+                ),
+                config,
+                is_few,
             )
             for origin in loop_nest(ib, outer, window=window):
                 nest.build(origin, window.span(rows), window.span(columns))

@@ -36,6 +36,22 @@ START, SCALE, ADDEND = range(3)
 With fused multiply-adds that includes `ROUNDER_BITS`, so the sum is a float already, and
 `sum * SCALE + ADDEND` both converts and scales it. A scale of 22 bits keeps that exact."""
 
+DIGITS = 3
+"""Floats that may not be quantized can still use the integer instructions: as three bytes, which
+hold a segment's largest element to about its last bit. Each digit is staged as a row."""
+
+
+def _magnitudes(values: list[ir.Expr]) -> ir.Expr:
+    """The largest in each lane, as bits, in whose order NaN comes last."""
+    return reduce(tirx.Max, (seen_as("int32", x) & (2**31 - 1) for x in values))
+
+
+def _largest(magnitudes: ir.Expr) -> ir.Expr:
+    least = seen_as("int32", tirx.const(LEAST_PEAK, "float32"))
+    return seen_as(
+        "float32", tirx.Max(intrinsic("int32", 1, "vector.reduce.smax", magnitudes), least)
+    )
+
 
 class StagedRows:
     def __init__(self, scratch: Scratch, panels: Panels, dot: Dot, rows: int, segment: int) -> None:
@@ -44,15 +60,15 @@ class StagedRows:
         self.zero_point = dot.offset + (0 if panels.zero_point else panels.usual_zero_point)
         """Of the dot's operands, besides any that the weights have in memory."""
         self.has_zero_point = bool(self.zero_point or panels.zero_point)
-        self.is_scaled = panels.is_integer and panels.dtype == "float32"
+        self.is_scaled = dot.is_integer and panels.dtype == "float32"
         self.sums_are_floats = cpu.arch == "aarch64" or "fma" in cpu.features
         self.copies = 1 if cpu.vector_bytes > 16 else 4
         """Of a coefficient. Only AVX broadcasts from memory without a vector pipe."""
         words = depth // dot.step, dot.rows**2
-        self.words = scratch.array("int32" if panels.is_integer else "float32", groups, *words)
+        self.words = scratch.array("int32" if dot.is_integer else "float32", groups, *words)
         if self.is_scaled:
             self.coefficients = scratch.array("int32", groups, depth // segment, 3, self.copies)
-        elif panels.is_integer:
+        elif dot.is_integer:
             self.sums = scratch.array("int32", 1, rows)
 
     def stage(self, site: Site, row: Int) -> None:
@@ -66,15 +82,18 @@ class StagedRows:
                 peak = self._peak(site, start) if panels.quantizes else None
                 for tile in segments_of(ib, panels, start, self.segment):
                     values = self._read(site, tile)
-                    if not panels.is_integer:
+                    if not self.dot.is_integer:
                         for i, value in enumerate(values):
                             self.words.store((row, tile.start + i * lane_count(value)), value)
                         continue
-                    total = self._stage_integers(values, peak, row, tile.start)
-                    if self.is_scaled:
-                        self._store_coefficients(total, peak, row, divide(tile.start, self.segment))
-                    elif keeps_sum:
-                        row_sum.set(row_sum.get() + total)
+                    parts = self._in_bytes(values, peak)
+                    for own, (octets, scale) in enumerate(parts):
+                        place = row * len(parts) + own
+                        total = self._store_bytes(octets, place, tile.start)
+                        if self.is_scaled:
+                            self._store_coefficients(total, scale, place, tile.start)
+                        elif keeps_sum:
+                            row_sum.set(row_sum.get() + total)
         if keeps_sum:
             self.sums.store((0, row), row_sum.get())
 
@@ -89,28 +108,37 @@ class StagedRows:
         return [ib.bind(ib.backend.cast(x, "float32") if is_float else x) for x in values]
 
     def _peak(self, site: Site, start: Int) -> ir.Expr:
-        """Magnitudes are in the order of their bits, where NaN is the largest."""
-        ib, lanes = self.ib, self.dot.lanes
-        largest = ib.register(f"int32x{lanes}")
-        largest.set(seen_as("int32", tirx.const(LEAST_PEAK, "float32")))
-        for tile in segments_of(ib, self.panels, start, self.segment):
-            magnitudes = (seen_as("int32", x) & (2**31 - 1) for x in self._read(site, tile))
-            largest.set(tirx.Max(largest.get(), reduce(tirx.Max, magnitudes)))
-        return ib.bind(
-            seen_as("float32", intrinsic("int32", 1, "vector.reduce.smax", largest.get()))
-        )
+        largest = self.ib.accumulator("int32", self.dot.lanes)
+        for tile in segments_of(self.ib, self.panels, start, self.segment):
+            largest.set(tirx.Max(largest.get(), _magnitudes(self._read(site, tile))))
+        return self.ib.bind(_largest(largest.get()))
 
-    def _stage_integers(
-        self, values: list[ir.Expr], peak: ir.Expr | None, row: Int, k: Int
-    ) -> ir.Expr:
+    def _in_bytes(
+        self, values: list[ir.Expr], peak: ir.Expr | None
+    ) -> list[tuple[ir.Expr, ir.Expr]]:
+        """A segment as a sum of int8 vectors, each with its scale."""
+        ib, backend, one = self.ib, self.ib.backend, tirx.const(1, "float32")
+        x = ib.pick([(value, lane) for value in values for lane in range(lane_count(value))])
+        if peak is not None:
+            moved = backend.fence(x * ib.bind(one * 127 / peak)) + filled_like(x, ROUNDER)
+            return [(ib.bind(backend.cast(seen_as("int32", moved), "int8")), peak * (1 / 127))]
+        if self.panels.is_integer:
+            return [(x, one)]
+        # Three signed digits reach a little under 2^23. A power of two scales without rounding.
+        bits = seen_as("int32", _largest(_magnitudes(values)) * (1 + 2**-7))
+        power = ib.bind(seen_as("float32", bits & 0x7F800000))
+        whole = backend.operate(ib, "nearbyint", "float32", [ib.bind(x * (one * 2**22 / power))])
+        digits = ib.bind(
+            backend.add(backend.cast(whole, "int32"), tirx.const(0x808080, "int32")) ^ 0x808080
+        )
+        return [
+            (ib.bind(backend.cast(digits >> 8 * i, "int8")), power * 2.0 ** (8 * i - 22))
+            for i in range(DIGITS)
+        ]
+
+    def _store_bytes(self, octets: ir.Expr, row: Int, k: Int) -> ir.Expr:
         """Returns their sum."""
         ib, dot, backend = self.ib, self.dot, self.ib.backend
-        elements = [(value, lane) for value in values for lane in range(lane_count(value))]
-        octets = ib.pick(elements)
-        if peak is not None:
-            factor = broadcast(ib.bind(tirx.const(127, "float32") / peak), self.segment)
-            moved = backend.fence(octets * factor) + filled_like(octets, ROUNDER)
-            octets = ib.bind(backend.cast(seen_as("int32", moved), "int8"))
         order = [unit + i for unit in range(0, self.segment, dot.unit) for i in dot.order]
         ordered = ib.pick([(octets, i) for i in order])
         words = ib.bind(seen_as("int32", backend.cast(ordered, dot.a_dtype)))
@@ -123,9 +151,8 @@ class StagedRows:
         unsigned = backend.cast(seen_as("uint8", octets ^ filled_like(octets, -128)), "int32")
         return ib.bind(intrinsic("int32", 1, "vector.reduce.add", unsigned) - 128 * self.segment)
 
-    def _store_coefficients(self, total: ir.Expr, peak: ir.Expr | None, row: Int, at: Int) -> None:
-        ib, rows = self.ib, self.dot.rows
-        scale = tirx.const(1, "float32") if peak is None else peak * (1 / 127)
+    def _store_coefficients(self, total: ir.Expr, scale: ir.Expr, row: Int, k: Int) -> None:
+        ib, rows, at = self.ib, self.dot.rows, divide(k, self.segment)
         start = total * -(1 if self.panels.zero_point else self.zero_point)
         if self.sums_are_floats and not self.panels.zero_point:
             start += ROUNDER_BITS
@@ -140,7 +167,10 @@ class StagedRows:
         """For each lane of an accumulator. NEON loads it for each use, which spares registers."""
         ib, array = self.ib, self.coefficients
         index = ib.index(array.offset((group, segment, kind)))
-        value = ib.backend.reload(ib, array.memory, index, self.copies)
+        backend = ib.backend
+        value = (
+            None if backend.loads_stall else backend.reload(ib, array.memory, index, self.copies)
+        )
         value = ib.load(array.memory, index, self.copies) if value is None else ib.bind(value)
         value = broadcast(value, self.dot.lanes)
         return ib.bind(value if kind == START else seen_as("float32", value))
