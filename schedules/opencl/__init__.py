@@ -9,7 +9,7 @@ work-items of one group share it and combine through local memory. In split-K (`
 work-groups share it and combine through the scratch, in a further launch.
 """
 
-from tilewright.schedules.opencl.attention import GpuAttention
+from tilewright.schedules.opencl.attention.schedule import GpuAttention
 from tilewright.schedules.opencl.depthwise.stencil import GpuStencil
 from tilewright.schedules.opencl.gemm.local import LocalGemm
 from tilewright.schedules.opencl.gemm.registers import RegisterGemm

@@ -37,4 +37,8 @@ class Alignment:
             return tirx.const(index.value // lanes, "int32")
         if isinstance(index, tirx.Add) and isinstance(index.b, tirx.IntImm):
             return self.divided(index.a, lanes) + index.b.value // lanes
+        if isinstance(index, tirx.Mul) and isinstance(index.b, tirx.IntImm):
+            times, rest = divmod(index.b.value, lanes)
+            if not rest:
+                return index.a * times
         return index >> (lanes.bit_length() - 1)

@@ -45,6 +45,15 @@ def test_products(name):
     assert_all_right(cases, device=OCLGRIND)
 
 
+@pytest.mark.parametrize("is_parked", [False, True])
+def test_attention(is_parked):
+    """With one query the slots share a tile, and with five they have their own."""
+    shapes = {"q": (1, 2, "m", 4), "k": (1, 1, 19, 4), "v": (1, 1, 19, 8), "mask": (1, 1, "m", 19)}
+    config = {"keys": 2, "slots": 2, "parked": is_parked}
+    cases = [case("attention", config, {"m": m}, causal=True, **shapes) for m in (1, 5)]
+    assert_all_right(cases, device=OCLGRIND)
+
+
 @pytest.mark.parametrize("name", ["opencl:mali-g57", "opencl:adreno-740"])
 def test_defaults_for_phones(name):
     """Shared pointers, tiles that are moved back to fit, unrolled windows and packed sums."""

@@ -15,7 +15,7 @@ from tilewright import pipeline
 from tilewright.frontends import read_module
 from tilewright.ir import Node
 from tilewright.measure.simulator.gpu import compile_source
-from tilewright.ops import LayerNorm, Softmax
+from tilewright.ops import Attention, LayerNorm, Softmax
 from tilewright.ops.half import in_half
 from tilewright.options import ModelOptions
 from tilewright.schedules import Space
@@ -55,6 +55,7 @@ def test_kernels_that_need_many_registers_fit():
         in_half(suite.depthwise((56, 56, 64), 5, 2).operator),
         suite.gemm(196, 96, 64, **suite.EXPAND).operator,
         *LONG_ROWS,
+        Attention(q=(1, 9, "m", 64), k=(1, 3, "n", 64), v=(1, 3, "n", 64), causal=True),
     ]
     assert faults([Node(f"k{i}", x) for i, x in enumerate(operators)], "mali-g57") == []
 
