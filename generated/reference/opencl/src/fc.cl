@@ -60,14 +60,14 @@ __kernel void small__2cdf55f9e6a8__run_few(__global float* restrict a_, __global
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   float4 v_24_ = sum_6__ptr[0];
-  shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)] = v_24_;
+  shared_23__ptr[((v_4_ * 4) + v_3_)] = v_24_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_4_ < 1) {
-    float4 v_25_ = shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)];
+    float4 v_25_ = shared_23__ptr[((v_4_ * 4) + v_3_)];
     sum_6__ptr[0] = v_25_;
     for (int slice_26_ = 1; slice_26_ < ((int)get_num_groups(1) + 3); ++slice_26_) {
       float4 v_27_ = sum_6__ptr[0];
-      float4 v_28_ = shared_23__ptr[(((((slice_26_ + v_4_) * 4) + v_3_) * 4) >> 2)];
+      float4 v_28_ = shared_23__ptr[(((slice_26_ + v_4_) * 4) + v_3_)];
       sum_6__ptr[0] = (v_27_ + v_28_);
     }
   }
@@ -143,21 +143,21 @@ __kernel void small__2cdf55f9e6a8__run(__global float* restrict a_, __global flo
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   float4 v_33_ = sum_9__ptr[0];
-  shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)] = v_33_;
+  shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))] = v_33_;
   float4 v_34_ = sum_10__ptr[0];
-  shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)] = v_34_;
+  shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)] = v_34_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_6_ < 1) {
-    float4 v_35_ = shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];
+    float4 v_35_ = shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))];
     sum_9__ptr[0] = v_35_;
-    float4 v_36_ = shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];
+    float4 v_36_ = shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)];
     sum_10__ptr[0] = v_36_;
     for (int slice_37_ = 1; slice_37_ < ((int)get_num_groups(1) + 3); ++slice_37_) {
       float4 v_38_ = sum_9__ptr[0];
-      float4 v_39_ = shared_32__ptr[(((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];
+      float4 v_39_ = shared_32__ptr[(((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_))];
       sum_9__ptr[0] = (v_38_ + v_39_);
       float4 v_40_ = sum_10__ptr[0];
-      float4 v_41_ = shared_32__ptr[((((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];
+      float4 v_41_ = shared_32__ptr[((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64)];
       sum_10__ptr[0] = (v_40_ + v_41_);
     }
   }
@@ -227,14 +227,14 @@ __kernel void small__2cdf55f9e6a8__unpacked_few(__global float* restrict a_, __g
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   float4 v_24_ = sum_6__ptr[0];
-  shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)] = v_24_;
+  shared_23__ptr[((v_4_ * 4) + v_3_)] = v_24_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_4_ < 1) {
-    float4 v_25_ = shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)];
+    float4 v_25_ = shared_23__ptr[((v_4_ * 4) + v_3_)];
     sum_6__ptr[0] = v_25_;
     for (int slice_26_ = 1; slice_26_ < ((int)get_num_groups(1) + 3); ++slice_26_) {
       float4 v_27_ = sum_6__ptr[0];
-      float4 v_28_ = shared_23__ptr[(((((slice_26_ + v_4_) * 4) + v_3_) * 4) >> 2)];
+      float4 v_28_ = shared_23__ptr[(((slice_26_ + v_4_) * 4) + v_3_)];
       sum_6__ptr[0] = (v_27_ + v_28_);
     }
   }
@@ -310,21 +310,21 @@ __kernel void small__2cdf55f9e6a8__unpacked(__global float* restrict a_, __globa
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   float4 v_33_ = sum_9__ptr[0];
-  shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)] = v_33_;
+  shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))] = v_33_;
   float4 v_34_ = sum_10__ptr[0];
-  shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)] = v_34_;
+  shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)] = v_34_;
   barrier(CLK_LOCAL_MEM_FENCE);
   if (v_6_ < 1) {
-    float4 v_35_ = shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];
+    float4 v_35_ = shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))];
     sum_9__ptr[0] = v_35_;
-    float4 v_36_ = shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];
+    float4 v_36_ = shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)];
     sum_10__ptr[0] = v_36_;
     for (int slice_37_ = 1; slice_37_ < ((int)get_num_groups(1) + 3); ++slice_37_) {
       float4 v_38_ = sum_9__ptr[0];
-      float4 v_39_ = shared_32__ptr[(((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];
+      float4 v_39_ = shared_32__ptr[(((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_))];
       sum_9__ptr[0] = (v_38_ + v_39_);
       float4 v_40_ = sum_10__ptr[0];
-      float4 v_41_ = shared_32__ptr[((((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];
+      float4 v_41_ = shared_32__ptr[((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64)];
       sum_10__ptr[0] = (v_40_ + v_41_);
     }
   }

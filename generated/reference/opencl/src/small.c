@@ -83,7 +83,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "6c0e443c427b1c6f"; }
+const char *small_fingerprint(void) { return "e7f8b1324f867d6c"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 
@@ -1393,14 +1393,14 @@ static const char *source1[] = {
     "  }\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  float4 v_24_ = sum_6__ptr[0];\n"
-    "  shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)] = v_24_;\n"
+    "  shared_23__ptr[((v_4_ * 4) + v_3_)] = v_24_;\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  if (v_4_ < 1) {\n"
-    "    float4 v_25_ = shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)];\n"
+    "    float4 v_25_ = shared_23__ptr[((v_4_ * 4) + v_3_)];\n"
     "    sum_6__ptr[0] = v_25_;\n"
     "    for (int slice_26_ = 1; slice_26_ < ((int)get_num_groups(1) + 3); ++slice_26_) {\n"
     "      float4 v_27_ = sum_6__ptr[0];\n"
-    "      float4 v_28_ = shared_23__ptr[(((((slice_26_ + v_4_) * 4) + v_3_) * 4) >> 2)];\n"
+    "      float4 v_28_ = shared_23__ptr[(((slice_26_ + v_4_) * 4) + v_3_)];\n"
     "      sum_6__ptr[0] = (v_27_ + v_28_);\n"
     "    }\n"
     "  }\n"
@@ -1410,9 +1410,9 @@ static const char *source1[] = {
     "      int v_30_ = min((int)v_1_, (int)(size0 - 1));\n"
     "      int v_31_ = ((end0 - 1) - v_1_);\n"
     "      int v_32_ = ((v_30_ * 16) + v_5_);\n"
-    "      __global float4* view7_ = ((__global float4*)((__global uint *)output_ + (((convert_uint(v_30_)) * (uint)16) + (convert_uint(v_5_)))));\n",
+    "      __global float4* view7_ = ((__global float4*)((__global uint *)output_ + (((convert_uint(v_30_)) * (uint)16) + (convert_uint(v_5_)))));\n"
     "      if (0 <= v_31_) {\n"
-    "        view7_[0] = v_29_;\n"
+    "        view7_[0] = v_29_;\n",
     "      }\n"
     "    }\n"
     "  }\n"
@@ -1476,24 +1476,24 @@ static const char *source1[] = {
     "  }\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  float4 v_33_ = sum_9__ptr[0];\n"
-    "  shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)] = v_33_;\n"
+    "  shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))] = v_33_;\n"
     "  float4 v_34_ = sum_10__ptr[0];\n"
-    "  shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)] = v_34_;\n"
+    "  shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)] = v_34_;\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  if (v_6_ < 1) {\n"
-    "    float4 v_35_ = shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];\n"
+    "    float4 v_35_ = shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))];\n"
     "    sum_9__ptr[0] = v_35_;\n"
-    "    float4 v_36_ = shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];\n"
+    "    float4 v_36_ = shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)];\n"
     "    sum_10__ptr[0] = v_36_;\n"
     "    for (int slice_37_ = 1; slice_37_ < ((int)get_num_groups(1) + 3); ++slice_37_) {\n"
     "      float4 v_38_ = sum_9__ptr[0];\n"
-    "      float4 v_39_ = shared_32__ptr[(((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];\n"
+    "      float4 v_39_ = shared_32__ptr[(((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_))];\n"
     "      sum_9__ptr[0] = (v_38_ + v_39_);\n"
-    "      float4 v_40_ = sum_10__ptr[0];\n",
-    "      float4 v_41_ = shared_32__ptr[((((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];\n"
+    "      float4 v_40_ = sum_10__ptr[0];\n"
+    "      float4 v_41_ = shared_32__ptr[((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64)];\n"
     "      sum_10__ptr[0] = (v_40_ + v_41_);\n"
     "    }\n"
-    "  }\n"
+    "  }\n",
     "  if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_7_)) && ((bool)(v_7_ < end0)))) && ((bool)(begin1 <= v_8_)))) && ((bool)(v_8_ < end1)))) && ((bool)(v_6_ < 1))) {\n"
     "    float4 v_42_ = sum_9__ptr[0];\n"
     "    float4 v_43_ = sum_10__ptr[0];\n"
@@ -1560,22 +1560,22 @@ static const char *source1[] = {
     "  }\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  float4 v_24_ = sum_6__ptr[0];\n"
-    "  shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)] = v_24_;\n"
+    "  shared_23__ptr[((v_4_ * 4) + v_3_)] = v_24_;\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  if (v_4_ < 1) {\n"
-    "    float4 v_25_ = shared_23__ptr[((((v_4_ * 4) + v_3_) * 4) >> 2)];\n"
+    "    float4 v_25_ = shared_23__ptr[((v_4_ * 4) + v_3_)];\n"
     "    sum_6__ptr[0] = v_25_;\n"
     "    for (int slice_26_ = 1; slice_26_ < ((int)get_num_groups(1) + 3); ++slice_26_) {\n"
     "      float4 v_27_ = sum_6__ptr[0];\n"
-    "      float4 v_28_ = shared_23__ptr[(((((slice_26_ + v_4_) * 4) + v_3_) * 4) >> 2)];\n"
+    "      float4 v_28_ = shared_23__ptr[(((slice_26_ + v_4_) * 4) + v_3_)];\n"
     "      sum_6__ptr[0] = (v_27_ + v_28_);\n"
     "    }\n"
     "  }\n"
-    "  if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_1_)) && ((bool)(v_1_ < end0)))) && ((bool)(begin1 <= v_5_)))) && ((bool)(v_5_ < end1)))) && ((bool)(v_4_ < 1))) {\n",
+    "  if (((bool)(((bool)(((bool)(((bool)(begin0 <= v_1_)) && ((bool)(v_1_ < end0)))) && ((bool)(begin1 <= v_5_)))) && ((bool)(v_5_ < end1)))) && ((bool)(v_4_ < 1))) {\n"
     "    float4 v_29_ = sum_6__ptr[0];\n"
     "    if (((bool)(begin1 <= v_5_)) && ((bool)(v_5_ < end1))) {\n"
     "      int v_30_ = min((int)v_1_, (int)(size0 - 1));\n"
-    "      int v_31_ = ((end0 - 1) - v_1_);\n"
+    "      int v_31_ = ((end0 - 1) - v_1_);\n",
     "      int v_32_ = ((v_30_ * 16) + v_5_);\n"
     "      __global float4* view7_ = ((__global float4*)((__global uint *)output_ + (((convert_uint(v_30_)) * (uint)16) + (convert_uint(v_5_)))));\n"
     "      if (0 <= v_31_) {\n"
@@ -1643,21 +1643,21 @@ static const char *source1[] = {
     "  }\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  float4 v_33_ = sum_9__ptr[0];\n"
-    "  shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)] = v_33_;\n"
+    "  shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))] = v_33_;\n"
     "  float4 v_34_ = sum_10__ptr[0];\n"
-    "  shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)] = v_34_;\n"
+    "  shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)] = v_34_;\n"
     "  barrier(CLK_LOCAL_MEM_FENCE);\n"
     "  if (v_6_ < 1) {\n"
-    "    float4 v_35_ = shared_32__ptr[((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];\n"
+    "    float4 v_35_ = shared_32__ptr[((v_6_ * 16) + ((v_5_ * 4) + v_3_))];\n"
     "    sum_9__ptr[0] = v_35_;\n"
-    "    float4 v_36_ = shared_32__ptr[(((((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];\n"
-    "    sum_10__ptr[0] = v_36_;\n",
+    "    float4 v_36_ = shared_32__ptr[(((v_6_ * 16) + ((v_5_ * 4) + v_3_)) + 64)];\n"
+    "    sum_10__ptr[0] = v_36_;\n"
     "    for (int slice_37_ = 1; slice_37_ < ((int)get_num_groups(1) + 3); ++slice_37_) {\n"
     "      float4 v_38_ = sum_9__ptr[0];\n"
-    "      float4 v_39_ = shared_32__ptr[(((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) * 4) >> 2)];\n"
+    "      float4 v_39_ = shared_32__ptr[(((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_))];\n"
     "      sum_9__ptr[0] = (v_38_ + v_39_);\n"
-    "      float4 v_40_ = sum_10__ptr[0];\n"
-    "      float4 v_41_ = shared_32__ptr[((((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64) * 4) >> 2)];\n"
+    "      float4 v_40_ = sum_10__ptr[0];\n",
+    "      float4 v_41_ = shared_32__ptr[((((slice_37_ + v_6_) * 16) + ((v_5_ * 4) + v_3_)) + 64)];\n"
     "      sum_10__ptr[0] = (v_40_ + v_41_);\n"
     "    }\n"
     "  }\n"
@@ -1808,7 +1808,7 @@ static const struct small_code code1 = {
     .pack = pack1,
     .run = run1,
     .runUnpacked = runUnpacked1,
-    .source = {source1, 5, "8aefc26fcabd6fea", functions1, 5, 2048, functions1},
+    .source = {source1, 5, "626b09bf1e66be27", functions1, 5, 2048, functions1},
 };
 
 static const small_kernel kernel1 = {
