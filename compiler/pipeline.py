@@ -24,6 +24,7 @@ from tilewright.ir.module import Precision
 from tilewright.ir.node import node_key
 from tilewright.options import NO_OPTIONS, ModelOptions
 from tilewright.passes import optimise
+from tilewright.passes.compressed_weights import note_shared_weights
 from tilewright.planning.kernels import bind, step_nodes
 from tilewright.planning.planner import plan_graphs
 from tilewright.planning.state import State
@@ -92,6 +93,7 @@ def _file_records(module: Module) -> dict[str, FileRecord]:
 def optimised(module: Module, targets: Sequence[Target]) -> dict[Target, Module]:
     """For each target. Those that compute in the same type share one."""
     made: dict[frozenset[str], Module] = {}
+    module = replace(module, entries={**module.entries, **note_shared_weights(module.graphs)})
 
     def for_target(target: Target) -> Module:
         falls_back = frozenset(

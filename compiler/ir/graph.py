@@ -195,6 +195,8 @@ class Graph:
     """The named sizes that come from data, each with the one integer that holds it. That is a
     result besides the outputs, and depends on no later one of them."""
 
+    shared_weights: frozenset[int] = frozenset()
+    """The checksums of the matrices that its library's other entries use too."""
     origin: Origin | None = None
     file_inputs: dict[str, Value] = field(default_factory=dict)
     """What each input of the model's file is, in terms of the graph's own."""

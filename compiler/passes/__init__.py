@@ -9,7 +9,12 @@ from tilewright.passes.affine import fold_affine
 from tilewright.passes.attention import recognise_attention
 from tilewright.passes.broadcasts import drop_broadcasts
 from tilewright.passes.clamps import hoist_clamps
-from tilewright.passes.compressed_weights import keep_halves, keep_integers, tie_embeddings
+from tilewright.passes.compressed_weights import (
+    keep_halves,
+    keep_integers,
+    share_weights,
+    tie_embeddings,
+)
 from tilewright.passes.concats import nest_concats
 from tilewright.passes.constants import fold_constants
 from tilewright.passes.decisions import Remark, RoundingPass, forgone_shortcuts, mark_exact
@@ -32,6 +37,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     keep_integers,
     fold_constants,
     tie_embeddings,
+    share_weights,
     tabulate,
     recognise_idioms,
     recognise_attention,

@@ -4,7 +4,9 @@ Folding would turn dequantized or widened constants into float32, and packing wo
 embedding a second time.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from tilewright.ops import (
     CompressedGather,
     Gather,
     Gemm,
+    Operator,
     Transpose,
     Unary,
 )
@@ -54,6 +57,33 @@ def tie_embeddings(graph: Graph) -> Graph:
         return found if found and found.keys["n"] == weights.shape[is_flipped] else None
 
     return _compressed(graph, compress) if tied else graph
+
+
+def note_shared_weights(graphs: Mapping[str, Graph]) -> dict[str, Graph]:
+    """Finds the matrices that a library's entries would each pack in a way of their own."""
+    users: dict[int, dict[Operator | None, str]] = defaultdict(dict)
+    for name, graph in graphs.items() if len(graphs) > 1 else ():
+        for value in graph.values:
+            if (found := _weights_of(value)) and found[0].data is not None:
+                users[_checksum(found[0].data)].setdefault(value.operator, name)
+    shared = frozenset(key for key, own in users.items() if len({*own.values()}) > 1)
+    return {name: replace(graph, shared_weights=shared) for name, graph in graphs.items()}
+
+
+def share_weights(graph: Graph) -> Graph:
+    """Panels are the same whatever the product's other sizes."""
+
+    def compress(weights: Value, is_flipped: bool) -> Compressed | None:
+        if weights.data is None or _checksum(weights.data) not in graph.shared_weights:
+            return None
+        return Compressed.of_floats(_columns(weights.data, is_flipped))
+
+    return _compressed(graph, compress) if graph.shared_weights else graph
+
+
+def _checksum(data: np.ndarray) -> int:
+    """The same for its transpose. Matrices that only happen to agree in it are still kept apart."""
+    return int(data.view(f"u{data.itemsize}").sum(dtype=np.uint64))
 
 
 def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:

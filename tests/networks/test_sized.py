@@ -10,7 +10,7 @@ from support.networks import Maker, assert_close, build_graph, outputs
 from support.sized_networks import PAST, TOKENS, cached_attention, encoder, tensors
 
 import tilewright
-from tilewright.ir import Graph, Module, Symbolic, apply
+from tilewright.ir import Graph, Module, Symbolic, apply, constant
 from tilewright.ir.conditions import needed
 from tilewright.ops import Concat, Gemm
 from tilewright.pipeline import build_module
@@ -122,3 +122,20 @@ def test_entries_share_weights_and_state(target, tmp_path):
         arrays = tensors(write, tokens=tokens)
         assert library["write"](*arrays) == ()
         assert_close([library["read"]()], outputs(read, outputs(write, arrays)))
+
+
+@pytest.mark.parametrize("target", ["host", pytest.param("opencl", marks=pytest.mark.slow)])
+def test_a_prompt_and_a_step_store_their_weights_once(target, tmp_path):
+    make = Maker()
+    weights = make.weights(256, 200)
+    flipped = constant(np.ascontiguousarray(weights.data.T))
+    prompt, step = make.input(64, 256), make.input(1, 256)
+    graphs = {
+        "prompt": Graph({"x": prompt}, {"y": apply(Gemm, prompt, weights)}),
+        "step": Graph({"x": step}, {"y": apply(Gemm, step, flipped, transpose_b=True)}),
+    }
+    folder = build_module(Module("net", graphs), [resolve_target(target)], tmp_path / "net")
+    library = tilewright.load(folder)
+    assert library.variant.model.constant_bytes < 1.1 * weights.nbytes
+    for name, graph in graphs.items():
+        assert_close([library[name](*tensors(graph))], outputs(graph, tensors(graph)))
