@@ -49,6 +49,7 @@ def build(
     fixed: Mapping[str, object] | None = None,
     state: Mapping[str, str] | None = None,
     frames: Frames | None = None,
+    weights: str | None = None,
 ) -> Library:
     """Builds a model, or a spec given as a path or as Python objects, and loads the result.
 
@@ -58,27 +59,31 @@ def build(
     `data` holds typical inputs, which show the layers that need more. `ranges` bounds run-time
     sizes, `fixed` makes inputs constants, and `state` maps inputs to the outputs that replace them.
     `frames` gives image inputs a camera's format and size. `os` is the system to build for.
+    `weights="file"` keeps the constants out of the library, in NAME.weights.
     """
     from tilewright.builds import Request
     from tilewright.measure.listener import Listener
     from tilewright.options import ModelOptions
 
-    options = ModelOptions(inputs, precision, data, ranges, fixed, state, frames)
+    options = ModelOptions(inputs, precision, data, ranges, fixed, state, frames, weights)
     folder, _ = Request(source, target, host, out, records, cc, options, os=os).build(Listener())
     return load(folder)
 
 
 def load(
-    folder: str | Path, threads: int | Literal["auto"] = 1, cache: str | Path | None = None
+    folder: str | Path,
+    threads: int | Literal["auto"] = 1,
+    cache: str | Path | None = None,
+    weights: str | Path | None = None,
 ) -> Library:
     """Loads a built library. Kernels that run on this machine's CPU use up to `threads` threads.
 
     "auto" is one for each big core. `cache` is a folder for OpenCL binaries, which makes later
-    loads quick.
+    loads quick. `weights` is a file to use in place of the folder's NAME.weights.
     """
     from tilewright.runtime.library import Library
 
-    return Library(folder, threads, cache, _start_emulator)
+    return Library(folder, threads, cache, _start_emulator, weights)
 
 
 def _start_emulator(folder: Path) -> Run:

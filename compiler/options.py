@@ -36,6 +36,8 @@ class ModelOptions:
     state: Mapping[str, str] | None = None
     """For an input, the output that is its value in the next run. A `*` in both matches many."""
     frames: Frames | None = None
+    weights: str | None = None
+    """Where the constants go: "linked" into the library, as by default, or to a "file"."""
 
 
 NO_OPTIONS = ModelOptions()

@@ -117,18 +117,24 @@ def compile_module(
     """Of a module that has been optimised."""
     state = State(module.graphs.values())
     steps = {name: arrange(graph, state) for name, graph in module.graphs.items()}
-    nodes = [*module.nodes, *_layer_nodes([*chain(*steps.values())], target)]
+    nodes = [
+        *module.nodes,
+        *_layer_nodes([*chain(*steps.values())], target, module.has_weights_file),
+    ]
     kernels = compile_nodes(module.name, nodes, target, records, progress)
     if not steps:
         return Variant(target, kernels)
     pack, layers = Packer(kernels).pack, iter(kernels)
     bound = {name: [bind(step, next(layers), pack) for step in own] for name, own in steps.items()}
-    return Variant(target, kernels, plan_graphs(module.graphs, bound, state, target))
+    plans = plan_graphs(module.graphs, bound, state, target, module.has_weights_file)
+    return Variant(target, kernels, plans, module.has_weights_file)
 
 
-def _layer_nodes(steps: Sequence[Step], target: Target) -> Iterator[Node]:
+def _layer_nodes(steps: Sequence[Step], target: Target, may_change: bool) -> Iterator[Node]:
     """Only a layer that gains from its pruned weights says so, since it is then not tuned."""
     for node in step_nodes(steps, target):
+        if may_change:  # so its code assumes nothing of their values
+            node = replace(node, sum_bounds=None, nonzero_weights=0)
         is_sparse = node.nonzero_weights and Space(node, target).schedules[0] == "sparse"
         yield node if is_sparse else replace(node, nonzero_weights=0)
 
@@ -205,7 +211,7 @@ def module_nodes(module: Module, target: Target) -> list[Node]:
     """What `compile_module` would compile."""
     state = State(module.graphs.values())
     steps = [step for graph in module.graphs.values() for step in arrange(graph, state)]
-    return [*module.nodes, *_layer_nodes(steps, target)]
+    return [*module.nodes, *_layer_nodes(steps, target, module.has_weights_file)]
 
 
 def tunable_nodes(module: Module, target: Target) -> list[Node]:

@@ -246,6 +246,8 @@ class Manifest(VariantRecord):
     """The stem of the library's files, and the prefix of its symbols."""
     code_hash: str
     """Of the kernels' code and the version of Tilewright that wrapped it."""
+    weights_bytes: int = 0
+    """Of NAME.weights, if the constants are not linked in. `code_hash` then leaves them out."""
     further_variants: tuple[VariantRecord, ...] = ()
     """For CPUs with ever more features than the baseline."""
     fingerprint: str = ""

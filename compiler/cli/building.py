@@ -11,6 +11,7 @@ from tilewright.artifact.manifest import (
     read_document,
     read_manifest,
 )
+from tilewright.artifact.weights import weights_file
 from tilewright.builds import Request
 from tilewright.cli.display import print_precision, print_sizes, print_table, terminal
 from tilewright.cli.stamp import Stamp
@@ -37,6 +38,10 @@ def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
     platform = manifest.target.platform
     names += "" if platform is LINUX else f" on {platform.name}"
     print(f"Built {manifest.name} for {names} in {folder}")
+    if size := manifest.weights_bytes:
+        print(
+            f"{weights_file(manifest.name)} has {size:,} bytes, for the code {manifest.code_hash}"
+        )
     if len(linkables(folder, manifest.name)) > 2:
         print("Its CMake package compiles the wrappers in src/, with the application's compiler")
 

@@ -52,6 +52,10 @@ def model_options(
             metavar="FILE", help="Inputs, as an .npz, that show which layers need float32."
         ),
     ] = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(metavar="WHERE", help="linked, the default, or file: in NAME.weights."),
+    ] = None,
 ) -> ModelOptions:
     bounds = _pairs("--range", ranges, _range, "NAME=LOW..HIGH, such as tokens=1..256")
     shape = "NAME=SHAPE, such as image=1x3x224x224 or, with a --range for width, x=1x3x48xwidth"
@@ -63,6 +67,7 @@ def model_options(
         _pairs("--fix", fixed, _value, "NAME=VALUE, such as sr=16000 or scales=[0,1,0]"),
         _pairs("--state", state, str, "INPUT=OUTPUT, such as past.*=present.*"),
         _pairs("--frame", frames, str, "NAME=FORMAT,SIZE, such as x=nv12,1280x720", str.partition),
+        weights,
     )
 
 

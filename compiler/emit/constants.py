@@ -1,5 +1,6 @@
 """Joins the constants of a library's plans, so that what several have is stored once."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -13,19 +14,22 @@ def joined_constants(plans: Sequence[Plan]) -> tuple[list[memoryview], list[Move
     """Views of the plans' own, in the library's order, and each plan's moves."""
     first, *further = plans
     pieces, size = [memoryview(first.constants)], len(first.constants)
-    stored = {block: start for start, block in _blocks(first)} if further else {}
+    stored = {key: start for start, key in _blocks(first)} if further else {}
     moves: list[Moves] = [[(0, 0)]]
     for plan in further:
         blocks = [*_blocks(plan)]
-        for _, block in blocks:
-            if block not in stored:
-                stored[block] = size
-                pieces.append(block)
-                size += len(block)
-        moves.append([(start, stored[block]) for start, block in blocks])
+        for _, key in blocks:
+            if key not in stored:
+                stored[key] = size
+                pieces.append(key[0])
+                size += len(key[0])
+        moves.append([(start, stored[key]) for start, key in blocks])
     return pieces, moves
 
 
-def _blocks(plan: Plan) -> Iterator[tuple[int, memoryview]]:
-    edges = pairwise([*plan.constant_starts, len(plan.constants)])
-    return ((start, memoryview(plan.constants)[start:end]) for start, end in edges)
+def _blocks(plan: Plan) -> Iterator[tuple[int, tuple[memoryview, int]]]:
+    """Each one's start, its bytes, and which it is of any equal ones that the plan keeps apart."""
+    seen = Counter[memoryview]()
+    for start, end in pairwise([*plan.constant_starts, len(plan.constants)]):
+        seen[block := memoryview(plan.constants)[start:end]] += 1
+        yield start, (block, seen[block])

@@ -47,20 +47,27 @@ class Entry:
     """For people: the tensors that it reads and writes there."""
 
 
-def describe_entries(library: str, plans: Sequence[Plan], opencl: bool) -> list[Entry]:
+def describe_entries(
+    library: str, plans: Sequence[Plan], opencl: bool, has_weights_file: bool
+) -> list[Entry]:
     macros: set[str] = set()
     identifiers = kernel_identifiers(plan.name for plan in plans)
     prefixes = [library if each == MAIN_ENTRY else f"{library}_{each}" for each in identifiers]
-    return [_entry(library, *pair, opencl, macros) for pair in zip(prefixes, plans, strict=True)]
+    taken = ["weights"] * has_weights_file
+    return [
+        _entry(library, *pair, opencl, taken, macros) for pair in zip(prefixes, plans, strict=True)
+    ]
 
 
-def _entry(library: str, prefix: str, plan: Plan, opencl: bool, macros: set[str]) -> Entry:
+def _entry(
+    library: str, prefix: str, plan: Plan, opencl: bool, taken: list[str], macros: set[str]
+) -> Entry:
     def macro(*words: str) -> str:
         return unused_name("_".join([prefix, *words]).upper(), macros)
 
     inputs, outputs = ([tensor.name for tensor in each] for each in (plan.inputs, plan.outputs))
     roles = {"input": inputs, "output": outputs, "size": [*plan.ranges]}
-    fields = iter(member_fields(library, roles, ["state"] * bool(plan.state_bytes)))
+    fields = iter(member_fields(library, roles, taken + ["state"] * bool(plan.state_bytes)))
     ports = [
         Port(
             field := next(fields),

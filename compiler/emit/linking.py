@@ -11,9 +11,10 @@ Besides the manifest and the files that users get, the folder holds these in `PA
 
 import mmap
 import shutil
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,7 +46,15 @@ def link_library(folder: Path, toolchain: Toolchain, out: str | Path | None) -> 
     """Puts the whole library in `out`, by default generated/NAME, and returns that."""
     name = link(folder, toolchain, is_shared=True)
     out = Path("generated", name) if out is None else Path(out)
+    new, old = read_manifest(folder), None
+    with suppress(Error):
+        old = read_manifest(out) if new.weights_bytes else None
     publish(files_in(folder), out)
+    if old and old.weights_bytes and old.code_hash != new.code_hash:
+        warnings.warn(
+            f"the code in {out} has changed, so the library that was there refuses the new weights",
+            stacklevel=1,
+        )
     return out
 
 

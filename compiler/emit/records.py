@@ -11,17 +11,21 @@ from tilewright.artifact.manifest import (
     VariantRecord,
     WindowRecord,
 )
-from tilewright.emit.variant import Variant
+from tilewright.emit.variant import Contents, Variant
 from tilewright.ir.kernel import Kernel
 from tilewright.planning.plan import Plan
 
 
 def make_manifest(
-    name: str, code_hash: str, variants: Sequence[Variant], files: Mapping[str, FileRecord]
+    name: str, contents: Contents, variants: Sequence[Variant], files: Mapping[str, FileRecord]
 ) -> Manifest:
     baseline, *further = (_variant(variant, files) for variant in variants)
     return Manifest(
-        **vars(baseline), name=name, code_hash=code_hash, further_variants=tuple(further)
+        **vars(baseline),
+        name=name,
+        code_hash=contents.code_hash,
+        weights_bytes=contents.weights_bytes,
+        further_variants=tuple(further),
     ).fingerprinted()
 
 

@@ -81,6 +81,15 @@ _ONLY_FOR_KERNELS = {
     Status.ERROR_NO_WEIGHTS,
 }
 
+WEIGHTS_MESSAGES = {
+    Status.ERROR_NO_WEIGHTS: "the weights are NULL, or not open",
+    Status.ERROR_WEIGHTS_FILE: "the file of weights cannot be opened or mapped",
+    Status.ERROR_WEIGHTS_SHORT: "the file of weights is cut short",
+    Status.ERROR_WEIGHTS_DAMAGED: "the file is damaged, or is not one of weights",
+    Status.ERROR_WEIGHTS_FOREIGN: "the weights are for a library with other code",
+}
+"""Only a library whose weights are in a file has these."""
+
 
 def feature_tests(target: Target) -> dict[str, str]:
     return FEATURE_TESTS | _ARM_TESTS[target.platform.family]

@@ -22,6 +22,7 @@ class Variant:
     """One for each of a spec's kernels, or else for each step of each model."""
     plans: Sequence[Plan] = ()
     """One for each model."""
+    has_weights_file: bool = False
 
     @property
     def plan(self) -> Plan | None:
@@ -62,6 +63,12 @@ class Contents:
     """OpenCL sources, for people to read, by their files' stems."""
     data: Mapping[str, Sequence[bytes | memoryview]] = field(default_factory=dict)
     """Read-only data by symbol, in pieces that are never joined in memory."""
+    weights: Sequence[bytes | memoryview] = ()
+    """The pieces of NAME.weights, if there is to be one."""
+
+    @property
+    def weights_bytes(self) -> int:
+        return sum(map(len, self.weights))
 
 
 def code_hash(parts: Iterable[bytes | memoryview]) -> str:

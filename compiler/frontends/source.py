@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tilewright.frontends.spec import read_spec
 from tilewright.frontends.state import check_state
 from tilewright.ir import Graph, Module
 from tilewright.options import ModelOptions, Shapes
+from tilewright.refusals import bad_value
 
 Source = str | PathLike[str] | Mapping[str, object]
 """The path of a model or a TOML spec, or a spec's tables as Python objects."""
@@ -25,6 +27,7 @@ _OF_ONE_MODEL = {
     "--frame": "frames",
     "--data": "data",
 }
+_WEIGHTS = ("linked", "file")
 _MOST_SHOWN = 100  # characters of a line
 
 
@@ -32,12 +35,16 @@ def read_module(source: Source, options: ModelOptions) -> Module:
     if not isinstance(source, str | PathLike | Mapping):
         raise Error(f"a source is a path or a mapping, not {type(source).__name__}")
     check_precision(options)
+    if options.weights not in (None, *_WEIGHTS):
+        raise Error(bad_value("--weights", options.weights, ", ".join(_WEIGHTS), _WEIGHTS))
     if not isinstance(source, Mapping) and Path(source).suffix.lower() in FORMATS:
         module = read_model(Path(source), options)
     else:
         module = _spec_module(source, options)
     check_state([entry for entry in module.entries.values() if isinstance(entry, Graph)])
-    return module
+    if options.weights == "file" and module.nodes:
+        raise Error("--weights file is for models; a kernel's weights are its caller's")
+    return replace(module, has_weights_file=options.weights == "file")
 
 
 def read_source(source: Source, shapes: Shapes | None = None) -> Module:

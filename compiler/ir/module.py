@@ -29,6 +29,8 @@ class Module:
     whose sizes, strides, window and packing are left to the caller."""
     precisions: Mapping[str, Precision] = field(default_factory=dict)
     """For the entries that ask for one."""
+    has_weights_file: bool = False
+    """If so, the code is to suit any weights of these shapes."""
 
     def __post_init__(self) -> None:
         if self.graphs and self.nodes:

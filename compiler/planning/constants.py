@@ -10,9 +10,12 @@ from tilewright.planning.blocks import Block
 
 
 class Constants:
-    def __init__(self) -> None:
+    def __init__(self, may_change: bool = False) -> None:
+        """If training may change them, those that hold a single value, as a fresh bias does, are
+        equal only by chance. They stay apart, so that new weights get the same places."""
+        self._may_change = may_change
         self._file = BytesIO()
-        self._by_digest: dict[bytes, int] = {}
+        self._by_digest: dict[object, int] = {}
         self._by_block: dict[Block, int] = {}
 
     @property
@@ -41,8 +44,13 @@ class Constants:
             block.pack(block.data, space)
         else:
             np.copyto(space.view(block.data.dtype).reshape(block.data.shape), block.data)
-        digest = sha256(space.data).digest()
+        is_apart = self._may_change and block.nbytes and _is_uniform(block.data)
+        digest = block if is_apart else sha256(space.data).digest()
         del space  # a file that is viewed cannot change its size
         if digest in self._by_digest:
             file.truncate(file.seek(end))
         return self._by_digest.setdefault(digest, end)
+
+
+def _is_uniform(data: np.ndarray) -> bool:
+    return bool(data.flat[0] == data.flat[-1] and (data == data.flat[0]).all())

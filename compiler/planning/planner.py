@@ -45,9 +45,10 @@ def plan_graphs(
     steps: Mapping[str, Sequence[BoundStep]],
     state: State,
     target: Target,
+    may_change: bool = False,
 ) -> list[Plan]:
-    """Each of a library's entries. They share their constants."""
-    constants = Constants()
+    """Each of a library's entries. They share their constants, which a new file may change."""
+    constants = Constants(may_change)
     plans = [_plan(n, graph, steps[n], state, constants, target) for n, graph in graphs.items()]
     data = constants.data
     size = max(len(data), state.nbytes, *(plan.arena_bytes for plan in plans))

@@ -11,6 +11,7 @@ import cffi
 
 from tilewright.artifact.abi import MAX_RANK
 from tilewright.artifact.manifest import KernelRecord, Manifest, require_intact, shared_library
+from tilewright.artifact.weights import mapped_weights
 from tilewright.caches import temporary_folder
 from tilewright.errors import Error
 from tilewright.runtime.runner import Callee, Runner, Sizes
@@ -55,15 +56,17 @@ int P_pack(void *program, call *, void *packed, void *queue, uint32_t, void *wai
 int P_run(void *program, call *, void *window, void *queue, uint32_t, void *wait, void *event);
 """
 _MODEL = """
-/* An OpenCL library's call ends before arena_bytes. */
+/* An OpenCL library's call ends before arena_bytes, and one with no file before weights. */
 typedef struct {
-  int entry; int64_t *sizes; void **ports, *state, *arena; size_t arena_bytes;
+  int entry; int64_t *sizes; void **ports, *state, *arena; size_t arena_bytes; void *weights;
 } call;
+int P_weights_view(const void *data, size_t bytes, int check, void *weights);
 """
 _CPU_MODEL = "size_t P_arena_bytes(int threads);"
 _OPENCL_MODEL = """
 size_t P_arena_bytes(void);
-int P_create_cached(void *context, void *device, cache *, void **program, char *log, size_t bytes);
+int P_create_cached({weights}void *context, void *device, cache *, void **program, char *log,
+                    size_t bytes);
 int P_run_status(void *arena, void *queue);
 int P_call_status(call *, void *queue);
 """
@@ -75,10 +78,12 @@ def _declarations(manifest: Manifest) -> str:
     common = _COMMON + (_OPENCL if is_opencl else _CPU)
     if not manifest.models:
         return common + _KERNELS + (_OPENCL_KERNELS if is_opencl else _CPU_KERNELS)
-    plain = "void **ports, void *arena" + ", size_t bytes" * (not is_opencl)
-    call = f"{plain if manifest.is_plain else 'call *'}, int first, int end"
+    weights = "void *weights, " * bool(manifest.weights_bytes)
+    plain = "void **ports, void *arena, " + f"size_t bytes, {weights}" * (not is_opencl)
+    call = f"{plain if manifest.is_plain else 'call *, '}int first, int end"
     run = f"void *program, {call}, {_QUEUE}" if is_opencl else f"{call}, void *threads"
-    return f"{common}{_MODEL}{_OPENCL_MODEL if is_opencl else _CPU_MODEL}int P_run_layers({run});"
+    own = _OPENCL_MODEL.format(weights=weights) if is_opencl else _CPU_MODEL
+    return f"{common}{_MODEL}{own}int P_run_layers({run});"
 
 
 _loads = count()
@@ -86,9 +91,8 @@ _loads = count()
 
 def _new_spelling(path: Path) -> str:
     """dlopen answers a path that it has seen with the code that was there then, not what is now."""
-    if (
-        host_platform().family != "linux"
-    ):  # others see through a spelling, and Windows holds the file
+    # Other systems see through a spelling, and Windows would keep a build from replacing the file.
+    if host_platform().family != "linux":
         return shutil.copy(path, mkdtemp(dir=temporary_folder()))
     steps = "".join(".//" if bit == "1" else "./" for bit in f"{next(_loads):b}")
     return f"{path.parent}/{steps}{path.name}"
@@ -97,7 +101,7 @@ def _new_spelling(path: Path) -> str:
 class Binding:
     """Keeps the shared object open for as long as it lives."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, weights: Path) -> None:
         self._prefix, self.platform = f"{manifest.name}_", manifest.target.platform
         self.ffi: Any = cffi.FFI()  # the members of C structs have no static types
         self.ffi.cdef(_declarations(manifest).replace("P_", self._prefix))
@@ -113,6 +117,13 @@ class Binding:
             raise Error(reason.replace(spelling, str(path))) from None
         if fingerprint != manifest.fingerprint.encode():
             raise Error(f"{path} is not from the same build as its manifest; build it again")
+        self.weights: list[object] = []
+        """What functions take for the file of weights, if there is one."""
+        if manifest.weights_bytes:
+            self._mapped = self.ffi.from_buffer(mapped_weights(weights))
+            self.weights.append(opened := self.ffi.new("void *[3]"))
+            status = self.function("weights_view")(self._mapped, len(self._mapped), 0, opened)
+            self.check(status, str(weights))
 
     def function(self, name: str) -> Callable[..., Any]:
         """A C function, named without the library's prefix. Calling it releases the GIL."""
@@ -148,8 +159,8 @@ class ModelArguments:
         self.ports = ffi.new("void *[]", len(callee.record.tensors))
         self.sizes = ffi.new("int64_t[]", len(callee.record.sizes))
         members = callee.index, self.sizes, self.ports, ffi.NULL, arena, arena_bytes
-        self.struct = ffi.new("call *", members)
-        plain = [self.ports, arena, *filter(None, [arena_bytes])]
+        self.struct = ffi.new("call *", (*members, *binding.weights))
+        plain = [self.ports, arena, *([arena_bytes, *binding.weights] if arena_bytes else [])]
         self.passed = plain if binding.is_plain else [self.struct]
         """What `run_layers` takes of them."""
 

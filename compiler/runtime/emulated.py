@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.artifact.manifest import Manifest, ModelRecord, copy_linkables
+from tilewright.artifact.weights import mapped_weights, weights_file
 from tilewright.errors import Error
 from tilewright.runtime.runner import Callee, ModelCall, Probe, Runner, Sizes, probe_of, probed
 
@@ -26,7 +27,9 @@ StartEmulator = Callable[[Path], Run]
 class EmulatedLibrary:
     """Needs no emulator until it is called."""
 
-    def __init__(self, folder: Path, manifest: Manifest, start: StartEmulator) -> None:
+    def __init__(
+        self, folder: Path, manifest: Manifest, weights: Path, start: StartEmulator
+    ) -> None:
         self._folder, self._target, self._start = folder, manifest.target, start
         self._lock = Lock()
         self._run: Run | None = None
@@ -38,6 +41,8 @@ class EmulatedLibrary:
             is_described = code.find(manifest.fingerprint.encode()) >= 0
         if not is_described:
             raise Error(f"{folder}/lib is not from the same build as its manifest; build it again")
+        if manifest.weights_bytes:
+            (self._copy / weights_file(manifest.name)).write_bytes(mapped_weights(weights))
 
     def run(self, *arguments: Any) -> list[np.ndarray]:  # noqa: ANN401
         """A `Run`. Calls take turns."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tilewright.artifact.abi import MAIN_ENTRY, MAX_THREADS
 from tilewright.artifact.manifest import VariantRecord, read_manifest
+from tilewright.artifact.weights import weights_file
 from tilewright.errors import Error
 from tilewright.runtime.binding import Binding
 from tilewright.runtime.cpu import CpuKernel, CpuModel, Pool
@@ -31,6 +32,7 @@ class Library(Mapping[str, Any]):
         threads: int | Literal["auto"],
         cache: str | Path | None,
         emulator: StartEmulator,
+        weights: str | Path | None = None,
     ) -> None:
         if threads != "auto" and not (isinstance(threads, int) and 1 <= threads <= MAX_THREADS):
             raise Error(
@@ -40,10 +42,13 @@ class Library(Mapping[str, Any]):
         """How many share a call."""
         self.folder = Path(os.path.realpath(folder))
         self.manifest = read_manifest(self.folder)
+        if weights is not None and not self.manifest.weights_bytes:
+            raise Error(f'{self.manifest.name} holds its weights; build it with weights="file"')
+        file = Path(weights or self.folder / weights_file(self.manifest.name))
         # Native code is opened now, so that a later build into the folder cannot change it.
         target, binding = self.manifest.target, None
         if (host_platform(), host_arch()) == (target.platform, target.cpu.arch):
-            binding = Binding(self.folder, self.manifest)
+            binding = Binding(self.folder, self.manifest, file)
         self.variant: VariantRecord = self.manifest.variants[-1]
         """The part of the manifest that describes the code that calls run."""
         runner: Callable[[Callee], Runner]
@@ -58,7 +63,9 @@ class Library(Mapping[str, Any]):
             pool = Pool(binding, self.threads) if self.threads > 1 else None
             runner = partial(CpuModel if self.manifest.model else CpuKernel, binding, pool)
         else:
-            runner = partial(EmulatedRunner, EmulatedLibrary(self.folder, self.manifest, emulator))
+            runner = partial(
+                EmulatedRunner, EmulatedLibrary(self.folder, self.manifest, file, emulator)
+            )
         self._entries: dict[str, Entry] = {
             r.name: KernelEntry(r.name, r, i, runner) for i, r in enumerate(self.variant.kernels)
         }

@@ -51,8 +51,8 @@ class OpenClRunner(NativeRunner):
         folder = ffi.new("char[]", os.fsencode(self._cache or ""))
         cache, made = ffi.new("cache *", [folder]), ffi.new("void **")
         log, create = ffi.new("char[]", _LOG_BYTES), binding.function("create_cached")
-        kernel = [self._kernel] if self._kernel else []
-        if status := create(*kernel, device.context, device.id, cache, made, log, _LOG_BYTES):
+        first = [self._kernel] if self._kernel else binding.weights
+        if status := create(*first, device.context, device.id, cache, made, log, _LOG_BYTES):
             details = ffi.string(log).decode(errors="replace")
             raise Error(f"{self._subject}: {binding.message(status)}\n{details}".strip())
         self.program.handle = ffi.gc(made[0], lambda program: binding.function("release")(program))

@@ -7,7 +7,7 @@
 #                          [RECORDS <file>] [INPUTS <input>=<shape>...] [PLUGIN <file>...]
 #                          [RANGES <size>=<low>..<high>...] [FIXED <input>=<value>...]
 #                          [STATE <input>=<output>...] [FRAMES <input>=<frame>...]
-#                          [PRECISION <type>] [DATA <file>])
+#                          [PRECISION <type>] [DATA <file>] [WEIGHTS file])
 #   target_link_libraries(app PRIVATE <name>::<name>)
 if(CMAKE_VERSION VERSION_LESS 3.16)
   message(FATAL_ERROR "Tilewright needs CMake 3.16 or later")
@@ -97,7 +97,7 @@ function(_tilewright_os result)
 endfunction()
 
 function(tilewright_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "SOURCE;TARGET;RECORDS;PRECISION;DATA"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED" "SOURCE;TARGET;RECORDS;PRECISION;DATA;WEIGHTS"
                         "INPUTS;RANGES;FIXED;STATE;FRAMES;PLUGIN")
   if(NOT name MATCHES "^[A-Za-z][A-Za-z0-9_]*$")
     message(FATAL_ERROR "tilewright_add_library: the name \"${name}\" is not a C identifier")
@@ -106,7 +106,7 @@ function(tilewright_add_library name)
                         "SHARED, TARGET <target>, RECORDS <file>, INPUTS <input>=<shape>..., "
                         "RANGES <size>=<low>..<high>..., FIXED <input>=<value>..., "
                         "STATE <input>=<output>..., FRAMES <input>=<frame>..., "
-                        "PLUGIN <file>..., PRECISION <type> and DATA <file>")
+                        "PLUGIN <file>..., PRECISION <type>, DATA <file> and WEIGHTS file")
   endif()
   set(work "${CMAKE_CURRENT_BINARY_DIR}/tilewright")
   set(folder "${work}/${name}")
@@ -130,7 +130,7 @@ function(tilewright_add_library name)
   if(target MATCHES "^opencl")
     string(APPEND command " --host=${cpu}")
   endif()
-  foreach(keyword RECORDS PRECISION DATA)
+  foreach(keyword RECORDS PRECISION DATA WEIGHTS)
     if(DEFINED arg_${keyword})
       string(TOLOWER ${keyword} option)
       _tilewright_append_argument(command "--${option}=${arg_${keyword}}")
@@ -202,6 +202,9 @@ function(tilewright_add_library name)
   endif()
   file(MAKE_DIRECTORY "${folder}/include")
   set_target_properties(${library} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}/include")
+  if(arg_WEIGHTS STREQUAL "file")
+    set(${name}_WEIGHTS "${folder}/${name}.weights" PARENT_SCOPE)
+  endif()
   add_dependencies(${library} ${name}_tilewright)
 endfunction()
 

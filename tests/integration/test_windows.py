@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
-from support import shipping
-from support.cprograms import CLANG, STRICT, run
+from support import shipping, trained
+from support.cprograms import CLANG, PROGRAMS, STRICT, run
 from support.examples import EXAMPLES, configure, cross_options, make, make_net
 from support.networks import build_graph
 from support.onnx_models import by_runtime
 
+import tilewright
 from tilewright.targets import host_cpu, resolve_targets
 
 pytestmark = [
@@ -67,22 +68,32 @@ def test_a_cmake_project_builds_a_model(tmp_path, wine):
     np.testing.assert_allclose([*map(float, scores)], wanted[0], rtol=1e-4)
 
 
+def test_a_file_of_weights_is_mapped_and_checked(tmp_path, wine):
+    paths = [trained.save(tmp_path / str(width), 1, width) for width in (48, 64)]
+    ours, other = (
+        tilewright.build(
+            path, "x86-64", out=path.parent / "net", os="windows", weights="file"
+        ).folder
+        for path in paths
+    )
+    bad = trained.bad_files(ours / "net.weights", other / "net.weights", tmp_path)
+    del bad["pipe"]
+    inputs = f"-I{ours}/include", PROGRAMS / "weights_file.c", ours / "lib/libnet.a"
+    run(*CLANG, "-target", TRIPLE, *STRICT, *inputs, "-o", tmp_path / "a.exe")
+    trained.assert_opened(wine("a.exe", "48/net/net.weights", *bad, cwd=tmp_path), paths[:1], bad)
+
+
 def test_opencl_is_loaded_and_its_binaries_are_cached(tmp_path, wine):
     """Wine's OpenCL.dll passes each call to this machine's driver."""
     (target,) = resolve_targets("opencl", "x86-64", "windows")
     library = build_graph(shipping.network(), target, tmp_path / "net")
-    example = (
-        (library / "main.c")
-        .read_text()
-        .replace("_create(context, device,", "_create_cached(context, device, &cache,")
-    )
-    example = example.replace(
-        "static cl_device_id", 'static net_cache cache = {"kept", 0};\nstatic cl_device_id', 1
-    )
-    (library / "main.c").write_text(
-        example.replace("  return 0;\n}\n", "  return 0;\n}\n").replace(
-            "check(cl.ReleaseContext(context));", 'printf("outcome %d", cache.outcome);'
-        )
-    )
+    example = (library / "main.c").read_text()
+    for old, new in {
+        "int main(": 'static net_cache cache = {"kept", NET_CACHE_UNUSED};\nint main(',
+        "_create(context, device,": "_create_cached(context, device, &cache,",
+        "check(cl.ReleaseContext(context));": 'printf("outcome %d", cache.outcome);',
+    }.items():
+        example = example.replace(old, new)
+    (library / "main.c").write_text(example)
     run(*CLANG, "-target", TRIPLE, *STRICT, "main.c", "lib/libnet.a", "-o", "a.exe", cwd=library)
     assert [wine("a.exe", cwd=library)[-9:] for _ in range(2)] == [b"outcome 2", b"outcome 1"]

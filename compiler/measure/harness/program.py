@@ -5,8 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tilewright.artifact.manifest import Manifest, copy_linkables
+from tilewright.artifact.weights import mapped_weights, weights_file
 from tilewright.codegen.toolchain import Toolchain
 from tilewright.emit.render import render
+from tilewright.errors import Error
 from tilewright.ir import ALIGNMENT
 from tilewright.measure.harness import tasks
 from tilewright.measure.simulator import BEGIN, END, NEXT
@@ -45,8 +47,17 @@ def link_built(
     folder: Path, manifest: Manifest, cc: str | None = None, is_portable: bool = False
 ) -> bytes:
     """The program for a finished library, of kernels or of a model."""
-    source = built_source(manifest)
-    return MeasuringProgram(manifest.name, manifest.target, source, cc, is_portable).link(folder)
+    source, path = built_source(manifest), folder / weights_file(manifest.name)
+    program = MeasuringProgram(manifest.name, manifest.target, source, cc, is_portable).link(folder)
+    if not manifest.weights_bytes:
+        return program
+    # Its weights follow it in its own file, so that they reach any device that it does.
+    with mapped_weights(path) as weights:
+        if len(weights) < manifest.weights_bytes:
+            raise Error(f"{path} is cut short; build the library again")
+        return b"".join(
+            [program, bytes(-len(program) % ALIGNMENT), weights[: manifest.weights_bytes]]
+        )
 
 
 def built_source(manifest: Manifest) -> str:
@@ -93,6 +104,7 @@ def program_source(
         is_model=bool(variants),
         is_plain=manifest is None or manifest.is_plain,
         has_state=manifest is not None and any(model.state_bytes for model in manifest.models),
+        weights_bytes=manifest.weights_bytes if manifest else 0,
         variants=variants,
         reads_status=reads_status,
         **_facts(target),

@@ -62,7 +62,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "6a53a7e6f24c31ba"; }
+const char *small_fingerprint(void) { return "3e8aab0b9b9fbeb2"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 

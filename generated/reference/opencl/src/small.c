@@ -83,7 +83,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "e7f8b1324f867d6c"; }
+const char *small_fingerprint(void) { return "2ed0d8f8b0a808f5"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 

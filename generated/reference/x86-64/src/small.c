@@ -62,7 +62,7 @@ const char *small_status_message(small_status status) {
   }
 }
 
-const char *small_fingerprint(void) { return "3953cadd72fd2f67"; }
+const char *small_fingerprint(void) { return "3ef05cd26713d2c4"; }
 
 static int64_t countSteps(small_range range) { return (range.end - range.start + range.step - 1) / range.step; }
 
