@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
-import xxhash
-
 from tilewright.errors import Error
 
 MAGIC = b"TWWEIGHT"
@@ -39,6 +37,8 @@ def mapped_weights(path: Path) -> memoryview:
 
 
 def weights_header(code_hash: str, constants: Sequence[bytes | memoryview]) -> bytes:
+    import xxhash  # which loading a library does without
+
     checksum = xxhash.xxh64()
     for piece in constants:
         checksum.update(piece)
