@@ -119,13 +119,13 @@ def test_only_what_can_be_bad_is_checked(count, make, tmp_path):
     assert len(messages(tmp_path, make)) == count
 
 
-def test_a_check_within_a_function_names_the_function(tmp_path):
+def test_a_check_within_an_operator_of_several_steps_names_it(tmp_path):
     def rotated(b, x, ids):
         tables = b.floats(2, 6, 2)
         return b.RotaryEmbedding(b.input(b.floats(1, 1, 2, 4)), *tables, b.Unsqueeze(ids, [0]))
 
     (message,) = messages(tmp_path, rotated)
-    assert message == "layer 'RotaryEmbedding1_0': an index is out of range; accepted: -6 to 5"
+    assert message == "layer 'RotaryEmbedding1_0': an index is out of range; accepted: 0 to 5"
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,10 @@ class GpuAttention(GpuSchedule):
         keys = 3 if is_tight and (problem.mean.guards or problem.group.extent > 1) else 4
         config = {"m0": 4, "n0": 4, "keys": keys, "k0": 2 if is_tight else 4, "slots": 1}
         config = self.canonical(config | {"parked": is_tight} | dict(pinned))
-        slots = floor_power_of_two(self.gpu.safe_group_size // items_in_slot(self.problem, config))
+        size, rows = self.gpu.safe_group_size, problem.queries.longest * problem.group.extent
+        if self.gpu.warp_size >= self.gpu.usual_group and rows > config["m0"]:
+            size = self.gpu.warp_size  # Adreno holds twice as many waves, if each is a group
+        slots = floor_power_of_two(size // items_in_slot(problem, config))
         config["slots"] = min(slots, self.knobs()["slots"][-1])
         for key in "slots", "m0":
             while config[key] > 1 and self.local_bytes(config) > self.gpu.local_bytes:
