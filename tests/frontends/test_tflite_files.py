@@ -104,25 +104,23 @@ def test_names_are_kept_and_made_unique(tmp_path):
 def test_one_message_lists_all_that_is_missing(tmp_path):
     builder = Builder()
     x, weights = builder.input(X), np.ones((2, 1, 1, 3), np.int8)
-    builder.node("SIN", builder.node("SIN", x))
-    builder.node("RESHAPE", x, builder.node("WHILE", x, to="int32"))
+    builder.node("REAL", builder.node("REAL", x))
+    builder.node("RESHAPE", x, builder.node("HASHTABLE_SIZE", x, to="int32"))
     builder.node("CUSTOM", x)
     builder.model.operatorCodes[-1].customCode = "Post\nProcess"
     builder.node("CONV_2D", x, builder.constant(weights, quantization(1)), **STRIDES)
     builder.node("ADD", x, x, options="Add", fusedActivationFunction=4)
-    builder.node("ADD", x, builder.tensor("float32", isVariable=True))
-    builder.node("CAST", x, to="int16")
+    builder.node("CAST", x, to="uint16")
     builder.node("FULLY_CONNECTED", x, X[0, 0], options="FullyConnected", quantSpec=[1])
     builder.node("TRANSPOSE", x, builder.input(np.int32([0, 1, 2, 3])))
     _, *lines = refusal(builder, tmp_path).split("\n  ")
     starts = [
-        'SIN (at "t1" and 1 more)',
-        "WHILE",
+        'REAL (at "t1" and 1 more)',
+        "HASHTABLE_SIZE",
         'the custom operator "Post\\nProcess"',
         "CONV_2D with float32 inputs and int8 weights (dynamic-range",
         "ADD with the fused activation TANH",
-        "variables",
-        "int16 tensors",
+        "uint16 tensors",
         "FULLY_CONNECTED with options that are newer",
         "TRANSPOSE: input 1 depends on the model's inputs",
     ]

@@ -99,7 +99,8 @@ def float_lstm(seed, kind):
     norms = [gate and b.floats(b.hidden) for gate in inputs[1:5]] if flip(rng, 0.3) else [None] * 4
     options |= {"cellClip": pick(rng, 0.0, 0.5), "projClip": pick(rng, 0.0, 0.25)}
     options |= {"fusedActivationFunction": pick(rng, TANH, TANH, RELU)}
-    options |= {"mergeOutputs": flip(rng)} if is_bidirectional else {}
+    if is_bidirectional:  # LiteRT misplaces the states of a batch-major batch whose outputs merge
+        options["mergeOutputs"] = flip(rng) and (options["timeMajor"] or b.batch == 1)
     table = kind.title().replace("_", "").replace("Lstm", "LSTM")
     count = 1 if options.get("mergeOutputs", True) else 2
     others = [None] * 9 if is_bidirectional else norms

@@ -75,6 +75,7 @@ EXPANDED = (
     "GeGLU",
     "GroupedMatMul",
     "Unpack",
+    "LinearAttention",
     "RMSNormalization",
     "Shrink",
     "Softsign",

@@ -171,7 +171,7 @@ class Walk:
             return self._results(convert, Call(operation, values, self._file))
         except UnsupportedError as error:
             self._missing.add(f"{operation.kind} with {error}", where)
-        except (Error, ValueError) as error:  # NumPy's, for shapes that do not broadcast
+        except (Error, ValueError, ArithmeticError) as error:  # as for a bad shape or stride
             if self._guessed.isdisjoint(inputs):
                 self._missing.add(f"{operation.kind}: {error}", where)
         return None
