@@ -135,6 +135,13 @@ def _speech() -> Iterator[Call]:
         yield _call(exports.WAV2VEC2, f"{seconds} s", options, arrays, **keys)
 
 
+def _streaming(folder: Path | None) -> Iterator[Call]:
+    if folder and (file := folder / "silero_vad.onnx").exists():
+        arrays = {"input": _noise(1, 576), "state": _noise(2, 1, 128), "sr": np.array(16000)}
+        options = "--input=input=1x576 --input=state=2x1x128 --state=state=stateN"
+        yield _call(file, "frame", options, arrays, outputs=("output",))
+
+
 def _vision(folder: Path | None) -> Iterator[Call]:
     for model, side, outputs in (
         (exports.DINOV2, 224, ("last_hidden_state",)),
@@ -154,4 +161,4 @@ def _vision(folder: Path | None) -> Iterator[Call]:
 
 
 def calls(folder: Path | None) -> list[Call]:
-    return [*_minilm(), *_smollm2(), *_speech(), *_vision(folder)]
+    return [*_minilm(), *_smollm2(), *_speech(), *_streaming(folder), *_vision(folder)]

@@ -55,7 +55,7 @@ class Built:
         self._costs = json.loads(notes.read_text())
         self.manifest = read_manifest(self.library)
         self.record = self.manifest.model
-        self.arrays = {x.name: subject.inputs[x.name] for x in self.record.every_input}
+        self.arrays = {x.name: subject.given(x.name) for x in self.record.every_input}
         shapes = [x.shape for x in self.arrays.values()]
         self.sizes = infer_sizes(name, self.record.every_input, shapes)
         self.multiply_adds = sum(resolved(x.multiply_adds, self.sizes) for x in self.record.layers)

@@ -32,6 +32,7 @@ class _Facts:
     is_float: bool
     noise: dict[str, np.ndarray]
     outputs: list[str]
+    state: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +76,15 @@ class Subject:
     def _facts(self) -> _Facts:
         graph = read_source(self.path).graph
         is_float = not any(value.operator and value.operator.quant for value in graph.values)
-        tensors = [TensorRecord(name, v.shape, v.dtype) for name, v in graph.inputs.items()]
+        inputs, outputs = graph.ports
+        tensors = [TensorRecord(name, v.shape, v.dtype) for name, v in inputs.items()]
         arrays = draw_inputs(tensors, index_limits(graph), seed=0)
-        return _Facts(is_float, dict(zip(graph.inputs, arrays, strict=True)), [*graph.outputs])
+        state = {
+            name: np.full(value.shape, graph.initial_state.get(name, 0), value.dtype)
+            for name, value in graph.inputs.items()
+            if name in graph.state
+        }
+        return _Facts(is_float, dict(zip(inputs, arrays, strict=True)), [*outputs], state)
 
     @property
     def is_float(self) -> bool:
@@ -91,6 +98,10 @@ class Subject:
     @cached_property
     def inputs(self) -> dict[str, np.ndarray]:
         return self.model.inputs if self.calibration else self._facts.noise
+
+    def given(self, name: str) -> np.ndarray:
+        """One of `inputs`, or one of the file's own variables as it starts."""
+        return self.inputs[name] if name in self.inputs else self._facts.state[name]
 
     @property
     def for_peers(self) -> ModelFile:

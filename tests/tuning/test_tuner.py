@@ -8,7 +8,7 @@ from support.tuning import DEFAULT, IDEAL, NODE, TARGET, FormulaDevices, formula
 from tilewright import Error
 from tilewright.api import tuning_request
 from tilewright.cli.tuning import print_summary
-from tilewright.ir import Node
+from tilewright.ir import Node, Symbolic
 from tilewright.measure.result import Result
 from tilewright.ops import Gemm, Stack
 from tilewright.tuning import live
@@ -27,6 +27,21 @@ def test_the_search_finds_the_ideal_tile_and_a_near_shape_starts_from_it(path):
     assert IDEAL.items() <= standing.winner.config.items()
     (near,) = tuned(path, [Node("near", Gemm(m=100, n=96, k=300))], trials=2)
     assert IDEAL.items() <= near.winner.config.items()
+
+
+def test_a_size_with_a_range_is_timed_across_it(path):
+    """A tile that suits only the middle size must not win."""
+    node, timed = Node("ranged", Gemm(m=Symbolic.named("m", (1, 64)), n=64, k=64)), set()
+
+    def outcome(case):
+        timed.update([case.sizes["m"]] * case.is_timed)
+        is_fit = case.config["m0"] == 3 and case.sizes["m"] == 8
+        slowdown = 0.4 if is_fit else 3 if case.config["m0"] == 3 else 1
+        return Result("ok", samples=[1e-6 * slowdown])
+
+    (standing,) = tuned(path, [node], trials=24, devices=FormulaDevices(outcome))
+    assert timed == {2, 8, 32}
+    assert 3 in {trial.config["m0"] for trial in standing.trials} - {standing.winner.config["m0"]}
 
 
 def test_a_lost_connection_loses_nothing_and_a_rerun_repeats_nothing(path):

@@ -240,7 +240,9 @@ class Walk:
             inner = replace(scope, opsets=(catalog.opset_of(function.opset_import),), is_wide=True)
             results = self._function(function, node, inputs, attributes, inner)
             return [
-                cast(result, dtype) if dtype and isinstance(result, Value) else result
+                cast(result, own)
+                if (own := dtype or dtypes[0]) and isinstance(result, Value)
+                else result
                 for result, dtype in zip(results, dtypes, strict=False)
             ]
         if node.op_type in noise.CONVERTERS:

@@ -117,8 +117,7 @@ def _lstm(layer: _Layer) -> Results:
     keys |= {"cell_clip": options.CellClip if options.CellClip > 0 else None}
     if layer.x.is_float:
         return recurrent(Lstm, inputs, activations=["sigmoid", *[_activation(options)] * 2], **keys)
-    y, (state, cell) = recurrent(QuantizedLstm, inputs, **keys, **_integer_keys(layer))
-    return Results(cast(y, "int8"), [cast(state, "int8"), cell])
+    return recurrent(QuantizedLstm, inputs, **keys, **_integer_keys(layer))
 
 
 @np.errstate(all="ignore")
@@ -221,8 +220,9 @@ class _Form:
             layer = _Layer(call, options, x, is_batch_major, start, own, way)
             y, states = (_lstm if self.is_lstm else _rnn)(layer)
             y = time_major(without_axes(y, [2]), is_batch_major)
-            outputs.append(y if self.rank == 3 else without_axes(y, [0]))
-            variables += [reshaped(s, call[n].shape) for s, n in zip(states, own, strict=True)]
+            outputs.append(cast(y if self.rank == 3 else without_axes(y, [0]), x.dtype))
+            for state, number in zip(states, own, strict=True):
+                variables.append(cast(reshaped(state, call[number].shape), call[number].dtype))
         if len(outputs) > 1 and options.MergeOutputs:
             outputs = [concatenated(outputs, 2)]
         return outputs + variables
