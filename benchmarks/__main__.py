@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,6 +21,8 @@ from benchmarks import (
 )
 from benchmarks.case import Case
 from benchmarks.models import commands as models
+from benchmarks.operators import tables
+from benchmarks.operators.layers import layers
 from benchmarks.options import (
     Carry,
     Device,
@@ -43,6 +45,7 @@ app.add_typer(tuning.app, name="tuning")
 app.add_typer(models.app, name="models")
 
 Count = Annotated[int, typer.Option(min=1, max=500, help="How many shapes --fresh draws.")]
+Profile = Annotated[int, typer.Option(min=0, help="List each side's N costliest blocks.")]
 FRESH_COUNT = 26
 
 
@@ -54,7 +57,7 @@ def neon_table(
     notes: Notes = False,
     seed: Fresh = None,
     count: Count = FRESH_COUNT,
-    profile: Annotated[int, typer.Option(min=0, help="List each side's N costliest blocks.")] = 0,
+    profile: Profile = 0,
 ) -> None:
     """Modelled Neoverse N1 cycles, beside ACL, LiteRT and ONNX Runtime."""
     cases = select(_cpu_cases(seed, count), only, write)
@@ -135,6 +138,21 @@ def mobile_table(
 def frames_table(only: Filter = "", write: Write = False, notes: Notes = False) -> None:
     """From a camera's frame to a model's input on this machine, beside OpenCV."""
     finish([frames.run(select(frames.CASES, only, write))], write, notes)
+
+
+@app.command("operators")
+def operators_table(
+    where: Literal["host", "neon"],
+    only: Filter = "",
+    write: Write = False,
+    notes: Notes = False,
+    profile: Profile = 0,
+) -> None:
+    """A small and a large model of each operator, beside ONNX Runtime and LiteRT."""
+    with TemporaryDirectory() as scratch:
+        chosen = select([*layers(Path(scratch))], only, write)
+        report = tables.on_host(chosen) if where == "host" else tables.on_neon(chosen, profile)
+    finish([report], write, notes)
 
 
 @app.command("footprint")

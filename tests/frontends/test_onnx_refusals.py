@@ -18,6 +18,7 @@ from support.onnx_models import (
     quantized_cnn,
     read,
 )
+from support.onnx_sampling import MAKERS
 
 from tilewright import Error
 from tilewright.frontends.onnx import budget, read_onnx
@@ -252,3 +253,12 @@ def test_a_damaged_model_is_refused_or_sound(make, count, tmp_path):
     model = b.model(*make(b))
     results = [is_read_soundly(damaged(model, b.rng), tmp_path / "m.onnx") for _ in range(count)]
     assert count / 20 < sum(results) < count * 0.8
+
+
+@pytest.mark.parametrize("count", [30, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("make", MAKERS)
+def test_a_damaged_node_is_refused_or_sound(make, count, tmp_path):
+    b = Builder(22)
+    model = b.model(*np.atleast_1d(make(b)).tolist())
+    contents = (with_a_field_changed(model, b.rng) for _ in range(count))
+    assert 0 < sum(is_read_soundly(content, tmp_path / "m.onnx") for content in contents) < count

@@ -3,13 +3,17 @@
 Each random operator is narrowed to the keys that ACL has, with the meaning that we share.
 """
 
+import re
+
 import numpy as np
 import pytest
 from support import acl_kernels
+from support.cprograms import ROOT
 from support.draw import assert_matches, draw_cases
 from support.outputs import kernel_outputs
 
 from benchmarks.peers import Declined, acl
+from benchmarks.peers.machine import arm_machine
 from tilewright.ops import OPERATORS
 
 pytestmark = pytest.mark.slow
@@ -123,3 +127,13 @@ def test_our_neon_output_is_acls(name, dtype, run_acl):
         else:
             assert_matches(op, ours, theirs)
     assert compared >= DRAWS // 2
+
+
+def test_the_manual_has_every_function():
+    """Less the forms of one function whose operation or weights are fixed in other ways."""
+    headers = arm_machine().glob("usr/include/*/arm_compute/runtime/*/functions/*.h")
+    pattern = r"^class (?:NE|CL|CPP)(\w+?)(?:Generic)?(?: final)? *:"
+    names = {name for path in headers for name in re.findall(pattern, path.read_text(), re.M)}
+    page = (ROOT / "docs/acl-operators.md").read_text(encoding="utf-8")
+    missing = names - set(re.findall(r"\w+", page))
+    assert len(names) > 100 and all(name.endswith(("Static", "Managed")) for name in missing)

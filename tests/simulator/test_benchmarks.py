@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from benchmarks import fresh, suite, table
+from benchmarks.operators.layers import layers
 from benchmarks.ours import Driver
 from benchmarks.peers import Declined, litert, openblas, ort
 from benchmarks.rounds import in_program
 from benchmarks.table import WRONG, Row, Timed, compare, figure
+from tilewright import ops
 
-# Those that ACL's kernels have too. The others are timed within whole models.
+# Those that ACL's kernels have too. The others are timed as models of one node.
 OPERATORS = {"gemm", "gemm_reshape_lhs", "gemm_reshape_rhs", "conv2d", "depthwise_conv2d"}
 OPERATORS |= {"im2col", "pool2d", "space_to_batch", "batch_to_space", "stack"}
 
@@ -103,3 +105,13 @@ def test_a_report_is_written_as_a_page(tmp_path, monkeypatch):
     assert "gemm a 10.0 100.0 20.0 5.00 10.00 2.00 50.0%" in lines
     assert "gemm c failed 10.0 failed 5.00 - - -" in lines
     assert {"Title", "gemm"} <= set(ElementTree.parse(tmp_path / "x.svg").getroot().itertext())
+
+
+@pytest.mark.slow
+def test_every_operator_has_a_case(tmp_path):
+    """But those that no node becomes by itself, which are timed in whole models."""
+    small = [*layers(tmp_path)][::2]
+    assert all(layer.graph.outputs for layer in small)
+    others = {"compressed_gather", "fused", "quantized_lstm", "range", "resize_frame", "sizes"}
+    families = {layer.name.split()[0] for layer in small}
+    assert ops.OPERATORS.keys() - OPERATORS - families <= others

@@ -15,7 +15,7 @@ from tilewright.frontends.algebra import (
     without_axes,
 )
 from tilewright.frontends.onnx.converter import Converters
-from tilewright.frontends.ranking import best_boxes, listed_boxes, top_k
+from tilewright.frontends.ranking import best_boxes, distinct_rows, listed_boxes, top_k
 from tilewright.frontends.scattering import kept_rows, places
 from tilewright.ir import Value, constant
 from tilewright.ops.reshape import reshaped
@@ -41,6 +41,15 @@ def _compress(x: Value, condition: Value, *, axis: int | None = None) -> Value:
         raise Error(f"its condition has shape {list(condition.shape)}; accepted: one axis")
     condition = sliced(condition, {0: slice(x.shape[axis])})
     return gathered_unchecked(x, without_axes(_non_zero(condition), [0]), axis)
+
+
+def _unique(x: Value, *, axis: int | None = None, sorted: int) -> list[Value]:
+    x, axis = (reshaped(x, [x.size]), 0) if axis is None else (x, position(axis, len(x.shape)))
+    slices = transposed(x, [axis, *range(axis), *range(axis + 1, len(x.shape))])
+    results = distinct_rows(
+        reshaped(slices, (x.shape[axis], x.size // x.shape[axis])), bool(sorted)
+    )
+    return [gathered_unchecked(x, results[0], axis), *results]
 
 
 def _non_max_suppression(
@@ -69,4 +78,5 @@ CONVERTERS: Converters = {
     "NonMaxSuppression": _non_max_suppression,
     "NonZero": _non_zero,
     "TopK": _top_k,
+    "Unique": _unique,
 }

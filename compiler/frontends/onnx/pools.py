@@ -97,9 +97,8 @@ def _unpool(
     sides = [(size - 1) * stride + taps - sum(cuts) for size, taps, stride, *cuts in lists]
     shape = tuple(output_shape or (*x.shape[:2], *sides))
     zeros = broadcast(scalar(0, x.dtype), (prod(shape),))
-    return reshaped(
-        scattered(zeros, *(reshaped(v, (v.size,)) for v in (indices, x)), axis=0), shape
-    )
+    places, updates = (reshaped(v, (v.size,)) for v in (indices, x))
+    return reshaped(scattered(zeros, places, updates, 0), shape)
 
 
 def _response_norm(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value:

@@ -20,6 +20,7 @@ from tilewright.frontends.onnx.converter import Converters, Dims
 from tilewright.frontends.onnx.windows import Sliding, weighted_windows
 from tilewright.frontends.windows import channels_first, channels_last
 from tilewright.ir import Value, apply, constant
+from tilewright.ir.dim import known
 from tilewright.ops import Conv2d, GridSample, RoiAlign
 from tilewright.ops.reshape import reshaped
 
@@ -110,8 +111,10 @@ def _deformable_convolution(
         channels // offset_group,
         rows.places * columns.places,
     )
-    corners = np.broadcast_arrays(columns.taps()[None, :, None], rows.taps()[:, None, :, None])
-    corners = constant(np.stack(corners, -1).reshape(taps, -1, 2).swapaxes(0, 1).astype(np.float32))
+    pairs = np.broadcast_arrays(columns.taps()[None, :, None], rows.taps()[:, None, :, None])
+    corners = constant(
+        np.stack(pairs, -1).reshape(known(taps), -1, 2).swapaxes(0, 1).astype(np.float32)
+    )
     moves = sliced(reshaped(offsets, (images, taps, 2, count)), {2: slice(None, None, -1)})
     grid = binary("add", transposed(moves, (0, 3, 1, 2)), corners)
     parts = channels_last(reshaped(x, (images, depth, *plane)))

@@ -24,6 +24,7 @@ from tilewright.frontends.ranking import best_boxes, just_under, top_k
 from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError
 from tilewright.frontends.tflite.custom import keys_of
 from tilewright.ir import Value, apply, constant
+from tilewright.ir.dim import known
 from tilewright.ir.fields import BYTES, Count
 from tilewright.ops import Dequantize, Gather
 from tilewright.ops.reshape import reshaped
@@ -120,7 +121,7 @@ def _by_each_class(boxes: Value, scores: Value, options: _Options) -> list[Value
     numbers = _suppressed(boxes, scores, limit, options)
     values = apply(Gather, scores, numbers, axis=1, batch_axes=1)
     values = reshaped(select(binary("greater_equal", numbers, 0), values, -np.inf), (values.size,))
-    values, places = top_k(values, min(options.max_detections, values.size), 0, "int32")
+    values, places = top_k(values, min(options.max_detections, known(values.size)), 0, "int32")
     numbers = gathered_unchecked(reshaped(numbers, (numbers.size,)), places, 0)
     is_taken = binary("greater_equal", numbers, 0)
     columns = (select(is_taken, x, 0) for x in (binary("floor_divide", places, limit), values))

@@ -20,12 +20,16 @@ from tilewright.ops import (
     Binary,
     Cast,
     Dequantize,
+    Fft,
     Gemm,
+    GridSample,
     LayerNorm,
     Operator,
     Quantize,
     Reduce,
+    Resample,
     Resize,
+    RoiAlign,
     Softmax,
     Unary,
 )
@@ -50,6 +54,8 @@ _CURVE_NOISE = 2.0**-21
 # ONNX Runtime's QLinearAdd and QLinearMul round a few sums of up to 1024 steps, with zero points.
 _FOLDED_STEPS = _OTHER_ROUNDINGS * ROUNDOFF * 1024
 _SIGNIFICAND = 2.0**24  # float32 holds every whole number up to this
+
+_MIXTURE_GAIN = 10  # above the sum of the weights' sizes in a transform of 7 complex points
 
 _CHOICES = {"none", "relu", "relu6", "clamp", "negative", "abs", "minimum", "maximum"}
 STEPS = {"floor", "ceil", "round", "sign", "floor_divide"}
@@ -174,6 +180,8 @@ def _unrounded(value: Value, operator: Operator, inputs: Sequence[Interval]) -> 
         return _recurrence(operator, inputs)
     if isinstance(operator, LayerNorm):
         return _layer_norm(operator, *inputs)
+    if isinstance(operator, Fft | GridSample | Resample | RoiAlign):
+        return _mixtures(operator, inputs)
     return _sums(operator, inputs)
 
 
@@ -355,6 +363,15 @@ def _sums(operator: Operator, inputs: Sequence[Interval]) -> Interval:
         quotient = np.where(is_whole, 0, _OTHER_ROUNDINGS * ROUNDOFF * abs(result.low))
         slack = np.where(total < _SIGNIFICAND * _quantum(x), quotient, slack)
     return result.widened(slack)
+
+
+def _mixtures(operator: Operator, inputs: Sequence[Interval]) -> Interval:
+    """Sums of the first input's elements, whose weights have both signs or follow from the others.
+    Any of those may be the one with the greatest error."""
+    x = inputs[0]
+    size = abs(x.centre[np.isfinite(x.centre)]).max(initial=0)
+    error = x.radius.max(initial=0) + _CURVE_ROUNDINGS * ROUNDOFF * size
+    return _monotone(operator.reference, inputs).widened(np.array(_MIXTURE_GAIN * error))
 
 
 def _softmax(operator: Softmax, x: Interval) -> Interval:

@@ -44,7 +44,7 @@ class ModelOracle:
         self.record = self.records[0]
 
     def runtime_name(self, path: Path) -> str:
-        is_custom = own_references.are_needed(self.record)
+        is_custom = own_references.are_needed(self.record, path)
         return own_references.NAME if is_custom else NAMES[path.suffix.lower()]
 
     def find_file(self, given: Path | None) -> Path:
@@ -138,7 +138,7 @@ class ModelOracle:
         values = named_values(graph)
         names = (x.result.name for record in self.records for x in record.layers if x.result)
         wanted = {name: values[name].dtype for name in names}
-        if own_references.are_needed(self.record):
+        if own_references.are_needed(self.record, path):
             return own_references.by_references(graph, wanted)
         runtime = open_runtime(path, list(graph.file_inputs), wanted, entry)
         feeding = Graph(graph.inputs, graph.file_inputs)

@@ -2,6 +2,7 @@
 other random numbers."""
 
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -13,8 +14,16 @@ from tilewright.measure.verify.runtimes import Runtime
 NAME = "Tilewright's own references (its runtime lacks the custom nodes, or our random numbers)"
 
 
-def are_needed(model: ModelRecord) -> bool:
-    """Only a user's operator has a digest, and only `random` a stream."""
+def are_needed(model: ModelRecord, path: Path) -> bool:
+    """Only a user's operator has a digest, and only `random` a stream. LiteRT's reference kernels
+    lack MediaPipe's operators."""
+    if path.suffix.lower() == ".tflite":
+        from tilewright.frontends.tflite import file, mediapipe
+
+        if any(
+            x.custom_code in mediapipe.CUSTOM for x in file.decode(path.read_bytes()).operations
+        ):
+            return True
     steps = (k.keys["steps"] if k.op == "fused" else [k.keys] for k in model.kernels)
     tables = (table for tables in steps for table in tables)
     return any("digest" in table or "stream" in table for table in tables)

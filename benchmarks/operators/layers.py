@@ -1,0 +1,101 @@
+"""The cases as files, with their inputs and what counts as a right result."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from onnx import helper
+
+from benchmarks.operators import onnx_cases, tflite_cases
+from benchmarks.peers import litert, ort
+from benchmarks.peers.emulated import Job
+from tests.support import onnx_models, tflite_models
+from tilewright.frontends import read_source
+from tilewright.frontends.onnx.noise import SEED
+from tilewright.ir import Graph
+from tilewright.ir.dim import known
+
+_OPSET = 23
+_ERROR = 1e-4
+_PEER_ERROR = 1e-2  # they approximate, and round bytes their own way
+
+
+@dataclass(frozen=True)
+class Layer:
+    family: str
+    suffix: str
+    make: Callable[..., object]
+    sizes: tuple[int, ...]
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return f"{self.family} {'x'.join(map(str, self.sizes))} {self.suffix}"
+
+    @property
+    def peer(self) -> str:
+        return ort.NAME if self.suffix == "onnx" else litert.NAME
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name.replace(" ", "_") / f"layer.{self.suffix}"
+
+    @cached_property
+    def job(self) -> Job:
+        """The file for its runtime. This also writes it to `path`."""
+        self.path.parent.mkdir(exist_ok=True)
+        job = self._onnx() if self.suffix == "onnx" else self._tflite()
+        self.path.write_bytes(job.model)
+        return job
+
+    def _onnx(self) -> Job:
+        b = onnx_models.Builder(_OPSET)
+        outputs = np.atleast_1d(self.make(b, *self.sizes)).tolist()
+        model = b.model(*outputs)
+        model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+        return Job(ort.SESSION, model.SerializeToString(), b.feeds, outputs)
+
+    def _tflite(self) -> Job:
+        """XNNPACK takes only operators whose results' shapes the file states."""
+        self.make(b := tflite_models.Builder(), *self.sizes)
+        results = read_source(b.save(self.path.parent)).graph.outputs.values()
+        for index, result in zip(b.graph.outputs, results, strict=True):
+            b.graph.tensors[index].shape = [*map(known, result.shape)]
+        return Job(litert.SESSION, b.content(), {f"t{i}": x for i, x in enumerate(b.arrays)})
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.job and read_source(self.path).graph
+
+    @property
+    def inputs(self) -> list[np.ndarray]:
+        return [*self.job.inputs.values(), *[np.zeros(1, np.int32)] * (SEED in self.graph.inputs)]
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        found = self.graph.evaluate(*self.inputs)
+        return joined([found[value] for value in self.graph.outputs.values()])
+
+    def accepts(self, output: np.ndarray, from_peer: bool = False) -> bool:
+        """Both sides are held to the operators' references. A peer has other random numbers."""
+        got, wanted = output[: self.expected.size], self.expected
+        if from_peer and SEED in self.graph.inputs:
+            got, wanted = np.sort(got), np.sort(wanted)
+        limit = (_PEER_ERROR * (10 if SEED in self.graph.inputs else 1)) if from_peer else _ERROR
+        return got.size == wanted.size and np.linalg.norm(got - wanted) <= limit * np.linalg.norm(
+            wanted
+        )
+
+
+def joined(outputs: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([x.ravel() for x in outputs], dtype=float)
+
+
+def layers(folder: Path) -> Iterator[Layer]:
+    tables = {"onnx": onnx_cases.CASES, "tflite": tflite_cases.CASES}
+    for family in sorted({*onnx_cases.CASES, *tflite_cases.CASES}):
+        for suffix, table in tables.items():
+            make, *sizes = table.get(family, [None])
+            yield from (Layer(family, suffix, make, each, folder) for each in sizes)
