@@ -1,6 +1,6 @@
 """Matrix multiplication by weights that stay compressed, with scales given at run time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Annotated, Any, Literal
 
@@ -193,11 +193,16 @@ class CompressedGemm(PanelOperator):
     def named(self, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
         return {tensor.name: array for tensor, array in zip(self.inputs(), arrays, strict=True)}
 
-    def times_b(self, a: np.ndarray, given: Mapping[str, np.ndarray], power: int = 1) -> np.ndarray:
-        """By NumPy. With a `power` of 2, by the squares of the weights."""
+    def times_b(
+        self,
+        a: np.ndarray,
+        given: Mapping[str, np.ndarray],
+        change: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> np.ndarray:
+        """By NumPy. `change` is applied to the weights first."""
         starts = range(0, self.n, _REFERENCE_COLUMNS)
         parts = (self.decoded(given, slice(i, i + _REFERENCE_COLUMNS)) for i in starts)
-        return np.concatenate([a @ (part**power).mT for part in parts], -1)
+        return np.concatenate([a @ change(part).mT for part in parts], -1)
 
     def blocks_of(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`a` in padded blocks of float32, and the magnitude that 127 stands for in each."""

@@ -108,7 +108,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
     builder.node("RESHAPE", x, builder.node("HASHTABLE_SIZE", x, to="int32"))
     builder.node("CUSTOM", x)
     builder.model.operatorCodes[-1].customCode = "Post\nProcess"
-    builder.node("CONV_2D", x, builder.constant(weights, quantization(1)), **STRIDES)
+    builder.node("CONV_2D", x, builder.constant(weights, quantization(1, 3)), **STRIDES)
     builder.node("ADD", x, x, options="Add", fusedActivationFunction=4)
     builder.node("CAST", x, to="uint16")
     builder.node("FULLY_CONNECTED", x, X[0, 0], options="FullyConnected", quantSpec=[1])
@@ -118,7 +118,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path):
         'REAL (at "t1" and 1 more)',
         "HASHTABLE_SIZE",
         'the custom operator "Post\\nProcess"',
-        "CONV_2D with float32 inputs and int8 weights (dynamic-range",
+        "CONV_2D with float32 inputs, and weights other than symmetric",
         "ADD with the fused activation TANH",
         "uint16 tensors",
         "FULLY_CONNECTED with options that are newer",

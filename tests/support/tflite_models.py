@@ -111,11 +111,8 @@ class Builder:
         return path
 
 
-def litert_outputs(content, arrays):
-    """By the reference kernels."""
-    interpreter = Interpreter(
-        model_content=content, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
-    )
+def litert_outputs(content, arrays, kernels=OpResolverType.BUILTIN_REF):
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
     indices = [details["index"] for details in interpreter.get_input_details()]
     for index, array in zip(indices, arrays, strict=True):
         interpreter.resize_tensor_input(index, array.shape)
@@ -136,10 +133,13 @@ def assert_same(got, want, context=None):
         np.testing.assert_array_equal(got, want, err_msg=str(context))
 
 
-def assert_agrees(builder, folder):
+def assert_agrees(builder, folder, kernels=OpResolverType.BUILTIN_REF):
     """Returns the network."""
     path = builder.save(folder)
-    wanted, network = litert_outputs(path.read_bytes(), builder.arrays), read_tflite(path, {})
+    wanted, network = (
+        litert_outputs(path.read_bytes(), builder.arrays, kernels),
+        read_tflite(path, {}),
+    )
     values = network.evaluate(*builder.arrays)
     for output, want in zip(network.outputs.values(), wanted, strict=True):
         assert_same(values[output], want, output)

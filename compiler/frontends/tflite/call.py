@@ -121,6 +121,8 @@ Converters = dict[str, Converter]
 def channel_encodings(tensor: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """The scales and the zero points: one of each, or one for each index of the quantized axis."""
     name, count, axis = quoted(tensor.name), len(tensor.scales), tensor.quantized_axis
+    if tensor.block:
+        raise UnsupportedError("blockwise quantization")
     if not count:
         raise Error(f"{name} is {tensor.dtype} and has no scale")
     if len(tensor.zero_points) not in (1, count):

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from math import prod
 from types import SimpleNamespace
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from tilewright.errors import Error
 from tilewright.frontends.models import check_node_count, quoted
@@ -25,6 +26,7 @@ _MOST_EXPANSION = 4
 _MOST_NUMBERS_OF_A_SHAPE = 64
 _MOST_NEWER_FIELDS = 16
 
+_BLOCKWISE = 2  # among QuantizationDetails
 _EMPTY_TABLE = struct.pack("<IHHi", 8, 4, 4, 4)
 
 _Sized = TypeVar("_Sized", bytes, np.ndarray)
@@ -57,6 +59,8 @@ class Tensor:
     """What about it is not supported."""
     is_variable: bool = False
     """Whether it keeps what an operation leaves in it, from one run to the next."""
+    block: int = 0
+    """If not 0, scales and any zero points are for so many neighbours along the last axis."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,14 @@ def _vector(table: Any, field: str) -> np.ndarray:  # noqa: ANN401
 
 def _shape(table: Any, field: str) -> tuple[int, ...]:  # noqa: ANN401
     return tuple(_vector(table, field)[:_MOST_NUMBERS_OF_A_SHAPE].tolist())
+
+
+def _unpacked(octets: np.ndarray, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """int4 as int8. The first of a byte's two is in its low half."""
+    if len(octets) != (size := (prod(shape) + 1) // 2):
+        raise _damaged(f"{quoted(name)} needs {size} bytes and has {len(octets)}")
+    halves = np.stack([octets << 4, octets], -1).view(np.int8) >> 4
+    return halves.ravel()[: prod(shape)].reshape(shape)
 
 
 def _union(table: Any, field: str, kinds: dict[int, str]) -> Any:  # noqa: ANN401
@@ -238,15 +250,18 @@ class _Decoder:
         quantization = table.Quantization() or tflite.QuantizationParameters.GetRootAs(
             _EMPTY_TABLE, 0
         )
+        is_constant, details = bool(table.Buffer()), quantization.DetailsType()
+        is_nibbles = dtype == "int4" and is_constant and table.Sparsity() is None
+        is_blockwise = details == _BLOCKWISE and is_constant and len(shape) > 1
         features = {
-            f"{dtype} tensors": dtype not in ALL_TYPES,
-            "custom or blockwise quantization": quantization.DetailsType(),
+            f"{dtype} tensors": dtype not in ALL_TYPES and not is_nibbles,
+            "custom quantization": details and not is_blockwise,
         }
         lacks = next((feature for feature, is_used in features.items() if is_used), None)
-        return Tensor(
+        tensor = Tensor(
             name,
             index,
-            dtype,
+            "int8" if is_nibbles else dtype,
             shape,
             _shape(table, "ShapeSignature") or shape,
             self._counted(_vector(quantization, "Scale")),
@@ -256,6 +271,31 @@ class _Decoder:
             lacks,
             bool(table.IsVariable()),
         )
+        if is_nibbles and tensor.data is None:
+            return replace(tensor, lacks="int4 tensors")
+        return self._in_blocks(tensor, quantization.Details()) if is_blockwise else tensor
+
+    def _in_blocks(self, tensor: Tensor, details: Any) -> Tensor:  # noqa: ANN401
+        """The table is newer than the `tflite` package. It has the numbers of the tensors of scales
+        and of zero points, or -1, and then the block's size."""
+        if details is None:
+            raise _damaged(f"{quoted(tensor.name)} has no table of its blocks")
+        scales, zero_points, block = (details.GetSlot(at, 0, Int32Flags) for at in (4, 6, 8))
+        if block < 1 or details.Offset(10) or tensor.data is None:
+            return replace(tensor, lacks="blocks other than a constant's, along its last axis")
+        shape = *tensor.shape[:-1], -(-tensor.shape[-1] // block)
+
+        def numbers(index: int, *dtypes: str) -> np.ndarray:
+            table = self._graph.Tensors(_checked(index, self._graph.TensorsLength(), "tensors"))
+            dtype, own = _TYPES.get(table.Type()), _shape(table, "Shape")
+            data = self._data(table, tensor.name, dtype, own) if dtype in dtypes else None
+            if data is None or data.size != prod(shape):
+                raise _damaged(f"the blocks' encodings do not fit {quoted(tensor.name)}")
+            return data.reshape(shape)
+
+        zeros = numbers(zero_points, "int8", "int32") if zero_points > 0 else np.empty(0, np.int8)
+        scale = numbers(scales, "float16", "float32")
+        return replace(tensor, scales=scale, zero_points=zeros, block=block)
 
     def _data(
         self, table: tflite.Tensor, name: str, dtype: str, shape: tuple[int, ...]
@@ -271,6 +311,8 @@ class _Decoder:
             if buffer.Offset() + buffer.Size() > len(self._content):
                 raise _damaged(f"the data of {quoted(name)} lies past its end")
             octets = np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        if dtype == "int4":
+            return _unpacked(octets, name, shape) if len(octets) else None
         size, sparsity = prod(shape) * np.dtype(dtype).itemsize, table.Sparsity()
         if sparsity is None and not len(octets):
             return None

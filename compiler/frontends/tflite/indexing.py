@@ -13,6 +13,7 @@ from tilewright.frontends.algebra import (
 )
 from tilewright.frontends.checks import with_index_check
 from tilewright.frontends.tflite.call import Call, Converters, UnsupportedError
+from tilewright.frontends.tflite.dynamic_range import dequantized
 from tilewright.ir import Dim, Value, apply
 from tilewright.ir.conditions import require_order
 from tilewright.ops import Gather
@@ -107,9 +108,12 @@ def _gather(call: Call) -> Value:
 
 def _look_up(call: Call) -> Value:
     call.require_type("int32")
-    if call[1].dtype != call.result.dtype:
-        raise UnsupportedError(f"a table of {call[1].dtype} and an output of {call.result.dtype}")
-    return gathered(call[1], call.of_rank(0, 1), 0, allows_negative=False)
+    table = call[1]
+    if (table.dtype, call.result.dtype) == ("int8", "float32") and call.tensor(1).data is not None:
+        table = dequantized(call.tensor(1))
+    if table.dtype != call.result.dtype:
+        raise UnsupportedError(f"a table of {table.dtype} and an output of {call.result.dtype}")
+    return gathered(table, call.of_rank(0, 1), 0, allows_negative=False)
 
 
 CONVERTERS: Converters = {

@@ -12,9 +12,9 @@ from tilewright.frontends.tflite.call import (
     Call,
     Converters,
     activation,
-    channel_encodings,
     qparams,
 )
+from tilewright.frontends.tflite.dynamic_range import dequantized
 from tilewright.frontends.widening import widened
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.fields import ALL_TYPES, BYTES, FLOATS
@@ -136,16 +136,10 @@ def _cast(call: Call) -> Value:
 def _dequantize(call: Call) -> Value:
     x, tensor = call[0], call.tensor(0)
     if x.dtype == "float16":
-        return converted(x, "float32")
+        return cast(x, "float32")
     call.require_type(*BYTES, "int16")
     if tensor.data is not None:  # weights, which may have an encoding for each channel
-        axis, rank = tensor.quantized_axis, tensor.data.ndim
-        scales, zero_points = (
-            numbers.reshape(-1, *[1] * (rank - 1 - axis)) if len(numbers) > 1 else numbers[0]
-            for numbers in channel_encodings(tensor)
-        )
-        steps = tensor.data.astype(np.float32) - zero_points.astype(np.float32)
-        return constant(np.asarray(steps * scales))
+        return dequantized(tensor)
     if x.dtype == "int16":
         scale = constant(np.array(qparams(tensor)["scale"], np.float32))
         steps = algebra.binary("subtract", cast(x, "float32"), tensor.zero_points.item(0))

@@ -1,25 +1,31 @@
 """Converters of convolutions and matrix products."""
 
 from collections.abc import Sequence
+from math import prod
 from types import SimpleNamespace
+
+import numpy as np
 
 from tilewright.artifact.sizes import Dim, greater
 from tilewright.errors import Error
 from tilewright.frontends.algebra import matmul, transposed
+from tilewright.frontends.tflite import dynamic_range
 from tilewright.frontends.tflite.call import (
     Call,
     Converters,
     Keys,
     UnsupportedError,
     activation,
+    channel_encodings,
     padding,
     qparams,
 )
+from tilewright.frontends.tflite.dynamic_range import has_dynamic_range
 from tilewright.frontends.windows import Window, transposed_conv2d, transposed_conv3d
 from tilewright.ir import Value, apply
 from tilewright.ir.conditions import differ
 from tilewright.ir.dim import known
-from tilewright.ir.fields import BYTES, FLOATS
+from tilewright.ir.fields import BYTES
 from tilewright.ops import Conv2d, Conv3d, DepthwiseConv2d, Gemm
 from tilewright.ops.reshape import reshaped
 
@@ -27,11 +33,6 @@ from tilewright.ops.reshape import reshaped
 def _quant(call: Call, axis: int | None, image: int = 0) -> Keys:
     """Input 1 is the weights. int8 ones may have a scale for each channel, along `axis`."""
     dtype, weights = call[image].dtype, call[1].dtype
-    if dtype in FLOATS and weights in BYTES:
-        raise UnsupportedError(
-            f"{dtype} inputs and {weights} weights (dynamic-range quantization; "
-            "convert the model to full integers or to float16 weights)"
-        )
     if dtype != weights:
         raise UnsupportedError(f"{dtype} inputs and {weights} weights")
     if dtype not in BYTES:
@@ -70,16 +71,35 @@ def _bias(call: Call, number: int) -> list[Value]:
     return [reshaped(bias, [bias.size])] if (bias := call.optional(number)) else []
 
 
+def _operands(call: Call, axis: int, image: int = 0) -> tuple[Value, Value, Keys]:
+    """A convolution's image, its weights and its `quant`. Dynamic range gives floats."""
+    x, weights = call.of_rank(image, 4), call.of_rank(1, 4)
+    if not has_dynamic_range(call, image):
+        return x, weights, _filtering(call, axis, image)
+    x = dynamic_range.rounded(x, _is_symmetric(call))
+    return x, dynamic_range.dequantized(call.tensor(1)), {}
+
+
+def _is_symmetric(call: Call) -> bool:
+    """Whether LiteRT quantizes a convolution's image without a zero point."""
+    is_per_tensor = np.ptp(channel_encodings(call.tensor(1))[0]) == 0
+    return bool(call.operation.kind == "CONV_2D" and is_per_tensor)
+
+
 def _conv(call: Call) -> Value:
-    x, weights = call.of_rank(0, 4), call.of_rank(1, 4)
-    keys = _window(call.options("Conv2D")) | _filtering(call, 0)
+    x, weights, keys = _operands(call, 0)
+    keys |= _window(call.options("Conv2D"))
     keys |= {"filters": weights.shape[0], "groups": _quotient(x.shape[3], weights.shape[3])}
-    return apply(Conv2d, x, weights, *_bias(call, 2), **keys)
+    conv = Conv2d.infer([value.type for value in (x, weights, *_bias(call, 2))], **keys)
+    if has_dynamic_range(call) and conv.groups == 1:
+        result = dynamic_range.convolution(conv, call[0], call.tensor(1), _is_symmetric(call))
+        return dynamic_range.finished(result, _bias(call, 2), keys)
+    return apply(conv, x, weights, *_bias(call, 2))
 
 
 def _depthwise(call: Call) -> Value:
-    x, weights = call.of_rank(0, 4), call.of_rank(1, 4)
-    keys = _window(call.options("DepthwiseConv2D")) | _filtering(call, 3)
+    x, weights, keys = _operands(call, 3)
+    keys |= _window(call.options("DepthwiseConv2D"))
     keys["multiplier"] = _quotient(weights.shape[3], x.shape[3])
     return apply(DepthwiseConv2d, x, reshaped(weights, weights.shape[1:]), *_bias(call, 2), **keys)
 
@@ -109,8 +129,8 @@ def transposed_convolution(
 
 
 def _transpose_conv(call: Call) -> Value:
-    operands, options = [call.of_rank(2, 4), call.of_rank(1, 4)], call.options("TransposeConv")
-    keys = _filtering(call, 0, image=2) | activation(options)
+    (*operands, keys), options = _operands(call, 0, image=2), call.options("TransposeConv")
+    keys |= activation(options)
     sizes, strides = call.sizes(0, 4)[1:3], (options.StrideH, options.StrideW)
     return transposed_convolution(
         operands + _bias(call, 3), sizes, strides, padding(options), **keys
@@ -139,13 +159,18 @@ def _fully_connected(call: Call) -> Value:
     options, (n, k) = call.options("FullyConnected"), weights.shape
     if options.WeightsFormat:
         raise UnsupportedError("shuffled weights")
-    m, keys = _quotient(x.size, k), _quant(call, 0) | activation(options)
+    rows, keys = reshaped(x, (_quotient(x.size, k), k)), activation(options)
+    shape = (*x.shape[:-1], n) if options.KeepNumDims else (rows.shape[0], n)
+    if has_dynamic_range(call):
+        is_asymmetric = options.AsymmetricQuantizeInputs
+        result = dynamic_range.product(rows, call.tensor(1), False, is_asymmetric)
+        return reshaped(dynamic_range.finished(result, _bias(call, 2), keys), shape)
+    keys |= _quant(call, 0)
     if x.dtype in BYTES:
         keys["requantize"] = "nearest"
         if len(call.tensor(1).scales) > 1 and call.tensor(1).zero_points.any():
             raise UnsupportedError("a scale for each channel and a zero point that is not 0")
-    result = apply(Gemm, reshaped(x, (m, k)), weights, *_bias(call, 2), transpose_b=True, **keys)
-    return reshaped(result, (*x.shape[:-1], n)) if options.KeepNumDims else result
+    return reshaped(apply(Gemm, rows, weights, *_bias(call, 2), transpose_b=True, **keys), shape)
 
 
 def _batch_matmul(call: Call) -> Value:
@@ -155,7 +180,17 @@ def _batch_matmul(call: Call) -> Value:
         return transposed(x, [*batch, column, row]) if is_flipped else x
 
     options = call.options("BatchMatMul")
-    return matmul(operand(0, options.AdjX), operand(1, options.AdjY), **_quant(call, None))
+    a, b = operand(0, options.AdjX), operand(1, options.AdjY)
+    if not has_dynamic_range(call):
+        return matmul(a, b, **_quant(call, None))
+    if prod(b.shape[:-2]) != 1:
+        raise UnsupportedError("float32 inputs, and a batch of int8 weights")
+    rows, is_asymmetric = (
+        reshaped(a, (prod(a.shape[:-1]), a.shape[-1])),
+        options.AsymmetricQuantizeInputs,
+    )
+    result = dynamic_range.product(rows, call.tensor(1), not options.AdjY, is_asymmetric)
+    return reshaped(result, (*b.shape[: -max(len(a.shape), 2)], *a.shape[:-1], b.shape[-1]))
 
 
 CONVERTERS: Converters = {

@@ -19,6 +19,8 @@ from tilewright.ops import (
     Attention,
     Binary,
     Cast,
+    CompressedGather,
+    CompressedGemm,
     Dequantize,
     Fft,
     Gemm,
@@ -26,6 +28,7 @@ from tilewright.ops import (
     LayerNorm,
     Operator,
     Quantize,
+    QuantizeBy,
     Reduce,
     Resample,
     Resize,
@@ -161,6 +164,12 @@ def _activated(value: Value, operator: Operator, inputs: Sequence[Interval]) -> 
 def _unrounded(value: Value, operator: Operator, inputs: Sequence[Interval]) -> Interval:
     if isinstance(operator, Pointwise):
         return _pointwise(value, operator, inputs)
+    if isinstance(operator, CompressedGemm):
+        return _compressed(operator, inputs)
+    if isinstance(operator, CompressedGather):
+        exact = Interval.point(operator.reference(*(x.low for x in inputs)))
+        slack = np.where(inputs[0].is_open[:, None], np.inf, ROUNDOFF * abs(exact.low))
+        return exact.widened(slack)
     if isinstance(operator, ArgMax):
         return _arg_max(operator, inputs[0])
     if isinstance(operator, GatherOperator) and not inputs[1].is_point:
@@ -212,6 +221,9 @@ def _pointwise(value: Value, operator: Pointwise, inputs: Sequence[Interval]) ->
     """A function's extremes lie at its arguments' ends, at 0, or where two arguments meet."""
     if isinstance(operator, Quantize) and _is_within_node(value.inputs[0]):
         inputs = [inputs[0].widened(_FOLDED_STEPS * operator.qparams("output").scales)]
+    if isinstance(operator, QuantizeBy):  # LiteRT multiplies by a reciprocal, and moves the result
+        x, scale, zero_point = inputs
+        inputs = [x.widened(_FOLDED_STEPS * abs(scale.centre) + 0 * x.centre), scale, zero_point]
     distinct = list(dict.fromkeys(inputs))  # x·x is never negative
     function = function_of(operator)
 
@@ -338,6 +350,32 @@ def _products(operator: WeightedOperator, inputs: Sequence[Interval]) -> Interva
     )
     is_exact = (size == 0) | (size + bias_size <= _SIGNIFICAND * quantum)
     return Interval(centre, exact, exact).widened(np.where(is_exact, 0, share * (size + bias_size)))
+
+
+def _compressed(operator: CompressedGemm, inputs: Sequence[Interval]) -> Interval:
+    """As `_products`, where only `a` and its encoding may be open. A runtime that quantizes `a` may
+    do so a whole row at a time, and is then off by up to half of that row's step."""
+    given = dict(zip((tensor.name for tensor in operator.inputs()), inputs, strict=True))
+    arrays = {name: x.centre for name, x in given.items()}
+    a, centre = given["a"], operator.reference(*arrays.values())
+    radius, size = a.radius, abs(a.centre.astype(np.float64))
+    if zero_point := given.get("a_zero_point"):
+        radius, size = radius + zero_point.radius[..., None], size + 255
+    if operator.total_dtype == "float32":
+        peak = (size + radius).max(-1, keepdims=True)
+        share = (operator.k + _OTHER_ROUNDINGS) * ROUNDOFF
+        radius = radius + share * size + peak * (1 / 127 if operator.quantize_a else 4 * ROUNDOFF)
+    slack = operator.times_b(radius, arrays, abs)
+    if scale := given.get("a_scale"):
+        unscaled = abs(centre) / np.maximum(abs(scale.centre), ROUNDOFF**4)[..., None]
+        slack = slack * abs(scale.centre)[..., None] + (unscaled + slack) * scale.radius[..., None]
+    if centre.dtype.kind == "f":
+        slack = slack + _OTHER_ROUNDINGS * ROUNDOFF * abs(centre)
+        return Interval(centre, centre, centre).widened(
+            slack + (given["bias"].radius if operator.bias else 0)
+        )
+    reach = np.ceil(slack).astype(np.int64)
+    return Interval(centre, centre - reach, centre + reach)
 
 
 def _sums(operator: Operator, inputs: Sequence[Interval]) -> Interval:

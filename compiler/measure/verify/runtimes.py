@@ -87,10 +87,13 @@ def _litert(path: Path, wanted: Collection[str], entry: str) -> Runtime:
     model, signature = found.model, found.signature
     indices = {t.name: t.index for operation in model.operations for t in operation.outputs}
     outputs = signature.outputs.values() if signature else [t.index for t in model.outputs]
+    kernels = OpResolverType.BUILTIN_REF
+    if any(t and t.block for operation in model.operations for t in operation.inputs):
+        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # only these take blocks
     opened = partial(
         Interpreter,
         model_content=content,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_op_resolver_type=kernels,
         experimental_preserve_all_tensors=True,
     )
     opened()  # a model that it refuses is no fault of a run's inputs

@@ -115,7 +115,8 @@ class PanelOperator(Operator):
             chosen = np.arange(self.n)[columns]
             return np.ascontiguousarray(arrays[name].mT[..., chosen // PANEL, chosen % PANEL, :])
 
-        weights = plain("b")
+        # `verify` holds integers widened.
+        weights = plain("b") if self.b_dtype in FLOATS else plain("b").astype(np.int32, copy=False)
         if self.b_dtype == "int8":
             weights = weights.view(np.int8)
         elif self.b_dtype == "uint4":
