@@ -24,13 +24,13 @@ BIONIC = """
     memcpy memset mkdir mkstemp pthread_cond_signal pthread_cond_wait pthread_create pthread_join
     pthread_mutex_destroy pthread_mutex_init pthread_mutex_lock pthread_mutex_unlock pthread_once
     rename snprintf stat strcat strcmp strcpy strlen strncat unlink __stack_chk_fail
-    open read sched_getaffinity strtoul
+    fstat mmap munmap open read sched_getaffinity strtoul
 """
 # So are these, but for the first three, which are how musl's headers spell errno and isnan.
 BIONIC_FOR_MEASURING = """
     __errno_location __extenddftf2 __fpclassifyl __sched_cpucount _exit atof atoi atol chdir
-    clock_gettime dup dup2 fcntl fgets fmod fork fprintf fputc fscanf fstat ftruncate mmap mprotect
-    munmap pause prctl pread sched_setaffinity setitimer setrlimit sigaction signal sprintf sscanf
+    clock_gettime dup dup2 fcntl fgets fmod fork fprintf fputc fscanf ftruncate mprotect
+    pause prctl pread sched_setaffinity setitimer setrlimit sigaction signal sprintf sscanf
     stderr strcasecmp strcasestr strcspn strerror strncasecmp strpbrk strsignal strstr sysconf
     vfprintf vsnprintf vsprintf wait write
 """
@@ -126,7 +126,8 @@ def test_cmake_passes_on_a_toolchain_like_the_ndks(tmp_path):
         r' INPUTS "x;\$<y>=1" z=2x3)'
     )
     settings = {
-        "CMAKE_SYSTEM_NAME": "Linux",
+        "CMAKE_SYSTEM_NAME": "Android",
+        "CMAKE_SYSTEM_VERSION": 1,  # as the NDK's file says, so that CMake looks for no NDK
         "CMAKE_SYSTEM_PROCESSOR": "aarch64",
         "CMAKE_C_COMPILER": tmp_path / "clang",
         "CMAKE_C_COMPILER_TARGET": "aarch64-none-linux-android24",
@@ -137,7 +138,7 @@ def test_cmake_passes_on_a_toolchain_like_the_ndks(tmp_path):
     configure(tmp_path, build := tmp_path / "build", *(f"-D{k}={v}" for k, v in settings.items()))
     words = run("cmake", "--build", build, "--target", "net_tilewright").decode().splitlines()
     given = '--records=a;"b" ${c}', "--input=x;$<y>=1", "--input=z=2x3"
-    assert {"--target=opencl", "--host=aarch64", *given} <= set(words)
+    assert {"--os=android", "--target=opencl", "--host=aarch64", *given} <= set(words)
     (cc,) = (shlex.split(word[5:]) for word in words if word.startswith("--cc="))
     target = "--target=aarch64-none-linux-android24"
     assert cc[:3] == [str(tmp_path / "clang"), target, f"--sysroot={sysroot}"]

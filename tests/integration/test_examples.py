@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from support.decoder import continued, save_decoder
 from support.examples import EXAMPLES, configure, make, make_net
 from support.onnx_models import by_runtime
 
+import tilewright
 from tilewright import pipeline
 
 AWKWARD = "a b'c\"d;e$f ${g} $(h) $<i> @CMAKE_COMMAND@ #[j] é"
@@ -97,6 +99,37 @@ def test_mistakes_in_cmake_are_named(tmp_path, call, message):
     with pytest.raises(AssertionError, match=message):
         configure(tmp_path, tmp_path / "build")
         run("cmake", "--build", tmp_path / "build", "--target", "net_tilewright")
+
+
+@pytest.mark.slow
+def test_a_program_takes_retrained_weights_without_being_built_again(tmp_path):
+    path, build = make_net(tmp_path), tmp_path / "build"
+    configure(EXAMPLES / "weights_file", build, f"-DMODEL={path}")
+    make(build)
+    assert_scores(run(build / "classify", cwd=build).split(), path)
+
+    model = onnx.load(path)
+    retrained = np.random.default_rng(1).uniform(-0.5, 1, (10, 3, 4, 4)).astype("f")
+    model.graph.initializer[0].raw_data = retrained.tobytes()
+    onnx.save(model, path)
+    later = tilewright.build(path, out=tmp_path / "later", weights="file").folder
+    assert_scores(run(build / "classify", later / "net.weights").split(), path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK")
+def test_the_android_apps_native_half_runs_on_a_desktops_java(tmp_path):
+    path, build = make_net(tmp_path), tmp_path / "build"
+    jdk = Path(shutil.which("javac")).resolve().parents[1]
+    headers = f"-DCMAKE_C_STANDARD_INCLUDE_DIRECTORIES={jdk}/include;{jdk}/include/linux"
+    configure(EXAMPLES / "android", build, f"-DMODEL={path}", headers)
+    make(build)
+    (tmp_path / "Main.java").write_text("""class Main { public static void main(String[] given) {
+        System.out.print(com.example.classifier.Classifier.scoreWhite()); } }""")
+    (source,) = (EXAMPLES / "android").rglob("Classifier.java")
+    run("javac", "-d", ".", source, "Main.java", cwd=tmp_path)
+    java = jdk / "bin/java", "-Xcheck:jni", f"-Djava.library.path={build}"
+    assert_scores(run(*java, "Main", cwd=tmp_path).split(), path)
 
 
 @pytest.mark.slow

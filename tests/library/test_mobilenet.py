@@ -19,6 +19,10 @@ SPEC = ROOT / "examples/mobilenet_v2.toml"
 TARGETS = ["host", "aarch64", "opencl"]
 # PoCL takes seconds to compile a kernel, so the quick suite runs one of each kind on it.
 ON_POCL = ["depthwise1", "project2", "depthwise14", "classifier"]
+CALL = """
+import numpy, tilewright
+assert tilewright.build("net.onnx", weights="file")["run"](numpy.ones((1, 3, 224, 224), "f")).all()
+"""
 
 
 def check_through_cmake(library, target, names, work):
@@ -54,6 +58,19 @@ def test_through_cmake(tmp_path, target):
     check_through_cmake(moved, target, ON_POCL if target == "opencl" else None, tmp_path / "work")
 
 
+def test_the_package_lists_every_folder_and_template():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = {
+        ".".join([package, *path.parent.relative_to(ROOT / folder).parts])
+        for package, folder in settings["package-dir"].items()
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    assert found == set(settings["packages"])
+    templates, patterns = ROOT / "templates", settings["package-data"]["tilewright.templates"]
+    listed = {path for pattern in patterns for path in templates.glob(pattern)}
+    assert {p for p in templates.rglob("*.*") if p.suffix not in (".py", ".pyc")} <= listed
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_installed_outside_the_checkout(tmp_path, origin):
@@ -78,6 +95,13 @@ def test_installed_outside_the_checkout(tmp_path, origin):
         assert done.returncode == 2
         assert b"run: pip install 'tilewright[" in done.stderr
     assert list(installed.parent.glob("tilewright-*/licenses/LICENSE"))
+
+    # Each system's templates, and what a file of weights needs, came with it.
+    run(tmp_path / "venv/bin/pip", "install", "--no-compile", "onnx")
+    for os in "linux", "android", "macos", "ios":
+        options = "--os", os, "--target", "aarch64:cortex-a76", "--weights", "file", "-o", os
+        run(tmp_path / "venv/bin/tilewright", "build", "net.onnx", *options, cwd=tmp_path)
+    run(tmp_path / "venv/bin/python", "-c", CALL, cwd=tmp_path)
 
     # CMake finds the command beside its package, though that is not on PATH.
     package = run(tmp_path / "venv/bin/tilewright", "cmake-dir").decode().strip()
