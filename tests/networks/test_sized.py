@@ -7,7 +7,14 @@ import pytest
 from support.cprograms import PROGRAMS, STRICT
 from support.cprograms import run as execute
 from support.networks import Maker, assert_close, build_graph, outputs
-from support.sized_networks import PAST, TOKENS, cached_attention, encoder, tensors
+from support.sized_networks import (
+    PAST,
+    TOKENS,
+    cached_attention,
+    encoder,
+    random_sized_network,
+    tensors,
+)
 
 import tilewright
 from tilewright.ir import Graph, Module, Symbolic, apply, constant
@@ -139,3 +146,19 @@ def test_a_prompt_and_a_step_store_their_weights_once(target, tmp_path):
     assert library.variant.model.constant_bytes < 1.1 * weights.nbytes
     for name, graph in graphs.items():
         assert_close([library[name](*tensors(graph))], outputs(graph, tensors(graph)))
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 24))]
+)
+def test_random_networks(seed, tmp_path):
+    graph = random_sized_network(seed)
+    library = built(graph, ["host", "opencl", "opencl:mali-g76"][seed % 3], tmp_path, threads=2)
+    for past, tokens in (24, 8), (0, 1), (5, 3), (1, 8):
+        x, *state = arrays = tensors(graph, past=past, tokens=tokens)
+        library.state["x1"], library.state["x2"] = state
+        if refusal := library.variant.model.refusal({"tokens": tokens, "past": past}):
+            assert "must be at least 1" in refusal  # a product of nothing
+            continue
+        results = library["run"](x)
+        assert_close([*library.state.values(), *results], outputs(graph, arrays), 2e-4)
