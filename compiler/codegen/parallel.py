@@ -114,7 +114,7 @@ def _as_finished(
 
 
 def _started(calls: Sequence[Callable[[], object]], pipe: Connection) -> BaseProcess:
-    context = loky.backend.get_context(START_METHOD)
+    context: Any = multiprocessing.get_context(START_METHOD)  # loky has added its own
     process: BaseProcess = context.Process(target=_serve, args=(calls, pipe, os.getpid()))
     # A Dask worker is a daemon, which may have no children lest they outlive it. Ours do not.
     multiprocessing.current_process().daemon = False

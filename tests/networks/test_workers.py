@@ -52,6 +52,7 @@ def test_a_crash_a_hang_and_an_exception_each_lose_only_their_call():
     ]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_build_survives_a_lost_worker_and_raises_a_kernels_own_error(method, monkeypatch):
     def lower(number):
         if number == 5 and os.getpid() != parent:
