@@ -19,6 +19,7 @@ from benchmarks import (
     opencl_suite,
     suite,
 )
+from benchmarks.armv9 import commands as armv9
 from benchmarks.case import Case
 from benchmarks.models import commands as models
 from benchmarks.operators import tables
@@ -42,6 +43,7 @@ from tilewright.targets.simulated_gpus import SIMULATED_GPUS
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(tuning.app, name="tuning")
+app.add_typer(armv9.app, name="armv9")
 app.add_typer(models.app, name="models")
 
 Count = Annotated[int, typer.Option(min=1, max=500, help="How many shapes --fresh draws.")]

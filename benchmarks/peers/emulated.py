@@ -64,8 +64,10 @@ def model_jobs(jobs: Sequence[Job | Declined], core: str) -> list[Modelled | Dec
     return [entry.read() if isinstance(entry, Memo) else entry for entry in entries]
 
 
-def _emulate(jobs: Sequence[Job], core: str) -> None:
-    root = arm_machine(core)
+def prepare(
+    jobs: Sequence[Job], root: Path, scratch: Path
+) -> tuple[list[Path], list, dict[str, str]]:
+    """Writes a folder for each job. Returns those, and the command and variables that run them."""
     packages = [wheels(name, "aarch64") for name in (WHEELS[jobs[0].session], NUMPY)]
     env = {
         "PYTHONHOME": str(root / "usr"),
@@ -75,11 +77,17 @@ def _emulate(jobs: Sequence[Job], core: str) -> None:
         "OPENBLAS_CORETYPE": "ARMV8",
         "ORT_DISABLE_TELEMETRY": "1",
     }
+    folders = [scratch / str(i) for i in range(len(jobs))]
+    for folder, job in zip(folders, jobs, strict=True):
+        job.write(folder)
+    command = [root / "usr/bin/python3.11", "-s", _SESSIONS / "mark.py", BEGIN, END, *folders]
+    return folders, command, env
+
+
+def _emulate(jobs: Sequence[Job], core: str) -> None:
+    root = arm_machine(core)
     with TemporaryDirectory() as scratch:
-        folders = [Path(scratch, str(i)) for i in range(len(jobs))]
-        for folder, job in zip(folders, jobs, strict=True):
-            job.write(folder)
-        command = [root / "usr/bin/python3.11", "-s", _SESSIONS / "mark.py", BEGIN, END, *folders]
+        folders, command, env = prepare(jobs, root, Path(scratch))
         try:
             regions = simulate_regions(command, root, env, core)
         except Error as error:

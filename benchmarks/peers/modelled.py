@@ -30,7 +30,8 @@ class Memo:
 
     def __init__(self, *causes: bytes, core: str = simulator.CORE) -> None:
         setting = arm_machine(core).name, simulator.identity(core)
-        self._path = CACHE / "results" / digest(*map(str.encode, setting), *causes)
+        self.name = digest(*map(str.encode, setting), *causes)
+        self._path = CACHE / "results" / self.name
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Memo) and self._path == other._path

@@ -1,0 +1,42 @@
+"""`python -m benchmarks armv9`."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from benchmarks.armv9 import kernels, models
+from benchmarks.models import neon, zoo
+from benchmarks.models.commands import Folder, Layers
+from benchmarks.models.ours import Builder
+from benchmarks.models.subject import from_zoo, public, readable
+from benchmarks.options import Filter, Write, finish, select
+
+app = typer.Typer(no_args_is_help=True, help="SME and bfloat16, in counts and modelled cycles.")
+
+Qemu = Annotated[
+    Path, typer.Option(exists=True, dir_okay=False, help="A QEMU with both SME2 and plugins.")
+]
+
+
+@app.command("kernels")
+def kernel_table(qemu: Qemu, only: Filter = "", write: Write = False) -> None:
+    """Large GEMMs against their modelled peaks."""
+    finish([kernels.run(select(kernels.CASES, only, write), qemu)], write, notes=False)
+
+
+@app.command("models")
+def model_table(
+    qemu: Qemu,
+    only: Filter = "",
+    folder: Folder = None,
+    write: Write = False,
+    layers: Layers = False,
+) -> None:
+    """Executed instructions, beside ONNX Runtime and LiteRT with KleidiAI."""
+    subjects = [*from_zoo([*zoo.suite(folder), *zoo.FULL_SIZE]), *public(folder)]
+    subjects = readable(select(subjects, only, write))
+    entries = neon.entries(subjects, ["float32", "int8"])
+    with TemporaryDirectory() as root:
+        finish([models.run(entries, Builder(Path(root)), qemu, layers)], write, notes=False)
