@@ -35,7 +35,7 @@ class Window:
 
     index_dtype: str
     steps: dict[Axis, int] = field(default_factory=dict)
-    spans: dict[Axis, tuple[ir.Var, ir.Var]] = field(default_factory=dict)
+    spans: dict[Axis, tuple[ir.Expr, ir.Expr]] = field(default_factory=dict)
 
     MAX_AXES = 4
 

@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from benchmarks.armv9 import kernels, models
-from benchmarks.models import neon, zoo
-from benchmarks.models.commands import Folder, Layers
+from benchmarks.models import large, neon, zoo
+from benchmarks.models.commands import Folder, Large, Layers
 from benchmarks.models.ours import Builder
 from benchmarks.models.subject import from_zoo, public, readable
 from benchmarks.options import Filter, Write, finish, select
+from tilewright import Error
 
 app = typer.Typer(no_args_is_help=True, help="SME and bfloat16, in counts and modelled cycles.")
 
@@ -33,9 +34,12 @@ def model_table(
     folder: Folder = None,
     write: Write = False,
     layers: Layers = False,
+    are_large: Large = False,
 ) -> None:
     """Executed instructions, beside ONNX Runtime and LiteRT with KleidiAI."""
-    subjects = [*from_zoo([*zoo.suite(folder), *zoo.FULL_SIZE]), *public(folder)]
+    if write and are_large:
+        raise Error("--write is for the usual models, so it takes no --large")
+    subjects = large.calls(folder) if are_large else [*from_zoo(zoo.suite(folder)), *public(folder)]
     subjects = readable(select(subjects, only, write))
     entries = neon.entries(subjects, ["float32", "int8"])
     with TemporaryDirectory() as root:

@@ -50,8 +50,11 @@ def _our_counts(entry: Entry, build: Builder, qemu: Path, has_layers: bool) -> t
     if not has_layers and not entry.subject.accepts(driver.outputs(), is_half=entry.is_half):
         raise Error(f"{entry.name} is wrong")
     layers = [
-        {"Layer": layer.summary, "Multiply-adds": thousands(layer.multiply_adds)}
-        | {"Outer products": thousands(part.outer_products), "Others": thousands(part.others)}
+        {
+            "Layer": layer.summary,
+            "Outer products": thousands(part.outer_products),
+            "Others": thousands(part.others),
+        }
         for layer, part in zip(built.record.layers, parts * has_layers, strict=has_layers)
     ]
     return Counts(sum(x.outer_products for x in parts), sum(x.others for x in parts)), layers

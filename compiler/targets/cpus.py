@@ -108,8 +108,9 @@ CPUS = {
         _arm("neoverse-v1", ARMV8_6, 64, 1024, NEON_WIDE),
         _arm("neoverse-v2", ARMV8_6, 64, 1024, NEON_WIDE),
         _arm("neoverse-v3", ARMV8_6, 64, 2048, NEON_WIDE),
-        _arm("oryon", ARMV8_6, 96, 2048, NEON_WIDE, tune="oryon-1"),
-        _arm("oryon-3", SME, 96, 2048, NEON_WIDE, tune="oryon-1"),
+        # LLVM's tuning for Oryon also turns on instructions that no feature here stands for.
+        _arm("oryon", ARMV8_6, 96, 2048, NEON_WIDE, tune="neoverse-v2"),
+        _arm("oryon-3", SME, 96, 2048, NEON_WIDE, tune="neoverse-v2"),
         _arm("apple-m1", ARMV8_6 - {"bf16", "i8mm"}, 128, 3072, NEON_WIDE, tune="apple-a14"),
         _arm("apple-m2", ARMV8_6, 128, 4096, NEON_WIDE, tune="apple-a15"),
         _arm("apple-m3", ARMV8_6, 128, 2560, NEON_WIDE, tune="apple-a16"),

@@ -55,17 +55,27 @@ def parameters(
 
 
 class Dequantizer:
-    """Gives the floats that some columns' words stand for, in the block that has `k`."""
+    """Gives the floats that some columns' words stand for, in one block."""
 
-    def __init__(self, site: Site, panels: Panels, k: Int, lanes: Lanes) -> None:
-        self._ib, self._b_dtype, self._lanes = site.ib, panels.b_dtype, len(lanes)
-        scale, zero_point = parameters(site, panels, k, lanes, "float32")
+    @classmethod
+    def at(cls, site: Site, panels: Panels, k: Int, lanes: Lanes) -> "Dequantizer":
+        return cls(site.ib, panels, *parameters(site, panels, k, lanes, "float32"), len(lanes))
+
+    def __init__(
+        self,
+        ib: IRBuilder,
+        panels: Panels,
+        scale: ir.Expr | None,
+        zero_point: ir.Expr | None,
+        lanes: int,
+    ) -> None:
+        self._ib, self._b_dtype, self._lanes = ib, panels.b_dtype, lanes
         if zero_point is None and panels.usual_zero_point:
-            zero_point = site.ib.backend.constant(panels.usual_zero_point, "float32")
-        self._scale, self._addend = None if scale is None else broadcast(scale, len(lanes)), None
+            zero_point = ib.backend.constant(panels.usual_zero_point, "float32")
+        self._scale, self._addend = None if scale is None else broadcast(scale, lanes), None
         if zero_point is not None:
-            addend = -broadcast(zero_point, len(lanes))
-            self._addend = site.ib.bind(addend if scale is None else addend * self._scale)
+            addend = -broadcast(zero_point, lanes)
+            self._addend = ib.bind(addend if scale is None else addend * self._scale)
 
     def weights(self, word: ir.Expr) -> Iterator[ir.Expr]:
         backend, word = self._ib.backend, broadcast(word, self._lanes)

@@ -15,13 +15,17 @@ from tilewright.schedules.cpu.reduce.scan import CpuScan
 from tilewright.schedules.cpu.reduce.windows import CpuReduction
 from tilewright.schedules.cpu.scatter import CpuScatter
 from tilewright.schedules.cpu.selection import CpuSelection
+from tilewright.schedules.cpu.sme.attention import CpuSmeAttention
+from tilewright.schedules.cpu.sme.compressed import CpuSmePanels
 from tilewright.schedules.cpu.sme.schedule import CpuSme
 from tilewright.schedules.cpu.winograd.schedule import CpuWinograd
 from tilewright.schedules.schedule import Schedule
 
 SCHEDULES: tuple[type[Schedule], ...] = (
+    CpuSmeAttention,
     CpuAttention,
     CpuSme,
+    CpuSmePanels,
     CpuPanels,
     CpuRecurrence,
     CpuSparse,

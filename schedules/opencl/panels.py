@@ -247,7 +247,7 @@ class GpuPanels(GpuSchedule):
         self, kernel: KernelBuilder, rows: Sequence[Origin], segment: Int, totals: list[Register]
     ) -> None:
         panels, site, k = self.panels, Site(kernel, rows[0]), segment * self.segment
-        dequantizer = Dequantizer(site, panels, k, points(site.origin, [panels.lane]))
+        dequantizer = Dequantizer.at(site, panels, k, points(site.origin, [panels.lane]))
         words, tile = self._words(site, segment), Tile(k, self.segment, (0, panels.k.longest - 16))
         lhs = [self._read(Site(kernel, {**row, panels.k: tile})) for row in rows]
         for i, weight in enumerate(x for word in words for x in dequantizer.weights(word)):

@@ -1,4 +1,4 @@
-"""The `sme` schedule at several vector lengths, under a QEMU that has guard pages around every
+"""SME's schedules at several vector lengths, under a QEMU that has guard pages around every
 buffer, and faults on SVE outside streaming mode and on NEON inside it."""
 
 import random
@@ -9,6 +9,9 @@ from zlib import crc32
 import pytest
 from support.cases import case, draw_case, quantized
 
+from tilewright.artifact.sizes import ON_DIMS, evaluated
+from tilewright.codegen.lower import listing
+from tilewright.ir.dim import as_dim
 from tilewright.measure.candidates import Workbench
 from tilewright.measure.devices.device import resolve_device
 from tilewright.measure.harness.tasks import Settings
@@ -18,6 +21,7 @@ from tilewright.targets import resolve_target
 
 SME2, SME = (resolve_target(f"aarch64:{name}") for name in ("c1-ultra", "oryon-3"))
 TARGETS = pytest.mark.parametrize("target", [SME2, SME], ids=["sme2", "sme"])
+SCHEDULES = {"attention": "sme_attention", "compressed_gemm": "sme_panels"}
 PINNED = {"schedule": "sme"}
 
 
@@ -36,10 +40,11 @@ def draws(target, op, dtype):
         drawn = draw_case(
             seed := crc32(f"{target.name} {op} {dtype} {i}".encode()), target, op, dtype
         )
-        if "sme" in (space := Space(drawn.node, target)).schedules:
+        space, name = Space(drawn.node, target), SCHEDULES.get(op, "sme")
+        if name in space.schedules:
             choose = random.Random(seed).choice
-            settings = {key: choose(values) for key, values in space.knobs("sme").items()}
-            yield replace(drawn, config=space.complete(PINNED | settings))
+            settings = {key: choose(values) for key, values in space.knobs(name).items()}
+            yield replace(drawn, config=space.complete({"schedule": name, **settings}))
 
 
 def random_cases(target, ops, each):
@@ -55,7 +60,7 @@ def test_random_products(target, op):
 @pytest.mark.slow
 @TARGETS
 def test_many_more(target):
-    cases = random_cases(target, ["gemm", "conv2d"], 12)
+    cases = random_cases(target, ["gemm", "conv2d", *SCHEDULES], 8)
     assert_right_at([128, 256, 512, 2048], cases, target)
 
 
@@ -71,6 +76,46 @@ def test_several_grids_and_blocks_with_tails(target):
         image = {"input": [1, 11, 13, 70], "kernel": 3, "padding": "same", "filters": 83}
         cases.append(case(target, "conv2d", config, **image, **keys))
     assert_right_at([128, 256, 512], cases, target)
+
+
+@pytest.mark.parametrize(
+    "target", [SME2, pytest.param(SME, marks=pytest.mark.slow)], ids=["sme2", "sme"]
+)
+def test_attention_and_compressed_weights(target):
+    heads = {"q": [1, 2, 50, 20], "k": [1, 1, 151, 20], "v": [1, 1, 151, 37], "causal": True}
+    blocks = {"schedule": "sme_attention", "mc": 32, "nc": 64}
+    mask = {"mask": [1, 1, 50, 151], "mask_dtype": "bool", "window": 70}
+    cases = [case(target, "attention", blocks, **heads, **mask)]
+    shape, panels = {"m": 37, "n": 83, "k": 75, "b_scale": "float32"}, {"schedule": "sme_panels"}
+    nibbles = shape | {"b_dtype": "uint4", "block": 32, "b_zero_point": True, "quantize_a": True}
+    cases += [
+        case(target, "compressed_gemm", panels | {"floats": x}, **nibbles) for x in (False, True)
+    ]
+    cases.append(
+        case(target, "compressed_gemm", panels, dtype="uint8", a_zero_point="row", **shape)
+    )
+    assert_right_at([128, 256, 512], cases, target)
+
+
+def test_a_single_row_takes_sme2s_forms():
+    kinds = {"float32": "fmla", "float16": "fdot", "bfloat16": "bfdot", "int8": "sdot"}
+    cases = []
+    for dtype, instruction in kinds.items():
+        keys = quantized(dtype, 83) if dtype == "int8" else {"dtype": dtype}
+        cases.append(made := case(SME2, "gemm", PINNED, m=1, n=83, k=139, bias=True, **keys))
+        assert f"\t{instruction}\tza.s[" in listing(made.node, SME2, made.config).code
+    assert_right_at([256, 512], cases, SME2)
+
+
+def test_few_rows_run_on_every_cores_neon_and_many_on_the_one_unit():
+    config, keys = (
+        {"schedule": "sme_panels", "neon_rows": 4},
+        {"n": 256, "k": 64, "quantize_a": True},
+    )
+    cases = [case(SME2, "compressed_gemm", config, {"rows": m}, m="rows", **keys) for m in (4, 5)]
+    (axis,) = Space(cases[0].node, SME2).build(cases[0].config).window.steps
+    assert [evaluated(as_dim(axis.extent), lambda _, m=m: m, ON_DIMS) for m in (4, 5)] == [4, 1]
+    assert_right_at([512], cases, SME2)
 
 
 def test_small_layers_stay_on_neon():

@@ -31,6 +31,17 @@ Matrix = Callable[[Int], Block]
 """An operand's elements by line and k, from some k on."""
 
 
+def key_blocks(ib: IRBuilder, axis: Axis, nc: int, keys: Span) -> Iterator[Span]:
+    """Cut at multiples of `nc`, so that rounding is the same however threads share the work."""
+    begin, end = keys
+    if axis.longest <= nc:
+        yield keys
+        return
+    with ib.loop("n_block", divide(begin, nc), ceil_divide(end, nc)) as block:
+        start = block * nc if isinstance(begin, int) and not begin else larger(block * nc, begin)
+        yield ib.bind(start), ib.bind(smaller(block * nc + nc, end))
+
+
 class Nest:
     """The state of one loop nest. Keys are taken in blocks of `nc`."""
 
@@ -94,16 +105,7 @@ class Nest:
         return block
 
     def key_blocks(self, keys: Span) -> Iterator[Span]:
-        """Cut at multiples of `nc`, so that rounding is the same however threads share the work."""
-        (begin, end), nc = keys, self.nc
-        if self.mean.keys.longest <= nc:
-            yield keys
-            return
-        with self.ib.loop("n_block", divide(begin, nc), ceil_divide(end, nc)) as block:
-            start = (
-                block * nc if isinstance(begin, int) and not begin else larger(block * nc, begin)
-            )
-            yield self.ib.bind(start), self.ib.bind(smaller(block * nc + nc, end))
+        return key_blocks(self.ib, self.mean.keys, self.nc, keys)
 
     def key_tiles(self, origin: Origin, keys: Span, step: int) -> Iterator[tuple[Int, Matrix]]:
         """`step` keys at a time, each with its place in the block. The last may be repeated."""

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilewright.ops.base.summing import MAX_HALF_TERMS
+from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.analysis.extents import least
 from tilewright.schedules.builder.integers import ceil_divide
@@ -77,13 +78,25 @@ class CpuAttention(CpuSchedule[Attention]):
         return None
 
     def build(self, config: Settings) -> Program:
-        config, problem, ib = self.canonical(config), self.problem, IRBuilder(self.backend)
-        group, queries = problem.group, problem.queries
+        ib, window = (
+            IRBuilder(self.backend),
+            Window.over(self._steps(config), self.backend.index_dtype),
+        )
+        scratch_bytes = self.emit(ib, config, window)
+        return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)
+
+    def _steps(self, config: Settings) -> dict[Axis, int]:
+        problem, vectors = self.problem, self.canonical(config)["vectors"]
         steps = dict.fromkeys(problem.outer, 1)
-        steps |= {group: heads_in_tile(problem), queries: config["vectors"] * self._lanes}
-        window = Window.over(steps, self.backend.index_dtype)
-        scratch_bytes = 0
-        few = config["few"]
+        return steps | {
+            problem.group: heads_in_tile(problem),
+            problem.queries: vectors * self._lanes,
+        }
+
+    def emit(self, ib: IRBuilder, config: Settings, window: Window) -> int:
+        """Returns its bytes of scratch."""
+        config, problem, steps = self.canonical(config), self.problem, self._steps(config)
+        group, queries, few, scratch_bytes = problem.group, problem.queries, config["few"], 0
         for is_few in ib.either(few > 0 and (queries.longest <= few or queries.extent <= few)):
             for origin in loop_nest(ib, [*problem.outer, group], steps if is_few else {}, window):
                 nest: FewQueries | ManyQueries
@@ -95,4 +108,4 @@ class CpuAttention(CpuSchedule[Attention]):
                     nest = ManyQueries(ib, self.backend, problem, config)
                     nest.build(origin, window.span(queries))
                 scratch_bytes = max(scratch_bytes, nest.scratch.size_bytes)
-        return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)
+        return scratch_bytes

@@ -156,7 +156,7 @@ class PanelNest:
 
         @cache
         def dequantizer(vector: int) -> Dequantizer:
-            return Dequantizer(site, panels, segment * self.segment, vectors[vector])
+            return Dequantizer.at(site, panels, segment * self.segment, vectors[vector])
 
         def weights(unit: int, vector: int) -> Operands:
             places = range(unit * dot.words, (unit + 1) * dot.words)

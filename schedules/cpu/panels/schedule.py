@@ -76,14 +76,16 @@ class CpuPanels(CpuSchedule[Panels]):
         )
 
     def build(self, config: Settings) -> Program:
-        config, stage, ib = (
-            self.canonical(config),
-            self.computation.stages[0],
-            IRBuilder(self.backend),
-        )
-        *outer, rows, columns = stage.axes
+        ib, (*outer, rows, columns) = IRBuilder(self.backend), self.computation.stages[0].axes
         steps = dict.fromkeys(outer, 1) | {rows: config["m0"], columns: PANEL}
-        window, scratch_bytes, few = Window.over(steps, self.backend.index_dtype), 0, config["few"]
+        window = Window.over(steps, self.backend.index_dtype)
+        scratch_bytes = self.emit(ib, config, window)
+        return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)
+
+    def emit(self, ib: IRBuilder, config: Settings, window: Window) -> int:
+        """Returns its bytes of scratch."""
+        config, stage, scratch_bytes = self.canonical(config), self.computation.stages[0], 0
+        (*outer, rows, columns), few = stage.axes, config["few"]
         for is_few in ib.either(few > 0 and (rows.longest <= few or rows.extent <= few)):
             nest = PanelNest(
                 ib,
@@ -100,4 +102,4 @@ class CpuPanels(CpuSchedule[Panels]):
             for origin in loop_nest(ib, outer, window=window):
                 nest.build(origin, window.span(rows), window.span(columns))
             scratch_bytes = max(scratch_bytes, nest.scratch.size_bytes)
-        return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)
+        return scratch_bytes

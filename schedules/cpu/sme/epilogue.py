@@ -23,10 +23,16 @@ from tilewright.schedules.cpu.sme.za import ZaBuilder
 _UNSUPPORTED = frozenset({"axis", "gather", "loop", "mod", "floordiv", "floormod"})
 
 
+def suits_streaming(formula: Term) -> bool:
+    terms = formula.nodes()
+    return not any(
+        t.op in _UNSUPPORTED or (t.op == "look_up" and not t.value.of_bytes) for t in terms
+    )
+
+
 def lies_along(stage: Stage, axes: Sequence[Axis]) -> bool:
     """Whether the formula can be computed in vectors along the last axis, and on into the first."""
-    terms = stage.value.nodes()
-    if any(t.op in _UNSUPPORTED or (t.op == "look_up" and not t.value.of_bytes) for t in terms):
+    if not suits_streaming(stage.value):
         return False
 
     def suits(access: Access, steps: tuple[int, ...]) -> bool:
@@ -58,12 +64,14 @@ class LineWriter:
         )
         return broadcast(value, self._lanes)
 
-    def write(self, site: Site, stage: Stage, total: ir.Expr, has_bias: bool) -> None:
+    def write(self, site: Site, stage: Stage, total: ir.Expr, has_bias: bool = False) -> None:
         """`has_bias` says that the total was started from the read in `Stage.bias_add`."""
-        ib, backend = self._ib, self._ib.backend
         totals = [term for term in stage.value.nodes() if term.op == "total"]
         totals += [stage.bias_add] if has_bias and stage.bias_add else []
-        value = self.value(site, stage.value, {t: backend.cast(total, t.dtype) for t in totals})
+        self.store(site, stage, {t: self._ib.backend.cast(total, t.dtype) for t in totals})
+
+    def store(self, site: Site, stage: Stage, known: dict[Term, ir.Expr]) -> None:
+        ib, backend, value = self._ib, self._ib.backend, self.value(site, stage.value, known)
         if element := site.element(stage.output, {}):
             row = element.row
             with ib.when(row.condition):

@@ -20,7 +20,7 @@ from tilewright.schedules.analysis import Axis, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.loops import tiles
-from tilewright.schedules.cpu.sme.panels import Panels
+from tilewright.schedules.cpu.sme.panels import Panels, per_word
 from tilewright.schedules.cpu.sme.streaming import lanes_of, register_bytes, split, viewed
 from tilewright.schedules.cpu.sme.za import BYTES, SIDE, VECTOR_BYTES, ZaBuilder
 
@@ -48,21 +48,22 @@ class Grid:
 
 @dataclass(frozen=True)
 class Lines:
-    """An operand, from one of its lines on."""
+    """An operand, from one of its lines and words on."""
 
     panels: Panels
     first: Int
+    word: Int = 0
 
     def starts(self, ib: ZaBuilder, count: int) -> list[Memory]:
         lines = (self.first + SIDE * i for i in range(count))
-        return [ib.memory_at(self.panels.address(ib, line), "uint8") for line in lines]
+        return [ib.memory_at(self.panels.address(ib, line, self.word), "uint8") for line in lines]
 
 
-def multiply(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines, unroll: int) -> None:
+def multiply(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines, words: Int, unroll: int) -> None:
     """At 512 bits."""
     starts = a.starts(ib, grid.rows), b.starts(ib, grid.columns)
     group = 4 if ib.backend.has_sme2 else 1
-    for step in tiles(ib, Axis("word", a.panels.words), unroll):
+    for step in tiles(ib, Axis("word", words), unroll):
         for first in range(0, step.size, group):
             # Multiples of the vector length are part of the instruction.
             offset = step.start * VECTOR_BYTES + register_bytes() * first
@@ -75,10 +76,10 @@ def multiply(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines, unroll: int) -> None
                 _add_product(ib, grid, grid.tile(i, j), left[i][word], right[j][word])
 
 
-def multiply_one_tile(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines) -> None:
+def multiply_one_tile(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines, words: Int) -> None:
     """At any length."""
     starts = [(lines.starts(ib, 1)[0], lines.panels.dtype) for lines in (a, b)]
-    with ib.loop("word", 0, a.panels.words) as word:
+    with ib.loop("word", 0, words) as word:
         factors = []
         for start, dtype in starts:
             address = ib.address(start, word * VECTOR_BYTES)
@@ -88,9 +89,8 @@ def multiply_one_tile(ib: ZaBuilder, grid: Grid, a: Lines, b: Lines) -> None:
 
 
 def _load(ib: ZaBuilder, address: ir.Expr, dtype: str, words: int) -> Sequence[ir.Expr]:
-    lanes = lanes_of("uint8", power_of_two(words))
-    value = ib.backend.load_first(ib, address, "uint8", lanes, words * VECTOR_BYTES)
-    return [viewed(part, dtype) for part in split(ib, value)]
+    lanes, count = lanes_of(dtype, power_of_two(words)), words * SIDE * per_word(dtype)
+    return split(ib, ib.backend.load_first(ib, address, dtype, lanes, count))
 
 
 def _add_product(ib: ZaBuilder, grid: Grid, tile: int, a: ir.Expr, b: ir.Expr) -> None:

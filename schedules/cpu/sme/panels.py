@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 
-from tvm import ir
+from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ops.base.packing import Packing
@@ -20,14 +20,15 @@ from tilewright.schedules.analysis import Access, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
-from tilewright.schedules.builder.integers import ceil_divide, divide, remainder
+from tilewright.schedules.builder.backend import broadcast, vector_type
+from tilewright.schedules.builder.integers import ceil_divide, divide, remainder, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Tile
 from tilewright.schedules.builder.packed import PackedMatrix
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.gemm.packing import PackedWeights, offset_at
 from tilewright.schedules.cpu.mac import Mac, Operand
-from tilewright.schedules.cpu.sme.za import SIDE, VECTOR_BYTES
+from tilewright.schedules.cpu.sme.za import SIDE, VECTOR_BYTES, WORDS, ZaBuilder
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,58 @@ class Panels:
     """In each."""
     start: Int = 0
 
-    def address(self, ib: IRBuilder, line: Int, word: Int = 0, offset: Int = 0) -> ir.Expr:
-        """`offset` bytes further on."""
-        place = (divide(line, SIDE) * self.words + word) * VECTOR_BYTES + remainder(line, SIDE) * 4
+    @classmethod
+    def in_scratch(cls, ib: ZaBuilder, dtype: str, words: int, lines: int) -> "Panels":
+        """With room for what transposing writes after the last word."""
+        words = round_up(words, SIDE) if words > 3 else 4
+        return cls(ib.reserve(ceil_divide(lines, SIDE) * words * VECTOR_BYTES), dtype, words)
+
+    def address(self, ib: IRBuilder, line: Int, word: Int = 0) -> ir.Expr:
+        if not isinstance(line, int):  # unlike a division, a shift needs no test of the sign
+            panel, lane = line >> SIDE.bit_length() - 1, line & SIDE - 1
+        else:
+            panel, lane = divmod(line, SIDE)
         first = ib.memory_at(ib.address(self.memory, self.start), "uint8")
-        return ib.address(first, place + offset)
+        return ib.address(first, (panel * self.words + word) * VECTOR_BYTES + lane * 4)
+
+    def load(self, ib: ZaBuilder, line: Int, word: Int, dtype: str = "") -> ir.Expr:
+        """That word of a tile's lines, as a 32-bit type."""
+        address = self.address(ib, line, word)
+        return ib.backend.load_first(ib, address, dtype or self.dtype, WORDS, ib.side)
+
+    def store(self, ib: ZaBuilder, line: Int, word: Int, value: ir.Expr) -> None:
+        ib.store_words(self.address(ib, line, word), ib.bind(value))
+
+    def scalar(self, ib: ZaBuilder, line: Int, word: Int) -> ir.Expr:
+        return ib.load(ib.memory_at(self.address(ib, line, word), self.dtype), 0, 1)
+
+    def element(self, ib: ZaBuilder, line: Int, k: Int) -> ir.Expr:
+        """The element at `k` of a tile's lines."""
+        count = per_word(self.dtype)
+        return self._field(ib, self.load(ib, line, divide(k, count), "uint32"), remainder(k, count))
+
+    def elements(self, ib: ZaBuilder, line: Int, word: Int) -> list[ir.Expr]:
+        words = self.load(ib, line, word, "uint32")
+        return [self._field(ib, words, place) for place in range(per_word(self.dtype))]
+
+    def _field(self, ib: ZaBuilder, words: ir.Expr, place: Int) -> ir.Expr:
+        backend, bits = ib.backend, DTYPES[self.dtype].bits
+        field = words >> broadcast(ib.index(place * bits).astype("uint32"), WORDS)
+        stored = vector_type(backend.storage_type(self.dtype), WORDS)
+        return ib.bind(tirx.reinterpret(stored, backend.cast(field, f"uint{bits}")))
+
+
+def address_at(site: Site, access: Access) -> ir.Expr:
+    """Whatever its guards say."""
+    return site.ib.address(access.memory, offset_at(site, access.memory, access.offset))
+
+
+def per_word(dtype: str) -> int:
+    return 4 // DTYPES[dtype].bytes
 
 
 def word_length(problem: Contraction) -> int:
-    return 4 // DTYPES[problem.lhs.access.memory.dtype].bytes
+    return per_word(problem.lhs.access.memory.dtype)
 
 
 def tap_words(problem: Contraction) -> int:

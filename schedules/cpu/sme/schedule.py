@@ -15,7 +15,7 @@ from typing import Any
 from tilewright.ir.fields import BYTES, FLOATS
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.builder.integers import ceil_divide, round_up
+from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.gemm.cost import typical_m
@@ -23,14 +23,14 @@ from tilewright.schedules.cpu.gemm.schedule import CpuContraction, largest_block
 from tilewright.schedules.cpu.requantizing import with_float_requantization
 from tilewright.schedules.cpu.sme.cost import operation_count, sme_cycles
 from tilewright.schedules.cpu.sme.epilogue import lies_along
+from tilewright.schedules.cpu.sme.grids import GRIDS
 from tilewright.schedules.cpu.sme.lhs import has_contiguous_rows, is_transposed_in_za
 from tilewright.schedules.cpu.sme.nest import Blocking, SmeNest
 from tilewright.schedules.cpu.sme.panels import WeightPanels, outer_product, tap_words
+from tilewright.schedules.cpu.sme.sharing import unit_shares
 from tilewright.schedules.cpu.sme.za import SIDE, TILES
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings, candidates
-
-_GRIDS = {"2x2": 2, "1x4": 4, "4x1": 1}
 
 
 class CpuSme(CpuSchedule[Contraction]):
@@ -73,7 +73,7 @@ class CpuSme(CpuSchedule[Contraction]):
         return self._cycles(self.default({})) * unit.margin < neon
 
     def knobs(self) -> Knobs:
-        return {"grid": tuple(_GRIDS), "unroll": (4, 8, 16, 32), "block": (64, 128, 256, 512)}
+        return {"grid": tuple(GRIDS), "unroll": (4, 8, 16, 32), "block": (64, 128, 256, 512)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         problem, knobs, half = self.problem, self.knobs(), self.cpu.l2_bytes // 2
@@ -89,7 +89,7 @@ class CpuSme(CpuSchedule[Contraction]):
     def canonical(self, config: Settings) -> Settings:
         problem, knobs = self.problem, self.knobs()
         enough = (size for size in knobs["block"] if problem.m and int(size) >= problem.m)
-        grid = "2x2" if problem.n <= SIDE * min(_GRIDS[config["grid"]], 2) else config["grid"]
+        grid = "2x2" if problem.n <= SIDE * min(GRIDS[config["grid"]], 2) else config["grid"]
         return config | {"grid": grid, "block": min(config["block"], next(enough, config["block"]))}
 
     def build(self, config: Settings) -> Program:
@@ -98,27 +98,18 @@ class CpuSme(CpuSchedule[Contraction]):
         mac, window = outer_product(problem), self._window(blocking)
         weights = WeightPanels(problem, mac)
         nest = SmeNest(self.cpu, problem, mac, weights, blocking)
-        return Program(
-            window,
-            run=(nest.function(window),),
-            pack=(weights.pack(IRBuilder(self.backend)),),
-            packed_bytes=weights.size_bytes,
-            scratch_bytes=nest.lhs.scratch_bytes,
-        )
+        pack = weights.pack(IRBuilder(self.backend))
+        return replace(nest.program(window), pack=(pack,), packed_bytes=weights.size_bytes)
 
     def _window(self, blocking: Blocking) -> Window:
-        """Has a step for each unit at most: further threads would only take turns at them."""
-        problem, units = self.problem, self.cpu.matrix_unit.count
-        # Columns come last, since each part of those packs all of A.
+        """Columns come last, since each part of those packs all of A."""
+        problem = self.problem
         steps = {**dict.fromkeys(problem.outer, 1), problem.rows: TILES * SIDE}
-        for axis, step in (steps | {problem.columns: SIDE * blocking.columns}).items():
-            if isinstance(axis.extent, int) and axis.extent >= step * units:
-                share = round_up(ceil_divide(axis.extent, units), step)
-                return Window.over({axis: share}, self.backend.index_dtype)
-        return Window.over({}, self.backend.index_dtype)
+        steps[problem.columns] = SIDE * blocking.columns
+        return Window.over(unit_shares(steps, self.cpu.matrix_unit.count), self.backend.index_dtype)
 
     def _blocking(self, config: Settings) -> Blocking:
-        return Blocking(_GRIDS[config["grid"]], config["unroll"], config["block"])
+        return Blocking(GRIDS[config["grid"]], config["unroll"], config["block"])
 
     def _cycles(self, config: Settings) -> float:
-        return sme_cycles(self.problem, self.cpu.matrix_unit, self._blocking(config))
+        return sme_cycles(self.problem, self.cpu, self._blocking(config))

@@ -9,7 +9,6 @@ from functools import reduce
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir.fields import BYTES
 from tilewright.schedules.analysis.access import Int, Table
 from tilewright.schedules.builder.backend import (
     SCALABLE,
@@ -24,7 +23,9 @@ from tilewright.schedules.cpu.backend.base import constant_of
 from tilewright.targets import Cpu
 
 _LLVM_TYPES = {"float16": "half", "float32": "float", "bool": "i1"}
-_LLVM_TYPES |= {dtype: f"i{DTYPES[dtype].bits}" for dtype in ("bfloat16", *BYTES, "int32", "int64")}
+_LLVM_TYPES |= {
+    dtype: f"i{DTYPES[dtype].bits}" for dtype in DTYPES if "int" in dtype or dtype == "bfloat16"
+}
 _COUNTER = 'target("aarch64.svcount")'
 
 
@@ -75,6 +76,15 @@ def joined(parts: Sequence[ir.Expr], lanes: int = 0) -> ir.Expr:
         return intrinsic(dtype, lanes, "vector.insert", whole, parts[i], start)
 
     return reduce(insert, range(len(parts)), broadcast(tirx.const(0, dtype), lanes))
+
+
+def byte_sums(totals: ir.Expr, octets: ir.Expr, count: int = 4) -> ir.Expr:
+    """Adds the first `count` bytes of each word to its total."""
+    dtype, lanes = element_type(octets), lanes_of("int32")
+    ones = viewed(broadcast(tirx.const(0x01010101 >> 8 * (4 - count), "int32"), lanes), dtype)
+    return intrinsic(
+        "int32", lanes, f"aarch64.sve.{'su'[dtype == 'uint8']}dot", totals, octets, ones
+    )
 
 
 class Streaming(CpuBackend):
@@ -138,8 +148,7 @@ class Streaming(CpuBackend):
         registers, size = register_count(dtype, lanes), ib.index(count * DTYPES[dtype].bytes)
         if self.has_sme2 and registers in (2, 4):
             name = f"sve.ld1.pn.x{registers}"
-            value = self.wrapped_intrinsic(name, [size, address], "uint8", registers, limit=0)
-            return ib.bind(viewed(ib.bind(value), dtype))
+            return ib.bind(self.wrapped_intrinsic(name, [size, address], dtype, registers, limit=0))
         args = address, first_lanes(count, lanes), broadcast(tirx.const(0, dtype), lanes)
         return ib.bind(tirx.call_llvm_intrin(vector_type(dtype, lanes), "llvm.masked.load", *args))
 

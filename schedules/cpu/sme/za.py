@@ -12,13 +12,23 @@ run time, and it puts one row of neighbouring tiles in neighbouring registers.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import cast
 
 from tvm import ir, tirx
 
+from tilewright.schedules.analysis import Axis, Memory
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.builder.backend import broadcast, element_type, lane_count, vector_type
-from tilewright.schedules.builder.integers import ceil_divide, smaller
+from tilewright.schedules.builder.backend import (
+    Backend,
+    broadcast,
+    element_type,
+    lane_count,
+    vector_type,
+)
+from tilewright.schedules.builder.integers import ceil_divide, round_up, smaller
 from tilewright.schedules.builder.ir_builder import IRBuilder, sequence
+from tilewright.schedules.builder.loops import tiles
 from tilewright.schedules.cpu.backend import intrinsic
 from tilewright.schedules.cpu.sme.streaming import (
     Streaming,
@@ -30,6 +40,7 @@ from tilewright.schedules.cpu.sme.streaming import (
     split,
     viewed,
 )
+from tilewright.schedules.program import Function
 from tilewright.targets import Cpu
 
 TILES = 4
@@ -41,7 +52,7 @@ VECTOR_BYTES = 4 * SIDE
 
 BYTES, WORDS = lanes_of("uint8"), lanes_of("int32")
 
-_SIGNS = {
+SIGNS = {
     ("int8", "int8"): "s",
     ("uint8", "uint8"): "u",
     ("int8", "uint8"): "su",
@@ -59,10 +70,27 @@ class ZaBuilder(IRBuilder):
         self.is_512_bits = register_bytes().equal(VECTOR_BYTES)
         self.side = smaller(tirx.truncdiv(register_bytes(), 4), SIDE)
         """How much of a tile is used: all of it up to 512 bits."""
+        self.scratch_bytes = 0
+        self._scratch = Memory("scratch", "uint8")
+
+    def reserve(self, size: int) -> Memory:
+        """So many bytes of the scratch."""
+        start, self.scratch_bytes = (
+            self.scratch_bytes,
+            self.scratch_bytes + round_up(size, VECTOR_BYTES),
+        )
+        return self.memory_at(self.address(self._scratch, start), "uint8")
+
+    @contextmanager
+    def using(self, backend: Backend) -> Iterator[None]:
+        """Another back end, for code outside `streaming`."""
+        own, self.backend = self.backend, cast(Streaming, backend)
+        yield
+        self.backend = own
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        """The whole of the function. LLVM changes mode at its ends, and saves what that clears."""
+        """Becomes a function of its own. LLVM changes mode at its ends, and saves registers."""
         with self.scope() as body:
             self._save_dormant()
             self.do("za.enable")
@@ -72,7 +100,16 @@ class ZaBuilder(IRBuilder):
         pragmas = {"aarch64_pstate_sm": "body", "import_llvm": self.backend.imported()}
         for key, value in pragmas.items():
             whole = tirx.AttrStmt(0, f"pragma_{key}", ir.StringImm(value), whole)
-        self.emit(whole)
+        self.emit(tirx.AttrStmt(0, "compute_scope", ir.StringImm("streaming"), whole))
+        # Until another statement, TVM would place instructions in that function's source.
+        self.emit(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.donothing")))
+
+    def function(self, name: str, groups: Int = 1, group_size: int = 1) -> Function:
+        """TVM passes on a status from `streaming`'s function, which is always 0."""
+        made = super().function(name, groups, group_size)
+        return replace(
+            made, tir=tirx.PrimFunc(made.tir.params, made.tir.body, ir.PrimType("int32"))
+        )
 
     def _save_dormant(self) -> None:
         """A caller that has data in ZA points TPIDR2_EL0 at a block that says where to save it,
@@ -117,10 +154,10 @@ class ZaBuilder(IRBuilder):
 
     def outer_product(self, tile: int, a: ir.Expr, b: ir.Expr) -> None:
         dtypes, every = (element_type(a), element_type(b)), all_true(lane_count(a))
-        name = "mopa" if dtypes[0] == "float32" else f"{_SIGNS.get(dtypes, '')}mopa.wide"
-        self._do_wrapped(name, _int32(tile), every, every, a, b)
+        name = "mopa" if dtypes[0] == "float32" else f"{SIGNS.get(dtypes, '')}mopa.wide"
+        self.do_wrapped(name, _int32(tile), every, every, a, b)
 
-    def _do_wrapped(self, name: str, *args: ir.Expr) -> None:
+    def do_wrapped(self, name: str, *args: ir.Expr) -> None:
         self.emit(tirx.Evaluate(self.backend.wrapped_intrinsic(f"sme.{name}", args)))
 
     def add_to_each(self, tile: int, words: ir.Expr, is_row: bool) -> None:
@@ -157,6 +194,19 @@ class ZaBuilder(IRBuilder):
             mask = first_lanes(tirx.max(size - before, 0), BYTES)
             place = _int32(0), _int32(row, skipped + i)
             self.do("ld1b.horiz", mask, self.address(memory, before), *place)
+
+    def store_words(self, address: ir.Expr, value: ir.Expr) -> None:
+        """A panel's word of each of a tile's lines."""
+        self.backend.store_first(self, address, value, self.side)
+
+    def store_rows(self, tile: Int, count: Int, address: ir.Expr) -> None:
+        """As a panel's words."""
+        start, mask = self.memory_at(address, "uint8"), first_lanes(4 * self.side, BYTES)
+        for rows in tiles(self, Axis("row", count), TILES):
+            first = self.bind(rows.start * TILES + tile)
+            for i in range(rows.size):
+                to = self.address(start, (rows.start + i) * VECTOR_BYTES)
+                self.do("st1b.horiz", mask, to, _int32(0), _int32(first, i * TILES))
 
     def store_column(self, tile: int, column: Int, address: ir.Expr) -> None:
         mask = first_lanes(self.side, WORDS)
