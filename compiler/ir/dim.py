@@ -46,6 +46,9 @@ _TO_TVM: dict[str, Callable[[Any, Any], Any]] = {
     "==": lambda a, b: tirx.convert(a).equal(b),
     "<": operator.lt,
     "<=": operator.le,
+    "!=": lambda a, b: tirx.Not(tirx.convert(a).equal(b)),
+    "all": lambda a, b: tirx.all(*(tirx.convert(x).astype("bool") for x in (a, b))),
+    "any": lambda a, b: tirx.any(*(tirx.convert(x).astype("bool") for x in (a, b))),
 }
 
 
@@ -79,7 +82,7 @@ def as_dim(expr: int | ir.Expr, is_checked: bool = True) -> Dim:
 
 
 def as_expr(dim: Dim, variables: Mapping[str, int | ir.Expr]) -> int | ir.Expr:
-    """A size or one comparison, over TVM's variables and in their type."""
+    """A size or a condition, over TVM's variables and in their type."""
     return evaluated(dim, lambda name: variables[name.name], _TO_TVM)
 
 

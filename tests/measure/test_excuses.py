@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import TensorProto
 from support import onnx_models
 
@@ -160,3 +161,22 @@ def test_seeded_inputs_never_divide_by_zero(cli):
     assert re.search("ONNX Runtime stops on run 1 of --data: .*by zero", printed)
     np.savez("zeros.npz", **{name: x[1] for name, x in runs.items()})
     assert re.search("wrong: layer .* is 0", cli("bench", folder, "--data", "zeros.npz", status=1))
+
+
+@pytest.mark.parametrize("is_dynamic", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_flip_in_quantizing_activations_is_excused_but_a_wrong_scale_is_not(is_dynamic, cli):
+    def products(factor=1.0, noise=0.0):
+        b = onnx_models.Builder()
+        first = b.floats(64, 128) / 4 + noise * b.floats(64, 128)
+        x = b.Tanh(b.MatMul(b.input(b.floats(200, 64)), first))
+        if is_dynamic:
+            steps, scale, zero = b.DynamicQuantizeLinear(x, outputs=3)
+            sums = b.MatMulInteger(steps, b.rng.integers(-60, 60, (128, 16), np.int8), zero)
+            return b.model(b.Mul(b.Cast(sums, to=1), b.Mul(scale, factor)))
+        weights, scales = b.rng.integers(0, 256, (16, 4, 16), np.uint8), b.floats(16, 4) * factor
+        keys = {"K": 128, "N": 16, "bits": 4, "block_size": 32, "accuracy_level": 4}
+        return b.model(b.MatMulNBits(x, weights, scales, domain=onnx_models.MICROSOFT, **keys))
+
+    printed = cli("verify", build_as(products(), products(noise=1e-6)))
+    assert "3 of 3 runs agree" in printed and "flipped" in printed
+    assert "0 of 3 runs agree" in cli("verify", build_as(products(), products(1.002)), status=1)

@@ -78,3 +78,17 @@ def test_a_length_that_an_input_gives(target, tmp_path):
     for bad in -1, 7, 33, 2**40 + 6:
         with pytest.raises(tilewright.Error, match="must be from 3 to 30, and "):
             library["run"](bad)
+
+
+def test_a_table_may_be_empty_only_if_nothing_is_looked_up(tmp_path):
+    b = Builder()
+    table, indices = b.input(b.floats(3, 4)), b.input(np.array([2, 0]))
+    model = b.model(b.Gather(table, indices))
+    for tensor, name in zip(model.graph.input, "nm", strict=True):
+        tensor.type.tensor_type.shape.dim[0].dim_param = name
+    onnx.save(model, path := tmp_path / "net.onnx")
+    gather = tilewright.build(path, out=tmp_path / "net", ranges=dict.fromkeys("nm", (0, 5)))["run"]
+    x, places = b.feeds.values()
+    assert_same([gather(x, places), gather(x[:0], places[:0])], [x[places], x[:0]])
+    with pytest.raises(tilewright.Error, match="n must be at least 1"):
+        gather(x[:0], places)
