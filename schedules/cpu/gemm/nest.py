@@ -154,9 +154,9 @@ class GemmNest:
             self._corner = here.origin[self._row].start, k_span[0]
             self._pack_rows(here, k_span)
             row_terms = self._row_terms(here, k_span) if self._mac.b.zero_point else {}
-            self._start_prefetch(here, columns, k_span)
-            for tile in self._column_tiles(here, columns):
-                self._microkernel(tile, k_span, row_terms)
+            for _ in self._prefetching(here, columns, k_span):
+                for tile in self._column_tiles(here, columns):
+                    self._microkernel(tile, k_span, row_terms)
 
     def _rhs_panel_in_l1(self, site: Site, rows: Span, columns: Span, k_span: Span) -> None:
         for block in blocks(self._ib, self._problem.rows, self._blocking.mc, rows):
@@ -166,12 +166,13 @@ class GemmNest:
             for here in self._column_tiles(site, columns):
                 own = here.origin[self._problem.columns]
                 for tile in self._row_tiles(here, block):
-                    self._start_prefetch(tile, (own.start, own.start + own.size), None)
-                    self._microkernel(tile, k_span, {})
+                    for _ in self._prefetching(tile, (own.start, own.start + own.size), None):
+                        self._microkernel(tile, k_span, {})
 
-    def _start_prefetch(self, site: Site, columns: Span, k_span: Span | None) -> None:
-        if self._prefetcher:
-            self._prefetcher.start(self._ib, site.origin[self._row], columns, k_span)
+    def _prefetching(self, site: Site, columns: Span, k_span: Span | None) -> Iterator[None]:
+        if self._prefetcher is None:
+            return iter([None])
+        return self._prefetcher.forms(self._ib, site.origin[self._row], columns, k_span)
 
     def _row_tiles(self, site: Site, span: Span) -> Iterator[Site]:
         ib, rows, (m0, mc) = self._ib, self._problem.rows, (self._blocking.m0, self._blocking.mc)

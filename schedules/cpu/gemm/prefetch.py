@@ -1,10 +1,13 @@
 """Fetches the next block of packed weights into L2 while this one is multiplied."""
 
+from collections.abc import Iterator
+
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.builder.integers import (
+    Condition,
     ceil_divide,
     divide,
     larger,
@@ -31,23 +34,44 @@ class Prefetcher:
 
     Each iteration of a tile asks for part of the same one in the next block, and the `row_tiles`
     that share a block take different parts. `distance`, if given, is in elements to that block.
+    Where a run-time M `may_be_few` rows, too few to fetch all the parts, tiles have a second form
+    in which two fetch a whole block.
     """
 
     def __init__(
-        self, weights: PackedWeights, m0: int, k0: int, row_tiles: int, distance: Int | None = None
+        self,
+        weights: PackedWeights,
+        m0: int,
+        k0: int,
+        row_tiles: int,
+        distance: Int | None = None,
+        may_be_few: bool = False,
     ) -> None:
         self._problem, self._packing = weights.problem, weights.packing
         self._m0, self._distance = m0, distance
         self._line = LINE_BYTES // DTYPES[weights.dtype].bytes
-        lines = ceil_divide(k0 * weights.packing.p0, self._line)
-        self._count = ceil_divide(lines, row_tiles)
-        self._parts = ceil_divide(lines, self._count)
+        self._lines = ceil_divide(k0 * weights.packing.p0, self._line)
+        self._count = self._usual_count = ceil_divide(self._lines, row_tiles)
+        self._few_count = ceil_divide(self._lines, 2) if may_be_few else self._count
         self._ahead: Int = 0
 
-    def start(self, ib: IRBuilder, rows: Tile, columns: Span, k_span: Span | None) -> None:
-        """Starts these rows on a block. `k_span` is given if the next block along K comes next."""
+    def forms(
+        self, ib: IRBuilder, rows: Tile, columns: Span, k_span: Span | None
+    ) -> Iterator[None]:
+        """Starts these rows on a block, in a branch for each form of their tile."""
+        is_few: Condition = True  # a tail runs once, so its prefetches cost little
+        if self._few_count != self._usual_count and rows.size == self._m0:
+            parts = ceil_divide(self._lines, self._usual_count)
+            is_few = self._problem.rows.extent < (parts + 1) * self._m0  # tails may share a tile
+        for takes_more in ib.either(is_few):
+            self._count = self._few_count if takes_more else self._usual_count
+            self._start(ib, rows, columns, k_span)
+            yield
+
+    def _start(self, ib: IRBuilder, rows: Tile, columns: Span, k_span: Span | None) -> None:
+        """`k_span` is given if the next block along K comes next."""
         distance = self._to_next(columns, k_span) if self._distance is None else self._distance
-        part = remainder(divide(rows.start, self._m0), self._parts)
+        part = remainder(divide(rows.start, self._m0), ceil_divide(self._lines, self._count))
         self._ahead = ib.bind(distance + part * (self._count * self._line))
 
     def fetch(self, ib: IRBuilder, panel: Panel) -> None:

@@ -24,6 +24,8 @@ from tilewright.schedules.schedule import Settings
 
 # Enough rows to share evenly between eight threads.
 _MANY_ROWS = 192
+# So many tiles of rows fetch a block with one prefetch an iteration. A second costs 3% on Zen 3.
+_SHARING_TILES = 6
 
 
 def can_be_native(problem: Contraction) -> bool:
@@ -89,6 +91,11 @@ class GemmProgram:
         is_regular = weights.packing.group == 1 and problem.has_fixed_weights
         if not (has_blocks and is_streamed and is_regular):
             return None
+        if least(problem.rows.extent) <= 2 * blocking.m0 and not problem.rows.is_fixed:
+            rows = max(rows, min(problem.rows.longest, _SHARING_TILES * blocking.m0))
+            return Prefetcher(
+                weights, blocking.m0, blocking.k0, ceil_divide(rows, blocking.m0), may_be_few=True
+            )
         if weights.padding_terms:  # the first and last rows of the image skip some of a block
             rows = max(rows - 2 * problem.row_axes[-1].extent, 1)
         return Prefetcher(weights, blocking.m0, blocking.k0, ceil_divide(rows, blocking.m0))

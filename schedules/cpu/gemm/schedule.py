@@ -287,7 +287,8 @@ class CpuContraction(CpuSchedule[Contraction]):
         is_packed = config["variant"] == "reshaped"
         if is_large and (rows <= cpu.core.streaming_rows or is_packed) and not mac.b.zero_point:
             # A stays in half of L2, where it is packed only once, and B passes it a tile at a time.
-            # In place, its taps overlap.
+            # In place, its taps overlap. Blocks for the most rows cost fewer ones nothing.
+            rows = max(rows, min(problem.rows.longest, cpu.core.streaming_rows))
             if not is_packed:
                 a_bytes = DTYPES[mac.a.dtype].bytes * min(problem.tap_count, 2)
                 if cpu.core.unpacked_lhs_rows:
