@@ -62,7 +62,7 @@ _PER_TENSOR = {"a_scale": "tensor", "a_zero_point": "tensor"}
 _COMPRESSED: dict[str, dict[str, object]] = {
     "int4 weights": _BLOCKS,
     "int4 by int8": _BLOCKS | {"quantize_a": True},
-    "dynamic int8": {"dtype": "uint8", "b_scale": "float32", **_PER_TENSOR},
+    "dynamic int8": {"dtype": "uint8", "b_scale": "float32", "reduce_range": True, **_PER_TENSOR},
 }
 
 

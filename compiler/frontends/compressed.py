@@ -17,6 +17,7 @@ from tilewright.ops.compressed_gemm import MAX_INTEGER_TERMS
 from tilewright.ops.compressing import Compressed
 from tilewright.ops.reshape import reshaped
 
+_LEAST_SPAN = 255e-30  # less counts as all zeros, whose scale is 1
 _WHOLE_FLOATS = 2**24  # float32 holds every whole number up to this
 
 
@@ -42,7 +43,11 @@ def encoded(x: Value, axes: int = 0, is_symmetric: bool = False) -> Encoded:
         span, count = binary("maximum", high, unary("negative", low)), 127
     else:
         span, count = binary("subtract", high, low), 255
-    scale = binary("divide", select(binary("not_equal", span, 0), span, count), count)
+    scale = binary(
+        "divide",
+        select(binary("less", span, _LEAST_SPAN), constant(np.array(count, np.float32)), span),
+        count,
+    )
     zero_point = constant(np.array(128 * is_symmetric, np.uint8))
     if not is_symmetric:
         zero_point = apply(QuantizeBy, unary("negative", low), scale, zero_point, to="uint8")

@@ -40,5 +40,5 @@ def quick_quotient(a: ir.Expr, b: ir.Expr) -> ir.Expr:
 
 def quotient_to_round(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     """a / b or, if that is no tie, any float32 that has the same nearest integer once both are
-    clamped to ±MOST_STEPS."""
+    clamped to ±MOST_STEPS. Unless b is a constant, the quotient and 1 / b must be finite."""
     return tirx.call_pure_extern("float32", "quotient_to_round", a, b)

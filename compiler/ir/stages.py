@@ -58,6 +58,8 @@ class PanelProduct:
     usual_zero_point: int
     block: int
     quantizes: bool
+    has_reduced_range: bool
+    """Whether weights are within ±64, and no four of a column's are -64."""
 
 
 @dataclass(frozen=True)

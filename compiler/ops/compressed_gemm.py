@@ -55,6 +55,9 @@ class CompressedGemm(PanelOperator):
     quantize_a: StrictBool = False
     """Rounds each block of a float `a` to steps of 1/127 of its largest magnitude, and multiplies
     integers. That is several times faster, and errs by about 0.5%."""
+    reduce_range: StrictBool = False
+    """Promises that `int8` weights are within ±64, and that no four of a column's are -64. That is
+    faster on x86 without VNNI."""
     a_scale: Sharing | None = None
     """Adds an argument of `float32` scales for an 8-bit `a`: `[1]`, or `[m]`."""
     a_zero_point: Sharing | None = None
@@ -77,6 +80,8 @@ class CompressedGemm(PanelOperator):
         else:
             for key in "a_scale", "a_zero_point":
                 self.require_default(key, f"a is {self.dtype}")
+        if self.b_dtype != "int8":
+            self.require_default("reduce_range", f"b_dtype is {self.b_dtype}")
         if self.dtype == "uint8" and not self.a_zero_point:
             refuse("a_zero_point", None, "a is uint8", '"tensor" or "row"')
         if self.multiplies_integers and self.b_dtype in FLOATS:
@@ -140,6 +145,7 @@ class CompressedGemm(PanelOperator):
             usual_zero_point=USUAL_ZERO_POINTS.get(self.b_dtype, 0),
             block=self.block_size,
             quantizes=self.quantize_a,
+            has_reduced_range=self.reduce_range,
         )
         return [Store(stage(axes, result), product=product)]
 
@@ -233,6 +239,8 @@ class CompressedGemm(PanelOperator):
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         given = self.named(super().sample_inputs(rng, sizes))
+        if self.reduce_range:
+            given["b"] = given["b"].view(np.int8).clip(-63, 64).view(np.int32)
         if self.a_zero_point:
             sums = self.times_b(np.ones((1, self.k)), given)
             given["b_sums"] = sums[..., 0, :].astype(self.total_dtype)

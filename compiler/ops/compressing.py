@@ -49,6 +49,8 @@ class Compressed(NamedTuple):
             octets = octets[:, ::2] | octets[:, 1::2] << 4
         arrays = [np.ascontiguousarray(octets).view(np.int32)]
         keys: dict[str, object] = {"n": n, "k": k, "b_dtype": b_dtype, "block": block}
+        if b_dtype == "int8" and _has_reduced_range(octets.view(np.int8)):
+            keys["reduce_range"] = True
         if scale is not None:
             arrays.append(np.broadcast_to(narrowed(scale), shape))
             keys["b_scale"] = arrays[-1].dtype.name
@@ -74,6 +76,7 @@ class Compressed(NamedTuple):
     def at(self, indices: Value, dtype: str) -> Value:
         """An index out of range reads some column."""
         keys = self.keys | {"dtype": dtype, "index_dtype": indices.dtype}
+        keys.pop("reduce_range", None)
         flat = reshaped(indices, (indices.size,))
         result = apply(CompressedGather, flat, *self.arguments, **keys)
         return reshaped(result, (*indices.shape, result.shape[-1]))
@@ -86,6 +89,10 @@ def narrowed(floats: np.ndarray) -> np.ndarray:
         if not np.array_equal(halves := part.astype(np.float16), part):
             return floats.astype(np.float32, copy=False)
     return halves
+
+
+def _has_reduced_range(steps: np.ndarray) -> bool:
+    return bool(-64 <= steps.min() <= steps.max() <= 64 and (steps == -64).sum(1).max() < 4)
 
 
 def _narrowest(steps: np.ndarray, zero_point: np.ndarray) -> tuple[str, int]:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
-from tvm import ir
+from tvm import ir, te, tirx
 
 from tilewright.ir import TensorType
 from tilewright.ir.fields import AnyCase, Dimensions
+from tilewright.ir.quantization import QuantParams
+from tilewright.ir.rounding import quotient_to_round
 from tilewright.ir.stages import Tensors
 from tilewright.ops.arithmetic import steps
-from tilewright.ops.arithmetic.requantize import saturate
 from tilewright.ops.base.pointwise import Pointwise
 
 
@@ -28,7 +29,7 @@ class QuantizeBy(Pointwise):
     input: Dimensions
     """The input's shape."""
     scale: Dimensions = (1,)
-    """The scales' shape."""
+    """The scales' shape. Each must be from 1e-30 to 1e30."""
     zero_point: Dimensions = (1,)
     """The zero points' shape."""
     to: Annotated[Literal["int8", "uint8"], AnyCase]
@@ -42,8 +43,12 @@ class QuantizeBy(Pointwise):
 
     def element(self, elements: Sequence[ir.Expr], tables: Tensors) -> ir.Expr:
         (x, scale, zero_point), limits = elements, np.iinfo(self.to)
-        moved = steps.nearest_steps(x, scale, "even") + zero_point.astype("int32")
-        return saturate(moved, (limits.min, limits.max), self.to)
+        low, high = (
+            (end - zero_point.astype("float32")) * scale for end in (limits.min, limits.max)
+        )
+        bounded = te.min(tirx.Select(x > low, x, low), high)
+        whole = steps.low_bits(quotient_to_round(bounded, scale), QuantParams(scale=1.0))
+        return (whole + zero_point.astype("int32")).astype(self.to)
 
     @np.errstate(all="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:

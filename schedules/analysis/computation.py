@@ -119,6 +119,7 @@ class Panels:
     usual_zero_point: int
     length: int
     quantizes: bool
+    has_reduced_range: bool
     dtype: str
     """Of the total."""
 

@@ -58,5 +58,6 @@ class PanelInliner(Inliner):
             usual_zero_point=product.usual_zero_point,
             length=length,
             quantizes=product.quantizes,
+            has_reduced_range=product.has_reduced_range,
             dtype=self._total.dtype,
         )

@@ -20,6 +20,7 @@ def _gemm(rng, dtype):
     keys = _weights(rng, ("uint4", "uint4", "int8", "int8", *floats))
     keys |= {"m": pick(rng, 1, length(rng), between(rng, 41, 150), "m"), "quantize_a": quantizes}
     keys |= {"batch": pick(rng, None, None, None, 2, "batch"), "bias": flip(rng)}
+    keys["reduce_range"] = keys["b_dtype"] == "int8" and flip(rng)
     if is_byte:
         keys["a_scale"] = pick(rng, None, None, "tensor", "row")
         keys["a_zero_point"] = pick(rng, "tensor", "row", *[None] * (dtype == "int8"))

@@ -81,12 +81,22 @@ class CpuBackend(Backend):
             constant_of(divisor),
             self.cpu.arch == "aarch64" or "fma" in self.cpu.features,
         )
+        if has_fma and scale is None and isinstance(divisor, tirx.Broadcast):
+            return self._corrected_quotient(ib, x, divisor)
         if not (has_fma and scale and (parts := reciprocal_parts(float(np.float32(scale))))):
             return None
         high, low = (broadcast(tirx.const(part, "float32"), lane_count(x)) for part in parts)
         if not parts[1]:
             return self.fence(tirx.Mul(x, high))
         return intrinsic("float32", lane_count(x), "fma", x, high, ib.bind(tirx.Mul(x, low)))
+
+    def _corrected_quotient(self, ib: IRBuilder, x: ir.Expr, divisor: tirx.Broadcast) -> ir.Expr:
+        """Markstein's step: the exact remainder corrects a product with the reciprocal."""
+        lanes = lane_count(x)
+        inverse = broadcast(ib.bind(tirx.const(1, "float32") / divisor.value), lanes)
+        estimate = ib.bind(x * inverse)
+        left = intrinsic("float32", lanes, "fma", estimate, broadcast(-divisor.value, lanes), x)
+        return intrinsic("float32", lanes, "fma", left, inverse, estimate)
 
     def maximum(self, ib: IRBuilder, values: Sequence[ir.Expr]) -> ir.Expr:
         dtype = element_type(values[0])

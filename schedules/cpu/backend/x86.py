@@ -18,6 +18,11 @@ class X86(CpuBackend):
         name = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
         return intrinsic("int32", lane_count(a) // 2, f"x86.{name[self.cpu.vector_bytes]}", a, b)
 
+    def byte_products(self, a: ir.Expr, b: ir.Expr) -> ir.Expr:
+        """pmaddubsw: the same for unsigned bytes times signed ones, into int16, which saturates."""
+        name = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
+        return intrinsic("int16", lane_count(a) // 2, f"x86.{name[self.cpu.vector_bytes]}", a, b)
+
     def widening_product(self, ib: IRBuilder, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         """Where each of b's upper halves is 0, pmaddwd is a quicker multiplication than pmulld."""
 

@@ -9,6 +9,7 @@ Weights are only masked and shifted in their lanes, and A is put in whatever ord
 | `Bytes` | 4 bytes | sdot, vpdpbusd |
 | `ByteMatrices` | 4 bytes, and a step is two words of two rows | smmla |
 | `ShortSums` | 4 bytes, whose products with nibbles add up in 16 bits | pmaddubsw, smlal |
+| `ShortPairs` | 4 bytes, whose products with 7 bits add up in pairs | pmaddubsw |
 | `Shorts` | 2 int16 | pmaddwd, smlal |
 """
 
@@ -27,7 +28,8 @@ from tilewright.schedules.cpu.backend.base import filled_like
 from tilewright.schedules.cpu.backend.interleaving import pin
 
 Operands = list[list[ir.Expr]]
-"""For each step, a vector for each accumulator that a vector of columns takes."""
+"""For each step, a vector for each accumulator that a vector of columns takes. `ShortPairs` adds
+what a run starts from."""
 
 
 def seen_as(dtype: str, value: ir.Expr) -> ir.Expr:
@@ -44,6 +46,8 @@ class Dot(ABC):
     """How many steps `multiply` can add up before `widen` must take them. 0 if it needs none."""
     offset = 0
     """What `unpack` adds to each weight."""
+    has_starts = False
+    """Whether its runs start from a vector of `unpack`'s, and its A is staged plus 128."""
 
     def __init__(self, backend: CpuBackend, panels: Panels) -> None:
         self.backend, self.b_dtype = backend, panels.b_dtype
@@ -66,6 +70,11 @@ class Dot(ABC):
         return self.rows * 32 // ir.PrimType(self.a_dtype).dtype.bits
 
     @property
+    def operands(self) -> int:
+        """How many entries `unpack` gives."""
+        return self.unit // self.step + self.has_starts
+
+    @property
     def order(self) -> list[int]:
         """Of a unit's elements, as its steps take them. Low nibbles come first."""
         return [*(NIBBLE_ORDER if self.b_dtype == "uint4" else range(self.unit))]
@@ -73,7 +82,7 @@ class Dot(ABC):
     @property
     def is_stored(self) -> bool:
         """Whether weights are its operands as they are."""
-        return self.b_dtype == self.a_dtype and self.rows == 1 and not self.offset
+        return self.b_dtype == self.a_dtype and self.rows == 1 and not (self.offset or self.run)
 
     def unpack(self, ib: IRBuilder, words: Sequence[ir.Expr]) -> Operands:
         """Integers, as int32 lanes."""
@@ -149,8 +158,7 @@ class ShortSums(Dot):
     def multiply(self, a: ir.Expr, b: ir.Expr, total: ir.Expr | None) -> ir.Expr:
         a, b = seen_as("int8", a), seen_as("int8", b)
         if isinstance(self.backend, X86):
-            names = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
-            products = intrinsic("int16", 2 * self.lanes, f"x86.{names[self.lanes]}", b, a)
+            products = self.backend.byte_products(b, a)
         else:
             products = self.backend.cast(a, "int16") * self.backend.cast(b, "int16")
         return products if total is None else total + products
@@ -161,6 +169,27 @@ class ShortSums(Dot):
         halves = (tirx.Shuffle([run], [*range(start, start + 8)]) for start in (0, 8))
         pairs = (intrinsic("int32", 4, "aarch64.neon.saddlp", half) for half in halves)
         return intrinsic("int32", 4, "aarch64.neon.addp", *pairs)
+
+
+class ShortPairs(ShortSums):
+    """A lane adds up four products, which fit once the 128 has been taken off A again."""
+
+    has_starts = True
+
+    def __init__(self, backend: X86, panels: Panels) -> None:
+        super().__init__(backend, panels)
+        self.run = self.words = 2
+        self._products = backend.byte_products
+
+    def unpack(self, ib: IRBuilder, words: Sequence[ir.Expr]) -> Operands:
+        octets = [seen_as("int8", word) for word in words]
+        first, second = (self._products(filled_like(x, -128), x) for x in octets)
+        start = ib.bind(seen_as("int32", filled_like(first, 0) - first - second))
+        return [*super().unpack(ib, words), [start]]
+
+    def multiply(self, a: ir.Expr, b: ir.Expr, total: ir.Expr | None) -> ir.Expr:
+        products = self._products(seen_as("int8", a), seen_as("int8", b))
+        return seen_as("int16", total) + products
 
 
 class Shorts(Dot):
@@ -207,6 +236,8 @@ def choose_dot(backend: CpuBackend, panels: Panels, has_few_rows: bool, splits: 
         kind = Bytes
     elif panels.b_dtype == "uint4" and (backend.cpu.arch == "aarch64" or "ssse3" in features):
         kind = ShortSums
+    elif isinstance(backend, X86) and "ssse3" in features and panels.has_reduced_range:
+        return ShortPairs(backend, panels)
     else:
         kind = Shorts
     return kind(backend, panels)

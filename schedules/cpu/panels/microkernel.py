@@ -10,7 +10,7 @@ for some vectors of columns at a time:
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import groupby, product
+from itertools import product
 from typing import NamedTuple
 
 from tvm import ir, tirx
@@ -70,21 +70,11 @@ class Segment:
             registers[cell].set(total)
 
     def add_in_memory(self, firsts: Mapping[Cell, Element]) -> None:
-        """A row's stores come last, so that an in-order core can overlap its arithmetic."""
         ib = self.ib
-
-        def sums() -> Iterator[tuple[Cell, ir.Expr]]:
-            yield from self._started_sums([*firsts]).items()
-
-        results = ib.backend.interleaved(ib, sums())
-        for _, row in groupby(results, lambda pair: pair[0][0]):
-            totals = []
-            for cell, value in row:
-                place = firsts[cell].row.memory, firsts[cell].row.base + firsts[cell].column
-                scaled = self._scaled(cell, value)
-                totals.append((*place, self._added(cell, scaled, ib.load(*place, self.dot.lanes))))
-            for memory, index, total in totals:
-                ib.store(memory, index, total)
+        for cell, value in self._started_sums([*firsts]).items():
+            (row, column), scaled = firsts[cell], self._scaled(cell, value)
+            total = ib.load(row.memory, row.base + column, self.dot.lanes)
+            ib.store(row.memory, row.base + column, self._added(cell, scaled, total))
 
     def _groups(self) -> list[list[Cell]]:
         """Where A stays in registers, one accumulator for each row leaves room for the totals."""
@@ -97,12 +87,17 @@ class Segment:
         ib, dot = self.ib, self.dot
         sums = {cell: start for cell, start in starts.items() if start is not None}
         runs: dict[Cell, ir.Expr] = {}
-        for step, cell in product(range(self.steps), starts):
+        order = [*product(range(self.steps), starts)]
+        if dot.has_starts:  # short runs are finished row by row, so that few are open at a time
+            order.sort(key=lambda pair: (pair[0] // dot.run, pair[1][0]))
+        for step, cell in order:
             (group, place), (unit, own) = cell, divmod(step, dot.unit // dot.step)
             lanes = range(dot.lanes)
             a = self._reader.vector([self._around(group, step, i % dot.rows**2) for i in lanes])
-            b = self.weights(unit, place // dot.rows)[own][place % dot.rows]
-            into = runs if dot.run else sums
+            operands = self.weights(unit, place // dot.rows)
+            b, into = operands[own][place % dot.rows], runs if dot.run else sums
+            if dot.has_starts:
+                runs.setdefault(cell, operands[-1][0])
             into[cell] = dot.in_order(ib, dot.multiply(a, b, into.get(cell)))
             if dot.run and ((step + 1) % dot.run == 0 or step + 1 == self.steps):
                 wide = dot.widen(runs.pop(cell))

@@ -85,7 +85,7 @@ class PanelNest:
             size = self.segment * PANEL * DTYPES[dot.a_dtype].bytes
             self.chunk = ceil_divide(self.chunk, ceil_divide(self.chunk * size, _UNPACKED_BYTES))
         if not has_few_rows and not dot.is_stored:
-            shape = self.chunk, self.segment // dot.step, PANEL * dot.rows
+            shape = self.chunk, self.segment // dot.unit * dot.operands, PANEL * dot.rows
             self.unpacked = self.scratch.array(self.a.words.memory.dtype, 1, *shape)
             if panels.scale and dot.is_integer:
                 self.scales = self.scratch.array("float32", 1, self.chunk, PANEL * dot.rows)
@@ -112,13 +112,9 @@ class PanelNest:
 
     @property
     def _totals_in_memory(self) -> bool:
-        """Whether a tile's sums leave no registers for them. Where loads stall, all sums are made
-        side by side, so that each load has the most arithmetic to hide behind."""
+        """Whether a tile's sums leave no registers for them."""
         count = self.groups * PANEL // self.dot.lanes
-        backend = self.dot.backend
-        return (
-            self.a.is_scaled and count > 4 and (backend.cpu.registers < 32 or backend.loads_stall)
-        )
+        return self.a.is_scaled and count > 4 and self.dot.backend.cpu.registers < 32
 
     def _multiply(self, origin: Origin, count: Int) -> None:
         ib, dot = self.ib, self.dot
@@ -177,9 +173,7 @@ class PanelNest:
         assert self.unpacked
         dot, weights = self.dot, self._decoded(origin, first + own)
         for vector, unit in product(range(PANEL // dot.lanes), range(self.segment // dot.unit)):
-            for step, operands in enumerate(
-                weights.operands(unit, vector), unit * dot.unit // dot.step
-            ):
+            for step, operands in enumerate(weights.operands(unit, vector), unit * dot.operands):
                 for place, operand in enumerate(operands, vector * dot.rows):
                     self.unpacked.store(
                         (0, own, step, place * dot.lanes), dot.in_order(self.ib, operand)
@@ -191,7 +185,7 @@ class PanelNest:
 
     def _reloaded(self, origin: Origin, first: Int, own: Int) -> Weights:
         """From the scratch."""
-        dot, array, count = self.dot, self.unpacked, self.dot.unit // self.dot.step
+        dot, array, count = self.dot, self.unpacked, self.dot.operands
         decoded = self._decoded(origin, first + own)
 
         def operands(unit: int, vector: int) -> Operands:

@@ -55,6 +55,8 @@ class CpuPanels(CpuSchedule[Panels]):
         m0 = cpu.registers // 2 * dot.lanes // PANEL
         if cpu.vector_bytes == 32 and not dot.is_integer:
             m0 = 6
+        elif dot.has_starts:  # which holds three vectors for each of the columns'
+            m0 = max(m0 // 2, 1)
         elif cpu.arch == "aarch64" and dot.run:  # whose 16-bit sums take two registers
             m0 = 2
         fits = 256 * self.problem.k.longest <= cpu.l2_bytes or not dot.is_integer

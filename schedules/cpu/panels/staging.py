@@ -141,6 +141,7 @@ class StagedRows:
         ib, dot, backend = self.ib, self.dot, self.ib.backend
         order = [unit + i for unit in range(0, self.segment, dot.unit) for i in dot.order]
         ordered = ib.pick([(octets, i) for i in order])
+        ordered = ordered ^ filled_like(ordered, -128) if dot.has_starts else ordered
         words = ib.bind(seen_as("int32", backend.cast(ordered, dot.a_dtype)))
         count = lane_count(words) if dot.rows == 1 else dot.rows
         for first in range(0, lane_count(words), count):
