@@ -23,6 +23,7 @@ from tilewright.errors import Error
 
 UNBOUNDED = 2**62
 MAX_GRID = 1 << 16  # combinations of sizes that are tried to find exact bounds
+MAX_PRODUCT_TERMS = 1024
 
 Bounds = tuple[int, int]
 """The least and the greatest value."""
@@ -87,6 +88,8 @@ def _subtract(a: Dim, b: Dim) -> Dim:
 
 
 def _multiply(a: Dim, b: Dim) -> Dim:
+    if len(_terms(a)) * len(_terms(b)) > MAX_PRODUCT_TERMS:
+        raise Error(f"a product of run-time sizes has over {MAX_PRODUCT_TERMS} terms")
     return _total(
         (f + g, x * y) for (f, x), (g, y) in product(*(_terms(d).items() for d in (a, b)))
     )

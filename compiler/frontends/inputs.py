@@ -70,6 +70,9 @@ def input_values(
         check_shape(name, shape, 0 if 0 in (declared[name].shape or ()) else 1)
         require(need for size in shape for need in needed(size, ">=", 0))
         if name in arrays:
+            if arrays[name].shape not in ((), shape):
+                own = list(arrays[name].shape)
+                raise Error(f"the value of {quoted(name)} has shape {own}; accepted: {list(shape)}")
             values[name] = broadcast(constant(arrays[name]), shape)
         else:
             values[name] = Value(shape, declared[name].dtype, label=Label(name))

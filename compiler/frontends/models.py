@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from pathlib import Path
 
 from tilewright.artifact.sizes import Dim, at_bounds, highest
 from tilewright.errors import Error
+from tilewright.ir import Value
 from tilewright.ir.fields import MAX_RANK, MAX_SIZE
 
 MAX_MODEL_BYTES = 2 << 30
@@ -16,6 +17,8 @@ MAX_NODES = 20_000
 """Over ten times as many as a BERT-base encoder has before any is fused."""
 MAX_DEPTH = 32
 """Of functions, branches and loops within each other."""
+MAX_FORMULA = 1000
+"""The characters of a size. A speech model's, after seven strided layers, has 36."""
 MAX_NAME = 200
 """The characters of a name that a message shows."""
 
@@ -43,6 +46,16 @@ def read_model_bytes(path: Path) -> bytes:
 def check_node_count(count: int) -> None:
     if count > MAX_NODES:
         raise Error(f"the model has {count} operators; accepted: at most {MAX_NODES}")
+
+
+def check_formulas(values: Iterable[Value]) -> None:
+    """Each operator can double a formula's length, so this is tested after every one."""
+    for size in (size for value in values for size in value.shape):
+        if not isinstance(size, int) and len(size.text) > MAX_FORMULA:
+            accepted = f"formulas of at most {MAX_FORMULA} characters"
+            raise Error(
+                f"a size follows from the run-time ones in too many steps; accepted: {accepted}"
+            )
 
 
 def check_shape(name: str, shape: Sequence[Dim], least: int = 1) -> None:

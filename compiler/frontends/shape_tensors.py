@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from tilewright.artifact.size_text import MAX_TEXT
 from tilewright.artifact.sizes import (
     ON_DIMS,
     Dim,
@@ -23,6 +22,7 @@ from tilewright.artifact.sizes import (
     lesser,
     lowest,
 )
+from tilewright.frontends.models import MAX_FORMULA
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.conditions import needed, require
 from tilewright.ops import Binary, Cast, Reduce, Reshape, Select, Unary
@@ -81,7 +81,7 @@ def computed(
     result, (low, high) = np.array(function(*arrays), object), _RANGES[dtype]
 
     def fits(dim: Dim | None) -> bool:
-        is_short = dim is not None and len(str(dim)) <= MAX_TEXT
+        is_short = dim is not None and len(str(dim)) <= MAX_FORMULA
         return is_short and dim is not None and low <= lowest(dim) and highest(dim) <= high
 
     is_small = result.size <= MAX_VALUES and all(map(fits, result.flat))

@@ -22,6 +22,7 @@ from support.onnx_sampling import MAKERS
 
 from tilewright import Error
 from tilewright.frontends.onnx import budget, read_onnx
+from tilewright.passes import optimise
 from tilewright.passes.integers import to_integers
 
 
@@ -232,15 +233,15 @@ def damaged(model, rng):
     return content[: None if kind else rng.integers(len(content))].tobytes()
 
 
-def is_read_soundly(content, path):
+def is_read_soundly(content, path, ranges=None):
     """False if it is refused. Otherwise each operator gets the tensors that its kernel expects."""
     path.write_bytes(content)
     with suppress(Error):
-        for value in to_integers(read_onnx(path, {})).values:
+        for value in (optimise if ranges else to_integers)(read_onnx(path, {}, ranges)).values:
             if operator := value.operator:
                 tensors = [(v.shape or (1,), v.dtype) for v in (*value.inputs, value)]
                 assert tensors == [(t.shape, t.dtype) for t in operator.tensors()]
-            if value.data is not None:
+            if value.data is not None and value.size:
                 assert (value.data.shape, value.data.dtype) == (value.shape, value.dtype)
         return True
     return False
@@ -262,3 +263,30 @@ def test_a_damaged_node_is_refused_or_sound(make, count, tmp_path):
     model = b.model(*np.atleast_1d(make(b)).tolist())
     contents = (with_a_field_changed(model, b.rng) for _ in range(count))
     assert 0 < sum(is_read_soundly(content, tmp_path / "m.onnx") for content in contents) < count
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_a_damaged_model_with_run_time_sizes_is_refused_or_sound(count, tmp_path):
+    read_soundly, ranges = 0, {"n": (0, 40), "length": (0, 9), "length2": (1, 3)}
+    for make in *MAKERS, *[detector, encoder] * 4:
+        b = Builder(22, count)
+        model = b.model(*np.atleast_1d(make(b)).tolist())
+        sizes = [size for x in model.graph.input for size in x.type.tensor_type.shape.dim]
+        largest = max((size.dim_value for size in sizes), default=0)
+        for size in (size for size in sizes if size.dim_value == largest):
+            size.dim_param = "n"
+        contents = (with_a_field_changed(model, b.rng) for _ in range(count))
+        read_soundly += sum(is_read_soundly(c, tmp_path / "m.onnx", ranges) for c in contents)
+    assert read_soundly > count * len(MAKERS) / 10
+
+
+def test_a_formula_cannot_grow_without_end(tmp_path):
+    b = Builder()
+    x = b.input(b.floats(9))
+    for margin in range(200):
+        x = b.Pad(b.Slice(x, [3], [-2], [0], [2]), [1, margin])
+    model = b.model(x)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(Error, match="formulas of at most 1000 characters"):
+        read_onnx(path, {}, {"n": (1, 10**6)})

@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
-from tilewright.frontends.models import MAX_DEPTH, MAX_NODES, Missing, quoted
+from tilewright.frontends.models import MAX_DEPTH, MAX_NODES, Missing, check_formulas, quoted
 from tilewright.frontends.onnx import catalog, contrib, control, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
 from tilewright.frontends.onnx.empties import empty_results
@@ -134,7 +134,8 @@ class Walk:
             raise Exhausted(f"its functions and branches are too large; accepted: {accepted}")
         for node in _in_order(nodes):
             results = self._node(node, [scope.entry(name) for name in node.input], scope)
-            self._budget.make(result for result in results if isinstance(result, Value))
+            check_formulas(made := [result for result in results if isinstance(result, Value)])
+            self._budget.make(made)
             for place, name in enumerate(node.output):
                 unread = Lost([f"{_title(node)}: output {place + 1}"], str(name))
                 result = results[place] if place < len(results) else unread

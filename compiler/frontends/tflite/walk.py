@@ -7,7 +7,14 @@ import numpy as np
 
 from tilewright.errors import Error
 from tilewright.frontends.float_sizes import whole_sizes
-from tilewright.frontends.models import MAX_DEPTH, MAX_NODES, Missing, check_shape, quoted
+from tilewright.frontends.models import (
+    MAX_DEPTH,
+    MAX_NODES,
+    Missing,
+    check_formulas,
+    check_shape,
+    quoted,
+)
 from tilewright.frontends.shape_tensors import simplified
 from tilewright.frontends.tflite.call import Call, Converter, UnsupportedError
 from tilewright.frontends.tflite.file import Model, Operation, Tensor, constant_allowance, decode
@@ -185,6 +192,7 @@ class Walk:
         results = [
             whole_sizes(simplified(v)) for v in ([made] if isinstance(made, Value) else made)
         ]
+        check_formulas(results)
         if self._variables and len(results) > len(outputs):
             updated = [t for t in call.operation.inputs if t and t.is_variable]
             if len(results) == len(outputs) + len(updated):  # their next values come last
