@@ -136,3 +136,14 @@ def test_a_mistake_is_named(tmp_path, frames, message):
 def test_an_input_that_is_not_plainly_one_image_is_refused(tmp_path, shape):
     with pytest.raises(tilewright.Error, match="one image of a fixed size"):
         read_module(passing(tmp_path, shape), ModelOptions(frames={"x0": "rgb,8x8"}))
+
+
+def test_a_stride_given_at_run_time_verifies(tmp_path):
+    b = Builder()
+    y = b.Conv(b.input(b.floats(1, 3, 12, 16)), b.floats(4, 3, 3, 3))
+    onnx.save(b.model(y), path := tmp_path / "net.onnx")
+    frames = {"x0": "nv12,40x30,stride=40..64,deviation=255"}
+    library = tilewright.build(path, out=tmp_path / "n", frames=frames)
+    image = b.rng.integers(0, 256, (45, 50), np.uint8)
+    np.testing.assert_array_equal(library["run"](image), library["run"](image[:, :40]))
+    assert tilewright.verify(library, model=path, runs=1)
