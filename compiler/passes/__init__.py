@@ -1,4 +1,27 @@
-"""Rewrites of a graph, each of which leaves its outputs as they were."""
+"""Rewrites of a graph, each of which leaves its outputs as they were.
+
+- Integers: ONNX's dequantize, operator, quantize becomes one 8-bit operator.
+- Tables: any pointwise operators on one 8-bit tensor and constant scalars, such as a SiLU, a
+  hard-swish or the rescale before a concat, become one `lookup` with the same bits.
+- Constants: whatever depends only on constants is computed at build time.
+- Idioms: layer norm, GELU, SiLU and hard-swish that are written out in primitives become one
+  operator each.
+- Layout: every image is NHWC inside. Transposes cancel, and a first convolution of up to four
+  channels reads NCHW in place.
+- Folding: `space_to_batch`, convolution, `batch_to_space` becomes a dilated convolution. A pad
+  joins the next window. Batch norm, and any constant scale or shift of each channel, joins the
+  weights and bias of the layer before it, or else of the convolution after it.
+- Fusion: activations, residual adds and other pointwise chains run in the kernel that produces
+  their input.
+
+`--precision` first widens the graph, so that passes see only float32, and narrows it just before
+fusion. `passes/half_region.py` picks the values, `calibration.py` runs `--data`, and `ops/half.py`
+gives each operator's float16 form.
+
+`decisions.py` finds the floats that must keep their rounding. A pass that changes rounding is a
+`RoundingPass`, which leaves those alone. Their operators get the key `exact`, which definitions and
+`Space` obey. In TE, `rounded(x)` keeps a product out of a fused multiply-add.
+"""
 
 from collections.abc import Callable, Iterator
 
