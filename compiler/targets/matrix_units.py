@@ -16,10 +16,10 @@ class MatrixUnit:
     """The same for float16 and bytes."""
     latency: float = 4
     """Until a tile can take another. Estimate."""
-    transfer_cycles: float = 1
+    transfer_cycles: float = 0.5
     """For a register that is loaded, stored, or moved to or from ZA. Estimate."""
-    vector_cycles: float = 2
-    """For any other operation on a register. Estimate."""
+    vector_cycles: float = 0.5
+    """For any other operation on a register. Estimate: twice what LLVM's C1-Ultra takes."""
     mode_cycles: float = 500
     """Entering and leaving streaming mode, and waiting for the unit to finish. Estimate."""
     margin: float = 1.5
@@ -30,6 +30,6 @@ ARM = MatrixUnit()
 
 # Estimates, from published rates of an M4: float32 products take half as long as the others, and
 # other vector operations are slow.
-APPLE = MatrixUnit(product_cycles=1, transfer_cycles=0.5, vector_cycles=4)
+APPLE = MatrixUnit(product_cycles=1, vector_cycles=4)
 
 APPLE_TWO_CLUSTERS = replace(APPLE, count=2)

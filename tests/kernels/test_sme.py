@@ -75,6 +75,9 @@ def test_several_grids_and_blocks_with_tails(target):
             cases.append(case(target, "gemm", config, sizes, m=m, n=83, k=279, bias=True, **keys))
         image = {"input": [1, 11, 13, 70], "kernel": 3, "padding": "same", "filters": 83}
         cases.append(case(target, "conv2d", config, **image, **keys))
+        shallow = {"input": [1, "h", "w", 20], "kernel": 5, "padding": [2, 6, 6, 1], "filters": 83}
+        for sizes in {"h": 3, "w": 2}, {"h": 9, "w": 23}:
+            cases.append(case(target, "conv2d", config, sizes, stride=[1, 2], **shallow, **keys))
     assert_right_at([128, 256, 512], cases, target)
 
 

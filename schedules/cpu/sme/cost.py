@@ -10,6 +10,7 @@ from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.builder.loops import segments
 from tilewright.schedules.cpu.gemm.cost import typical_m
 from tilewright.schedules.cpu.sme.grids import GRIDS, grid_for
+from tilewright.schedules.cpu.sme.lhs import joined_taps
 from tilewright.schedules.cpu.sme.nest import Blocking
 from tilewright.schedules.cpu.sme.panels import per_word, tap_words
 from tilewright.schedules.cpu.sme.single_row import suits_single_row
@@ -18,7 +19,7 @@ from tilewright.schedules.schedule import Settings
 from tilewright.targets import Cpu
 from tilewright.targets.matrix_units import MatrixUnit
 
-_LOOP_CYCLES = 0.5  # for each iteration, which only breaks ties
+_LOOP_CYCLES = 0.5  # for each iteration
 _SOFTMAX_OPERATIONS = 16  # for each score: its maximum, its power and its sum
 _SCALING_OPERATIONS = 3  # for a block's sum: a conversion, a product and a multiply-add
 _STAGING_OPERATIONS = 6  # for an element of A that is quantized
@@ -37,7 +38,8 @@ def sme_cycles(problem: Contraction, cpu: Cpu, blocking: Blocking) -> float:
     if m == 1 and suits_single_row(problem, cpu):
         return total + panels * words * unit.transfer_cycles
     total += _multiplying_cycles(unit, m, problem.n, words, each, blocking.columns)
-    return total + problem.tap_count * _transposing_cycles(unit, m, tap_words(problem))
+    passes = problem.tap_count // (tap.longest if (tap := joined_taps(problem)) else 1)
+    return total + passes * _transposing_cycles(unit, m, words // passes)
 
 
 def compressed_cycles(stage: Stage, unit: MatrixUnit, m: int, config: Settings) -> float:
@@ -124,7 +126,7 @@ def _multiplying_cycles(
 def _transposing_cycles(unit: MatrixUnit, m: int, words: int) -> float:
     """Each register of a row goes into ZA, and each word comes out, through a vector register."""
     transfers = m * ceil_divide(words, SIDE) + ceil_divide(m, SIDE) * words
-    return 2 * transfers * unit.transfer_cycles + m
+    return 2 * transfers * unit.transfer_cycles + m * _LOOP_CYCLES
 
 
 def _pass_cycles(unit: MatrixUnit, operations: int) -> float:

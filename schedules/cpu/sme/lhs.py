@@ -1,7 +1,7 @@
 """Packs a block of A's rows into panels: through ZA where K is contiguous, else by interleaving.
 
 ```text
-for each panel, and each tap:
+for each panel, and each tap, or each row of them if channels are few:
     fill ZA with the padding
     for each row of the image that the panel meets:  load the pixels whose tap is inside the image
     store ZA's columns                                  # transposing.py
@@ -15,6 +15,7 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
+from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
@@ -30,17 +31,28 @@ from tilewright.schedules.builder.loops import Span, Tile, loop_nest, tiles
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.gemm.packing import offset_at
 from tilewright.schedules.cpu.mac import Mac
-from tilewright.schedules.cpu.sme.panels import Panels, address_at, tap_words
+from tilewright.schedules.cpu.sme.panels import Panels, address_at, tap_words, word_length
 from tilewright.schedules.cpu.sme.streaming import byte_sums
 from tilewright.schedules.cpu.sme.transposing import Rows, Run
-from tilewright.schedules.cpu.sme.za import BYTES, SIDE, VECTOR_BYTES, WORDS, ZaBuilder
+from tilewright.schedules.cpu.sme.za import BYTES, SIDE, TILES, VECTOR_BYTES, WORDS, ZaBuilder
 
 
 def is_transposed_in_za(problem: Contraction) -> bool:
     """Whether K is contiguous, and only a run of pixels in each row is inside the image."""
     access = problem.lhs.access
-    are_affine = not any(guard.parts for guard in access.guards)
+    are_affine = not any(axis for guard in access.guards for axis in guard.irregular_axes())
     return (problem.k == 1 or access.step(problem.k_axis) == 1) and are_affine
+
+
+def joined_taps(problem: Contraction) -> Axis | None:
+    """The window's row, if its taps follow each other in A as their words do in a panel, and one
+    of them would leave a part of ZA empty."""
+    if not problem.taps or not is_transposed_in_za(problem):
+        return None
+    access, tap, x = problem.lhs.access, problem.taps[-1], problem.row_axes[-1]
+    is_short = problem.k % word_length(problem) == 0 and tap_words(problem) < TILES * SIDE
+    moves_with_x = all(abs(guard[tap]) == bool(guard[x]) for guard in access.guards)
+    return tap if is_short and moves_with_x and access.step(tap) == problem.k > 1 else None
 
 
 def has_contiguous_rows(problem: Contraction) -> bool:
@@ -55,6 +67,7 @@ class LhsPacker:
     def __init__(self, ib: ZaBuilder, problem: Contraction, mac: Mac, most_rows: int) -> None:
         self._ib, self._problem, self._mac = ib, problem, mac
         self._access, self._tap_words = problem.lhs.access, tap_words(problem)
+        self._joined = joined_taps(problem)
         words = problem.tap_count * self._tap_words
         # The last tile that is stored may run over, by all but one of its columns.
         size = (ceil_divide(most_rows, SIDE) * words + SIDE) * VECTOR_BYTES
@@ -64,7 +77,8 @@ class LhsPacker:
     def pack(self, site: Site, rows: Span) -> None:
         ib, (top, bottom) = self._ib, rows
         for line, count in ib.parts("panel", bottom - top, ib.side):
-            for tap in map(site.at, loop_nest(ib, self._problem.taps)):
+            taps = [tap for tap in self._problem.taps if tap is not self._joined]
+            for tap in map(site.at, loop_nest(ib, taps)):
                 index = ordinal(self._problem.taps) * self._tap_words
                 word = ib.bind(offset_at(tap, self.panels.memory, index))
                 copy = self._transpose if is_transposed_in_za(self._problem) else self._interleave
@@ -83,7 +97,8 @@ class LhsPacker:
         if access.guards:
             fill = np.full(self._mac.k, access.fill, self._mac.a.dtype).view(np.int32).item()
         runs, to = partial(self._runs, top=top, count=count), self.panels.address(ib, line, word)
-        Rows.whole(access, self._problem.k_axis).transpose(ib, site, runs, to, fill)
+        length = self._problem.k * (self._joined.longest if self._joined else 1)
+        Rows(access, self._problem.k_axis, length, length).transpose(ib, site, runs, to, fill)
 
     def _runs(self, site: Site, top: Int, count: Int) -> Iterator[Run]:
         """Loops over the rows of the image. Yields what of each is in the tile, and no padding."""
@@ -98,18 +113,42 @@ class LhsPacker:
             yield from self._inside(site.at({outer[0]: Tile(y)}), row, span)
 
     def _inside(self, site: Site, row: Int, span: Span) -> Iterator[Run]:
-        ib, x, (begin, end), tests = self._ib, self._problem.row_axes[-1], span, []
+        ib, x, tap, (begin, end) = self._ib, self._problem.row_axes[-1], self._joined, span
+        margins = {g: offset_at(site, self._access.memory, g) for g in self._access.guards}
+        with ib.when(all_of(value >= 0 for guard, value in margins.items() if not guard[x])):
+            for guard, value in margins.items():
+                least, slope = (
+                    value + (min(guard[tap], 0) * (tap.longest - 1) if tap else 0),
+                    guard[x],
+                )
+                if slope > 0:
+                    begin = larger(begin, (slope - 1 - least) // slope)
+                elif slope < 0:
+                    end = smaller(end, least // -slope + 1)
+            if not any(guard[x] for guard in margins):
+                yield Run(site, x, span, row)
+                return
+            begin = ib.bind(smaller(begin, span[1]))
+            length = ib.bind(larger(end - begin, 0))
+            yield Run(site, x, (begin, begin + length), row)
+            if tap:
+                with ib.loop("border", span[0], span[1] - length) as number:
+                    place = ib.bind(
+                        tirx.Select(
+                            ib.index(number) < begin, ib.index(number), ib.index(number + length)
+                        )
+                    )
+                    inside = self._taps_inside(site.at({x: Tile(place)}), tap)
+                    yield Run(site, x, (place, place + 1), row, inside)
+
+    def _taps_inside(self, site: Site, tap: Axis) -> Span:
+        """Of one pixel's joined taps, in elements."""
+        first, stop = 0, tap.extent
         for guard in self._access.guards:
-            value, slope = offset_at(site, self._access.memory, guard), guard[x]
-            if slope > 0:
-                begin = larger(begin, (slope - 1 - value) // slope)
-            elif slope < 0:
-                end = smaller(end, value // -slope + 1)
-            else:
-                tests.append(value >= 0)
-        begin, end = ib.bind(begin), ib.bind(end)
-        with ib.when(all_of([*tests, begin < end] if self._access.guards else [])):
-            yield Run(site, x, (begin, end), row)
+            value = offset_at(site, self._access.memory, guard)
+            first = larger(first, -value) if guard[tap] > 0 else first
+            stop = smaller(stop, value + 1) if guard[tap] < 0 else stop
+        return first * self._problem.k, stop * self._problem.k
 
     def _interleave(self, site: Site, top: Int, count: Int, line: Int, word: Int) -> None:
         """Where rows are contiguous, each lane gathers a word from as many of A's columns."""

@@ -36,6 +36,8 @@ class Run:
     axis: Axis
     span: Span
     origin: Int
+    inside: Span | None = None
+    """For a single row, the only elements that exist."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,12 @@ class Rows:
             for tile in range(tile_count if fill else 0):
                 ib.add_to_each(tile, broadcast(tirx.const(fill, "int32"), WORDS), True)
             for run in runs(here):
+                if run.inside:
+                    row, place = run.span[0], run.site.at({run.axis: Tile(run.span[0])})
+                    begin, end = (element * (4 // count) - 4 * first for element in run.inside)
+                    part, address = (begin, smaller(end, size)), address_at(place, self.access)
+                    ib.load_part((run.origin + row) * TILES, address, part, tile_count, fill or 0)
+                    continue
                 for row, address, skipped in self._addresses(ib, run):
                     ib.load_row(row, address, size, tile_count, skipped)
             start = ib.memory_at(ib.address(panel, first * VECTOR_BYTES), "uint8")

@@ -28,7 +28,7 @@ from tilewright.schedules.builder.backend import (
 )
 from tilewright.schedules.builder.integers import ceil_divide, round_up, smaller
 from tilewright.schedules.builder.ir_builder import IRBuilder, sequence
-from tilewright.schedules.builder.loops import tiles
+from tilewright.schedules.builder.loops import Span, tiles
 from tilewright.schedules.cpu.backend import intrinsic
 from tilewright.schedules.cpu.sme.streaming import (
     Streaming,
@@ -194,6 +194,17 @@ class ZaBuilder(IRBuilder):
             mask = first_lanes(tirx.max(size - before, 0), BYTES)
             place = _int32(0), _int32(row, skipped + i)
             self.do("ld1b.horiz", mask, self.address(memory, before), *place)
+
+    def load_part(self, row: Int, address: ir.Expr, span: Span, count: int, fill: int) -> None:
+        """As `load_row`, but touches only a span of the bytes. The other words are `fill`."""
+        memory, words = self.memory_at(address, "uint8"), broadcast(_int32(fill), WORDS)
+        for i in range(count):
+            before, place = register_bytes() * i, (_int32(0), _int32(self.bind(row), i))
+            skipped, reached = (first_lanes(tirx.max(end - before, 0), BYTES) for end in span)
+            mask = tirx.And(reached, tirx.Not(skipped))
+            self.do("ld1b.horiz", mask, self.address(memory, before), *place)
+            if fill:
+                self.do("write.horiz", *place, tirx.Not(mask), viewed(words, "uint8"))
 
     def store_words(self, address: ir.Expr, value: ir.Expr) -> None:
         """A panel's word of each of a tile's lines."""
