@@ -240,11 +240,11 @@ def _trip_count(
     is_plain = all(v.operator and v.operator.folds and not v.operator.size_names() for v in steps)
     if not is_plain or any(array is None for array in state.values()):
         return None
-    if following[0].data is not None and np.all([following[0].data, state[0]]):
+    if following[0].data is not None and following[0].data and state[0]:
         return most + 1
     cost = sum(highest(value.size) + _COST_OF_A_VALUE for value in values)
     for done in range(_MOST_COUNTED // cost):
-        if done > most or not np.all(state[0]):
+        if done > most or not state[0]:
             return done
         found = {v: v.data if (p := _place_of(v, number)) is None else state[p] for v in values}
         for value in steps:

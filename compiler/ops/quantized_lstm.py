@@ -64,7 +64,7 @@ class QuantizedLstm(LstmOperator):
 
     def _cell_limit(self) -> int:
         """0 is none."""
-        return int(min(np.float32(self.cell_clip or 0) * 2.0 ** (15 - self.cell_bits), ONE))
+        return min(int(float(np.float32(self.cell_clip or 0)) * 2 ** (15 - self.cell_bits)), ONE)
 
     def define_step(self, step: Step) -> Iterator[Store]:
         (state, cell), sums = step.states, step.variable("sums", "int32", self.gates)

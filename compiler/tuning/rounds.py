@@ -139,7 +139,7 @@ def _mean_timing(results: Sequence[Result]) -> Result:
     if len(results) == 1:
         return results[0]
     ranks = zip(*(sorted(result.samples) for result in results), strict=False)
-    return replace(results[0], samples=tuple(map(geometric_mean, ranks)))
+    return replace(results[0], samples=[*map(geometric_mean, ranks)])
 
 
 def pick_winner(results: Sequence[Result], default: Result | None) -> int | None:

@@ -130,6 +130,20 @@ def integer_lstm(seed, kind="UNIDIRECTIONAL_SEQUENCE_LSTM"):
     return b
 
 
+def dynamic_lstm(seed, kind):
+    b = Recurrent(seed)
+    x, options = b.sequence(kind)
+
+    def steps(*shape):
+        return b.constant(b.rng.integers(-127, 128, shape, np.int8), quantization(0.005))
+
+    states = b.variable(b.hidden), b.variable(b.hidden)
+    inputs = x, *b.lstm_weights(steps, steps, b.floats, b.hidden), None, None, *states
+    options |= {"fusedActivationFunction": TANH, "asymmetricQuantizeInputs": flip(b.rng)}
+    b.node(kind, *inputs, options="UnidirectionalSequenceLSTM", **options)
+    return b
+
+
 def rnn(seed, kind):
     b, is_bidirectional = Recurrent(seed), kind.startswith("BI")
     x, options = b.sequence(kind)
@@ -147,6 +161,7 @@ def rnn(seed, kind):
 FORMS = "", "UNIDIRECTIONAL_SEQUENCE_", "BIDIRECTIONAL_SEQUENCE_"
 LAYERS = [(float_lstm, f"{form}LSTM") for form in FORMS] + [(rnn, f"{form}RNN") for form in FORMS]
 LAYERS += [(integer_lstm, f"{form}LSTM") for form in FORMS[:2]]
+LAYERS += [(dynamic_lstm, "UNIDIRECTIONAL_SEQUENCE_LSTM")]
 
 
 @pytest.mark.parametrize("count", [8, pytest.param(100, marks=pytest.mark.slow)])

@@ -46,7 +46,7 @@ def _loop(
         return binary("and", is_wanted, binary("less", done, limit)) if limit else is_wanted
 
     def step(variables: Sequence[Value], _: Sequence[Value]) -> Iteration:
-        _, done, *own = variables
+        done, *own = variables[1:]
         wanted, *results = body([done, scalar(True, "bool"), *own])
         done = binary("add", done, 1)
         return Iteration([allowed(wanted, done), done, *results[: len(own)]], results[len(own) :])

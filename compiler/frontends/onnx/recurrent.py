@@ -110,8 +110,11 @@ class _Layer:
         if not (uses := names.count("hard_sigmoid")):
             return {"activations": names[:count]}
         slopes, offsets = (
-            {*[*self._attributes.get(key, ()), *[usual] * uses][:uses]}
-            for key, usual in (("activation_alpha", 0.2), ("activation_beta", 0.5))
+            {*[*given, *[usual] * uses][:uses]}
+            for given, usual in (
+                (self._attributes.get("activation_alpha", ()), 0.2),
+                (self._attributes.get("activation_beta", ()), 0.5),
+            )
         )
         if len(slopes) > 1 or len(offsets) > 1:
             raise Error("its HardSigmoids differ; accepted: one alpha and one beta")

@@ -15,11 +15,11 @@ from tilewright.ops.compressing import FEWEST_WEIGHTS, Compressed
 from tilewright.ops.reshape import reshaped
 
 
-def has_dynamic_range(call: Call, image: int = 0) -> bool:
-    """Input 1 is the weights."""
-    if call[image].dtype != "float32" or call[1].dtype not in BYTES:
+def has_dynamic_range(call: Call, image: int = 0, weights: int = 1) -> bool:
+    """Given the numbers of those inputs."""
+    if call[image].dtype != "float32" or call[weights].dtype not in BYTES:
         return False
-    tensor = call.tensor(1)
+    tensor = call.tensor(weights)
     if tensor.data is None or tensor.dtype != "int8" or tensor.zero_points.any():
         raise UnsupportedError("float32 inputs, and weights other than symmetric int8 constants")
     return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import log2
+from math import prod
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,8 +23,16 @@ from tilewright.frontends.algebra import (
 from tilewright.frontends.compressed import integer_product
 from tilewright.frontends.control import Iteration, looped
 from tilewright.frontends.recurrence import Results, of_shape, projected, recurrent, time_major
-from tilewright.frontends.tflite.call import Call, Converters, Keys, UnsupportedError, qparams
-from tilewright.frontends.tflite.file import enum_names
+from tilewright.frontends.tflite import dynamic_range
+from tilewright.frontends.tflite.call import (
+    Call,
+    Converters,
+    Keys,
+    UnsupportedError,
+    channel_encodings,
+    qparams,
+)
+from tilewright.frontends.tflite.file import Tensor, enum_names
 from tilewright.ir import Dim, Value, apply, constant
 from tilewright.ops import LayerNorm, Lstm, QuantizedLstm, Rnn
 from tilewright.ops.quantized_lstm import GATE_SCALE
@@ -105,7 +113,8 @@ def _lstm(layer: _Layer) -> Results:
     if getattr(options, "KernelType", 0) or getattr(options, "DiagonalRecurrentTensors", False):
         raise UnsupportedError("the basic kernel, or diagonal weights")
     has_norms = len(call.values) == _NORMS + 4 and bool(layer.gates(_NORMS))
-    if has_norms or layer.gates(_PROJECTION, 1):
+    is_dynamic = layer.x.is_float and not call[layer.start + _INPUT_WEIGHTS + 3].is_float
+    if has_norms or is_dynamic or layer.gates(_PROJECTION, 1):
         return _lstm_by_steps(layer, has_norms)
     hidden = call.of_rank(layer.start + _INPUT_WEIGHTS + 3, 2).shape[0]
     has_peepholes = bool(layer.gates(_PEEPHOLES, 3))
@@ -120,6 +129,12 @@ def _lstm(layer: _Layer) -> Results:
     return recurrent(QuantizedLstm, inputs, **keys, **_integer_keys(layer))
 
 
+def _scale(tensor: Tensor) -> float:
+    if len(scales := channel_encodings(tensor)[0]) > 1:
+        raise UnsupportedError("a scale for each channel")
+    return float(scales[0])
+
+
 @np.errstate(all="ignore")
 def _integer_keys(layer: _Layer) -> Keys:
     """LiteRT works its factors out in float32."""
@@ -127,25 +142,25 @@ def _integer_keys(layer: _Layer) -> Keys:
     if len(call.operation.intermediates) != _INTERMEDIATES or cell.dtype != "int16":
         raise UnsupportedError("integers, other than 8×8→16")
 
-    def factors(first: int, count: int, scale: object) -> list[float]:
-        scales = (qparams(call.tensor(number))["scale"] for number in layer.gates(first, count))
-        return [float(np.float32(own) * np.float32(scale)) / GATE_SCALE for own in scales]
+    def factors(first: int, count: int, scale: float) -> list[float]:
+        scales = (_scale(call.tensor(number)) for number in layer.gates(first, count))
+        return [float(np.float32(own * scale)) / GATE_SCALE for own in scales]
 
-    exponent = log2(max(np.float32(qparams(cell)["scale"]), np.finfo(np.float32).tiny))
+    exponent = float(np.log2(_scale(cell)))
     if not abs(exponent - np.rint(exponent)) < 1e-3:
         raise Error("the scale of its cell is not a power of 2")
     return {
         "dtype": "int8",
         "quant": {"input": qparams(state), "output": qparams(call.operation.intermediates[-1])},
-        "input_factors": factors(_INPUT_WEIGHTS, 4, qparams(call.tensor(0))["scale"]),
-        "state_factors": factors(_STATE_WEIGHTS, 4, qparams(state)["scale"]),
+        "input_factors": factors(_INPUT_WEIGHTS, 4, _scale(call.tensor(0))),
+        "state_factors": factors(_STATE_WEIGHTS, 4, _scale(state)),
         "peephole_factors": factors(_PEEPHOLES, 3, 2.0 ** round(exponent)),
         "cell_bits": 15 + round(exponent),
     }
 
 
 def _lstm_by_steps(layer: _Layer, has_norms: bool) -> Results:
-    """With a projection or layer norms, as a loop of plain operators."""
+    """With a projection, layer norms or dynamic range, as a loop of plain operators."""
     call, options, function = layer.call, layer.options, _activation(layer.options)
     if not layer.x.is_float:
         raise UnsupportedError("integers, and a projection or layer norms")
@@ -154,9 +169,17 @@ def _lstm_by_steps(layer: _Layer, has_norms: bool) -> Results:
         return call.optional(layer.start + first + gate)
 
     def times(x: Value, number: int) -> Value:
-        if (weights := call.of_rank(layer.start + number, 2)).dtype != x.dtype:
-            raise UnsupportedError(f"{x.dtype} inputs and {weights.dtype} weights")
-        return matmul(x, transposed(weights, [1, 0]))
+        weights, tensor = call.of_rank(layer.start + number, 2), call.tensor(layer.start + number)
+        if not dynamic_range.has_dynamic_range(call, weights=layer.start + number):
+            return matmul(x, transposed(weights, [1, 0]))
+        rows = reshaped(x, (prod(x.shape[:-1]), x.shape[-1]))
+        sums = dynamic_range.product(rows, tensor, False, options.AsymmetricQuantizeInputs)
+        return reshaped(sums, (*x.shape[:-1], weights.shape[0]))
+
+    def peephole(gate: int) -> Value:
+        number = layer.start + _PEEPHOLES + min(gate, 2)
+        is_dynamic = dynamic_range.has_dynamic_range(call, weights=number)
+        return dynamic_range.dequantized(call.tensor(number)) if is_dynamic else call[number]
 
     def clipped(x: Value, limit: float) -> Value:
         return unary("clamp", x, clamp=(-limit, limit)) if limit > 0 else x
@@ -166,8 +189,8 @@ def _lstm_by_steps(layer: _Layer, has_norms: bool) -> Results:
 
         def gate(number: int, cell: Value) -> Value:
             total = binary("add", times(state, _STATE_WEIGHTS + number), rows[number - 4])
-            if number != 2 and (peephole := given(_PEEPHOLES, min(number, 2))):
-                total = binary("add", total, binary("multiply", cell, peephole))
+            if number != 2 and given(_PEEPHOLES, min(number, 2)):
+                total = binary("add", total, binary("multiply", cell, peephole(number)))
             bias = call[layer.start + _BIASES + number]
             if has_norms:
                 total = apply(LayerNorm, total, call[_NORMS + number], bias, epsilon=_NORM_EPSILON)

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tilewright.artifact.sizes import Dim, greater, lesser, replaced
 from tilewright.ir import Node, Shape, View
+from tilewright.ir.dim import known
 from tilewright.measure.harness.tasks import Layout
 
 
@@ -37,7 +38,7 @@ def with_fixed_views(node: Node, sizes: Mapping[str, int]) -> Node:
 
 def memory_size(shape: Shape, view: View) -> int:
     """In elements. A kernel's wrapper expects at least as many as a dense tensor has."""
-    return max(view.offset + _reach(shape, view, greater) + 1, prod(shape))
+    return known(greater(view.offset + _reach(shape, view, greater) + 1, prod(shape)))
 
 
 def scattered(array: np.ndarray, view: View, rng: np.random.Generator) -> np.ndarray:
@@ -48,19 +49,21 @@ def scattered(array: np.ndarray, view: View, rng: np.random.Generator) -> np.nda
 
 
 def gathered(memory: np.ndarray, shape: Shape, view: View) -> np.ndarray:
-    strides = [stride * memory.itemsize for stride in view.strides[: len(shape)]]
-    return as_strided(memory[view.offset :], shape, strides)
+    strides = [known(stride) * memory.itemsize for stride in view.strides[: len(shape)]]
+    return as_strided(memory[known(view.offset) :], [*map(known, shape)], strides)
 
 
 def by_address(array: np.ndarray, view: View) -> tuple[np.ndarray, Layout]:
     """An output's elements in the order that they lie, and a layout whose last stride is 1."""
-    axes = sorted(range(array.ndim), key=lambda axis: -abs(view.strides[axis]))
+    sizes = [abs(known(stride)) for stride in view.strides]
+    axes = sorted(range(array.ndim), key=lambda axis: -sizes[axis])
     backwards = tuple(axis for axis in axes if view.strides[axis] < 0)
     forwards = np.flip(array, backwards).transpose(axes)
-    steps = [(array.shape[axis], abs(view.strides[axis])) for axis in axes if array.shape[axis] > 1]
+    steps = [(array.shape[axis], sizes[axis]) for axis in axes if array.shape[axis] > 1]
     steps += [] if steps and steps[-1][1] == 1 else [(1, 1)]
     shape, strides = zip(*steps, strict=True)
-    return forwards.reshape(shape), Layout(view.offset + _reach(array.shape, view, lesser), strides)
+    lowest = known(view.offset + _reach(array.shape, view, lesser))
+    return forwards.reshape(shape), Layout(lowest, strides)
 
 
 def _reach(shape: Shape, view: View, side: Callable[[Dim, Dim], Dim]) -> Dim:

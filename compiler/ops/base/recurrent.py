@@ -11,7 +11,7 @@ from tvm import ir, te, tirx
 
 from tilewright.artifact.sizes import resolved
 from tilewright.ir import Shape, TensorType
-from tilewright.ir.fields import FLOATS, MAX_FLOAT, AnyCase, Extent, Real
+from tilewright.ir.fields import FLOATS, HALVES, MAX_FLOAT, AnyCase, Extent, Real
 from tilewright.ir.stages import At, Index, Store, Tensors, stage
 from tilewright.ops.base.activation import Curve
 from tilewright.ops.base.summing import SummingOperator
@@ -178,7 +178,7 @@ class Step:
     def _held_type(self, name: str) -> str:
         """Only a factor of the weights needs their type."""
         stored = self._operator.stored_type(name)
-        return "float32" if stored == "float16" and name != "state" else stored
+        return "float32" if stored in HALVES and name != "state" else stored
 
     def variable(self, name: str, dtype: str, gates: int = 1) -> te.Tensor:
         shape = *self._rows.values(), gates * self._operator.hidden
@@ -265,4 +265,4 @@ class Step:
 
 
 def _widened(element: ir.Expr) -> ir.Expr:
-    return element.astype("float32") if str(element.ty.dtype) == "float16" else element
+    return element.astype("float32") if str(element.ty.dtype) in HALVES else element

@@ -105,6 +105,22 @@ def gemm_cycles(mac: Mac, cpu: Cpu, m: int, n: int, k: int, config: Settings) ->
     return total
 
 
+def waiting_cycles(mac: Mac, cpu: Cpu, m: int, n: int, k: int, config: Settings) -> float:
+    """How long the first tile of rows waits for weights that L2 cannot hold.
+
+    It matters where one tile serves every M: a low one leaves a few more rows a pass of their own.
+    Only an instruction that multiplies by lane can make a tile taller at no cost.
+    """
+    size = n * k * DTYPES[mac.b.factor.access.memory.dtype].bytes
+    if size <= cpu.l2_bytes or not mac.is_by_lane(cpu):
+        return 0
+    count = ceil_divide(m, config["m0"])  # the last two tiles are even
+    busy = gemm_cycles(
+        mac, cpu, ceil_divide(m, count) if count <= 2 else config["m0"], n, k, config
+    )
+    return max(size / cpu.core.memory_bytes_per_cycle - busy, 0)
+
+
 def _adding_parts(mac: Mac, cpu: Cpu, k: int, rows: int, columns: int) -> float:
     """Cycles to add up a long float16 sum. Storing a total on the stack takes two more slots."""
     if (parts := partial_sums(mac, (), k, mac.k)) is None:

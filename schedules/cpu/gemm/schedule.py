@@ -314,9 +314,12 @@ class CpuContraction(CpuSchedule[Contraction]):
         """At the typical M, by the mean cost of a row."""
         problem, mac, rows = self.problem, self._mac(config), cost.typical_m(self.problem)
         sizes = problem.n, problem.k * problem.tap_count
+        samples, counts = cost.sampled_m(problem), [cost.gemm_cycles]
+        if problem.has_fixed_weights and len(samples) > 1:
+            counts.append(cost.waiting_cycles)
         return fmean(
-            cost.gemm_cycles(mac, self.cpu, m, *sizes, config) * (rows / m)
-            for m in cost.sampled_m(problem)
+            sum(count(mac, self.cpu, m, *sizes, config) for count in counts) * (rows / m)
+            for m in samples
         )
 
     @cached_property
