@@ -59,7 +59,8 @@ class Lstm(LstmOperator, FloatRecurrentOperator):
     Arguments: `input` (`[steps, batch, directions, gates·hidden]`), which a [`gemm`](#gemm) makes
     of the sequence and the bias, `weights` (`[directions, gates·hidden, hidden]`), and the first
     `state` and `cell` (`[batch, directions, hidden]`). The output has `steps + 2` of the latter
-    shape: each step's `state`, then the last `state` and `cell`.
+    shape: each step's `state`, then the last `state` and `cell`. On OpenCL, local memory
+    must hold 24 bytes for each of `hidden`.
     """
 
     op = "lstm"

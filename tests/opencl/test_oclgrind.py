@@ -54,6 +54,16 @@ def test_attention(is_parked):
     assert_all_right(cases, device=OCLGRIND)
 
 
+def test_recurrence():
+    """Each stage reads what other work-items wrote in the one before."""
+    keys = {"steps": 3, "batch": 2, "hidden": 12, "direction": "bidirectional", "lengths": True}
+    cases = [
+        case("lstm", {"group": 8, "n0": 2}, peepholes=True, **keys),
+        case("gru", {"group": 16}, reset_after=False, **keys),
+    ]
+    assert_all_right(cases, device=OCLGRIND)
+
+
 @pytest.mark.parametrize("name", ["opencl:mali-g57", "opencl:adreno-740"])
 def test_defaults_for_phones(name):
     """Shared pointers, tiles that are moved back to fit, unrolled windows and packed sums."""
