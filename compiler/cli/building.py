@@ -36,7 +36,7 @@ def run(request: Request, plugins: set[Path], stamp: Stamp | None) -> None:
         print_table(["kernel", "op", "schedule", "config", "note"], rows)
     names = ", ".join(variant.target.name for variant in manifest.variants)
     platform = manifest.target.platform
-    names += "" if platform is LINUX else f" on {platform.name}"
+    names += "" if platform == LINUX else f" on {platform.name}"
     print(f"Built {manifest.name} for {names} in {folder}")
     if size := manifest.weights_bytes:
         print(

@@ -5,7 +5,7 @@ import shutil
 from tilewright.cli.display import print_table
 from tilewright.measure.devices.device import Device, identify, opencl_devices
 from tilewright.measure.simulator import CORES
-from tilewright.targets import CPUS, GPUS, Target, host_cpu
+from tilewright.targets import CPUS, GPUS, host_cpu, resolve_target
 from tilewright.targets.simulated_gpus import SIMULATED_GPUS
 
 
@@ -31,19 +31,15 @@ def targets() -> None:
 
 
 def devices() -> None:
-    rows = [
-        (
-            "cpu, cpu:CORE",
-            f"host, {host_cpu().arch}".replace("_", "-"),
-            identify(Device(), Target(host_cpu())),
-        )
-    ]
+    host, rows, found = resolve_target(), [], []
+    if is_measured := host.platform.family != "windows":
+        targets = f"host, {host.cpu.arch}".replace("_", "-")
+        rows, found = [("cpu, cpu:CORE", targets, identify(Device(), host))], opencl_devices()
     rows += [
         ("qemu, qemu:MODEL", arch.replace("_", "-"), f"qemu-{arch}, which verifies but cannot time")
         for arch in ("aarch64", "x86_64")
         if shutil.which(f"qemu-{arch}")
     ]
-    found = opencl_devices()
     rows += [(f"{kind}, or a part of its name", "opencl", name) for kind, name in found]
     rows += [
         ("model, model:CORE", "aarch64", f"a modelled {', '.join(CORES)}"),
@@ -53,7 +49,7 @@ def devices() -> None:
         ("bundle:DIR", "any", "a folder to carry to a device, and run there"),
     ]
     print_table(["--device", "targets", "name"], rows)
-    if not found:
+    if is_measured and not found:
         print("No OpenCL device: install your GPU's driver, or PoCL for the CPU.")
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from tilewright.codegen.lower import lower
 from tilewright.codegen.parallel import COMPILE_SECONDS, run_isolated
-from tilewright.codegen.toolchain import Toolchain
 from tilewright.emit.library import write_sources
 from tilewright.emit.linking import link
 from tilewright.emit.names import symbol_prefix
@@ -22,7 +21,7 @@ from tilewright.ir.node import viewed_key
 from tilewright.measure.devices.device import Device, resolve_device
 from tilewright.measure.devices.running import run_batch
 from tilewright.measure.harness.job import Batch, Job, in_order
-from tilewright.measure.harness.program import MeasuringProgram, program_source
+from tilewright.measure.harness.program import MeasuringProgram, measuring_toolchain, program_source
 from tilewright.measure.harness.tasks import Action, Settings, Task, Workload
 from tilewright.measure.result import Result
 from tilewright.measure.verify.kernels import make_workload
@@ -87,7 +86,7 @@ class Workbench:
         with TemporaryDirectory(prefix="tilewright-") as scratch:
             library = Path(scratch)
             write_sources(_LIBRARY, [Variant(self._target, [*entries.values()])], library)
-            link(library, Toolchain(self._target.cpu, self._cc), is_shared=False)
+            link(library, measuring_toolchain(self._target, self._cc), is_shared=False)
             program = self._programs[is_portable].link(library)
         places = {name: place for place, name in enumerate(entries)}
         tasks = [

@@ -1,11 +1,12 @@
 """Libraries for Android, macOS, iOS and Windows, as far as LLVM's tools and stand-ins can tell."""
 
 import re
+from contextlib import nullcontext
 from functools import cache, partial
 
 import numpy as np
 import pytest
-from support import handmade_model, shipping
+from support import handmade_model, shipping, trained
 from support.cprograms import CLANG, STRICT, emulator, run
 from support.examples import EXAMPLES, configure, cross_options, make, make_net
 from support.networks import assert_close, build_graph, outputs, sample
@@ -20,9 +21,12 @@ from tilewright.emit.library import write_sources
 from tilewright.emit.linking import link
 from tilewright.emit.statuses import FEATURE_TESTS, feature_tests
 from tilewright.ir import Module, Node
+from tilewright.measure.devices.device import resolve_device
+from tilewright.measure.harness.program import built_source, link_built, link_device_lister
 from tilewright.ops import Gemm, Stack
 from tilewright.schedules import Space
 from tilewright.targets import resolve_target, resolve_targets
+from tilewright.targets.object_formats import MACH_O
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 ARM, X86 = "aarch64,aarch64:cortex-a76,aarch64:apple-m4", "x86-64,x86-64:x86-64-v4"
@@ -185,10 +189,10 @@ def test_code_for_another_system_is_not_run(tmp_path):
     for attempt in (
         lambda: library["k"](np.ones(4, "f")),
         lambda: tilewright.verify(library),
-        lambda: tilewright.tune(spec, "aarch64", os="ios", records=tmp_path / "records"),
+        lambda: tilewright.tune(spec, "aarch64", os="windows", records=tmp_path / "records"),
     ):
         with pytest.raises(
-            Error, match=r"code for ios cannot be run .* with --os linux or android"
+            Error, match=r"code for (ios|windows) cannot be run .* with --os linux or android"
         ):
             attempt()
 
@@ -205,11 +209,46 @@ def test_wrappers_compile_without_warnings(tmp_path, os, name, host):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("name", "host"), [("aarch64", None), ("opencl", "aarch64")])
+def test_the_measuring_program_links_for_macos(tmp_path, name, host):
+    path = trained.save(tmp_path, seed=1)
+    library = tilewright.build(path, name, host, tmp_path / "net", os="macos", weights="file")
+    (source := tmp_path / "measure.c").write_text(built_source(library.manifest))
+    include = f"-I{library.folder}/include"
+    run(*CLANG, "-target", "aarch64-macos", *STRICT, include, "-c", source, "-o", tmp_path / "a.o")
+    for program in (
+        link_built(library.folder, library.manifest),
+        link_device_lister(library.manifest.target),
+    ):
+        assert program.startswith(MACH_O.magic)
+
+
+@pytest.mark.parametrize(
+    ("host", "os", "device", "message"),
+    [
+        ("Darwin", "macos", "cpu", None),
+        ("Darwin", "macos", "qemu", "run only on Linux"),
+        ("Darwin", "macos", "ssh://board", "cannot be run or measured from here"),
+        ("Darwin", "linux", "cpu", "or this machine with --os macos"),
+        ("Windows", "windows", "cpu", "cannot be run or measured from here"),
+        ("Windows", "android", "adb://phone", None),
+    ],
+)
+def test_where_each_host_can_measure(monkeypatch, host, os, device, message):
+    target = resolve_target("host", os=os)
+    monkeypatch.setattr("tilewright.targets.platform.system", lambda: host)
+    with pytest.raises(Error, match=message) if message else nullcontext():
+        assert not resolve_device(device, target).is_emulated
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["Darwin", "iOS"])
 def test_a_cmake_project_builds_for_apples_systems(tmp_path, system):
     """Zig has only macOS's headers and libraries, so for iOS the program is not linked."""
-    (sdk := tmp_path / "iPhoneOS.sdk").mkdir()
-    options = cross_options(tmp_path, system, "arm64", "aarch64-macos.12.0")
+    (sdk := tmp_path / ("iPhoneOS.sdk" if system == "iOS" else "MacOSX.sdk")).mkdir()
+    options = cross_options(
+        tmp_path, system, "arm64", "aarch64-macos.12.0 -Wno-incompatible-sysroot"
+    )
     options += [f"-DMODEL={make_net(tmp_path)}", f"-DCMAKE_OSX_SYSROOT={sdk}"]
     configure(EXAMPLES / "model", build := tmp_path / "build", *options)
     if system == "iOS":

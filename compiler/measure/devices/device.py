@@ -13,7 +13,7 @@ from tilewright.measure.devices.transport import Transport, pack_folder, split_a
 from tilewright.measure.harness.program import PROGRAM_FILE, link_device_lister, write_program
 from tilewright.measure.simulator import qemu
 from tilewright.targets import CPUS, Cpu, Target, host_cpu, resolve_target
-from tilewright.targets.platform import host_platform
+from tilewright.targets.platform import MACOS, Platform, host_platform
 from tilewright.targets.simulated import CORES, nearest_core
 from tilewright.targets.simulated_gpus import SIMULATED_GPUS, nearest_gpu
 
@@ -96,22 +96,33 @@ def resolve_device(name: str | None, target: Target, is_elsewhere: bool = False)
     """
     transport, name = split_address(name or "")
     is_here = not (transport or is_elsewhere)
-    if target.platform.family != "linux":
-        raise Error(
-            f"code for {target.platform.name} cannot be run or measured from here; accepted: the "
-            "same target with --os linux or android, whose tuning records hold for every system"
-        )
-    if is_here and host_platform().family != "linux":
-        raise Error(
-            f"the measuring program does not run on {host_platform().name}; "
-            "accepted devices: ssh://HOST, adb://SERIAL, bundle:DIR"
-        )
+    _require_system(target.platform, is_here)
     device = _opencl(name, target, is_here) if target.gpu else _cpu(name, target, is_here)
+    if target.platform.family != "linux" and (device.is_emulated or device.is_modelled):
+        raise Error(
+            "emulators and simulators run only on Linux; accepted: this machine's own device"
+        )
     if transport and device.is_modelled:
         raise Error(f"the simulator runs on this machine, not on {transport.name}; accepted: model")
     if transport:
         return replace(device, transport=transport, arch=None if device.prefix else target.cpu.arch)
     return device
+
+
+def _require_system(platform: Platform, is_here: bool) -> None:
+    """The measuring program runs on any Linux or Android, and on this machine if it is a Mac."""
+    host = host_platform()
+    if platform.family != "linux" and not (is_here and platform == host == MACOS):
+        raise Error(
+            f"code for {platform.name} cannot be run or measured from here; accepted: the same "
+            "target with --os linux or android, whose tuning records hold for every system"
+        )
+    if is_here and platform.family != host.family:
+        own = ", or this machine with --os macos" * (host == MACOS)
+        raise Error(
+            f"code for {platform.name} does not run on {host.name}; "
+            f"accepted devices: ssh://HOST, adb://SERIAL, bundle:DIR{own}"
+        )
 
 
 def _opencl(name: str, target: Target, is_here: bool) -> Device:
@@ -183,7 +194,8 @@ def ask_name(device: Device, lister: bytes) -> str:
 
 def opencl_devices() -> list[tuple[str, str]]:
     """The type and name of each OpenCL device on this machine."""
-    lines = _ask(Device(), link_device_lister(resolve_target("opencl")), "--list")
+    target = resolve_target("opencl")
+    lines = _ask(resolve_device(None, target), link_device_lister(target), "--list")
     return [(kind, name) for kind, name in (line.split(" ", 1) for line in lines)]
 
 

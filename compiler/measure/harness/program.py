@@ -13,6 +13,7 @@ from tilewright.ir import ALIGNMENT
 from tilewright.measure.harness import tasks
 from tilewright.measure.simulator import BEGIN, END, NEXT
 from tilewright.targets import Target, host_cpu
+from tilewright.targets.platform import ANDROID, LINUX
 
 PROGRAM_FILE = "measure"
 
@@ -24,7 +25,10 @@ class MeasuringProgram:
         self, name: str, target: Target, source: str, cc: str | None, is_portable: bool
     ) -> None:
         self._name, self._source, self._object = name, source, b""
-        self._toolchain, self._static = Toolchain(target.cpu, cc), _is_static(target, is_portable)
+        self._toolchain, self._static = (
+            measuring_toolchain(target, cc),
+            _is_static(target, is_portable),
+        )
 
     def link(self, library: Path) -> bytes:
         """The program, for the library that was built in the folder `library`."""
@@ -41,6 +45,11 @@ class MeasuringProgram:
                 self._object = compiled.read_bytes()
             self._toolchain.link_program([compiled, *code], output, static=self._static)
             return output.read_bytes()
+
+
+def measuring_toolchain(target: Target, cc: str | None) -> Toolchain:
+    """A program for Android is one for Linux, whose C library Zig has."""
+    return Toolchain(target.cpu, cc, LINUX if target.platform == ANDROID else target.platform)
 
 
 def link_built(
@@ -77,7 +86,7 @@ def link_device_lister(target: Target, cc: str | None = None, is_portable: bool 
         source, output = Path(scratch, "devices.c"), Path(scratch, PROGRAM_FILE)
         source.write_text(render("harness/devices.c.j2", **_facts(target)))
         static = _is_static(target, is_portable)
-        Toolchain(target.cpu, cc).link_program([source], output, static=static)
+        measuring_toolchain(target, cc).link_program([source], output, static=static)
         return output.read_bytes()
 
 
@@ -138,4 +147,5 @@ def _camel_case(name: str) -> str:
 
 def _is_static(target: Target, is_portable: bool) -> bool:
     """A static program runs on any Linux, Android too, and under QEMU, but cannot load OpenCL."""
-    return target.gpu is None and (is_portable or target.cpu.arch != host_cpu().arch)
+    can_be = target.gpu is None and bool(target.platform.zig_static_system)
+    return can_be and (is_portable or target.cpu.arch != host_cpu().arch)
