@@ -11,8 +11,10 @@ for each query, and each tile of heads that share their keys:
 """
 
 from functools import partial
+from itertools import product
 from math import inf
 
+from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.attention import Attention
@@ -25,6 +27,8 @@ from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.vectors import reduce_lanes, vector_along
 from tilewright.schedules.cpu.attention.parts import Nest
 from tilewright.schedules.cpu.backend import CpuBackend
+from tilewright.schedules.cpu.gemm.prefetch import prefetch
+from tilewright.targets.cpus import LINE_BYTES
 
 MAX_HEADS = 4
 """In a tile. With so many, loading a key takes less time than its products."""
@@ -32,6 +36,8 @@ _MAX_LINES = 8
 """Keys, or vectors of columns, in a tile: for one head, two pipes times four cycles."""
 _UNROLLED_VECTORS = 4
 """Along the depth, in one iteration."""
+_MAX_PREFETCHED = 16
+"""Cache lines of a row of v, which bounds the code."""
 
 
 def heads_in_tile(problem: Attention) -> int:
@@ -84,11 +90,23 @@ class FewQueries(Nest):
         mac = self.mac(mean.q, mean.k, power_of_two(mean.depth.extent))
         q, heads = self.matrix(mean.q, origin, group, mean.depth), origin[group].size
         for place, k in self.key_tiles(origin, keys, count):
+            if heads > 1:
+                self._prefetch_values({**origin, mean.keys: Tile(keys[0] + place, count)})
             k0 = mac.k * _UNROLLED_VECTORS
             cells = self.product(mac, q, k, (heads, count), mean.depth, k0)
             for head in range(heads):
                 products = self.widened([cells[head, key] for key in range(count)])
                 self._scores.store((head, place), products)
+
+    def _prefetch_values(self, origin: Origin) -> None:
+        """A cache comes from memory, and several heads read its rows in parts. On a Zen 3 this
+        takes a fifth off their time. A lone head is at memory's speed without it."""
+        v, columns, site = self.mean.v, self.problem.columns, Site(self.ib, origin)
+        line = LINE_BYTES // DTYPES[v.memory.dtype].bytes
+        lines = range(0, columns.extent, line)[:_MAX_PREFETCHED]
+        for key, column in product(range(origin[self.mean.keys].size), lines):
+            if element := site.element(v, {self.mean.keys: key, columns: column}):
+                prefetch(self.ib, v.memory, element.row.base + element.column)
 
     def _softmax(self, origin: Origin, head: Int, keys: Span) -> None:
         ib, backend, mean, lanes = self.ib, self.backend, self.mean, self.lanes

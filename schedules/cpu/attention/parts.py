@@ -74,7 +74,7 @@ class Nest:
             by_lane = mac.is_by_lane(self.backend.cpu)
             lhs = Panel(a(k.start), rows, k.size, mac.a).vectors(ib, preload=by_lane)
             rhs = Panel(b(k.start), columns, k.size, mac.b).vectors(ib, preload=False)
-            accumulators.step(lhs, rhs, k.size)
+            accumulators.step(lhs, rhs, k.size, keeps_a=rows * mac.columns < columns)
         return accumulators.lanes()
 
     def matrix(self, access: Access, origin: Origin, lines: Axis, k_axis: Axis) -> Matrix:

@@ -138,13 +138,16 @@ class Accumulators:
         for corner, register in self._registers.items():
             register.set(self._ib.backend.add(register.get(), terms(self._cells(corner))))
 
-    def step(self, a: Vectors, b: Vectors, k_size: int, is_last: bool = False) -> None:
-        """`is_last` says that the epilogue follows in straight code."""
+    def step(
+        self, a: Vectors, b: Vectors, k_size: int, is_last: bool = False, keeps_a: bool = False
+    ) -> None:
+        """`is_last` says that the epilogue follows in straight code, and `keeps_a` that A's rows
+        should stay in registers, since they are fewer than B's vectors."""
         ib, mac = self._ib, self._mac
         acc = {corner: register.get() for corner, register in self._registers.items()}
         # By lane, all of A's rows are in registers already, so one vector of B at a time will do.
         # Otherwise it is the other way round: A is broadcast from memory, a row at a time.
-        keeps_a = ib.backend.multiplies_by_lane and not mac.is_dot
+        keeps_a |= ib.backend.multiplies_by_lane and not mac.is_dot
         order = sorted(acc, key=lambda corner: corner[::-1] if keeps_a else corner)
 
         def products() -> Iterator[tuple[Cell, ir.Expr]]:
