@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.onnx_models import MICROSOFT, Builder, assert_same, by_runtime, evaluated, read
 
+import tilewright
 from tilewright.errors import Error
 from tilewright.frontends.onnx import attention, fusions
 from tilewright.passes import optimise
@@ -142,6 +143,16 @@ def test_every_operator_has_a_case():
 def test_results_are_the_runtimes(name, tmp_path):
     model = (b := Maker()).model(*CASES[name](b))
     assert_same(evaluated(optimise(read(model, tmp_path)), b.feeds), by_runtime(model, b.feeds))
+
+
+@pytest.mark.parametrize("target", ["host", pytest.param("opencl", marks=pytest.mark.slow)])
+def test_kernels_read_their_views(target, tmp_path):
+    """A rotation steps backwards, and attention's operands are parts of one tensor."""
+    b = Maker()
+    model = b.model(*CASES["GroupQueryAttention step"](b), *CASES["RotaryEmbedding part"](b))
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    run = tilewright.build(path, target, out=tmp_path / "out")["run"]
+    assert_same(run(*b.feeds.values()), by_runtime(model, b.feeds))
 
 
 def test_a_padded_sequence_fails_a_check(tmp_path):

@@ -3,14 +3,21 @@
 from collections import Counter
 
 import numpy as np
+import onnx
 import pytest
 from support import tflite_models
 from support.onnx_models import Builder, assert_same, by_runtime, evaluated, read
 
+from tilewright.frontends import algebra
+from tilewright.frontends.onnx import read_onnx
 from tilewright.frontends.tflite import read_tflite
+from tilewright.ir import Graph, Value
 from tilewright.ops import Attention
 from tilewright.ops.fused import head_of
+from tilewright.ops.reshape import reshaped
+from tilewright.ops.transpose import transposed
 from tilewright.passes import optimise
+from tilewright.passes.attention.layouts import Layout
 from tilewright.planning.storage import arrange
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -185,6 +192,81 @@ def test_exported_forms(name, tmp_path):
 @pytest.mark.parametrize("name", ["plain", "repeated heads", "window"])
 def test_nothing_is_copied(name, tmp_path):
     assert kernels(optimised(CASES[name][0], tmp_path)) == {"attention": 1}
+
+
+def test_a_float16_cache_is_not_widened(tmp_path):
+    b = Maker(opset=23)
+    shapes = (1, HEADS, QUERIES, DEPTH), *[(1, 2, KEYS, DEPTH)] * 2
+    model = b.model(b.Attention(*(b.input(np.float16(b.floats(*shape))) for shape in shapes)))
+    graph = optimise(read(model, tmp_path))
+    assert kernels(graph) == {"attention": 1}
+    np.testing.assert_allclose(evaluated(graph, b.feeds), by_runtime(model, b.feeds), atol=2e-3)
+
+
+def sliding(b, queries, keys):
+    is_near = b.Greater(keys, b.Sub(queries, 3))
+    return b.Where(b.And(b.And([True], is_near), b.LessOrEqual(keys, queries)), 0.0, -np.inf)
+
+
+def by_triangle(b, queries, keys):
+    lowest = b.Expand(LOWEST, b.Shape(b.Add(queries, keys)))
+    return b.Mul(b.Trilu(lowest, 1), b.Cast(b.Greater(keys, queries), to=1))
+
+
+def from_a_table(b, queries, keys):
+    past, total = b.Shape("x1", start=2, end=3), b.Shape(keys)
+    starts, ends = b.Concat(past, [0], axis=0), b.Concat(total, total, axis=0)
+    return b.Slice(added(np.tri(20, dtype=bool), LOWEST), starts, ends)
+
+
+def by_less(shift):
+    return lambda b, queries, keys: b.Where(b.Less(b.Add(queries, shift), keys), LOWEST, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("make", "keys"),
+    [
+        (by_less(0), {"causal": True, "mask": None}),
+        (by_less(-1), {"causal": False}),
+        (sliding, {"causal": True, "window": 3, "mask": None}),
+        (from_a_table, {"causal": True, "mask": None}),
+        (by_triangle, {}),
+    ],
+)
+def test_masks_of_run_time_sizes(make, keys, tmp_path):
+    """`make` gets the positions of the queries, as a column, and of the keys."""
+    b = Maker()
+    new, past = (b.input(b.floats(1, 2, length, DEPTH)) for length in (1, 0))
+    cache = b.Concat(past, new, axis=2)
+    first, total = (b.Gather(b.Shape(x), 2) for x in (past, cache))
+    mask = make(b, b.Unsqueeze(b.Range(first, total, 1), [1]), b.Range(0, total, 1))
+    scores = b.Add(b.MatMul(new, b.Transpose(cache, perm=[0, 1, 3, 2])), mask)
+    model = b.model(b.MatMul(b.Softmax(scores), cache))
+    for info, name in zip(model.graph.input, ("new", "past"), strict=True):
+        info.type.tensor_type.shape.dim[2].dim_param = name
+    onnx.save(model, path := tmp_path / "model.onnx")
+    graph = optimise(read_onnx(path, {}, {"new": (1, 8), "past": (0, 12)}))
+    assert {key: getattr(attention_in(graph), key) for key in keys} == keys
+    for lengths in (1, 0), (5, 0), (1, 12), (8, 3):
+        feeds = {name: b.floats(1, 2, n, DEPTH) for name, n in zip(b.feeds, lengths, strict=True)}
+        assert_same(evaluated(graph, feeds), by_runtime(model, feeds))
+
+
+def test_a_layout_has_the_elements_of_its_chain():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        value = root = Value((2, 3, 4), "float32")
+        for kind in rng.integers(0, 3, 5):
+            if kind == 0:
+                value = transposed(value, rng.permutation(len(value.shape)).tolist())
+            elif kind == 1 and value.size < 100:
+                value = algebra.broadcast(value, [2 if n == 1 else n for n in value.shape])
+            else:
+                first = int(rng.choice([n for n in (1, 2, 3, 4, 6) if value.size % n == 0]))
+                shape = rng.permutation([first, 1, value.size // first]).tolist()
+                value = reshaped(value, shape)
+        graph = Graph({"x": root}, {"chain": value, "layout": Layout.of(value).value()})
+        np.testing.assert_array_equal(*evaluated(graph, {"x": np.arange(24.0).reshape(2, 3, 4)}))
 
 
 def shares_are_an_output(b):

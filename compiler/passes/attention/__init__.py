@@ -13,8 +13,9 @@ from math import prod
 from typing import NamedTuple
 
 from tilewright.errors import Error
-from tilewright.ir import Dim, Graph, Shape, Value, apply
-from tilewright.ops import Attention, Gemm, Reshape
+from tilewright.ir import Dim, Graph, Shape, Value, apply, reapply
+from tilewright.ir.fields import HALVES
+from tilewright.ops import Attention, Cast, Gemm, Reshape
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 from tilewright.passes.attention.chain import Chain, chain_of
@@ -34,6 +35,10 @@ class _Rows(NamedTuple):
 
 
 def _rule(value: Value, original: Value, graph: Graph, exactness: Exactness) -> Rewrite | None:
+    if isinstance(value.operator, Cast):
+        is_private = len(graph.users[Layout.of(original.inputs[0]).root]) == 1
+        narrow = _in_halves(value) if is_private else None
+        return narrow and Rewrite(narrow, "reading 16-bit keys and values in place", None)
     if not (chain := chain_of(original)) or not chain.is_private(graph):
         return None
     chain = chain_of(value)
@@ -71,6 +76,25 @@ def _attention(chain: Chain) -> Value | None:
     if chain.is_flipped:
         result = transposed(reshaped(result, (count, *last.shape[:-3:-1])), (0, 2, 1))
     return reshaped(result, last.shape)
+
+
+def _in_halves(cast: Value) -> Value | None:
+    """For attention between casts from and to 16 bits. The operator sums in float32 anyway."""
+
+    def unwidened(root: Value) -> Layout:
+        is_widened = isinstance(root.operator, Cast) and root.inputs[0].dtype == cast.dtype
+        return Layout.of(root.inputs[0]) if is_widened else Layout.dense(root)
+
+    result = Layout.of(cast.inputs[0])
+    wide, inputs = result.root.operator, result.root.inputs
+    if not isinstance(wide, Attention) or wide.dtype != "float32" or cast.dtype not in HALVES:
+        return None
+    q, k, v = (Layout.of(x, start=unwidened) for x in inputs[:3])
+    operands = [x.value() for x in (q, *Layout.without_repeats([k, v], axis=1))]
+    if any(x.dtype != cast.dtype for x in operands):
+        return None
+    keys = {"dtype": cast.dtype, "mask_dtype": wide.mask and (wide.mask_dtype or "float32")}
+    return Layout(reapply(wide, *operands, *inputs[3:], **keys), result.axes).value()
 
 
 def _operand(product: Value, side: int, takes_factors: bool = False) -> Layout:

@@ -7,6 +7,7 @@ every query sees a key.
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from itertools import product
 from math import inf, isnan
 from typing import NamedTuple
 
@@ -129,18 +130,25 @@ def _parts(mask: Mask, depth: int = _MAX_DEPTH) -> Iterator[Mask]:
 
 
 def _without_band(terms: Sequence[Mask], m: Dim, n: Dim) -> tuple[list[Mask], dict[str, object]]:
-    """Leaves out the masks that hide nothing, and one that keys can stand for."""
-    bands = [(term, band_of(term.value, m, n)) for term in terms]
-    bands = [(t, band) for t, band in bands if not band or band[:2] != (None, None)]
-    for term, band in bands:
-        if not band or not (keys := _keys(band, m, n)):
-            continue
+    """Leaves out the masks that hide nothing, and those that keys can stand for."""
+    bands = {term: band_of(term.value, m, n) for term in terms}
+    terms = [t for t in terms if not (band := bands[t]) or band[:2] != (None, None)]
+
+    def hides(term: Mask, band: Band) -> bool:
         fill = band.hidden if term.fill is None else term.fill
-        if fill == -inf or (
-            fill <= _ABSORBING and len(bands) == 1 and _has_no_empty_row(band, m, n)
+        is_alone = len(terms) == 1 and _has_no_empty_row(band, m, n)
+        return fill == -inf or (fill <= _ABSORBING and is_alone)
+
+    hiding = [(term, band) for term in terms if (band := bands[term]) and hides(term, band)]
+    for (first, causal), (second, window) in product(hiding, repeat=2):
+        if window.ahead is causal.behind is None and (
+            keys := _keys(causal._replace(behind=window.behind), m, n)
         ):
-            return [other for other, _ in bands if other is not term], keys
-    return [term for term, _ in bands], {}
+            return [term for term in terms if term not in (first, second)], keys
+    for first, band in hiding:
+        if keys := _keys(band, m, n):
+            return [term for term in terms if term != first], keys
+    return terms, {}
 
 
 def _keys(band: Band, m: Dim, n: Dim) -> dict[str, object]:
