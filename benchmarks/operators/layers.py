@@ -17,7 +17,7 @@ from tilewright.frontends.onnx.noise import SEED
 from tilewright.ir import Graph
 from tilewright.ir.dim import known
 
-_OPSET = 23
+_OPSET = 21  # ONNX Runtime lacks some operators of opset 22
 _ERROR = 1e-4
 _PEER_ERROR = 1e-2  # they approximate, and round bytes their own way
 

@@ -105,6 +105,11 @@ def _recurrent(op: str, gates: int) -> Entry:
     return make, (4, 64), (100, 256)
 
 
+def _attention(b: Builder, tokens: int) -> Outputs:
+    b.opset = 23
+    return b.Attention(*(_x(b, 1, 6, tokens, 64) for _ in "qkv"))
+
+
 def _four_bits(b: Builder, m: int, size: int) -> Outputs:
     weights = b.rng.integers(0, 256, (size, size // 32, 16), np.uint8)
     keys = {"K": size, "N": size, "bits": 4, "block_size": 32, **_MICROSOFT}
@@ -134,7 +139,7 @@ def _with_rows(op: str, count: int, **keys: object) -> Entry:
 CASES: dict[str, Entry] = {
     "arg_max": _node("ArgMax", axis=1),
     "arg_max_pool2d": _on_image("MaxPool", kernel_shape=[2, 2], strides=[2, 2], outputs=2),
-    "attention": (lambda b, n: b.Attention(*(_x(b, 1, 6, n, 64) for _ in "qkv")), (16,), (256,)),
+    "attention": (_attention, (16,), (256,)),
     "batch_norm": (
         lambda b, c, n: b.BatchNormalization(_image(b, c, n), *abs(b.floats(4, c)) + 1),
         *_IMAGES,
@@ -183,7 +188,7 @@ CASES: dict[str, Entry] = {
     "random": _node("RandomNormalLike"),
     "reduce columns": _node("ReduceMax", 1, [0]),
     "reduce rows": _node("ReduceSum", 1, [1]),
-    "resample antialias": _resize(0.35, (3, 64), (3, 640), mode="linear", antialias=1),
+    "resample antialias": _resize(0.375, (3, 64), (3, 640), mode="linear", antialias=1),
     "resample cubic": _resize(2, mode="cubic"),
     "reshape": _node("Reshape", 1, [-1]),
     "resize linear": _resize(2, mode="linear"),

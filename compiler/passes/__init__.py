@@ -54,6 +54,7 @@ from tilewright.passes.precision import to_float32, to_halves
 from tilewright.passes.reciprocals import multiply_by_reciprocals
 from tilewright.passes.reshapes import sink_reshapes
 from tilewright.passes.rotations import recognise_rotations
+from tilewright.passes.volumes import flatten_volumes
 
 PASSES: tuple[Callable[[Graph], Graph], ...] = (
     to_integers,
@@ -81,6 +82,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     hoist_clamps,
     mark_exact,
     merge_activations,
+    flatten_volumes,
 )
 """Those that `optimise` runs between widening and narrowing the floats."""
 

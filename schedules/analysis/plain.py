@@ -12,7 +12,7 @@ from tilewright.schedules.analysis.access import Axis, Index, Product, Term
 from tilewright.schedules.analysis.computation import Accumulation, Factor, Reduction, Stage
 
 MAX_WINDOW_AXES = 3
-"""Height, width and channels."""
+"""Height, width and channels. A sum of products with weights may also have a depth."""
 
 _TOTALS: dict[str, dict[str, tuple[str, ...]]] = {
     "sum": {
@@ -34,7 +34,7 @@ def plain_accumulation(
     sum of its products with the input named `weights`."""
     if len(reductions) != 1 or reductions[0].op not in ("add", "max"):
         return None
-    if sum(axis.longest > 1 for axis in axes) > MAX_WINDOW_AXES:
+    if sum(axis.longest > 1 for axis in axes) > MAX_WINDOW_AXES + bool(weights):
         return None
     source, kind = reductions[0].source, "sum" if reductions[0].op == "add" else "max"
     terms = source.args if (source.op, kind) == ("mul", "sum") else [source]

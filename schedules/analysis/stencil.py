@@ -9,6 +9,7 @@ from tilewright.schedules.analysis.contraction import MAX_IMAGE_CHANNELS, Contra
 from tilewright.schedules.analysis.extents import is_bounded
 from tilewright.schedules.analysis.from_te import copy_stage
 from tilewright.schedules.analysis.narrowing import with_plain_bias, with_short_sum
+from tilewright.schedules.analysis.plain import MAX_WINDOW_AXES
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Stencil:
     def of(cls, computation: Computation) -> "Stencil | None":
         stage, matrices = computation.stages[0], Contraction.of(computation, any_size=True)
         if stage.accumulation is None or not all(axis.is_fixed for axis in stage.accumulation.axes):
+            return None
+        if sum(axis.longest > 1 for axis in stage.accumulation.axes) > MAX_WINDOW_AXES:
             return None
         if matrices and (matrices.is_plain_gemm or not matrices.has_fixed_weights):
             return None

@@ -9,15 +9,21 @@ from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, counting, position
 from tilewright.frontends.checks import with_index_check
 from tilewright.frontends.onnx.converter import Converters
-from tilewright.ir import Value
+from tilewright.ir import Value, apply
 from tilewright.ir.conditions import needed, require
+from tilewright.ops import Gather
 from tilewright.ops.reshape import reshaped
 
 
 def _gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
-    """A gather from the flattened data."""
+    """A gather from each row, or else from the flattened data."""
     axis = position(axis, len(data.shape))
     size, offsets = data.shape[axis], algebra.cast(indices, "int64")
+    is_known = data.data is not None and indices.data is not None
+    if axis == len(data.shape) - 1 and data.shape[:-1] == indices.shape[:-1] and not is_known:
+        return with_index_check(
+            apply(Gather, data, indices, axis=axis, batch_axes=axis), indices, [size]
+        )
     is_negative = binary("less", offsets, 0)
     offsets = algebra.select(is_negative, binary("add", offsets, size), offsets)
     offsets = binary("multiply", offsets, prod(data.shape[axis + 1 :]))

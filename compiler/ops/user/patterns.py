@@ -22,7 +22,7 @@ from tilewright.ops.user.definition import (
 
 # A pointwise operator is one expression, which TVM walks as a tree, and by recursion.
 _MAX_POINTWISE_NODES = 1000
-_MAX_WINDOW_AXES = 3  # height, width and channels: no schedule of products takes more
+_MAX_WINDOW_AXES = 3  # height, width and channels: what every schedule of products takes
 _COMPARISONS = tirx.EQ, tirx.NE, tirx.LT, tirx.LE, tirx.GT, tirx.GE
 _DECIDING_FUNCTIONS = [
     "floor",
