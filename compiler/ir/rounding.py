@@ -38,6 +38,11 @@ def quick_quotient(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     return tirx.call_pure_extern("float32", "quick_quotient", a, b)
 
 
+def seldom(condition: ir.Expr, rare: ir.Expr, usual: ir.Expr) -> ir.Expr:
+    """A choice of float32, in which `rare` is computed only for the vectors that need it."""
+    return tirx.call_pure_extern("float32", "seldom", condition, rare, usual)
+
+
 def quotient_to_round(a: ir.Expr, b: ir.Expr) -> ir.Expr:
     """a / b or, if that is no tie, any float32 that has the same nearest integer once both are
     clamped to ±MOST_STEPS. Unless b is a constant, the quotient and 1 / b must be finite."""

@@ -89,19 +89,20 @@ class RoiAlign(ImageOperator):
         apart, so a bounded loop covers the image and a sample to each side."""
 
         def skipped(start: ir.Expr, size: ir.Expr, count: ir.Expr) -> ir.Expr:
-            return limited(floor((-2.0 - start) * count / size - 0.5), 0, te.max(count - 1.0, 0.0))
+            before = limited(
+                floor((-2.0 - start) * count / size - 0.5), 0, te.max(count - 1.0, 0.0)
+            )
+            return tirx.Select(size > 0.0, before, number(0))
 
         def left(at: At) -> ir.Expr:
             samples = self._samples(boxes, at, axis)
             return (samples.number - skipped(*samples)).astype("int32")
 
         start, size, count = self._samples(boxes, at, axis)
-        first, extent = number(0), self.samples
-        if not self.samples:  # as a stage, TVM does not try to simplify the extent
-            bins = stage({"region": boxes.shape[0], "y": self.size[0], "x": self.size[1]}, left)
-            most = 2 * min(highest(self.plane[axis]), MAX_SIDE) + 8
-            first = skipped(start, size, count)
-            extent = te.max(te.min(bins(at.region, at.y, at.x), most), 0)
+        first, most = skipped(start, size, count), 2 * min(highest(self.plane[axis]), MAX_SIDE) + 8
+        # As a stage, TVM does not try to simplify the extent.
+        bins = stage({"region": boxes.shape[0], "y": self.size[0], "x": self.size[1]}, left)
+        extent = te.max(te.min(bins(at.region, at.y, at.x), self.samples or most), 0)
         loop = te.reduce_axis((0, extent), f"sample_{'yx'[axis]}")
         return loop, start + tirx.Div(
             rounded((first + loop.var.astype("float32") + 0.5) * size), count

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from tilewright.ir import Graph, Shape, Value, dense, reapply
 from tilewright.ops import (
     ArgMax,
+    ArgMaxPool2d,
     Concat,
     Conv2d,
+    DepthToSpace,
     DepthwiseConv2d,
     Operator,
     Pad,
+    Pool2d,
     Reduce,
     Resample,
     Reshape,
+    Resize,
     Slice,
     Softmax,
+    SpaceToDepth,
     Split,
     Transpose,
     TransposedConv2d,
@@ -25,6 +30,8 @@ from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_AT_HOME_IN_NCHW = (ArgMaxPool2d, DepthToSpace, Pool2d, Resize, SpaceToDepth)
+"""These gain less from NHWC than a transpose costs, so they only follow an input that has it."""
 _WEIGHT_AXES = {Conv2d: _TO_NHWC, DepthwiseConv2d: (1, 2, 0)}
 
 
@@ -37,6 +44,8 @@ def _converted(value: Value) -> Value | None:
     if not isinstance(operator, ImageOperator) or operator.layout == "NHWC":
         return None
     image, *others = value.inputs
+    if isinstance(operator, _AT_HOME_IN_NCHW) and not isinstance(image.operator, Transpose):
+        return None
     if isinstance(operator, TransposedConv2d):
         grouped = reshaped(
             others[0],

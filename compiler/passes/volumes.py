@@ -23,7 +23,11 @@ def _flattened(value: Value) -> Value | None:
     (volume, weights, *bias), (depth, plane, _) = value.inputs, (s.window for s in operator.sides())
     (batch, planes, height, width, channels), taps = volume.shape, operator.kernel[0]
     margins = *depth.margins(1), *plane.margins(0), *plane.margins(1)
-    suits_winograd = volume.is_float and not operator.is_exact and (plane.kernel, plane.stride) == ((3, 3), (1, 1))
+    suits_winograd = (
+        volume.is_float
+        and not operator.is_exact
+        and (plane.kernel, plane.stride) == ((3, 3), (1, 1))
+    )
     if ranges_of(margins) or highest(volume.size) * (taps + sum(margins[:2])) > MAX_SIZE:
         return None
     if (taps, depth.stride[1], *margins[:2]) != (1, 1, 0, 0):

@@ -48,7 +48,7 @@ _OPERATIONS = {
     "rounded": FLOATS,
     "power_of_two": ("float16",),
     **dict.fromkeys(("exact_sum", "exact_difference", "exact_product"), ("float32",)),
-    **dict.fromkeys(("quick_quotient", "quotient_to_round"), ("float32",)),
+    **dict.fromkeys(("quick_quotient", "quotient_to_round", "seldom"), ("float32",)),
     "short_product": ("int16",),
     "high_product": ("int32",),
     "rounding_shift": ("int32",),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, TypeVar
 
 from tvm import ir, tirx
@@ -157,6 +159,11 @@ class Backend(ABC):
     def choose(self, condition: ir.Expr, a: ir.Expr, b: ir.Expr) -> ir.Expr:
         """One of two vectors, by a scalar condition."""
         return tirx.Select(condition, a, b)
+
+    def any_lane(self, ib: IRBuilder, digits: ir.Expr) -> ir.Expr:
+        """Whether a vector of 0 and 1 has a 1."""
+        lanes = (ib.pick([(digits, lane)]) for lane in range(lane_count(digits)))
+        return reduce(operator.or_, lanes) > 0
 
     def multiply_add(self, a: ir.Expr, b: ir.Expr, total: ir.Expr) -> ir.Expr:
         return tirx.Add(tirx.Mul(a, b), total)

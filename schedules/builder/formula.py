@@ -126,6 +126,20 @@ class _Evaluator:
             assign((yield each(map(body.number, with_counters(updated, counters)))))
         return [register.get() for register in registers]
 
+    def _seldom(self, condition: Term, rare: Term, usual: Term) -> Recursive[ir.Expr]:
+        """Both values must follow from what the condition reads, so that the branch loads nothing
+        that later code would use."""
+        ib = self._ib
+        holds, value = yield each(map(self._value, (condition, usual)))
+        result = ib.register(vector_type("float32", lane_count(value)))
+        result.set(value)
+        with ib.when(self._backend.any_lane(ib, self._digit(holds, "int32"))):
+            branch = _Evaluator(ib, self._leaf, dict(self._values))
+            result.set(
+                self._operate("select", "float32", holds, (yield branch._value(rare)), value)
+            )
+        return result.get()
+
     def _longest(self, extents: ir.Expr) -> Int:
         if isinstance(extents, tirx.IntImm):
             return max(int(extents), 0)
@@ -152,6 +166,8 @@ class _Evaluator:
         if term.op in ("look_up", "gather", "result") or not term.args:
             stored = yield self.stored(term)
             return self._truth(stored) if dtype == "bool" else backend.cast(stored, dtype)
+        if term.op == "seldom":
+            return (yield self._seldom(*term.args))
         if clamped := _clamped(term):
             x, offset, low, high = clamped
             if x.op == "rounding_shift":

@@ -54,6 +54,7 @@ _CALLS = {
     "nearbyint": np.rint,
     "rounded": lambda x: x,
     "power_of_two": lambda x: np.exp2(x - np.float16(1551)) * (x > 1536),
+    "seldom": np.where,
     "quick_quotient": np.divide,
     "quotient_to_round": np.divide,
     "exact_sum": np.add,

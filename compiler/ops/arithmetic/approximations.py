@@ -35,11 +35,17 @@ LN2_LOW = math.log(2) - LN2_HIGH
 
 # atanh(s)/s in powers of s². The first term left out is under 2e-8 for |s| <= 1/3.
 ATANH_SERIES = tuple(1 / (2 * k + 1) for k in range(7))
-# erf(x)/x in powers of x². The first term left out is under 2e-8 for |x| <= ERF_NEAR.
-ERF_SERIES = tuple(
-    (-1) ** k * 2 / math.sqrt(math.pi) / (math.factorial(k) * (2 * k + 1)) for k in range(7)
+# tanh(x)/x and erf(x)/x as ratios in x², within 3e-8 up to where each rounds to 1. The numerators'
+# last terms are raised, so that the ends pass 1 by 5e-7 and so reach it however they round.
+TANH_END, ERF_END = 9.0, 4.0
+TANH_RATIO = (
+    (1.0, 0.13381027, 0.003495589, 2.0609094e-05, 1.3355210e-08),
+    (1.0, 0.46714342, 0.025876984, 0.0003285636, 7.776564e-07),
 )
-ERF_NEAR = 0.6
+ERF_RATIO = (
+    (1.1283791, 0.19354567, 0.05310183, 0.0038833716, 0.00028456684, 1.9868079e-06),
+    (1.0, 0.50485796, 0.115350254, 0.015207306, 0.0011855784, 3.7420214e-05),
+)
 
 ROOT_HALF_BITS = 0x3F3504F3  # the float32 nearest to the root of a half
 LEAST_NORMAL = 2.0**-126
@@ -188,10 +194,16 @@ def silu(x: ir.Expr) -> ir.Expr:
     return bounded * _gate(bounded)
 
 
+def _saturating(x: ir.Expr, ratio: Sequence[Sequence[float]], end: float) -> ir.Expr:
+    """An odd function that goes from -1 to 1."""
+    x = te.min(te.max(x, -end), end)
+    square = x * x
+    numerator, denominator = (polynomial(coefficients, square) for coefficients in ratio)
+    return te.min(te.max(quick_quotient(x * numerator, denominator), -1.0), 1.0)
+
+
 def tanh(x: ir.Expr) -> ir.Expr:
-    less_one = exp_less_one(tirx.abs(x) * -2.0)
-    negative = quick_quotient(less_one, less_one + 2.0)
-    return tirx.Select(x < 0.0, negative, tirx.abs(negative))
+    return _saturating(x, TANH_RATIO, TANH_END)
 
 
 def softplus(x: ir.Expr) -> ir.Expr:
@@ -228,9 +240,7 @@ def gelu_tanh(x: ir.Expr) -> ir.Expr:
 
 
 def erf(x: ir.Expr) -> ir.Expr:
-    bell, ratio = _tail_parts(te.min(tirx.abs(x) * math.sqrt(2), GELU_END))
-    far = with_sign(bell * -2.0 * ratio + 1.0, x)
-    return tirx.Select(tirx.abs(x) < ERF_NEAR, x * polynomial(ERF_SERIES, x * x), far)
+    return _saturating(x, ERF_RATIO, ERF_END)
 
 
 def sqrt(x: ir.Expr) -> ir.Expr:

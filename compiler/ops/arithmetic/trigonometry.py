@@ -1,9 +1,10 @@
-"""The circular and hyperbolic functions of a float32, and their inverses, without branches."""
+"""The circular and hyperbolic functions of a float32, and their inverses."""
 
 import math
 
 from tvm import ir, te, tirx
 
+from tilewright.ir.rounding import seldom
 from tilewright.ops.arithmetic.approximations import (
     bits_of,
     exp,
@@ -19,6 +20,13 @@ from tilewright.ops.arithmetic.approximations import (
 # Taylor series in powers of r². For |r| <= π/4, the first terms left out are under 3e-8.
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(5))
 COSINE_SERIES = tuple((-1) ** k / math.factorial(2 * k) for k in range(5))
+# For |r| <= π/2, within 3e-7. The last term is raised so that π/2 reaches 1 however it rounds.
+WIDE_SINE = (*SINE_SERIES, -1 / math.factorial(11) + 2.5e-7 / (math.pi / 2) ** 11)
+# Up to NEAR, a count of half turns has 13 bits. π's first three parts have 11, so those products
+# are exact, and the four hold 57.
+NEAR = 8192.0
+PI_PARTS = (1608 / 2**9, 2029 / 2**21, 1297 / 2**33, 5.1266883e-12)
+_ROUNDER = 1.5 * 2**23
 # atan(t)/t in powers of t². For |t| <= tan(π/8), the first term left out is under 5e-8.
 ATAN_SERIES = tuple((-1) ** k / (2 * k + 1) for k in range(8))
 
@@ -80,15 +88,28 @@ def _flipped(x: ir.Expr, bits: ir.Expr) -> ir.Expr:
     return tirx.reinterpret("float32", bits_of(x) ^ (bits & -(2**31)))
 
 
+def _near_sine(x: ir.Expr, shift: float) -> ir.Expr:
+    """sin(x + shift·π) for |x| up to NEAR, by Cody and Waite's reduction to within ±π/2."""
+    turns = x * (1 / math.pi)
+    rounded = (turns + shift if shift else turns) + _ROUNDER
+    n, r = rounded - _ROUNDER, x
+    n = n - shift if shift else n
+    for part in PI_PARTS:
+        r = n * -part + r
+    value = r * polynomial(WIDE_SINE, r * r)
+    return _flipped(te.max(te.min(value, 1.0), -1.0), bits_of(rounded) << 31)
+
+
 def sin(x: ir.Expr) -> ir.Expr:
     size = tirx.abs(x)
-    return _flipped(_sine(size, *_quarter_turns(size)), bits_of(x))
+    far = _flipped(_sine(size, *_quarter_turns(size)), bits_of(x))
+    return seldom(size > NEAR, far, _near_sine(x, 0))
 
 
 def cos(x: ir.Expr) -> ir.Expr:
     size = tirx.abs(x)
     n, r = _quarter_turns(size)
-    return _sine(size, n + 1, r)
+    return seldom(size > NEAR, _sine(size, n + 1, r), _near_sine(x, 0.5))
 
 
 def tan(x: ir.Expr) -> ir.Expr:

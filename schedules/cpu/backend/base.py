@@ -134,6 +134,10 @@ class CpuBackend(Backend):
     def shuffle(self, lanes: Sequence[Lane]) -> ir.Expr:
         return shuffle(lanes)
 
+    def any_lane(self, ib: IRBuilder, digits: ir.Expr) -> ir.Expr:
+        is_scalar = lane_count(digits) == 1
+        return (digits if is_scalar else intrinsic("int32", 1, "vector.reduce.or", digits)) > 0
+
     def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr) -> ir.Expr:
         dtype, shuffles = self.storage_type(table.memory.dtype), self._byte_shuffles()
         # The shuffles cost as much as about four lanes do one by one.
