@@ -74,7 +74,7 @@ class CumulativeSum(AxisOperator):
         """Sums that do not cancel, and that stay within float16's range."""
         (x,) = super().sample_inputs(rng, sizes)
         if self.product and self.dtype in FLOATS:
-            return [1 + x / sqrt(max(x.shape[self.position], 4))]
+            return [(1 + x / sqrt(max(x.shape[self.position], 4))).astype(x.dtype)]
         scale = min(2**15 / max(x.shape[self.position], 1), 1)
         return [((x + 0.5) * scale).astype(x.dtype) if self.dtype in FLOATS else x]
 

@@ -120,8 +120,9 @@ def _pooling(rng, dtype):
         keys["count_padding"] = flip(rng)
     if keys["kind"] == "average":
         keys |= accumulate_keys(rng, dtype)
-    if "quant" in keys and flip(rng, 0.25):
+    if "quant" in keys and flip(rng, 0.4):
         scale = keys["quant"]["input"]["scale"] * pick(rng, 0.5, 1, 2, rng.uniform(0.4, 5))
+        scale *= 1 + (keys["kind"] == "max")  # maxima lie near the top of the range
         keys["quant"]["output"] = qparams(rng, dtype, scale, 40)
     if "int" in dtype:
         keys["ties"] = pick(rng, "away", "even")

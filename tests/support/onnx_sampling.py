@@ -20,6 +20,7 @@ def affine_grid(b):
 
 
 def roi_align(b):
+    b.opset = 21  # ONNX Runtime lacks its later form
     corners = b.floats(6, 2) * 20 + 10
     boxes = b.input(np.c_[corners, corners + abs(b.floats(6, 2)) * pick(b.rng, 3, 30, 200)])
     keys = {"output_height": 3, "output_width": 2, "sampling_ratio": between(b.rng, 0, 2)}
