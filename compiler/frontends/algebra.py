@@ -23,6 +23,7 @@ from tilewright.ir.conditions import (
     broadcast_conditions,
     broadcast_shapes,
     differ,
+    equal_sizes,
     needed,
     require,
 )
@@ -131,6 +132,14 @@ def completed(shape: Sequence[Dim], size: Dim) -> Shape:
     if shape.count(-1) == 1 and highest(known := -prod(shape)) > 0:
         return tuple(size // known if each == -1 else each for each in shape)
     return tuple(shape)
+
+
+def conformed(name: str, x: Value, shape: Shape) -> Value:
+    """With a shape that must equal its own, though its formulas may differ."""
+    if len(x.shape) != len(shape) or any(map(differ, x.shape, shape)):
+        raise Error(f"{name} has the wrong shape, {list(x.shape)}")
+    require(equal_sizes(x.shape, shape))
+    return reshaped(x, shape)
 
 
 def require_sizes(shape: Sequence[Dim]) -> None:

@@ -12,6 +12,7 @@ from tilewright.frontends.algebra import (
     cast,
     check_growth,
     concatenated,
+    conformed,
     counting,
     position,
     reduced,
@@ -24,7 +25,7 @@ from tilewright.frontends.checks import with_index_check
 from tilewright.frontends.data_sizes import counted
 from tilewright.frontends.shape_tensors import of_dims
 from tilewright.ir import Shape, Value, apply, constant
-from tilewright.ir.conditions import differ, equal_sizes, require, require_order
+from tilewright.ir.conditions import require_order
 from tilewright.ir.dim import known
 from tilewright.ops import Scatter, ScatterNd
 from tilewright.ops.cumulative_sum import cumulative_sum
@@ -36,7 +37,7 @@ def scattered(
 ) -> Value:
     """Each update goes to its own place, but for its index along one axis."""
     axis = position(axis, len(x.shape))
-    updates = _shaped(updates, indices.shape)
+    updates = conformed("updates", updates, indices.shape)
     if updates.size == 0:
         return x
     result = apply(Scatter, x, indices, updates, axis=axis, reduction=reduction)
@@ -48,20 +49,13 @@ def scattered_nd(
 ) -> Value:
     """The last axis of `indices` indexes the first axes of `x`."""
     depth = known(indices.shape[-1])
-    updates = _shaped(updates, indices.shape[:-1] + x.shape[depth:])
+    updates = conformed("updates", updates, indices.shape[:-1] + x.shape[depth:])
     if updates.size == 0:
         return x
     if reduction == "none" and (box := _as_box(x, indices, updates)):
         return box
     result = apply(ScatterNd, x, indices, updates, reduction=reduction)
     return with_index_check(result, indices, x.shape[:depth], allows_negative)
-
-
-def _shaped(updates: Value, shape: Shape) -> Value:
-    if len(updates.shape) != len(shape) or any(map(differ, updates.shape, shape)):
-        raise Error(f"updates has the wrong shape, {list(updates.shape)}")
-    require(equal_sizes(updates.shape, shape))
-    return reshaped(updates, shape)
 
 
 def _as_box(x: Value, indices: Value, updates: Value) -> Value | None:

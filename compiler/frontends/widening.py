@@ -33,10 +33,10 @@ def wide_reduced(function: str, x: Value, axes: Sequence[int]) -> Value:
 
 
 def in_float32(
-    compose: Callable[[list[Value | None]], Sequence[Value]],
+    compose: Callable[[list[Value | None]], Sequence[Value | None]],
     inputs: Sequence[Value | None],
     dtype: str,
-) -> list[Value]:
+) -> list[Value | None]:
     """`compose` on widened inputs, with each result rounded once, to `dtype`."""
     wide = [value and widened(value) for value in inputs]
     narrow = {new: old for new, old in zip(wide, inputs, strict=True) if new and old}
@@ -49,4 +49,4 @@ def in_float32(
             return reapply(result.operator, *operands, dtype=dtype)
         return cast(narrow.get(result, result), dtype)
 
-    return [rounded(result) for result in compose(wide)]
+    return [result and rounded(result) for result in compose(wide)]

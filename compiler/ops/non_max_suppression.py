@@ -1,15 +1,15 @@
 """Choosing the boxes with the best scores among those that overlap."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
 from pydantic import StrictBool
 from tvm import ir, te, tirx
 
+from tilewright.artifact.sizes import at_bounds
 from tilewright.ir import Shape, TensorType
-from tilewright.ir.fields import FLOATS, Count, Real
+from tilewright.ir.fields import FLOATS, Count, Extent, Real
 from tilewright.ir.operator import Operator
 from tilewright.ir.rounding import rounded
 from tilewright.ir.stages import Index, Selection, Store, Tensors, stage_by_index
@@ -32,7 +32,7 @@ class NonMaxSuppression(Operator):
     computes = True
     takes_epilogue = False
 
-    scores: tuple[Count, Count, Count]
+    scores: tuple[Extent, Count, Extent]
     """`[N, classes, boxes]`."""
     limit: Count
     """The most boxes to take for a class."""
@@ -88,7 +88,7 @@ class NonMaxSuppression(Operator):
         lows = first - second / 2 if self.centres else np.minimum(first, second)
         highs = first + second / 2 if self.centres else np.maximum(first, second)
         result = np.full(self.output().resolve({}), -1, np.int32)
-        for image, label in np.ndindex(self.scores[:2]):
+        for image, label in np.ndindex(scores.shape[:2]):
             low, high, row = lows[image], highs[image], scores[image, label]
             areas, left = (high - low).prod(1), np.argsort(-row, stable=True)
             is_low = self.threshold is not None and row[left] <= np.float32(self.threshold)
@@ -105,7 +105,8 @@ class NonMaxSuppression(Operator):
 
     def reference_steps(self) -> int:
         """Each turn of Python costs a few thousand elements."""
-        return prod(self.scores[:2]) * min(self.limit, self.scores[2]) * (self.scores[2] + 4096)
+        images, classes, boxes = map(at_bounds, self.scores)
+        return images * classes * min(self.limit, boxes) * (boxes + 4096)
 
     def sample_inputs(self, rng: np.random.Generator, sizes: Mapping[str, int]) -> list[np.ndarray]:
         """Some scores are equal."""

@@ -7,7 +7,9 @@ import numpy as np
 from pydantic import StrictBool
 from tvm import ir, tirx
 
+from tilewright.artifact.sizes import surely
 from tilewright.ir import Shape, TensorType
+from tilewright.ir.conditions import Precondition, needed
 from tilewright.ir.fields import BYTES, FLOATS, AnyCase, Count, refuse
 from tilewright.ir.stages import Index, Selection, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.arithmetic.ordering import sort_key
@@ -36,8 +38,11 @@ class TopK(AxisOperator):
 
     def check(self) -> None:
         super().check()
-        if self.k > (size := self.input[self.position]):
+        if surely(self.k, ">", size := self.input[self.position]):
             refuse("k", self.k, f"the axis has {size} elements", f"1 to {size}")
+
+    def conditions(self) -> list[Precondition]:
+        return needed(self.input[self.position], ">=", self.k)
 
     def output_shape(self) -> Shape:
         return *self.input[: self.position], self.k, *self.input[self.position + 1 :]

@@ -181,6 +181,18 @@ def test_sizes_from_data_are_tested_against_their_bounds(tmp_path):
         graph.evaluate(np.ones((3, 4), np.float32))
 
 
+def test_boxes_are_filtered_and_then_suppressed(tmp_path):
+    b = Builder()
+    scores, boxes = b.input(b.floats(9)), rows(b)
+    kept = [b.Compress(x, b.Greater(scores, 0.0), axis=0) for x in (boxes, scores)]
+    batch = b.Unsqueeze(kept[0], [0]), b.Unsqueeze(kept[1], [0, 1])
+    chosen = b.NonMaxSuppression(*batch, [10], np.float32([0.3]))
+    model = declared(b, [*b.TopK(scores, [3], outputs=2), chosen], x0=["n"], x1=["n", 4])
+    graph = read(model, tmp_path, {"n": (3, 99)})
+    for count, shift in (3, 0), (99, 0), (5, 1):
+        assert_agrees(model, graph, b.floats(count) - shift, b.floats(count, 4))
+
+
 @pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=pytest.mark.slow)])
 def test_tflite_operators_agree_with_litert_at_other_sizes(seeds, tmp_path):
     rng, compared = np.random.default_rng(0), 0

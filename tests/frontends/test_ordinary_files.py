@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -253,6 +254,26 @@ def test_a_signature_that_cannot_be_built_is_left_out(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["build", str(path), "-o", str(tmp_path / "built")])
     assert f"tilewright: warning: {message}" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*is left out")
+def test_damaged_signatures_are_read_or_refused(tmp_path):
+    rng, built = np.random.default_rng(0), 0
+    for _ in range(60):
+        b = signed("decode", "encode")
+        signature = b.model.signatureDefs[0]
+        signature.subgraphIndex = int(rng.choice([0, 1, 1, 1, 2**31]))
+        for role in "inputs", "outputs":
+            ports = rng.choice([1, 1, 1, 0, 2])
+            indices = rng.choice([role == "outputs"] * 4 + [0, 1, 9], ports).tolist()
+            names = rng.choice(["a", "a", "b", ""], ports).tolist()
+            pairs = zip(names, indices, strict=True)
+            setattr(signature, role, [make("TensorMap", name=n, tensorIndex=i) for n, i in pairs])
+        with suppress(tilewright.Error):
+            if graph := read_source(b.save(tmp_path)).graphs.get("decode"):
+                built += 1
+                assert set(graph.outputs.values()) <= graph.evaluate(X).keys()
+    assert 0 < built < 40
 
 
 def test_a_subgraph_that_is_no_signature_brings_no_warning(tmp_path):

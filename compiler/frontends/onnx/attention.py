@@ -53,8 +53,8 @@ def _turned(x: Value, cos: Value, sin: Value, interleaved: int, heads_axis: int 
     if cos.shape != sin.shape or len(cos.shape) != 3 or not 0 < width <= depth:
         raise Error(f"its tables do not fit heads of {depth}")
     front, rest = algebra.divided(x, 3, [width, depth - width])
-    tables = (algebra.with_axes(widened(table), [heads_axis]) for table in (cos, sin))
-    turned = cast(rotated(widened(front), *tables, bool(interleaved)), x.dtype)
+    cos, sin = (algebra.with_axes(widened(table), [heads_axis]) for table in (cos, sin))
+    turned = cast(rotated(widened(front), cos, sin, bool(interleaved)), x.dtype)
     return concatenated([turned, rest], 3) if width < depth else turned
 
 
@@ -218,7 +218,7 @@ def _attention(
     unidirectional: int = 0,
 ) -> list[Value | None]:
     projected = total(algebra.matmul(x, weights), bias)
-    widths = qkv_hidden_sizes or [weights.shape[-1] // 3] * 3
+    widths = qkv_hidden_sizes or [known(weights.shape[-1]) // 3] * 3
     q, k, v = (_split_heads(part, num_heads) for part in algebra.divided(projected, 2, widths))
     if past:
         earlier = (algebra.without_axes(part, [0]) for part in algebra.divided(past, 0, [1, 1]))

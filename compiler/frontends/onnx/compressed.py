@@ -150,7 +150,7 @@ def _matmul_nbits(
     if zero_points is None:
         zero_points = np.array(2 ** (bits - 1))
     elif zero_points.dtype == np.uint8:
-        zero_points = _unpacked(zero_points, bits, *scales.shape, "zero_points")
+        zero_points = _unpacked(zero_points, bits, len(scales), scales.shape[1], "zero_points")
     elif (zero_points == np.clip(np.rint(zero_points), 0, 255)).all():
         zero_points = zero_points.reshape(scales.shape)
     else:
@@ -182,7 +182,7 @@ def _gather_blocks(
     if zero_points is None:
         zero_points = np.array(2 ** (bits - 1) * is_packed)
     elif is_packed:
-        zero_points = _unpacked(zero_points, bits, *scales.shape, "zero_points")
+        zero_points = _unpacked(zero_points, bits, len(scales), scales.shape[1], "zero_points")
     else:
         zero_points = zero_points.astype(np.int8).reshape(scales.shape)
     steps = _unpacked(data, bits, n, k, "data") if is_packed else data.astype(np.int8)

@@ -51,15 +51,19 @@ def evaluated(
     budget.spend(_COST * count)
     feeds = {name: value.data for name, value in zip(call.input, inputs, strict=True) if value}
     results = _by_reference(call, feeds, opset)
-    return results and [constant(a.astype(t.dtype)) for a, t in zip(results, types, strict=True)]
+    if results is None:
+        return None
+    return [constant(a.astype(t.dtype)) for a, t in zip(results, types, strict=True)]
 
 
-def _by_reference(call: NodeProto, feeds: dict[str, object], opset: int) -> list[np.ndarray] | None:
+def _by_reference(
+    call: NodeProto, feeds: Mapping[str, object], opset: int
+) -> list[np.ndarray] | None:
     from onnx.reference import ReferenceEvaluator  # which takes a second to load
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            results = ReferenceEvaluator(call, opsets={"": opset}).run(None, feeds)
+            results = ReferenceEvaluator(call, opsets={"": opset}).run(None, {**feeds})
     except Exception:
         return None
     return [*map(np.asarray, results)]

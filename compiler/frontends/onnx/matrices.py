@@ -10,7 +10,7 @@ from tilewright.errors import Error
 from tilewright.frontends.algebra import binary, broadcast, cast, matmul, scalar, sliced, transposed
 from tilewright.frontends.onnx.converter import Converters
 from tilewright.frontends.widening import wide_reduced, widened
-from tilewright.ir import Value, apply
+from tilewright.ir import Dim, Value, apply
 from tilewright.ir.dim import known
 from tilewright.ops import Gemm
 from tilewright.ops.reshape import reshaped
@@ -55,7 +55,7 @@ class _Term(NamedTuple):
     value: Value
     letters: str
 
-    def size(self, letters: str) -> list[int]:
+    def size(self, letters: str) -> list[Dim]:
         return [self.value.shape[self.letters.index(letter)] for letter in letters]
 
     def ordered(self, letters: str) -> Value:

@@ -102,7 +102,10 @@ def _suppressed(boxes: Value, scores: Value, limit: int, options: _Options) -> V
 
 def _by_best_class(boxes: Value, scores: Value, options: _Options) -> list[Value]:
     """One suppression, by each box's best score. A box has a row for each of its best classes."""
-    limit, count = options.max_detections, min(options.max_classes_per_detection, scores.shape[1])
+    limit, count = (
+        options.max_detections,
+        min(options.max_classes_per_detection, known(scores.shape[1])),
+    )
     best = reshaped(reduced("max", scores, [1]), (1, scores.shape[0]))
     numbers = reshaped(_suppressed(boxes, best, limit, options), (limit,))
     values, classes = top_k(_taken(scores, numbers), count, 1, "int32")
@@ -117,7 +120,7 @@ def _by_best_class(boxes: Value, scores: Value, options: _Options) -> list[Value
 def _by_each_class(boxes: Value, scores: Value, options: _Options) -> list[Value]:
     """A suppression for each class, and then the best of all that are left."""
     scores = transposed(scores, (1, 0))
-    limit = min(options.detections_per_class, options.max_detections, scores.shape[1])
+    limit = min(options.detections_per_class, options.max_detections, known(scores.shape[1]))
     numbers = _suppressed(boxes, scores, limit, options)
     values = apply(Gather, scores, numbers, axis=1, batch_axes=1)
     values = reshaped(select(binary("greater_equal", numbers, 0), values, -np.inf), (values.size,))

@@ -37,6 +37,8 @@ class Entry:
             raise Error("its inputs are not those of its subgraph")
         if not outputs or len(outputs) < len(self.signature.outputs):
             raise Error("its outputs are not those of its subgraph")
+        if "" in (*inputs, *outputs):
+            raise Error("an input or an output has no name")
         return replace(
             graph,
             inputs={n: graph.inputs[own] for n, own in inputs.items() if own in graph.inputs}
