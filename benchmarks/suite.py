@@ -71,6 +71,13 @@ def compressed(form: str, m: int, n: int, k: int) -> Case:
     return Case(f"compressed_gemm {_x(m, n, k)} {form}", operator)
 
 
+def attention(heads: int, m: int, n: int, d: int, kv_heads: int = 0, **keys: object) -> Case:
+    cache = 1, kv_heads or heads, n, d
+    title = f"{heads}{f'/{kv_heads}' * bool(kv_heads)} of {_x(m, n, d)}"
+    title += " causal" * bool(keys.get("causal"))
+    return case("attention", title, q=(1, heads, m, d), k=cache, v=cache, **keys)
+
+
 def reshape_lhs(m: int, k: int, m0: int, k0: int, **keys: object) -> Case:
     title = f"{_x(m, k)} block={_x(m0, k0)}"
     return case("gemm_reshape_lhs", title, m=m, k=k, m0=m0, k0=k0, **keys)
@@ -215,6 +222,13 @@ CPU = [
     compressed("int4 weights", 1, 1536, 576),
     *(compressed("int4 by int8", m, 1536, 576) for m in (1, 128)),
     compressed("int4 by int8", 128, 576, 1536),
+    # MiniLM, SmolLM2's prompt and step, and whisper's encoder (a part) and decoder
+    attention(12, 16, 16, 32),
+    attention(12, 128, 128, 32),
+    attention(9, 128, 128, 64, kv_heads=3, causal=True),
+    attention(9, 1, 512, 64, kv_heads=3),
+    attention(1, 256, 1500, 64),
+    attention(6, 1, 1500, 64),
     # DS-CNN, a keyword spotter
     on_image("conv2d", (49, 10, 1), "10x4/2 filters=64", **KEYWORD_STEM, **RELU, **INT8),
     depthwise((25, 5, 64), **RELU, **INT8),

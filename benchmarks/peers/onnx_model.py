@@ -13,13 +13,23 @@ from onnx import helper, numpy_helper
 
 from benchmarks.case import Case, packs_weights
 from benchmarks.peers import Declined
-from tilewright.ops import CompressedGemm, Conv2d, DepthwiseConv2d, Gemm, Operator, Pool2d, Stack
+from tilewright.ops import (
+    Attention,
+    CompressedGemm,
+    Conv2d,
+    DepthwiseConv2d,
+    Gemm,
+    Operator,
+    Pool2d,
+    Stack,
+)
 from tilewright.ops.base.activation import ActivatedOperator
 from tilewright.ops.base.sliding import SlidingOperator
 from tilewright.ops.references import numeric
 
 _OPSET, _IR_VERSION = 20, 9
 _OWN = "com.microsoft"
+_ATTENTION_OPSET = 23
 _ACTIVATIONS = {
     "relu": ("Relu",),
     "relu6": ("Clip", 0, 6),
@@ -72,6 +82,12 @@ def write_model(case: Case) -> Model:
             window = _sliding(operator)
             del window["dilations"]
             result = graph.node(_POOLS[operator.kind], graph.input(nchw(first)), **window)
+        case Attention(mask=None, scale=None, softcap=None, window=None) if (
+            not operator.causal or operator.q[2] == operator.k[2]
+        ):
+            inputs = map(graph.plain_input, case.inputs)
+            result = graph.node("Attention", *inputs, is_causal=int(operator.causal))
+            return graph.finish(result, np.asarray, _ATTENTION_OPSET)
         case Stack():
             parts = (graph.plain_input(np.expand_dims(x, operator.axis)) for x in case.inputs)
             return graph.finish(graph.node("Concat", *parts, axis=operator.axis), np.asarray)
@@ -168,11 +184,13 @@ class _Graph:
         kind, *limits = _ACTIVATIONS[activation]
         return self.node(kind, total, *(self._constant(np.float32(limit)) for limit in limits))
 
-    def finish(self, result: str, decode: Callable[[np.ndarray], np.ndarray]) -> Model:
+    def finish(
+        self, result: str, decode: Callable[[np.ndarray], np.ndarray], opset: int = _OPSET
+    ) -> Model:
         output = onnx.ValueInfoProto(name=result)
         inputs = declare(self._inputs)
         graph = helper.make_graph(self._nodes, "case", inputs, [output], self._constants)
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_OWN, 1)]
+        opsets = [helper.make_opsetid("", opset), helper.make_opsetid(_OWN, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return Model(model, self._inputs, decode)
 

@@ -35,6 +35,7 @@ from tilewright.passes.clamps import hoist_clamps
 from tilewright.passes.compressed_weights import (
     keep_halves,
     keep_integers,
+    narrow_streamed_weights,
     share_weights,
     tie_embeddings,
 )
@@ -62,6 +63,7 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
     fold_constants,
     tie_embeddings,
     share_weights,
+    narrow_streamed_weights,
     tabulate,
     recognise_idioms,
     recognise_attention,

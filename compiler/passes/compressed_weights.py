@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tilewright.artifact.sizes import highest
 from tilewright.ir import Graph, Value, apply, constant
 from tilewright.ir.fields import BYTES
 from tilewright.ops import (
@@ -23,10 +24,14 @@ from tilewright.ops import (
     Unary,
 )
 from tilewright.ops.base.panels import K_STEP
-from tilewright.ops.compressing import FEWEST_WEIGHTS, Compressed
+from tilewright.ops.compressing import FEWEST_WEIGHTS, Compressed, narrowed
 from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 from tilewright.passes.integer_weights import stored_integers
+
+_FEW_ROWS = 4
+_FEWEST_STREAMED = 2**16
+"""Weights, whose float32 form fills a phone's L2 cache."""
 
 Compressor = Callable[[Value, bool], Compressed | None]
 """Gets weights, and whether they are `[k, n]` rather than `[n, k]`."""
@@ -79,6 +84,26 @@ def share_weights(graph: Graph) -> Graph:
         return Compressed.of_floats(_columns(weights.data, is_flipped))
 
     return _compressed(graph, compress) if graph.shared_weights else graph
+
+
+def narrow_streamed_weights(graph: Graph) -> Graph:
+    """A product of few rows takes as long as reading its weights, and a model that was trained in
+    float16 is often exported in float32. Storing those as float16 changes none of them."""
+
+    def is_streamed(user: Value | None) -> bool:
+        gemm = user and user.operator
+        return isinstance(gemm, Gemm) and highest(gemm.m) <= _FEW_ROWS
+
+    def compress(weights: Value, is_flipped: bool) -> Compressed | None:
+        data = weights.data
+        if data is None or data.dtype != np.float32 or data.size < _FEWEST_STREAMED:
+            return None
+        if not all(map(is_streamed, graph.users[weights])) or narrowed(data).dtype == data.dtype:
+            return None
+        is_pruned = 2 * np.count_nonzero(data) <= data.size  # the sparse schedule reads less still
+        return None if is_pruned else Compressed.of_floats(_columns(data, is_flipped))
+
+    return graph if graph.precision else _compressed(graph, compress)
 
 
 def _checksum(data: np.ndarray) -> int:

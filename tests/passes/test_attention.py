@@ -307,6 +307,10 @@ def rms_norm(b):
     return b.Mul(b.floats(8), b.Mul(x, b.Div(1.0, root)))
 
 
+def trained_in_halves(b, rows=1):
+    return b.MatMul(b.input(b.floats(rows, 256)), np.float32(np.float16(b.floats(256, 256))))
+
+
 def gelu_by_tanh(b):
     x = b.input(3 * b.floats(3, 8))
     inner = b.Mul(0.7978845608, b.Add(x, b.Mul(0.044715, b.Pow(x, 3.0))))
@@ -319,6 +323,8 @@ def gelu_by_tanh(b):
         (layers, {"attention": 3, "select": 1}),
         (rotation, {"binary": 1}),
         (rms_norm, {"gemm": 1, "layer_norm": 1}),
+        (trained_in_halves, {"compressed_gemm": 1}),
+        (lambda b: trained_in_halves(b, rows=32), {"gemm": 1}),
         (gelu_by_tanh, {"unary": 1}),
     ],
 )

@@ -117,7 +117,8 @@ class WorkItem:
         self._column = kernel.bind(origin[problem.columns].start + self._item * self._n0)
         self._q, self._powers, self._exchange, *parking = arrays
         kept: list[Register | _Parked] = [_Parked(kernel, memory, self._m0) for memory in parking]
-        self._highest, self._total = kept or kernel.accumulators(2, _FLOAT, self._m0, 0)
+        kept += [] if parking else kernel.accumulators(2, _FLOAT, self._m0, 0)
+        self._highest, self._total = kept
         self._sums = kernel.accumulators(self._m0, _FLOAT, self._n0, 0)
 
     def build(self) -> None:

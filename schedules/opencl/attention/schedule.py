@@ -58,8 +58,8 @@ class GpuAttention(GpuSchedule):
         addresses the rest. Where rows' positions take some too, a key fewer frees seven."""
         is_tight, problem = self.gpu.registers <= _FEW_REGISTERS, self.problem
         keys = 3 if is_tight and (problem.mean.guards or problem.group.extent > 1) else 4
-        config = {"m0": 4, "n0": 4, "keys": keys, "k0": 2 if is_tight else 4, "slots": 1}
-        config = self.canonical(config | {"parked": is_tight} | dict(pinned))
+        tile = {"m0": 4, "n0": 4, "keys": keys, "k0": 2 if is_tight else 4}
+        config = self.canonical({**tile, "slots": 1, "parked": is_tight, **pinned})
         size, rows = self.gpu.safe_group_size, problem.queries.longest * problem.group.extent
         if self.gpu.warp_size >= self.gpu.usual_group and rows > config["m0"]:
             size = self.gpu.warp_size  # Adreno holds twice as many waves, if each is a group
