@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.armv9 import kernels, models
+from benchmarks.armv9 import kernels, models, sve
 from benchmarks.models import large, neon, zoo
 from benchmarks.models.commands import Folder, Large, Layers
 from benchmarks.models.ours import Builder
@@ -25,6 +25,12 @@ Qemu = Annotated[
 def kernel_table(qemu: Qemu, only: Filter = "", write: Write = False) -> None:
     """Large GEMMs against their modelled peaks."""
     finish([kernels.run(select(kernels.CASES, only, write), qemu)], write, notes=False)
+
+
+@app.command("sve")
+def sve_table(write: Write = False) -> None:
+    """SVE's modelled rates beside NEON's, on the one core where it is wider."""
+    finish([sve.run()], write, notes=False)
 
 
 @app.command("models")

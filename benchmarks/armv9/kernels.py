@@ -1,26 +1,21 @@
 """How near large GEMMs come to their peaks: SME's by llvm-mca, and bfloat16's on a modelled V2."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.armv9 import tracing
+from benchmarks.armv9 import llvm, tracing
 from benchmarks.case import Case
 from benchmarks.ours import Driver
 from benchmarks.peers.machine import arm_machine
-from benchmarks.peers.packages import cached
 from benchmarks.progress import each
 from benchmarks.table import Report
 from tilewright import Error
 from tilewright.measure.simulator import simulate_regions
-from tilewright.measure.simulator.debian import unpack_packages
-from tilewright.measure.simulator.tools import output_of
 from tilewright.ops import Gemm
-from tilewright.targets import host_cpu
 
 _QUANT = {"input": {"scale": 0.02}, "weights": {"scale": 0.001}, "output": {"scale": 0.1}}
-_V2 = "neoverse-v2"
+_SME_CORE, _V2 = "c1-ultra", "neoverse-v2"
 _V2_PEAK = 64  # four bfmmla a cycle, of 16 multiply-adds each
 _PRODUCT_CYCLES = 2  # for which LLVM's C1-Ultra holds its unit
 
@@ -69,28 +64,16 @@ def _on_sme(qemu: Path, command: Sequence[str | Path]) -> tuple[int, float]:
     recording = tracing.record(qemu, command)
     words = sorted({word for block in recording.blocks for word in block.words})
     encoded = "\n".join(" ".join(map(hex, word.to_bytes(4, "little"))) for word in words)
-    listing = _llvm("mc", encoded, "-disassemble").splitlines()
+    listing = llvm.tool(
+        "llvm-mc", encoded, "-triple=aarch64", f"-mcpu={_SME_CORE}", "-disassemble"
+    ).splitlines()
     lines = dict(zip(words, (x for x in listing if not x.strip().startswith(".")), strict=True))
     # llvm-mca takes a call for 100 cycles of work, and the wrapper's are followed here.
     texts = ["".join(_without_call(lines[word]) for word in b.words) for b in recording.blocks]
     trace = "".join(texts[block] for block in recording.traces[0].order)
-    summary = _llvm("mca", trace, "-iterations=1", "-all-views=0", "-summary-view")
     (counts,) = tracing.counts(recording)
-    cycles = int(re.findall(r"Total Cycles: +(\d+)", summary)[0])
-    return cycles, counts.outer_products * _PRODUCT_CYCLES
+    return llvm.cycles(trace, _SME_CORE), counts.outer_products * _PRODUCT_CYCLES
 
 
 def _without_call(line: str) -> str:
     return "nop\n" if line.split()[0] in ("bl", "blr", "ret") else f"{line}\n"
-
-
-def _llvm(tool: str, text: str, *options: str) -> str:
-    """Release 23 is the first with figures for SME. It comes with a C library of its own."""
-    arch = host_cpu().arch
-    debian = "arm64" if arch == "aarch64" else "amd64"
-    root = cached("llvm-23", lambda folder: unpack_packages(["sid"], debian, ["llvm-23"], folder))
-    libraries = root / f"usr/lib/{arch}-linux-gnu"
-    loader = [next(libraries.glob("ld-linux*")), "--library-path", libraries]
-    triple = "-mtriple=aarch64" if tool == "mca" else "-triple=aarch64"
-    command = *loader, root / f"usr/lib/llvm-23/bin/llvm-{tool}", triple, "-mcpu=c1-ultra", *options
-    return output_of([*map(str, command)], text, f"llvm-{tool}")

@@ -96,3 +96,13 @@ def test_silero_agrees_over_100_frames_at_each_rate(target, tmp_path):
         for frame in sound.astype(np.float32).reshape(100, 1, 576):
             wanted, state = session.run(None, {"input": frame, "state": state, "sr": rate})
             np.testing.assert_allclose(library["run"](frame, rate), wanted, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", PUBLIC, ids=lambda model: model.name)
+def test_a_model_agrees_at_each_length_of_smes_vectors(model, tmp_path):
+    folder = pipeline.build(model.path, "aarch64:c1-ultra", out=tmp_path)
+    for bits in 128, 256, 512:
+        (result,) = verify(folder, model=model.path, runs=1, device=f"qemu:{bits}").cases
+        assert (result.status, result.message) == ("ok", "")
+        assert result.error == 0 or model.is_float or not model.is_tflite
