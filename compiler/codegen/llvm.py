@@ -37,6 +37,7 @@ _NEON_OPTIONS += ["-slp-threshold:int=10000"]
 # This pass regroups chains of integer additions, which makes 8-bit tiles spill.
 _X86_OPTIONS = ["-x86-machine-combiner:bool=false"]
 
+_LONGEST_VECTOR = 256  # bytes, in streaming mode
 _RED_ZONE = 128  # what an x86-64 function may use below its stack pointer
 
 
@@ -109,6 +110,8 @@ def stack_bytes(text: str, cpu: Cpu) -> int:
     for body in re.split(r"^\s*\.globl.*$", text, flags=re.M):
         if cpu.arch == "aarch64":
             pushed = re.findall(r"\[sp, #-(\d+)\]!", body)
+            vectors = re.findall(r"adds?vl\s+(?:sp|x9), sp, #-(\d+)", body)
+            pushed += [_LONGEST_VECTOR * int(count) for count in vectors]
             lowered = re.findall(r"sub\s+(?:sp|x9), sp, #(\d+)(, lsl #12)?", body)
             frames.append(
                 64 + sum(map(int, pushed)) + sum(int(n) << 12 * bool(s) for n, s in lowered)

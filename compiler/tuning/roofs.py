@@ -18,6 +18,7 @@ _QUANT = {"input": {"scale": 1.0}, "weights": {"scale": 1.0}, "output": {"scale"
 _KEYS: Mapping[str, Mapping[str, object]] = {
     "float32": {},
     "float16": {"dtype": "float16", "accumulate": "float16"},
+    "bfloat16": {"dtype": "bfloat16"},
     "int8": {"dtype": "int8", "quant": _QUANT},
 }
 _MEMORY = "memory"
@@ -28,6 +29,8 @@ def arithmetic(operator: Operator) -> str:
     head = head_of(operator)
     if head.tensors()[0].dtype not in FLOATS:
         return "int8"
+    if head.dtype == "bfloat16":
+        return "bfloat16"
     return "float16" if getattr(head, "accumulate", None) == "float16" else "float32"
 
 

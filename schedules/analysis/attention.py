@@ -5,7 +5,7 @@ from math import inf
 
 from tvm import ir, tirx
 
-from tilewright.ir.fields import FLOATS, MAX_FLOAT
+from tilewright.ir.fields import FLOATS, HALVES, MAX_FLOAT
 from tilewright.ops.attention import softmax_power
 from tilewright.schedules.analysis.access import Access, Axis, Index, Term
 from tilewright.schedules.analysis.computation import Computation, Reduction, SoftmaxMean, Stage
@@ -77,7 +77,7 @@ def _require(*conditions: bool) -> None:
 
 def _uncast(term: Term) -> Term:
     """Without a widening, which changes no value."""
-    is_widening = (term.op, term.dtype) == ("cast", "float32") and term.args[0].dtype == "float16"
+    is_widening = (term.op, term.dtype) == ("cast", "float32") and term.args[0].dtype in HALVES
     return term.args[0] if is_widening else term
 
 

@@ -61,6 +61,7 @@ def test_random_products(target, op):
 @TARGETS
 def test_many_more(target):
     cases = random_cases(target, ["gemm", "conv2d", *SCHEDULES], 8)
+    cases += [x for dtype in ("float32", "int8") for x in islice(draws(target, "fused", dtype), 8)]
     assert_right_at([128, 256, 512, 2048], cases, target)
 
 

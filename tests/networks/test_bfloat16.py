@@ -23,7 +23,10 @@ def network(b, dtype):
     return b.Softmax(b.MatMul(b.Flatten(b.GlobalAveragePool(x)), weights(16, 10)))
 
 
-@pytest.mark.parametrize("target", ["host", "opencl", "aarch64", V2])
+@pytest.mark.parametrize(
+    "target",
+    ["host", V2, *(pytest.param(x, marks=pytest.mark.slow) for x in ("opencl", "aarch64"))],
+)
 def test_a_cast_rounds_to_nearest_even_and_keeps_nan(target, tmp_path):
     lows = np.uint32([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF])
     x = (np.arange(2**16, dtype=np.uint32)[:, None] << 16 | lows).view(np.float32)
@@ -43,6 +46,13 @@ def test_products_use_its_instructions_unless_they_are_exact():
         code = listing(made.node, target, made.config).code
         assert [name for name in kinds if f"\t{name}\t" in code] == [wanted]
     assert_all_right(cases, target)
+
+
+def test_attention_keeps_its_schedule():
+    heads = dict.fromkeys("qkv", (1, 2, 19, 8))
+    made = case(target := resolve_target("host"), "attention", {}, dtype="bfloat16", **heads)
+    assert made.config["schedule"] == "attention"
+    assert_all_right([made], target)
 
 
 @pytest.mark.parametrize("target", ["host", pytest.param("opencl", marks=pytest.mark.slow)])

@@ -5,6 +5,7 @@ A vector has a lane for each 32-bit word of one, two or four registers, whatever
 
 from collections.abc import Sequence
 from functools import reduce
+from hashlib import sha256
 
 from tvm import ir, tirx
 
@@ -133,8 +134,12 @@ class Streaming(CpuBackend):
                 lines += [f"%part{i} = extractvalue {parts} %parts, {i}"]
                 lines += [f"%whole{i} = call {whole} {insert}"]
         lines.append(f"ret {whole} %whole{count - 1}" if count else f"call void {call}\nret void")
-        text = f"define {whole} @NAME({', '.join(given)}) {{\n" + "\n".join(lines) + "\n}\n"
-        symbol = self.imports.setdefault(text, f"sme_{len(self.imports)}")
+        text = (
+            f"define linkonce_odr {whole} @NAME({', '.join(given)}) {{\n"
+            + "\n".join(lines)
+            + "\n}\n"
+        )
+        symbol = self.imports.setdefault(text, f"sme_{sha256(text.encode()).hexdigest()[:16]}")
         result = vector_type(dtype, lanes_of(dtype, count)) if count else "void"
         return tirx.call_extern(result, symbol, *args)
 
