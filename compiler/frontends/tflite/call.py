@@ -145,7 +145,7 @@ def activation(options: SimpleNamespace) -> Keys:
     name = _ACTIVATIONS.get(number := options.FusedActivationFunction, f"number {number}")
     if name not in CLAMPS:
         raise UnsupportedError(f"the fused activation {name}")
-    return CLAMPS[name]
+    return dict(CLAMPS[name])
 
 
 def padding(options: SimpleNamespace) -> str:
