@@ -22,12 +22,15 @@ from tilewright.frontends.inputs import ITERATIONS
 from tilewright.frontends.models import MAX_NODES
 from tilewright.ir import Check, Dim, Value, ValueType, apply, constant
 from tilewright.ir.control import Carried, Choice, Control, Loop, LoopResult, Row
+from tilewright.ir.fields import checked_bounds
 from tilewright.ir.graph import compute
 from tilewright.ir.order import in_order
 from tilewright.ops import Reshape
 from tilewright.ops.reshape import reshaped
+from tilewright.options import Ranges
 
-_MOST_COUNTED = 1 << 19  # elements that are computed to find when a loop ends: about a second
+_USUAL_ITERATIONS = 0, 10_000
+_MOST_COUNTED = 1 << 21  # elements that are computed to find when loops end: a few seconds
 _COST_OF_A_VALUE = 32  # in those elements
 
 _numbers = count()
@@ -46,8 +49,15 @@ Body = Callable[[Sequence[Value], Sequence[Value]], Iteration]
 """From the variables, and a row of each sequence."""
 
 
-def overrun_fault(trips: int) -> str:
-    return f"a loop has not ended after {trips} iterations; see --range {ITERATIONS}"
+class LoopLimits:
+    """Of one model's loops that have a condition."""
+
+    def __init__(self, ranges: Ranges) -> None:
+        self.iterations = checked_bounds(ITERATIONS, ranges.get(ITERATIONS, _USUAL_ITERATIONS))[1]
+        self.overrun = (
+            f"a loop has not ended after {self.iterations} iterations; see --range {ITERATIONS}"
+        )
+        self.elements_left = _MOST_COUNTED
 
 
 def branched(
@@ -78,20 +88,22 @@ def looped(
     body: Body,
     variables: Sequence[Value],
     outer: Iterable[Value],
-    trips: Dim,
+    trips: Dim | None,
     sequences: Sequence[Value] = (),
-    has_condition: bool = False,
-    overrun: str | None = None,
+    limits: LoopLimits | None = None,
     hidden: int = 0,
 ) -> Iteration:
     """The last values of the variables, but for the first `hidden`, and the stacks.
 
-    With `has_condition`, the first variable says whether to go on. If it still does after `trips`,
-    that is the fault `overrun`, if there is one.
+    With `limits`, the first variable says whether to go on, and they stand in for `trips` if need
+    be. To pass them is bad data.
     """
-    if has_condition:
+    overrun = None
+    if limits:
         variables = [_truth(variables[0]), *variables[1:]]
-    loop = _Loop(body, variables, trips, sequences, has_condition, overrun, hidden)
+        trips, overrun = (limits.iterations, limits.overrun) if trips is None else (trips, None)
+    assert trips is not None
+    loop = _Loop(body, variables, trips, sequences, limits, overrun, hidden)
     if trips == 1 and (once := loop.unrolled()):
         return once
     try:
@@ -107,7 +119,7 @@ class _Loop(NamedTuple):
     initial: Sequence[Value]
     trips: Dim
     sequences: Sequence[Value]
-    has_condition: bool
+    limits: LoopLimits | None
     overrun: str | None
     hidden: int
 
@@ -117,7 +129,7 @@ class _Loop(NamedTuple):
         if not isinstance(self.trips, int):
             return None
         while len(rows) < self.trips or self.overrun:
-            is_on = variables[0].data if self.has_condition else np.array(True)
+            is_on = variables[0].data if self.limits else np.array(True)
             if is_on is not None and not is_on.item():
                 break
             if is_on is None or len(rows) == min(self.trips, MAX_NODES):
@@ -134,14 +146,14 @@ class _Loop(NamedTuple):
         following, own = self.body(variables, rows)
         if len(following) != len(variables):
             raise Error(f"its body gives {len(following)} of its {len(variables)} variables")
-        first = [_truth(following[0])] if self.has_condition else following[:1]
+        first = [_truth(following[0])] if self.limits else following[:1]
         return Iteration([*first, *following[1:]], own)
 
     def rolled(self, before: set[Value]) -> Iteration:
         number, initial = next(_numbers), dict(enumerate(self.initial))
         changing, (following, rows) = self._traced(number)
-        trips, has_condition, overrun = self.trips, self.has_condition, self.overrun
-        known = _trip_count(number, initial, following, highest(trips)) if has_condition else None
+        trips, has_condition, overrun = self.trips, bool(self.limits), self.overrun
+        known = self.limits and _trip_count(number, initial, following, highest(trips), self.limits)
         if known is not None:
             overrun = overrun if known > highest(trips) else None
             trips, has_condition = lesser(trips, known), False
@@ -231,7 +243,11 @@ def _needed(
 
 
 def _trip_count(
-    number: int, initial: dict[int, Value], following: Sequence[Value], most: int
+    number: int,
+    initial: dict[int, Value],
+    following: Sequence[Value],
+    most: int,
+    limits: LoopLimits,
 ) -> int | None:
     """How many iterations the condition allows, if constants decide. It gives up at `most` + 1."""
     places, values = _needed(number, following, {0})
@@ -243,7 +259,8 @@ def _trip_count(
     if following[0].data is not None and following[0].data and state[0]:
         return most + 1
     cost = sum(highest(value.size) + _COST_OF_A_VALUE for value in values)
-    for done in range(_MOST_COUNTED // cost):
+    for done in range(limits.elements_left // cost):
+        limits.elements_left -= cost
         if done > most or not state[0]:
             return done
         found = {v: v.data if (p := _place_of(v, number)) is None else state[p] for v in values}

@@ -27,7 +27,6 @@ DeclaredShape = Sequence[int | str | None]
 
 ITERATIONS = "iterations"
 """The range that bounds a loop which the model does not."""
-_USUAL_ITERATIONS = 10_000
 
 
 class OpenSizes(Error):
@@ -84,10 +83,6 @@ def check_names(given: Sequence[str], inputs: Sequence[str]) -> None:
     if unknown := [name for name in given if name not in inputs]:
         known = ", ".join(map(quoted, dict.fromkeys(inputs)))
         raise Error(f"the model has no input {quoted(str(unknown[0]))}; accepted: {known}")
-
-
-def most_iterations(ranges: Ranges | None) -> int:
-    return checked_bounds(ITERATIONS, (ranges or {}).get(ITERATIONS, (0, _USUAL_ITERATIONS)))[1]
 
 
 def check_ranges_used(

@@ -45,6 +45,7 @@ def _group(last: Value, graph: Graph, order: Mapping[Value, int]) -> list[Value]
     while waiting and len(members) < MAX_STEPS - 1:
         _, value = heappop(waiting)
         is_private = all(user in members for user in graph.users[value])
+        is_private &= graph.paths[value] == graph.paths[last]  # or a loop would repeat it
         if value is not last and not (is_private and _can_join(value, members)):
             continue
         if not isinstance(value.operator, Pointwise):

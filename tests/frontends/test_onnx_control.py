@@ -3,96 +3,14 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
+from support.onnx_control import BOOL, FLOAT, INT64, MODELS
 from support.onnx_models import Builder, assert_same, by_runtime, check, read
 
 import tilewright
 from tilewright import Error
-
-FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
-
-
-def branches(b):
-    """One condition is an input, and the other is computed within a branch."""
-    x, flag, w = b.input(b.floats(3, 8)), b.input(np.array(True)), b.floats(8, 8)
-    shared = b.Tanh(x)
-
-    def first():
-        y = b.MatMul(shared, w)
-        inner = b.If(
-            b.Greater(b.ReduceSum(y, keepdims=0), 0.0),
-            then_branch=b.subgraph(lambda: [b.Concat(b.Relu(y), shared, axis=1)]),
-            else_branch=b.subgraph(lambda: [b.Concat(y, b.Neg(y), axis=1)]),
-        )
-        return [inner, b.Identity(x)]
-
-    second = b.subgraph(lambda: [b.Identity(b.floats(3, 16)), b.Sigmoid(shared)])
-    y, z = b.If(flag, then_branch=b.subgraph(first), else_branch=second, outputs=2)
-    return [y, b.Add(z, shared)]
-
-
-def scan(b):
-    """Its variables change places, and it reads and writes along other axes, and backwards."""
-    xs, w = b.input(b.floats(2, 5, 6)), b.floats(6, 6)
-
-    def body(p, q, x):
-        y = b.Tanh(b.Add(b.MatMul(p, b.Mul(w, 0.5)), x))
-        return [b.Sub(q, y), b.Identity(p), y, b.ReduceMax(y, keepdims=0)]
-
-    return b.Scan(
-        b.input(b.floats(2, 6)),
-        b.floats(2, 6),
-        xs,
-        body=b.subgraph(body, FLOAT, FLOAT, FLOAT),
-        num_scan_inputs=1,
-        scan_input_axes=[1],
-        scan_input_directions=[1],
-        scan_output_axes=[-1, 0],
-        scan_output_directions=[0, 1],
-        outputs=4,
-    )
-
-
-def nested_loops(b):
-    """A counted loop gathers by its counter. The one within it runs until a value is large."""
-    table, x = b.input(b.floats(4, 3)), b.input(b.floats(3))
-
-    def doubling(_, __, value):
-        value = b.Mul(value, 2.0)
-        return [b.Less(b.ReduceMax(value, keepdims=0), 20.0), value]
-
-    def body(i, going, total):
-        start = b.Add(b.Abs(b.Gather(table, i)), 0.01)
-        inner = b.Loop(None, np.array(True), start, body=b.subgraph(doubling, INT64, BOOL, FLOAT))
-        even = b.If(
-            b.Equal(b.Mod(i, 2), 0),
-            then_branch=b.subgraph(lambda: [b.Add(total, inner)]),
-            else_branch=b.subgraph(lambda: [b.Sub(total, inner)]),
-        )
-        return [b.Identity(going), even, b.Concat(x, even, axis=0)]
-
-    return b.Loop(4, None, x, body=b.subgraph(body, INT64, BOOL, FLOAT), outputs=2)
-
-
-def growing(b):
-    """Each iteration makes its variable longer, so it is unrolled."""
-    x = b.input(b.floats(2))
-
-    def body(i, _, joined):
-        return [b.Less(i, 2), b.Concat(joined, b.Mul(x, b.Cast(i, to=FLOAT)), axis=0)]
-
-    return [b.Loop(None, np.array(True), x, body=b.subgraph(body, INT64, BOOL, FLOAT))]
-
-
-def counted_by_data(b):
-    x, count = b.input(b.floats(5)), b.input(np.array(3))
-    body = b.subgraph(
-        lambda _, going, y: [b.Identity(going), b.Add(b.Tanh(y), x)], INT64, BOOL, FLOAT
-    )
-    return [b.Loop(count, None, x, body=body)]
-
-
-MODELS = branches, scan, nested_loops, growing, counted_by_data
+from tilewright.ops.fused import head_of
+from tilewright.passes import optimise
+from tilewright.planning.storage import arrange
 
 
 def feeds_like(b, seed):
@@ -112,7 +30,7 @@ def test_a_model_is_read_as_onnx_runtime_runs_it(make, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "target", ["host", "opencl", pytest.param("aarch64:cortex-a76", marks=pytest.mark.slow)]
+    "target", ["opencl", *(pytest.param(t, marks=pytest.mark.slow) for t in ("host", "aarch64"))]
 )
 def test_a_built_model_takes_every_path(target, tmp_path):
     b = Builder()
@@ -176,3 +94,27 @@ def test_branches_of_two_shapes_are_refused(tmp_path):
     )
     with pytest.raises(Error, match=r"its branches give float32 \[4\] and float32 \[1, 4\]"):
         read(b.model(y), tmp_path)
+
+
+def test_a_loop_that_data_ends_stacks_as_many_rows_as_it_made(tmp_path):
+    b = Builder()
+    x = b.input(b.floats(3))
+
+    def body(_, __, total):
+        total = b.Add(b.Abs(total), b.Abs(x))
+        return [b.Less(b.ReduceMax(total, keepdims=0), 5.0), total, b.Neg(total)]
+
+    graph = b.subgraph(body, INT64, BOOL, FLOAT)
+    onnx.save(model := b.model(*b.Loop(50, None, x, body=graph, outputs=2)), tmp_path / "m.onnx")
+    run = tilewright.build(tmp_path / "m.onnx", out=tmp_path / "built")["run"]
+    for feeds in (feeds_like(b, seed) for seed in range(3)):
+        assert_same(run(feeds), by_runtime(model, feeds))
+
+
+def test_what_a_loop_leaves_as_it_is_runs_once(tmp_path):
+    b = Builder()
+    context = b.MatMul(b.input(b.floats(1, 4)), b.floats(4, 4))
+    body = b.subgraph(lambda total, x: [b.Mul(b.Add(total, context), x)], FLOAT, FLOAT)
+    result = b.Scan(b.floats(1, 4), b.input(b.floats(5, 4)), body=body, num_scan_inputs=1)
+    steps = arrange(optimise(read(b.model(result), tmp_path)))
+    assert [step.scopes for step in steps if head_of(step.operator).op == "gemm"] == [()]

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from support.chance import between, flip, pick
-from support.onnx_models import Builder, assert_same, by_runtime, check, read
+from support.onnx_models import Builder, assert_same, by_runtime, check, read, recurrent
 
 import tilewright
 from tilewright import Error
@@ -50,20 +50,10 @@ def test_a_layer_is_read_as_onnx_runtime_runs_it(op, tmp_path):
         check(b, random_layer(b, op), tmp_path)
 
 
-def stacked(b):
-    """As PyTorch exports a bidirectional LSTM and a GRU."""
-    x, lengths = b.input(b.floats(7, 3, 5)), b.input(np.int32([7, 2, 5]))
-    weights = b.floats(2, 36, 5), b.floats(2, 36, 9), b.floats(2, 72), lengths
-    y, _, cell = b.LSTM(x, *weights, outputs=3, hidden_size=9, direction="bidirectional")
-    y = b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, -1])
-    weights = b.floats(1, 12, 18), b.floats(1, 12, 4), b.floats(1, 24)
-    return [*b.GRU(y, *weights, outputs=2, hidden_size=4, linear_before_reset=1), cell]
-
-
-@pytest.mark.parametrize("target", ["host", "opencl"])
+@pytest.mark.parametrize("target", ["host", pytest.param("opencl", marks=pytest.mark.slow)])
 def test_a_built_model_agrees_and_refuses_a_bad_length(target, tmp_path):
     b = Builder()
-    onnx.save(model := b.model(*stacked(b)), path := tmp_path / "model.onnx")
+    onnx.save(model := b.model(*recurrent(b)), path := tmp_path / "model.onnx")
     run = tilewright.build(path, target=target, out=tmp_path / "built")["run"]
     assert_same(run(b.feeds), by_runtime(model, b.feeds))
     with pytest.raises(Error, match="a length is out of range; accepted: 0 to 7"):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from support import onnx_control
 from support.onnx_models import (
     Builder,
     assert_same,
@@ -17,6 +18,7 @@ from support.onnx_models import (
     evaluated,
     quantized_cnn,
     read,
+    recurrent,
 )
 from support.onnx_sampling import MAKERS
 
@@ -24,6 +26,7 @@ from tilewright import Error
 from tilewright.frontends.onnx import budget, read_onnx
 from tilewright.passes import optimise
 from tilewright.passes.integers import to_integers
+from tilewright.planning.storage import arrange
 
 
 def refusal(model, folder, shapes=None):
@@ -278,6 +281,18 @@ def test_a_damaged_model_with_run_time_sizes_is_refused_or_sound(count, tmp_path
         contents = (with_a_field_changed(model, b.rng) for _ in range(count))
         read_soundly += sum(is_read_soundly(c, tmp_path / "m.onnx", ranges) for c in contents)
     assert read_soundly > count * len(MAKERS) / 10
+
+
+@pytest.mark.parametrize("count", [20, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("make", [*onnx_control.MODELS, recurrent])
+def test_a_damaged_branch_or_loop_is_refused_or_planned(make, count, tmp_path):
+    b, planned = Builder(), 0
+    model = b.model(*make(b))
+    for _ in range(count):
+        (path := tmp_path / "m.onnx").write_bytes(damaged(model, b.rng))
+        with suppress(Error):
+            planned += bool(arrange(optimise(read_onnx(path, {}))))
+    assert planned < count
 
 
 def test_a_formula_cannot_grow_without_end(tmp_path):

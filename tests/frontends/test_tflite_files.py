@@ -1,9 +1,11 @@
 """Whole TFLite files: their shapes, names and buffers, and those that must be refused."""
 
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from support import tflite_streaming
 from support.chance import pick
 from support.tflite_cases import CASES, Case
 from support.tflite_models import (
@@ -19,6 +21,8 @@ import tilewright
 from tilewright import Error
 from tilewright.frontends import models, read_source
 from tilewright.frontends.tflite import read_tflite
+from tilewright.passes import optimise
+from tilewright.planning.storage import arrange
 
 X = np.arange(-12, 12, dtype=np.float32).reshape(1, 2, 4, 3)
 STRIDES = {"options": "Conv2D", "strideH": 1, "strideW": 1}
@@ -253,3 +257,15 @@ def test_a_damaged_file_is_refused_or_sound(count, tmp_path):
             except Error:
                 refused += 1
     assert 0.3 < refused / (count * len(CASES)) < 0.9
+
+
+@pytest.mark.parametrize("count", [10, pytest.param(400, marks=pytest.mark.slow)])
+def test_a_damaged_streaming_file_is_refused_or_planned(count, tmp_path):
+    rng, path, planned = np.random.default_rng(count), tmp_path / "damaged.tflite", 0
+    builders = [make(seed, kind) for seed, (make, kind) in enumerate(tflite_streaming.LAYERS)]
+    builders += [tflite_streaming.ring_buffer(), tflite_streaming.control_flow()] * 3
+    for content in [builder.content() for builder in builders] * count:
+        path.write_bytes(damaged(rng, content))
+        with suppress(Error):
+            planned += bool(arrange(optimise(read_tflite(path, {}))))
+    assert 0 < planned < count * len(builders)

@@ -21,12 +21,15 @@ TARGETS = "host", "aarch64:cortex-a76", "opencl"
 # Under, at and over the widths of vectors and tiles.
 SIZES = 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33
 DRAWS = 40
+# Their samples or references cannot be made for every empty input.
+NO_EMPTY_SAMPLES = "batch_to_space", "space_to_batch", "compressed_gemm", "conv3d"
 
 
 def sizes_to_run(operator, choose):
     """The least of each range, which may be 0, then 1, the most, and a mixture."""
     ranges = operator.size_ranges()
     least, most = ({n: min(ends[i], 40) for n, ends in ranges.items()} for i in (0, 1))
+    least = dict.fromkeys(ranges, 1) if operator.op in NO_EMPTY_SAMPLES else least
     mixed = [{name: choose.choice(SIZES) for name in ranges} for _ in range(3)]
     wanted = least, dict.fromkeys(ranges, 1), most, *mixed
     found = [nearest_sizes(ranges, operator.conditions(), about) for about in wanted]
@@ -49,6 +52,14 @@ def cases_of(node, target, schedule, choose):
     except Error:
         return []
     return [Case(node, config, sizes) for sizes in sizes_to_run(node.operator, choose)]
+
+
+def test_products_under_their_default_schedules():
+    target, choose, cases = resolve_target("host"), random.Random(0), []
+    for op in "gemm", "conv2d":
+        node = next(drawn_nodes("quick", op, 0))
+        cases += (Case(node, None, sizes) for sizes in sizes_to_run(node.operator, choose))
+    assert_all_right(cases, target)
 
 
 @pytest.mark.slow

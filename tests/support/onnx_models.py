@@ -140,6 +140,16 @@ def detector(b):
     return [b.Sigmoid(wide), b.ArgMax(logits, axis=1)]
 
 
+def recurrent(b):
+    """As PyTorch exports a bidirectional LSTM and a GRU."""
+    x, lengths = b.input(b.floats(7, 3, 5)), b.input(np.int32([7, 2, 5]))
+    weights = b.floats(2, 36, 5), b.floats(2, 36, 9), b.floats(2, 72), lengths
+    y, _, cell = b.LSTM(x, *weights, outputs=3, hidden_size=9, direction="bidirectional")
+    y = b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, -1])
+    weights = b.floats(1, 12, 18), b.floats(1, 12, 4), b.floats(1, 24)
+    return [*b.GRU(y, *weights, outputs=2, hidden_size=4, linear_before_reset=1), cell]
+
+
 def quantized(b, x, scale, zero_point):
     """Quantizes and dequantizes."""
     return b.DequantizeLinear(b.QuantizeLinear(x, scale, zero_point), scale, zero_point)

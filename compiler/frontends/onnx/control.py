@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tilewright.artifact.sizes import Symbolic, greater
+from tilewright.artifact.sizes import greater
 from tilewright.errors import Error
 from tilewright.frontends.algebra import binary, position, scalar, sliced, transposed
-from tilewright.frontends.control import Iteration, branched, looped, overrun_fault
+from tilewright.frontends.control import Iteration, LoopLimits, branched, looped
 from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
 from tilewright.ir.conditions import equal_sizes, require
@@ -21,7 +21,7 @@ class Context(NamedTuple):
     outer: Sequence[Value]
     """What the graphs can read besides their inputs."""
     opset: int
-    most_iterations: int
+    loop_limits: LoopLimits
 
 
 def _if(
@@ -34,12 +34,13 @@ def _loop(
     context: Context, count: Value | None, condition: Value | None, *given: Value, body: Subgraph
 ) -> list[Value]:
     """Its variables are whether to go on, the iteration's number, and then the model's own."""
+    if not all(given):
+        raise Error("an input is missing")
     count = count and reshaped(count, ())
     trips = None if count is None or (dims := as_dims(count)) is None else greater(dims.item(), 0)
-    overrun, limit = None, None
-    if trips is None or not (isinstance(trips, Symbolic) or trips < MAX_SIZE):
-        trips, limit = context.most_iterations, count if trips is None else None
-        overrun = overrun_fault(trips)
+    limit = count if trips is None else None
+    if isinstance(trips, int) and trips >= MAX_SIZE:  # as exporters write a while loop
+        trips = None
 
     def allowed(wanted: Value | None, done: Value) -> Value:
         is_wanted = reshaped(wanted, ()) if wanted else scalar(True, "bool")
@@ -52,7 +53,7 @@ def _loop(
         return Iteration([allowed(wanted, done), done, *results[: len(own)]], results[len(own) :])
 
     first = [allowed(condition, none := scalar(0, "int64")), none, *given]
-    variables, stacks = looped(step, first, context.outer, trips, (), True, overrun, hidden=2)
+    variables, stacks = looped(step, first, context.outer, trips, (), context.loop_limits, hidden=2)
     return [*variables, *stacks]
 
 

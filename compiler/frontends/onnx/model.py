@@ -20,6 +20,7 @@ from onnx import (
 
 from tilewright.errors import Error
 from tilewright.frontends.algebra import broadcast, scalar
+from tilewright.frontends.control import LoopLimits
 from tilewright.frontends.data_sizes import noting_data_sizes
 from tilewright.frontends.implied_sizes import note_declared, with_sizes_read
 from tilewright.frontends.inputs import (
@@ -27,7 +28,6 @@ from tilewright.frontends.inputs import (
     DeclaredShape,
     check_ranges_used,
     input_values,
-    most_iterations,
 )
 from tilewright.frontends.models import (
     Missing,
@@ -85,7 +85,7 @@ def _graph(path: Path, shapes: Shapes, ranges: Ranges, fixed: Mapping[str, objec
     empty = {n: broadcast(scalar(0, v.dtype), v.shape) for n, v in inputs.items() if 0 in v.shape}
     budget = Budget(size)
     storage = Storage(path.parent, budget)
-    walk = Walk(model.functions, storage, budget, missing, most_iterations(ranges))
+    walk = Walk(model.functions, storage, budget, missing, LoopLimits(ranges))
     scope = Scope(ChainMap({**inputs, **empty, **lost}), (opset_of(model.opset_import),))
     with noting_data_sizes(ranges, inputs) as data_sizes:
         walk.graph(graph, scope)

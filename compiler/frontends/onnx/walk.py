@@ -11,6 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorPro
 
 from tilewright.errors import Error
 from tilewright.frontends.algebra import cast
+from tilewright.frontends.control import LoopLimits
 from tilewright.frontends.models import MAX_DEPTH, MAX_NODES, Missing, check_formulas, quoted
 from tilewright.frontends.onnx import catalog, contrib, control, converter, microsoft, noise
 from tilewright.frontends.onnx.budget import FACTOR, Budget, Exhausted
@@ -93,11 +94,11 @@ class Walk:
         storage: Storage,
         budget: Budget,
         missing: Missing,
-        most_iterations: int,
+        loop_limits: LoopLimits,
     ) -> None:
         self._functions = {(f.domain, f.name, f.overload): f for f in functions}
         self._storage, self._budget, self._missing = storage, budget, missing
-        self._count, self._most_iterations = 0, most_iterations
+        self._count, self._loop_limits = 0, loop_limits
         self._seed: Entry = None
         self._reported: set[Lost] = set()
         self._named: list[tuple[int, Value, str]] = []
@@ -128,7 +129,7 @@ class Walk:
         return entry
 
     def _nodes(self, nodes: Sequence[NodeProto], scope: Scope) -> None:
-        self._count += len(nodes)
+        self._count += max(len(nodes), 1)
         if self._count > MAX_NODES or len(scope.callers) > MAX_DEPTH:
             accepted = f"{MAX_NODES} operators in all, and {MAX_DEPTH} levels"
             raise Exhausted(f"its functions and branches are too large; accepted: {accepted}")
@@ -289,7 +290,7 @@ class Walk:
             for name, item in attributes.items()
         }
         outer = [entry for entry in scope.entries.values() if isinstance(entry, Value)]
-        context = control.Context(outer, opset, self._most_iterations)
+        context = control.Context(outer, opset, self._loop_limits)
         try:
             return control.CONVERTERS[node.op_type](context, *inputs, **keys)
         except _LostWithin as error:

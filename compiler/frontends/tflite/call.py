@@ -9,6 +9,7 @@ import numpy as np
 import tflite
 
 from tilewright.errors import Error
+from tilewright.frontends.control import LoopLimits
 from tilewright.frontends.data_sizes import data_dims
 from tilewright.frontends.models import quoted
 from tilewright.frontends.tflite.file import Operation, Tensor, enum_names
@@ -34,7 +35,7 @@ class UnsupportedError(Error):
 
 
 class Subgraphs(Protocol):
-    most_iterations: int
+    loop_limits: LoopLimits
 
     def read(self, number: int, given: Sequence[Value]) -> list[Value]: ...
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tilewright.frontends.control import Iteration, branched, looped, overrun_fault
+from tilewright.frontends.control import Iteration, branched, looped
 from tilewright.frontends.tflite.call import Call, Converters
 from tilewright.ir import Value
 
@@ -18,7 +18,7 @@ def _if(call: Call) -> Sequence[Value]:
 
 
 def _while(call: Call) -> Sequence[Value]:
-    options, given, trips = call.options("While"), call.all_values(), call.subgraphs.most_iterations
+    options, given = call.options("While"), call.all_values()
 
     def with_condition(variables: Sequence[Value]) -> list[Value]:
         (goes_on,) = call.subgraphs.read(options.CondSubgraphIndex, variables)
@@ -29,7 +29,7 @@ def _while(call: Call) -> Sequence[Value]:
         return Iteration(with_condition(following))
 
     first = with_condition(given)
-    return looped(step, first, given, trips, (), True, overrun_fault(trips), hidden=1).variables
+    return looped(step, first, given, None, (), call.subgraphs.loop_limits, hidden=1).variables
 
 
 CONVERTERS: Converters = {"IF": _if, "WHILE": _while}

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from tilewright.errors import Error
 from tilewright.frontends import models
+from tilewright.frontends.control import LoopLimits
 from tilewright.frontends.data_sizes import noting_data_sizes
 from tilewright.frontends.inputs import (
     Declared,
     check_names,
     check_ranges_used,
     input_values,
-    most_iterations,
 )
 from tilewright.frontends.models import check_shape, quoted
 from tilewright.frontends.tflite import (
@@ -98,7 +98,7 @@ def read_signatures(
         try:
             with noting_conditions() as noted:
                 graph = _graph(
-                    entry.model, *own, File(content, _converter, most_iterations(ranges))
+                    entry.model, *own, File(content, _converter, LoopLimits(ranges or {}))
                 )
             graphs[key] = entry.renamed(replace(graph, assumed=tuple(dict.fromkeys(noted))))
         except Error as error:

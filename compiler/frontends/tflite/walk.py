@@ -6,6 +6,7 @@ from functools import cache, partial
 import numpy as np
 
 from tilewright.errors import Error
+from tilewright.frontends.control import LoopLimits
 from tilewright.frontends.float_sizes import whole_sizes
 from tilewright.frontends.models import (
     MAX_DEPTH,
@@ -36,9 +37,9 @@ class File:
         self,
         content: bytes,
         converter: Callable[[Operation], Converter | None],
-        most_iterations: int,
+        loop_limits: LoopLimits,
     ) -> None:
-        self.converter, self.most_iterations = converter, most_iterations
+        self.converter, self.loop_limits = converter, loop_limits
         self.allowance = constant_allowance(content)
         self._subgraph = cache(partial(decode, content))
         self._count = self._depth = 0

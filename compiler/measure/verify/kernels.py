@@ -126,6 +126,8 @@ def make_workload(
 
 
 def _reference(operator: Operator, inputs: Iterable[np.ndarray]) -> list[np.ndarray]:
+    if all(0 in tensor.shape for tensor in operator.outputs()):  # which few references can make
+        return [np.empty(tensor.resolve({}), tensor.dtype) for tensor in operator.outputs()]
     results = operator.reference(*inputs)
     return [*results] if len(operator.outputs()) > 1 else [results]
 
