@@ -15,13 +15,15 @@ from tilewright.artifact.abi import FIRST_REQUIREMENT
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import INPUT_TEXELS, TEXELS, ImageShape
 from tilewright.artifact.size_text import c_text
-from tilewright.artifact.sizes import greater, ranges_of
+from tilewright.artifact.sizes import Symbolic, greater, highest, ranges_of, replaced
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.emit.names import c_types, kernel_identifiers, name_sizes, size_fields
 from tilewright.emit.variant import Contents, Variant, code_hash
+from tilewright.errors import Error
 from tilewright.ir import Dim
 from tilewright.ir.conditions import Precondition
 from tilewright.ir.dim import known
+from tilewright.ir.fields import MAX_SIZE
 from tilewright.ir.kernel import Call, Kernel
 from tilewright.ir.node import input_image
 
@@ -165,6 +167,13 @@ class Wrapper:
     def _axis(self, size: Dim, border: tuple[int, int]) -> Axis:
         if isinstance(size, int):
             return Axis("NULL", size, *border)
+        capped = {
+            n: Symbolic.named(n, (0, min(high, MAX_SIZE))) for n, (_, high) in size.ranges.items()
+        }
+        if highest(replaced(size, capped)) >= 2**63:
+            raise Error(
+                f"kernel {self.name!r}: {size} could overflow 64 bits; give its sizes ranges"
+            )
         text = c_text(greater(size, 0), lambda name: f"sizes[{self.size_names.index(name)}]")
         return Axis(
             self.formulas.setdefault(text, f"extent{self.index}f{len(self.formulas)}"), 0, *border

@@ -154,8 +154,9 @@ class OpenClModel(OpenClRunner):
             self.program.arena = device.allocate(self._function("arena_bytes")())
         arguments = ModelArguments(self._binding, self._callee, self.program.arena, 0)
         for port, array in enumerate([*call.inputs, *call.outputs]):
-            if port not in self._ports or self._ports[port][1] < array.nbytes:
-                self._ports[port] = device.allocate(array.nbytes), array.nbytes
+            if (room := self._ports.get(port, (None, -1))[1]) < array.nbytes:
+                room = max(array.nbytes, 2 * room)  # a decoder's mask grows with every step
+                self._ports[port] = device.allocate(room), room
             arguments.ports[port] = self._ports[port][0]
             if port < len(call.inputs):
                 device.write(arguments.ports[port], array)
