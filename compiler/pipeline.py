@@ -92,21 +92,26 @@ def _file_records(module: Module) -> dict[str, FileRecord]:
 
 def optimised(module: Module, targets: Sequence[Target]) -> dict[Target, Module]:
     """For each target. Those that compute in the same type share one."""
-    made: dict[frozenset[str], Module] = {}
+    made: dict[tuple[frozenset[str], bool], Module] = {}
+    graphs = (entry for entry in module.entries.values() if not isinstance(entry, Node))
+    has_halves = any(value.dtype == "float16" for graph in graphs for value in graph.values)
     module = replace(module, entries={**module.entries, **note_shared_weights(module.graphs)})
 
     def for_target(target: Target) -> Module:
         falls_back = frozenset(
             name for name, asked in module.precisions.items() if not target.gains_from(asked.dtype)
         )
-        if falls_back not in made:
+        widens = has_halves and not target.gpu and "fp16fml" not in target.cpu.features
+        if (key := (falls_back, widens)) not in made:
             precisions = {**module.precisions, **dict.fromkeys(falls_back, Precision("float32"))}
             entries = {
-                name: entry if isinstance(entry, Node) else optimise(entry, precisions.get(name))
+                name: entry
+                if isinstance(entry, Node)
+                else optimise(entry, precisions.get(name), widens)
                 for name, entry in module.entries.items()
             }
-            made[falls_back] = replace(module, entries=entries)
-        return made[falls_back]
+            made[key] = replace(module, entries=entries)
+        return made[key]
 
     return {target: for_target(target) for target in targets}
 

@@ -33,6 +33,7 @@ from tilewright.passes.attention import recognise_attention
 from tilewright.passes.broadcasts import drop_broadcasts
 from tilewright.passes.clamps import hoist_clamps
 from tilewright.passes.compressed_weights import (
+    halves_in_panels,
     keep_halves,
     keep_integers,
     narrow_streamed_weights,
@@ -89,13 +90,16 @@ PASSES: tuple[Callable[[Graph], Graph], ...] = (
 """Those that `optimise` runs between widening and narrowing the floats."""
 
 
-def optimise(graph: Graph, precision: Precision | None = None) -> Graph:
+def optimise(
+    graph: Graph, precision: Precision | None = None, widens_halves: bool = False
+) -> Graph:
+    """`widens_halves`: whether the target has no product of float16 that sums in float32."""
     graph = to_float32(graph) if precision else keep_halves(graph)
     for rewrite in PASSES:
         graph = rewrite(graph)
     if precision and precision.dtype != "float32":
         graph = to_halves(graph, precision)
-    return fuse(graph)
+    return fuse(halves_in_panels(graph) if widens_halves else graph)
 
 
 def held_back(graph: Graph, precision: Precision | None = None) -> Iterator[Remark]:

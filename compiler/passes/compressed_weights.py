@@ -46,6 +46,18 @@ def keep_halves(graph: Graph) -> Graph:
     return _compressed(graph, _halves)
 
 
+def halves_in_panels(graph: Graph) -> Graph:
+    """For a CPU that multiplies in float32, whose `gemm` would pack float16 weights widened."""
+
+    def compress(weights: Value, is_flipped: bool) -> Compressed | None:
+        if weights.data is None or weights.dtype != "float16" or weights in tables:
+            return None
+        return Compressed.of_floats(_columns(weights.data, is_flipped))
+
+    tables = {value.inputs[0] for value in graph.values if isinstance(value.operator, Gather)}
+    return _compressed(graph, compress)
+
+
 def tie_embeddings(graph: Graph) -> Graph:
     """Where a product's constant weights are also a table, both read the same panels."""
     uses = [(v, *found) for v in graph.values if (found := _weights_of(v))]
@@ -150,8 +162,10 @@ def _product(gemm: Gemm, weights: Compressed, a: Value, bias: Value | None = Non
         number = constant(np.array(factor, x.dtype))
         return x if factor == 1 else apply(Binary, x, number, function="multiply")
 
-    result = scaled(weights.times(transposed(a, (1, 0)) if gemm.transpose_a else a), gemm.alpha)
-    if bias and gemm.beta:
+    a = transposed(a, (1, 0)) if gemm.transpose_a else a
+    own = [bias] if bias and gemm.bias is True and gemm.alpha == gemm.beta == 1 else []
+    result = scaled(weights.times(a, *own, bias=bool(own)), gemm.alpha)
+    if bias and gemm.beta and not own:
         result = apply(Binary, result, scaled(bias, gemm.beta), function="add")
     if gemm.activation == "none":
         return result

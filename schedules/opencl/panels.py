@@ -13,16 +13,17 @@ parallel for tile in output by m0 × 4, and for each slice:
 Neighbouring work-items read neighbouring words of a panel.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 from math import prod
 from typing import Any
 
 from tvm import ir, tirx
 
 from tilewright.ir.stages import PANEL, PER_WORD
+from tilewright.ops.base.panels import K_STEP
 from tilewright.ops.compressed_gemm import LEAST_PEAK
 from tilewright.schedules.analysis import Axis, Computation
 from tilewright.schedules.analysis.access import Int
@@ -78,7 +79,7 @@ class GpuPanels(GpuSchedule):
         assert self.stage.panels is not None
         self.panels = panels = self.stage.panels
         *self.outer, self.rows, self.columns = self.stage.axes
-        self.segment = segment_size(panels, 32 if panels.is_integer else 16)
+        self.segment = segment_size(panels, 32)
         self.segments = panels.k.longest // self.segment
         self.types = SIGNED if self.gpu.has_signed_dot else ("uint8", "int8")
         self.flips = panels.b_dtype == "int8" and self.types != SIGNED
@@ -234,26 +235,38 @@ class GpuPanels(GpuSchedule):
             slices.reduce(kernel, [totals], "add", memory, (share.slice_id, share.place), size)
         with kernel.when(share.stores):
             self._finish(kernel, share.origin, totals)
-        return kernel.launch("run")
+        return replace(kernel.launch("run"), keeps_loops=config["m0"] > 2)
 
-    def _words(self, site: Site, segment: Int) -> list[ir.Expr]:
-        """A segment's, for a work-item's columns."""
-        panels = self.panels
-        count, lanes = self.segment // PER_WORD[panels.b_dtype], points(site.origin, [panels.lane])
-        at = site.at({panels.word: Tile(segment * count)})
-        return [at.read(panels.b, [{**p, panels.word: i} for p in lanes]) for i in range(count)]
+    def _steps(self, kernel: KernelBuilder, segment: Int, size: int) -> Iterator[tuple[Int, Tile]]:
+        """A loop, since a driver would hoist all of a segment's loads, and then spill them."""
+        with kernel.loop("step", 0, self.segment // size) as step:
+            start = kernel.bind(segment * self.segment + step * size)
+            yield step, Tile(start, size, (0, self.panels.k.longest - size))
+
+    def _words(self, site: Site, k: Tile) -> list[ir.Expr]:
+        """For a work-item's columns, with the first of these weights in the lowest bits."""
+        panels, per_word = self.panels, PER_WORD[self.panels.b_dtype]
+        lanes = points(site.origin, [panels.lane])
+        at = site.at({panels.word: Tile(divide(k.start, per_word))})
+        count = ceil_divide(k.size, per_word)
+        words = [at.read(panels.b, [{**p, panels.word: i} for p in lanes]) for i in range(count)]
+        if k.size >= per_word:
+            return words
+        return [site.ib.bind(words[0] >> remainder(k.start, per_word) * (32 // per_word))]
 
     def _add_floats(
         self, kernel: KernelBuilder, rows: Sequence[Origin], segment: Int, totals: list[Register]
     ) -> None:
-        panels, site, k = self.panels, Site(kernel, rows[0]), segment * self.segment
-        dequantizer = Dequantizer.at(site, panels, k, points(site.origin, [panels.lane]))
-        words, tile = self._words(site, segment), Tile(k, self.segment, (0, panels.k.longest - 16))
-        lhs = [self._read(Site(kernel, {**row, panels.k: tile})) for row in rows]
-        for i, weight in enumerate(x for word in words for x in dequantizer.weights(word)):
-            for vectors, total in zip(lhs, totals, strict=False):
-                a = kernel.pick([(vectors[i // _LANES], i % _LANES)] * _LANES)
-                total.set(kernel.backend.multiply_add(a, weight, total.get()))
+        panels, site = self.panels, Site(kernel, rows[0])
+        lanes = points(site.origin, [panels.lane])
+        dequantizer = Dequantizer(site, panels, segment * self.segment, lanes)
+        for _, k in self._steps(kernel, segment, _LANES if len(rows) > 1 else K_STEP):
+            weights = (x for word in self._words(site, k) for x in dequantizer.weights(word))
+            lhs = [self._read(Site(kernel, {**row, panels.k: k})) for row in rows]
+            for i, weight in enumerate(islice(weights, k.size)):
+                for vectors, total in zip(lhs, totals, strict=False):
+                    a = kernel.pick([(vectors[i // _LANES], i % _LANES)] * _LANES)
+                    total.set(kernel.backend.multiply_add(a, weight, total.get()))
 
     def _operands(self, kernel: KernelBuilder, words: Sequence[ir.Expr]) -> list[ir.Expr]:
         if self.panels.b_dtype == "int8":
@@ -266,30 +279,42 @@ class GpuPanels(GpuSchedule):
         self, kernel: KernelBuilder, rows: Sequence[Origin], segment: Int, totals: list[Register]
     ) -> None:
         panels, backend, site = self.panels, kernel.backend, Site(kernel, rows[0])
-        lanes, count = points(site.origin, [panels.lane]), self.segment // WORD
-        scale, given = parameters(site, panels, segment * self.segment, lanes, "int32")
-        operands = self._operands(kernel, self._words(site, segment))
-        for row, total in zip(rows, totals, strict=False):
-            number = kernel.bind(self._row_number(Site(kernel, row)) * self.segments + segment)
-            a_sum, a_scale = backend.scalars(kernel.load(self.coefficients, self._pair(number), 2))
-            start = (
-                a_sum * -self.zero_point if given is None else (given + self.zero_point) * -a_sum
+        k, lanes = segment * self.segment, points(site.origin, [panels.lane])
+        firsts = (self._row_number(Site(kernel, row)) * self.segments for row in rows)
+        numbers = [kernel.bind(first + segment) for first in firsts]
+        sums = (
+            totals
+            if panels.dtype == "int32"
+            else kernel.accumulators(len(rows), "int32", _LANES, 0)
+        )
+        given = parameters(site, panels, k, lanes, "int32")[1]
+        if self.zero_point or given is not None:
+            zero_point = self.zero_point if given is None else given + self.zero_point
+            for number, register in zip(numbers, sums, strict=False):
+                excess = kernel.load(self.coefficients, self._pair(number), 1) * zero_point
+                register.set(register.get() - excess)
+        is_tight = len(rows) > 2 and panels.dtype != "int32"
+        for step, tile in self._steps(kernel, segment, 8 if is_tight else self.segment):
+            operands = self._operands(kernel, self._words(site, tile))
+            for number, register in zip(numbers, sums, strict=False):
+                first = self._word(number) + step * len(operands)
+                count, own = min(len(operands), _LANES), backend.scalars(register.get())
+                for place in range(0, len(operands), count):
+                    words = backend.scalars(kernel.load(self.words, first + place, count))
+                    for a, b in zip(words, operands[place:], strict=False):
+                        pairs = zip(backend.scalars(b), own, strict=True)
+                        own = [kernel.bind(dot(w, a, total, self.types)) for w, total in pairs]
+                register.set(kernel.pick([(x, 0) for x in own]))
+        if panels.dtype == "int32":
+            return
+        scale = parameters(site, panels, k, lanes, "int32")[0]
+        for number, register, total in zip(numbers, sums, totals, strict=False):
+            bits = kernel.load(self.coefficients, self._pair(number) + 1, 1)
+            factor = broadcast(backend.reinterpret(bits, "float32"), _LANES)
+            factor = factor if scale is None else factor * scale
+            total.set(
+                backend.multiply_add(backend.cast(register.get(), "float32"), factor, total.get())
             )
-            start = broadcast(start, _LANES)
-            sums = backend.scalars(
-                kernel.bind(start + total.get() if panels.dtype == "int32" else start)
-            )
-            for first in range(0, count, _LANES):
-                words = backend.scalars(kernel.load(self.words, self._word(number) + first, _LANES))
-                for a, b in zip(words, operands[first:], strict=False):
-                    pairs = zip(backend.scalars(b), sums, strict=True)
-                    sums = [kernel.bind(dot(w, a, s, self.types)) for w, s in pairs]
-            value = kernel.pick([(x, 0) for x in sums])
-            if panels.dtype == "float32":
-                factor = broadcast(backend.reinterpret(a_scale, "float32"), _LANES)
-                factor = factor if scale is None else factor * scale
-                value = backend.multiply_add(backend.cast(value, "float32"), factor, total.get())
-            total.set(value)
 
     def _finish(self, kernel: KernelBuilder, origin: Origin, totals: list[Register]) -> None:
         """One copy of the epilogue serves all rows: each in turn moves to the first register."""

@@ -190,3 +190,13 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, change, message):
     y = b.MatMulNBits(b.input(b.floats(1, 64)), octets(b, "u1", 4, 2, 16), b.floats(4, 2), **keys)
     with pytest.raises(Error, match=message):
         read(b.model(y), tmp_path)
+
+
+@pytest.mark.parametrize("widens_halves", [False, True])
+def test_a_float16_product_takes_panels_where_its_weights_would_widen(tmp_path, widens_halves):
+    b = Builder()
+    y = b.MatMul(b.input(b.floats(3, 64).astype("f2")), b.floats(64, 64).astype("f2"))
+    plain = read(b.model(y), tmp_path)
+    graph = optimise(plain, None, widens_halves)
+    assert heads(graph) == {"compressed_gemm" if widens_halves else "gemm"}
+    assert_same(evaluated(graph, b.feeds), evaluated(plain, b.feeds))

@@ -45,6 +45,13 @@ def test_products(name):
     assert_all_right(cases, device=OCLGRIND)
 
 
+def test_compressed_weights():
+    keys = {"m": "m", "n": 18, "k": 72, "b_scale": "float16", "block": 32, "b_dtype": "uint4"}
+    config, forms = {"m0": 2, "slices": 2, "group": 8}, ({}, {"quantize_a": True})
+    cases = [case("compressed_gemm", config, {"m": 3}, **keys, **form) for form in forms]
+    assert_all_right(cases, device=OCLGRIND)
+
+
 @pytest.mark.parametrize("is_parked", [False, True])
 def test_attention(is_parked):
     """With one query the slots share a tile, and with five they have their own."""

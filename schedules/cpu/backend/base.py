@@ -33,7 +33,7 @@ def constant_of(value: ir.Expr) -> float | None:
     return scalar.value if isinstance(scalar, tirx.FloatImm | tirx.IntImm) else None
 
 
-def filled_like(value: ir.Expr, number: int) -> ir.Expr:
+def filled_like(value: ir.Expr, number: float) -> ir.Expr:
     return broadcast(tirx.const(number, element_type(value)), lane_count(value))
 
 

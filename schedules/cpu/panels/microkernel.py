@@ -127,9 +127,9 @@ class Segment:
 
     def _start(self, cell: Cell) -> ir.Expr:
         start, a = self._fetch(cell[0], START), self.a
-        if not a.panels.zero_point:
+        if not a.panels.zero_point or (given := self._parameters(cell[1])[1]) is None:
             return start
-        start = wrapped(tirx.Mul, start, self._parameters(cell[1])[1] + a.zero_point)
+        start = wrapped(tirx.Mul, start, given + a.zero_point)
         rounder = filled_like(start, ROUNDER_BITS * a.sums_are_floats)
         return self.ib.bind(self.ib.backend.add(start, rounder))
 
