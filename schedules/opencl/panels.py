@@ -259,7 +259,7 @@ class GpuPanels(GpuSchedule):
     ) -> None:
         panels, site = self.panels, Site(kernel, rows[0])
         lanes = points(site.origin, [panels.lane])
-        dequantizer = Dequantizer(site, panels, segment * self.segment, lanes)
+        dequantizer = Dequantizer.at(site, panels, segment * self.segment, lanes)
         for _, k in self._steps(kernel, segment, _LANES if len(rows) > 1 else K_STEP):
             weights = (x for word in self._words(site, k) for x in dequantizer.weights(word))
             lhs = [self._read(Site(kernel, {**row, panels.k: k})) for row in rows]
