@@ -38,5 +38,5 @@ def test_fused_and_strided_layers_take_their_records(tmp_path, capsys, monkeypat
     assert_close([run(*sample(network))], outputs(network, sample(network)))
 
     monkeypatch.setattr(explaining, "read_module", lambda *_: Module.of_graph("net", network))
-    explaining.run(tmp_path / "net.onnx", "host", records, (), True, ModelOptions())
+    explaining.run(tmp_path / "net.onnx", "host", None, records, (), True, ModelOptions())
     assert "part of 0+800 -> part of 0+800" in capsys.readouterr().out

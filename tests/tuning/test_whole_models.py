@@ -91,7 +91,7 @@ def test_winners_that_slow_the_model_are_taken_back(slower, kept, path, monkeypa
         result, pairs = Result("ok"), enumerate(zip(build.kernels, defaults, strict=True))
         seconds = {i: 1 if k.config == d else 3 if i in slower else 0.5 for i, (k, d) in pairs}
         result.samples, result.details.layer_seconds = [sum(seconds.values())], seconds
-        return result
+        return [result]
 
     monkeypatch.setattr(whole.DeviceGroup, "measure", alone)
     monkeypatch.setattr(whole.WholeModel, "_run", in_model)
