@@ -37,7 +37,7 @@ net (float[4, 4] x) => (float[4, 4] y) <int64 rate = {16}> {
 <domain: "local", opset_import: ["": 17]>
 Block (a) => (b, c) {
   square = MatMul(a, a)
-  b = Softmax(square)
+  b = Softmax <axis = 0> (square)
   c = Neg(square)
 }
 """
