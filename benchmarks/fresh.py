@@ -68,6 +68,18 @@ def _gemm(rng: Random, **keys: object) -> Case:
     return suite.gemm(m, _channels(rng, k), k, bias=True, **_activation(rng), **keys)
 
 
+def _compressed_gemm(rng: Random, **_: object) -> Case:
+    m, n, k = rng.choice((1, rng.randint(8, 200))), 64 * rng.randint(2, 24), 64 * rng.randint(2, 12)
+    return suite.compressed(rng.choice([*suite.COMPRESSED]), m, n, k)
+
+
+def _attention(rng: Random, **keys: object) -> Case:
+    """An encoder's layer, or a decoder's step."""
+    kv_heads, n, d = rng.randint(1, 6), rng.randint(8, 400), rng.choice((32, 64, 64, 128))
+    heads = kv_heads * rng.choice((1, 2, 4))
+    return suite.attention(heads, rng.choice((1, n)), n, d, kv_heads, **keys)
+
+
 def _depthwise(rng: Random, **keys: object) -> Case:
     kernel, stride = rng.choice(((3, 1), (3, 1), (3, 1), (3, 2), (5, 1), (5, 2), (7, 1)))
     return suite.depthwise(_image(rng), kernel, stride, **_activation(rng), **keys)
@@ -125,6 +137,8 @@ def _reshape_rhs(rng: Random, **keys: object) -> Case:
 
 _DRAWS: dict[str, Callable[..., Case]] = {
     "gemm": _gemm,
+    "compressed_gemm": _compressed_gemm,
+    "attention": _attention,
     "depthwise_conv2d": _depthwise,
     "conv2d": _conv,
     "pool2d": _pool,

@@ -59,7 +59,7 @@ def gemm(m: int, n: int, k: int, batch: int | None = None, **keys: object) -> Ca
 
 _BLOCKS = {"b_dtype": "uint4", "b_scale": "float32", "block": 32}
 _PER_TENSOR = {"a_scale": "tensor", "a_zero_point": "tensor"}
-_COMPRESSED: dict[str, dict[str, object]] = {
+COMPRESSED: dict[str, dict[str, object]] = {
     "int4 weights": _BLOCKS,
     "int4 by int8": _BLOCKS | {"quantize_a": True},
     "dynamic int8": {"dtype": "uint8", "b_scale": "float32", "reduce_range": True, **_PER_TENSOR},
@@ -67,7 +67,7 @@ _COMPRESSED: dict[str, dict[str, object]] = {
 
 
 def compressed(form: str, m: int, n: int, k: int) -> Case:
-    operator = OPERATORS["compressed_gemm"](m=m, n=n, k=k, **_COMPRESSED[form])
+    operator = OPERATORS["compressed_gemm"](m=m, n=n, k=k, **COMPRESSED[form])
     return Case(f"compressed_gemm {_x(m, n, k)} {form}", operator)
 
 

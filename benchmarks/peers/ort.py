@@ -23,7 +23,7 @@ from benchmarks.peers.modelled import Modelled
 from benchmarks.peers.onnx_model import declare, write_model
 from benchmarks.peers.sessions.ort_session import bind
 from tilewright.measure.simulator import CORE
-from tilewright.ops import CompressedGemm
+from tilewright.ops import Attention, CompressedGemm
 
 NAME = "ONNX Runtime"
 SESSION = "ort_session"
@@ -59,15 +59,17 @@ def prepare(case: Case, threads: int = 1) -> Prepared:
 
 
 def model(cases: Sequence[Case]) -> Iterator[list[Modelled] | Declined]:
-    """On NEON it is the peer for compressed weights, whose models need no conversions cut."""
+    """On NEON it is the peer for the operators whose models need no conversions cut."""
 
     def job_of(case: Case) -> Job:
         written = write_model(case)
         names = [output.name for output in written.model.graph.output]
         return Job(SESSION, written.model.SerializeToString(), written.inputs, names)
 
-    other = Declined("compressed weights only")
-    wanted = [job_of(c) if isinstance(c.operator, CompressedGemm) else other for c in cases]
+    other = Declined("attention and compressed weights only")
+    wanted = [
+        job_of(c) if isinstance(c.operator, Attention | CompressedGemm) else other for c in cases
+    ]
     is_needed = any(isinstance(job, Job) for job in wanted)
     idle, *results = model_jobs([job_of(SMALLEST) if is_needed else other, *wanted], CORE)
     for result in results:

@@ -13,9 +13,10 @@ from benchmarks.rounds import in_program
 from benchmarks.table import WRONG, Row, Timed, compare, figure
 from tilewright import ops
 
-# Those that ACL's kernels have too. The others are timed as models of one node.
+# ACL's kernels, and a transformer's. The others are timed as models of one node.
 OPERATORS = {"gemm", "gemm_reshape_lhs", "gemm_reshape_rhs", "conv2d", "depthwise_conv2d"}
 OPERATORS |= {"im2col", "pool2d", "space_to_batch", "batch_to_space", "stack"}
+OPERATORS |= {"compressed_gemm", "attention"}
 
 CASES = [
     make(dtype=dtype)
