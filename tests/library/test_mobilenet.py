@@ -87,7 +87,8 @@ def test_installed_outside_the_checkout(tmp_path, origin):
         command = tmp_path / "venv/bin/tilewright", "build", SPEC, "--target", target
         run(*command, cwd=tmp_path)
         library = Path(tmp_path, "generated/mobilenet_v2")
-        check_through_cmake(library, target, None, tmp_path / target)
+        names = ON_POCL if target == "opencl" else None
+        check_through_cmake(library, target, names, tmp_path / target)
 
     installed = next(tmp_path.glob("venv/lib/*/site-packages/tilewright"))
     for command in ("build", make_net(tmp_path)), ("build", "net.tflite"):
