@@ -78,7 +78,7 @@ def lower_faulty(node, target, config, prefix):
     macros["SCALE"] = 2 if fault == "packs_wrongly" else 1
     source = "".join(f"#define {name} {value}\n" for name, value in macros.items())
     source += _SOURCE.replace("PREFIX", prefix).replace("FAULT", FAULTS[fault])
-    m = "size0" if isinstance(gemm.m, str) else str(gemm.m)
+    m = str(gemm.m) if isinstance(gemm.m, int) else "size0"
     lengths = {"a": gemm.k, "output": gemm.n}
     strides = [f"{t}_stride0" if t in node.strided else str(n) for t, n in lengths.items()]
     offsets = [f"{t}_offset" if t in node.strided and target.gpu else "0" for t in lengths]
