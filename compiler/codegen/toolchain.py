@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -93,11 +94,22 @@ class Toolchain:
             options += ["-I", folder]
         self._link([*self._compiler(static), *options], inputs, output)
 
+    @cached_property
+    def _protection(self) -> list[str]:
+        """The option for BTI and signed returns, unless the compiler is older than GCC 9."""
+        if self._arch != "aarch64":
+            return []
+        kinds = "standard" if self._format.signing_key == "a_key" else "bti+pac-ret+b-key"
+        option = f"-mbranch-protection={kinds}"
+        try:
+            if self._cc:
+                self._run([*self._cc, option, "-E", "-xc", "-"])
+        except Error:
+            return []
+        return [option]
+
     def _compiler(self, static: bool = False, optimise: str = "-O2") -> list[str]:
-        flags = [optimise, *_FLAGS]
-        if self._arch == "aarch64":
-            is_usual = self._format.signing_key == "a_key"
-            flags += [f"-mbranch-protection={'standard' if is_usual else 'bti+pac-ret+b-key'}"]
+        flags = [optimise, *_FLAGS, *self._protection]
         if self._cc:
             return [self._cc[0], *flags, *self._cc[1:]]
         target = ["-target", self._platform.zig_triple(self._arch, static), "-mcpu=baseline"]

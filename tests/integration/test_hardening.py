@@ -10,6 +10,7 @@ from support import shipping
 from support.cprograms import emulator, run
 from support.networks import build_graph
 
+from tilewright.codegen.toolchain import Toolchain
 from tilewright.targets import resolve_target
 
 QEMU = emulator("aarch64", "max,pauth-impdef=on")  # which signs far faster than Arm's cipher
@@ -31,6 +32,16 @@ def test_every_object_has_the_note(folder):
     assert b"net_data.o" in members
     notes = run("llvm-readelf-19", "-n", archive, shared)
     assert notes.count(b"aarch64 feature: BTI, PAC") == len(members) + 1
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_users_compiler_protects_branches_if_it_can(tmp_path, is_old):
+    refusal = 'case "$*" in *-mbranch-protection*) exit 1; esac' * is_old
+    (cc := tmp_path / "cc").write_text(f'#!/bin/sh\n{refusal}\nexec aarch64-linux-gnu-gcc "$@"')
+    cc.chmod(0o755)
+    (tmp_path / "a.c").write_text("int one(void) { return 1; }")
+    Toolchain(resolve_target("aarch64").cpu, str(cc)).compile(tmp_path / "a.c", tmp_path / "a.o")
+    assert (b"BTI, PAC" not in run("llvm-readelf-19", "-n", tmp_path / "a.o")) == is_old
 
 
 def test_each_function_that_saves_its_return_address_signs_it(folder):
