@@ -94,4 +94,6 @@ class ArgMaxPool2d(PoolingOperator):
         """Many elements are equal, and some the lowest."""
         (x,) = super().sample_inputs(rng, sizes)
         coarse = x // 16 if self.quantized else np.rint(4 * x)
-        return [np.where(rng.random(x.shape) < 0.3, neutral("max", self.dtype), coarse)]
+        return [
+            np.where(rng.random(x.shape) < 0.3, neutral("max", self.dtype), coarse).astype(x.dtype)
+        ]

@@ -78,7 +78,8 @@ class GridSample(TensorOperator):
         if has_edges:
             x = (rounded((x + 1.0) * size) - 1.0) * 0.5
         elif self.coordinates == "align_corners":
-            x = rounded((x + 1.0) * ((size - 1.0) * 0.5))
+            # With a side of 1, `*` would fold the product to 0, though x may not be finite.
+            x = rounded(tirx.Mul(x + 1.0, (size - 1.0) * 0.5))
         x = limited(x, -_FAR, _FAR)
         if self.outside == "reflection":
             period = (size if has_edges else te.max(size - 1.0, 1.0)) * 2.0

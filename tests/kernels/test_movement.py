@@ -10,6 +10,7 @@ from support.draw import draw_operator
 from support.draw_moves import KEYS
 from support.viewed import draw_views
 
+import tilewright
 from tilewright.ir import Node
 from tilewright.measure.candidates import Case
 from tilewright.schedules import Space
@@ -115,3 +116,8 @@ def test_opencl_tables_may_outgrow_constant_memory():
     target = resolve_target("opencl")
     tall = case(target, "resize", {}, input=(1, 999, 2, 1), size=(6000, 2), **BILINEAR)
     assert_all_right([tall], target)
+
+
+def test_a_position_that_is_not_finite_is_outside_an_image_of_one_row():
+    keys = {"input": [1, 1, 4, 3], "grid": [1, 24, 32, 2], "coordinates": "align_corners"}
+    assert tilewright.verify({"name": "row", "kernels": {"k": {"op": "grid_sample", **keys}}})

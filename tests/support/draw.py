@@ -39,7 +39,9 @@ def draw_cases(op, dtype, count, revise=lambda operator: {}):
         rng = np.random.default_rng([seed, *f"{op} {dtype}".encode()])
         operator = draw_operator(rng, op, dtype)
         operator = type(operator).model_validate(operator.model_dump() | revise(operator))
-        yield operator, operator.sample_inputs(rng, operator.sample_sizes(3))
+        arrays = operator.sample_inputs(rng, operator.sample_sizes(3))
+        assert [x.dtype.name for x in arrays] == [x.dtype for x in operator.inputs()]
+        yield operator, arrays
 
 
 def assert_matches(operator, got, want):

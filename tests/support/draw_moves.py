@@ -100,7 +100,9 @@ def _gather_nd(rng, dtype):
 
 def _resize(rng, dtype):
     plane = [between(rng, 1, 7), pick(rng, between(rng, 1, 7), length(rng))]
-    mode = pick(rng, "nearest", *["bilinear"] * 2 * (dtype not in ("int32", "int64", "bool")))
+    mode = pick(
+        rng, "nearest", *["bilinear"] * 2 * (dtype not in ("int16", "int32", "int64", "bool"))
+    )
     keys = image_keys(rng, batch_size(rng), *plane, pick(rng, 1, 3, length(rng)))
     keys |= {"mode": mode, "arithmetic": pick(rng, "onnx", "tflite")}
     kinds = ["half_pixel", "half_pixel", "align_corners", "asymmetric"]
