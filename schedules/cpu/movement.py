@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Access, Axis, Computation, Stage
+from tilewright.schedules.analysis import Access, Axis, Computation, Stage, Term
 from tilewright.schedules.analysis.computation import Weights
 from tilewright.schedules.builder.epilogue import MAX_UNROLLED_OPERATIONS
 from tilewright.schedules.builder.formula import has_polynomial
@@ -79,7 +79,7 @@ class CpuMovement(Schedule):
             return {"vectors": 8, "vector_bytes": _SHUFFLED_BYTES}
         if narrowest == 1 and sum(_is_scattered(read, stage) for read in stage.reads) > 1:
             return {"vectors": 1, "vector_bytes": _SHUFFLED_BYTES}
-        terms = [term for term in stage.value.nodes() if term.args]
+        terms = _vector_terms(stage)
         widest = max([DTYPES[term.dtype].bytes for term in terms], default=narrowest)
         registers = 2 if len(terms) > MAX_UNROLLED_OPERATIONS else 8
         if has_polynomial(stage.value):
@@ -107,6 +107,15 @@ def _is_scattered(read: Access, stage: Stage) -> bool:
     """Whether a vector of it is put together piece by piece, so that a wider one is no quicker."""
     steps = [read.step(axis) for axis in stage.axes[-1:]]
     return any(step is None or abs(step) > MAX_STRIDE for step in steps)
+
+
+def _vector_terms(stage: Stage) -> list[Term]:
+    """Its operations. Where all lanes gather from one place, finding that is work for scalars."""
+    terms, lanes = [term for term in stage.value.nodes() if term.args], {*stage.axes[-1:]}
+    gathers = [term for term in terms if term.op == "gather"]
+    if not gathers or any(lanes & term.args[0].axes() for term in gathers):
+        return terms
+    return [term for term in terms if lanes & term.axes() and term.dtype != "int64"]
 
 
 def copy_function(stage: Stage, backend: CpuBackend) -> Function:

@@ -6,6 +6,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 from support.onnx_models import Builder, assert_same, by_runtime, check, evaluated, read
 
 from tilewright import Error
+from tilewright.frontends.onnx import catalog
 
 
 def imports(*versions):
@@ -73,19 +74,19 @@ def test_a_constant_that_nothing_needs_is_not_computed(tmp_path):
 def function_with_waste(b):
     """Its first result needs neither its second argument nor an unsupported node."""
     x = b.input(b.floats(3))
-    nodes = [helper.make_node(*node) for node in [("Neg", "a", "y"), ("Multinomial", "b", "z")]]
-    nodes.append(helper.make_node("ImageDecoder", "a", "w"))
-    outputs = b.F(x, b.Optional(x), domain="own", outputs=2)
+    nodes = [helper.make_node(*node) for node in [("Neg", "a", "y"), ("Asinh", "b", "z")]]
+    nodes.append(helper.make_node("Acos", "a", "w"))
+    outputs = b.F(x, b.Atan(x), domain="own", outputs=2)
     return lambda place: with_function(b, [outputs[place]], "ab", "yz", nodes)
 
 
 def branch_with_waste(b):
     """The same, and the branch that is not taken needs another."""
     x = b.input(b.floats(3))
-    angle, other = b.Optional(x), b.StringSplit(x)
+    angle, other = b.Atan(x), b.Tan(x)
 
     def branch(source):
-        nodes = [("Neg", [source], "y"), ("Multinomial", [angle], "z"), ("ImageDecoder", [x], "w")]
+        nodes = [("Neg", [source], "y"), ("Asinh", [angle], "z"), ("Acos", [x], "w")]
         results = [ValueInfoProto(name=name) for name in "yz"]
         return helper.make_graph([helper.make_node(*node) for node in nodes], "b", [], results)
 
@@ -94,13 +95,15 @@ def branch_with_waste(b):
 
 
 @pytest.mark.parametrize("make", [function_with_waste, branch_with_waste])
-def test_only_what_an_output_needs_is_refused(make, tmp_path):
+def test_only_what_an_output_needs_is_refused(make, tmp_path, monkeypatch):
+    """ONNX Runtime must be able to run what the reader lacks."""
+    monkeypatch.setattr(catalog, "SUPPORTED", catalog.SUPPORTED - {"Acos", "Asinh", "Atan", "Tan"})
     model_of = make(b := Builder())
     assert_agrees(model_of(0), b, tmp_path)
     with pytest.raises(Error) as caught:
         read(model_of(1), tmp_path)
     lines = str(caught.value).splitlines()[1:]
-    assert [line.split()[0].strip(",") for line in lines] == ["Optional", "Multinomial"]
+    assert [line.split()[0].strip(",") for line in lines] == ["Atan", "Asinh"]
 
 
 def test_an_unused_input_of_an_unsupported_type_is_no_argument(tmp_path):
