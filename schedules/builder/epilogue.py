@@ -26,6 +26,9 @@ Totals = Iterable[tuple[Lanes, ir.Expr]]
 _Groups = dict[tuple[int, ...], list[tuple[Lanes, ir.Expr]]]
 """The vectors of each iteration of an epilogue's loops, by its place along their axes."""
 
+_PLAIN_LEAVES = ("const", "variable", "counter", "axis", "read")
+"""Their values follow from a lane's place alone."""
+
 
 def value_at(
     site: Site,
@@ -43,7 +46,15 @@ def value_at(
             return site.initial_value(term.value, lanes, term.dtype)
         return positions(site, term.value, lanes, term.dtype) if term.op == "axis" else total
 
-    return evaluate(site.ib, formula, leaf, known or {})
+    def is_shared(gather: Term) -> bool:
+        """As when the lanes are the channels of one pixel."""
+        (computed, regular), points = gather.args, [point for point in lanes if point is not None]
+        varying = {a for p in points for a in p if len({q.get(a, 0) for q in points}) > 1}
+        is_plain = all(t.args or t.op in _PLAIN_LEAVES for t in computed.nodes())
+        is_apart = varying <= regular.axes() - computed.axes()
+        return is_plain and is_apart and lanes[0] is not None and not site.is_wrapped
+
+    return evaluate(site.ib, formula, leaf, known or {}, is_shared)
 
 
 def write(site: Site, writer: Writer, stage: Stage, totals: Totals, starts_from_bias: bool) -> None:

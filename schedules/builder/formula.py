@@ -38,13 +38,18 @@ def scalar(term: Term, dtype: str, leaf: Callable[[Term], Int] | None = None) ->
 
 
 def evaluate(
-    ib: IRBuilder, formula: Term, leaf: Callable[[Term], ir.Expr], known: Mapping[Term, ir.Expr]
+    ib: IRBuilder,
+    formula: Term,
+    leaf: Callable[[Term], ir.Expr],
+    known: Mapping[Term, ir.Expr],
+    is_shared: Callable[[Term], bool] = lambda gather: False,
 ) -> ir.Expr:
     """A formula on vectors. `leaf` gives reads and axes. What every lane shares stays scalar.
 
+    `is_shared` says whether all lanes have the same computed offset in a gather.
     A bool is a byte in memory and in the result, and the back end's kind of condition in between.
     """
-    evaluator = _Evaluator(ib, leaf, dict(known), _constant_addends(formula))
+    evaluator = _Evaluator(ib, leaf, is_shared, dict(known), _constant_addends(formula))
     # An element that is only moved keeps its bits, whatever type arithmetic would be done in.
     is_moved = formula.op in ("read", "look_up", "gather")
     return result_of(evaluator.stored(formula) if is_moved else evaluator.number(formula))
@@ -55,10 +60,11 @@ class _Evaluator:
         self,
         ib: IRBuilder,
         leaf: Callable[[Term], ir.Expr],
+        is_shared: Callable[[Term], bool],
         values: dict[Term, ir.Expr],
         addends: Sequence[Term] = (),
     ) -> None:
-        self._addends = addends
+        self._addends, self._is_shared = addends, is_shared
         self._ib, self._backend, self._leaf, self._values = ib, ib.backend, leaf, values
         self._unbound: dict[Term, int] = {}
         """How many logical operations each condition's expression has, counted as a tree."""
@@ -87,6 +93,8 @@ class _Evaluator:
         """Where the lanes share the computed offset, it is a read like any other."""
         (computed, regular), table = term.args, term.value
         offset = yield self._value(computed)
+        if lane_count(offset) > 1 and self._is_shared(term):
+            offset = self._ib.pick([(offset, 0)])
         if lane_count(offset) == 1:
             access = Access(table.memory, Index.of(regular).plus(offset))
             return self._leaf(Term("read", term.dtype, value=access))
@@ -116,7 +124,7 @@ class _Evaluator:
             for axis, stop in zip(loop.axes, [self._longest(s) for s in stops], strict=True):
                 position = nest.enter_context(ib.loop("k", 0, stop))
                 counters[axis] = Counter(ib.index(position), axis.range)
-            body = _Evaluator(ib, self._leaf, dict(self._values))
+            body = _Evaluator(ib, self._leaf, self._is_shared, dict(self._values))
             body._results |= self._results
             for accumulator, register in zip(loop.accumulators, registers, strict=True):
                 value = register.get()
@@ -134,7 +142,7 @@ class _Evaluator:
         result = ib.register(vector_type("float32", lane_count(value)))
         result.set(value)
         with ib.when(self._backend.any_lane(ib, self._digit(holds, "int32"))):
-            branch = _Evaluator(ib, self._leaf, dict(self._values))
+            branch = _Evaluator(ib, self._leaf, self._is_shared, dict(self._values))
             result.set(
                 self._operate("select", "float32", holds, (yield branch._value(rare)), value)
             )

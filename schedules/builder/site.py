@@ -70,6 +70,11 @@ class Site:
             self._readers[access] = Reader(self.ib, access.memory.dtype, access.fill, convert)
         return self._readers[access]
 
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether a step along one axis can carry into another."""
+        return len(self._wrapped) > 1
+
     def read(self, access: Access, lanes: Lanes) -> ir.Expr:
         return self.reader(access).vector(self.elements(access, lanes))
 
