@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +68,15 @@ def test_modelled_time_follows_the_sizes(decoders):
         for n in (1, 8)
     )
     assert 2 * one.seconds < eight.seconds
+
+
+@pytest.mark.slow
+def test_a_bundle_carries_sizes_and_state(cli, decoders):
+    command = "verify", decoders("host"), "--device", "bundle:trip"
+    cli(*command, status=3)
+    subprocess.run(["sh", "trip/run"], check=True)
+    assert "3 of 3 runs agree" in cli(*command)
+    assert "another choice of inputs" in cli(*command, "--size", "sequence_length=2", status=2)
 
 
 def test_each_entry_is_checked_against_its_own_file(cli):
