@@ -8,7 +8,10 @@ from support.onnx_models import Builder, assert_same, by_runtime
 
 import tilewright
 
-SLOW = [pytest.param(target, marks=pytest.mark.slow) for target in ("aarch64", "opencl:mali-g76")]
+SLOW = [
+    pytest.param(target, marks=pytest.mark.slow)
+    for target in ("opencl", "aarch64", "opencl:mali-g76")
+]
 
 
 def selection():
@@ -36,7 +39,7 @@ def built(tmp_path_factory):
     return build
 
 
-@pytest.mark.parametrize("target", ["host", "opencl", *SLOW])
+@pytest.mark.parametrize("target", ["host", *SLOW])
 def test_outputs_have_the_shapes_that_the_data_gives(built, target):
     library, rng = built(target), np.random.default_rng(0)
     for shift in 0, -5, 0.2, -0.2:

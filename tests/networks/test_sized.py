@@ -23,7 +23,8 @@ from tilewright.ops import Concat, Gemm
 from tilewright.pipeline import build_module
 from tilewright.targets import resolve_target
 
-TARGETS = ["host", "opencl", pytest.param("aarch64", marks=pytest.mark.slow)]
+OPENCL, AARCH64 = (pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "aarch64"))
+TARGETS = ["host", OPENCL, AARCH64]
 
 
 def built(graph, target, folder, threads=1):
@@ -63,7 +64,7 @@ def test_sizes_depend_on_each_other_and_must_meet_conditions(tmp_path):
         run(*tensors(graph, past=24, tokens=7))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["host", "opencl", AARCH64])
 def test_a_cache_grows_in_place(target, tmp_path):
     graph = cached_attention()
     library = built(graph, target, tmp_path)
@@ -85,7 +86,7 @@ def test_a_cache_grows_in_place(target, tmp_path):
         library["run"](x)
 
 
-@pytest.mark.parametrize("target", ["host", "opencl"])
+@pytest.mark.parametrize("target", ["host", OPENCL])
 def test_the_c_interface(target, tmp_path):
     graph = replace(cached_attention(), assumed=tuple(needed(PAST + TOKENS, "<=", 12)))
     folder = built(graph, target, tmp_path).folder
@@ -131,7 +132,7 @@ def test_entries_share_weights_and_state(target, tmp_path):
         assert_close([library["read"]()], outputs(read, outputs(write, arrays)))
 
 
-@pytest.mark.parametrize("target", ["host", pytest.param("opencl", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("target", ["host", OPENCL])
 def test_a_prompt_and_a_step_store_their_weights_once(target, tmp_path):
     make = Maker()
     weights = make.weights(256, 200)
