@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from math import prod
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -28,6 +29,8 @@ from tilewright.ir.rounding import rounded
 from tilewright.ir.stages import Requirement, Store, Tensors
 from tilewright.ir.tensor import Label, Shape, TensorType, ValueType
 from tilewright.refusals import explain
+
+_FURTHER_SIZES = 5, 17, 64
 
 
 class Setting(NamedTuple):
@@ -319,8 +322,10 @@ class Operator(BaseModel, ABC):
         extents = {size for tensor in self.tensors() for size in tensor.shape}
         filled = [need for size in extents for need in needed(size, ">=", 1)]
         wanted = about if isinstance(about, Mapping) else dict.fromkeys(ranges, about)
-        for conditions in self.conditions() + filled, self.conditions():
-            if found := nearest_sizes(ranges, conditions, wanted):
+        # The search is local, so it starts again further out: narrow ranges may leave none nearby.
+        starts = wanted, *(dict.fromkeys(ranges, size) for size in _FURTHER_SIZES)
+        for start, conditions in product(starts, (self.conditions() + filled, self.conditions())):
+            if found := nearest_sizes(ranges, conditions, start):
                 return found
         needs = "; ".join(need.message for need in self.conditions())
         raise Error(f"no sizes near {about} suit {self.op}: {needs}")

@@ -26,9 +26,11 @@ def test_no_case_is_wrong():
 
 
 def test_every_operator_has_an_accepted_case():
-    """Einsum's are of types that no matrix kernel takes, and the random operators have none."""
+    """Einsum's are of types that no matrix kernel takes, the random operators have none, and
+    Loop's has a size from data within it."""
     assert catalog.SUPPORTED - {case.operator for case in accepted()} <= {
         "Einsum",
+        "Loop",
         *noise.CONVERTERS,
     }
 

@@ -10,6 +10,7 @@ from support.cases import assert_all_right
 from support.run_time_sizes import draw_sized
 
 from tilewright import Error
+from tilewright.artifact.sizes import resolved
 from tilewright.ir import Node
 from tilewright.ir.conditions import nearest_sizes
 from tilewright.measure.candidates import Case
@@ -60,6 +61,13 @@ def test_products_under_their_default_schedules():
         node = next(drawn_nodes("quick", op, 0))
         cases += (Case(node, None, sizes) for sizes in sizes_to_run(node.operator, choose))
     assert_all_right(cases, target)
+
+
+def test_narrow_ranges_still_have_sample_sizes():
+    for name in TARGETS:
+        for node in islice(drawn_nodes(name, "split", 100), 2):
+            sizes = node.operator.sample_sizes(2)
+            assert all(resolved(need.condition, sizes) for need in node.operator.conditions())
 
 
 @pytest.mark.slow
