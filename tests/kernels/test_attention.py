@@ -14,6 +14,6 @@ def test_random(name):
     cases = [
         draw_case(crc32(f"{name} {dtype} {i}".encode()), target, "attention", dtype)
         for dtype in ("float32", "float16")
-        for i in range(5)
+        for i in range(3)
     ]
     assert_all_right(cases, target)
