@@ -60,9 +60,9 @@ def scattered_nd(
 
 def _as_box(x: Value, indices: Value, updates: Value) -> Value | None:
     """Constant indices that list a box in order, as an assignment to a slice has, need no table."""
-    depth, count = indices.shape[-1], prod(indices.shape[:-1])
     if indices.data is None or not all(isinstance(size, int) for size in x.shape):
         return None
+    depth, count = indices.data.shape[-1], prod(indices.data.shape[:-1])
     points, limits = indices.data.reshape(count, depth), np.array(x.shape[:depth], np.int64)
     if ((points < -limits) | (points >= limits)).any():
         return None
@@ -91,8 +91,8 @@ def places(shape: Shape, dtype: str) -> Value:
             cast(with_axes(counting(shape, axis), [-1]), dtype) for axis in range(len(shape))
         )
         return concatenated([broadcast(column, (*shape, 1)) for column in columns], -1)
-    check_growth(prod(shape) * len(shape))
-    return constant(np.moveaxis(np.indices(shape, dtype), 0, -1).copy())
+    check_growth(known(prod(shape)) * len(shape))
+    return constant(np.moveaxis(np.indices([*map(known, shape)], dtype), 0, -1).copy())
 
 
 def with_slice(x: Value, update: Value, starts: Value) -> Value:

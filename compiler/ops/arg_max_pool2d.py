@@ -51,14 +51,17 @@ class ArgMaxPool2d(PoolingOperator):
 
         def position(at: At) -> ir.Expr:
             """Counted from the window's corner. It starts at the first tap inside the image."""
-            starts = [self.start(axis, i).astype("int32") for axis, i in enumerate((at.y, at.x))]
+            starts = [
+                tirx.convert(self.start(axis, i)).astype("int32")
+                for axis, i in enumerate((at.y, at.x))
+            ]
             gaps, is_whole = self.dilation, self.within == "image"
             steps = (width * gaps[0], gaps[1]) if is_whole else (self.kernel[1], 1)
             firsts = [(te.max(0 - s, 0) + (g - 1)) // g for s, g in zip(starts, gaps, strict=True)]
             cut = [axis for axis in (0, 1) if self.overhangs(axis)[0]]
             found = tirx.convert(sum(firsts[axis] * steps[axis] for axis in cut))
             best = tirx.const(lowest, wide)
-            for tap in product(*map(range, self.kernel)):
+            for tap in product(range(self.kernel[0]), range(self.kernel[1])):
                 pixel = self.tap(tensors["input"], at, tap, at.channel, lowest).astype(wide)
                 here = tirx.convert(tap[0] * steps[0] + tap[1] * steps[1])
                 found, best = (

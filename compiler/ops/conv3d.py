@@ -103,6 +103,8 @@ class Conv3d(WeightedOperator, VolumeOperator):
             starts = np.multiply(tap, self.dilation)
             voxels = x[:, *map(slice, starts, starts + lasts + 1, self.stride)]
             rows = voxels.reshape(-1, self.groups, weights.shape[4]).swapaxes(0, 1)
-            filters = weights[:, *tap].reshape(self.groups, -1, weights.shape[4]).copy()
+            filters = (
+                weights[:, tap[0], tap[1], tap[2]].reshape(self.groups, -1, weights.shape[4]).copy()
+            )
             total = total + (rows @ filters.mT).swapaxes(0, 1).reshape(*voxels.shape[:4], -1)
         return numeric.finish(self, total + sum(arrays[2:]))

@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, StrictInt
 from tvm import ir, tirx
 
 from tilewright.ir import Shape
+from tilewright.ir.dim import known
 from tilewright.ir.fields import FLOATS, fixed, refuse
 from tilewright.ir.operator import Part
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
@@ -113,7 +114,9 @@ class Fft(AxisOperator):
         def point(index: Sequence[Index], number: int) -> _Complex:
             k, j = index[axis : axis + 2]
             place = *index[:axis], (k * radix + number) * rest + j, *index[axis + 2 :]
-            parts = (tensors["input"](*place, i).astype("float32") for i in range(self.input[-1]))
+            parts = (
+                tensors["input"](*place, i).astype("float32") for i in range(known(self.input[-1]))
+            )
             a, b, *_ = *parts, tirx.const(0, "float32")
             if number == 0 or done == 1:
                 return _Complex(a, b)

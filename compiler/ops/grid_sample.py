@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from math import prod
 from typing import Annotated, Literal
 
 import numpy as np
@@ -111,7 +110,10 @@ class GridSample(TensorOperator):
         for corner in product(*axes):
             places, weights = zip(*corner, strict=True)
             is_inside = np.min(places, 0)[..., None] >= 0
-            total = total + np.where(is_inside, image[batch, *places], 0) * prod(weights)[..., None]
+            total = (
+                total
+                + np.where(is_inside, image[batch, *places], 0) * np.prod(weights, 0)[..., None]
+            )
         return total
 
     def _listed(self, x: np.ndarray, size: int) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -84,7 +84,9 @@ class Resample(AxisOperator):
         return *self.input[: self.position], self.size, *self.input[self.position + 1 :]
 
     def _scale(self) -> np.float32:
-        return np.float32(self.scale or np.float32(self.size) / known(self.input[self.position]))
+        return np.float32(
+            self.scale or np.float32(known(self.size)) / known(self.input[self.position])
+        )
 
     def _stretch(self) -> float:
         inverse = 1 / float(self._scale())

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import product
 from math import inf, prod
+from operator import mul
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -129,7 +130,7 @@ class RoiAlign(ImageOperator):
                 tensors["input"](*self.arrange(image, y.index, x.index, at.channel)).astype(
                     "float32"
                 )
-                * (y.weight * x.weight)
+                * mul(y.weight, x.weight)
                 for y, x in product(*(self._pixels(pairs[a][1], a) for a in (0, 1)))
             )
             reducer = te.comm_reducer(lambda a, b: combine(a, b), lambda t: tirx.const(start, t))

@@ -11,7 +11,7 @@ from tvm import ir, te, tirx
 from tilewright.artifact.sizes import Dim, surely
 from tilewright.ir import Shape, TensorType, ValueType
 from tilewright.ir.conditions import Precondition, needed
-from tilewright.ir.dim import expression
+from tilewright.ir.dim import expression, known
 from tilewright.ir.fields import ALL_TYPES, FLOATS, AnyCase, Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.arithmetic import wrapping
@@ -107,7 +107,7 @@ class ScatterOperator(TensorOperator):
     @np.errstate(all="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         result, (is_inside, places) = arrays[0].copy(), self.destinations(arrays[1])
-        updates = arrays[2].reshape(self.updates_shape())[is_inside]
+        updates = arrays[2].reshape([*map(known, self.updates_shape())])[is_inside]
         if self.reduction == "none":
             result[places] = updates
         else:
@@ -190,13 +190,13 @@ class ScatterNd(ScatterOperator):
             refuse("indices", self.indices, reason, f"a last size of at most {rank}")
 
     def updates_shape(self) -> Shape:
-        return *self.indices[:-1], *self.input[self.indices[-1] :]
+        return *self.indices[:-1], *self.input[known(self.indices[-1]) :]
 
     def indexed_sizes(self) -> Shape:
-        return self.input[: self.indices[-1]]
+        return self.input[: known(self.indices[-1])]
 
     def chosen(self, indices: te.Tensor, index: Sequence[Index]) -> Sequence[ir.Expr]:
-        return [indices(*index[: len(self.indices) - 1], i) for i in range(self.indices[-1])]
+        return [indices(*index[: len(self.indices) - 1], i) for i in range(known(self.indices[-1]))]
 
     def place(self, index: Sequence[Index], chosen: Sequence[Index]) -> Sequence[Index]:
         return *chosen, *index[len(self.indices) - 1 :]

@@ -80,4 +80,4 @@ class TopK(AxisOperator):
         else:
             odd = [np.iinfo(self.dtype).min, np.iinfo(self.dtype).max]
         others = rng.choice(np.array(odd, self.dtype), x.shape)
-        return [np.where(rng.random(x.shape) < 4 / (4 + self.input[self.axis]), others, x)]
+        return [np.where(rng.random(x.shape) < 4 / (4 + x.shape[self.axis]), others, x)]

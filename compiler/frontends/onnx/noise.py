@@ -7,10 +7,10 @@ from zlib import crc32
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
-from tilewright.frontends.algebra import binary, cast
+from tilewright.frontends.algebra import binary, broadcast, cast, scalar
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import dtype_name
-from tilewright.ir import Shape, Value, apply, constant
+from tilewright.ir import Shape, Value, apply
 from tilewright.ir.fields import HALVES
 from tilewright.ops import Random
 from tilewright.ops.reshape import reshaped
@@ -47,7 +47,7 @@ def _drawn(
     sizes: Shape = like.shape if like else tuple(shape)
     kind = like.dtype if like and dtype is None else dtype_name(dtype or 0)
     if 0 in sizes:
-        return constant(np.empty(sizes, kind))
+        return broadcast(scalar(0, kind), sizes)
     stream = crc32(source[1].encode() if seed is None else np.float32(seed).tobytes())
     keys = {"shape": sizes or (1,), "distribution": distribution, "stream": stream}
     keys["dtype"] = kind if kind in HALVES and distribution == "uniform" else "float32"

@@ -84,7 +84,7 @@ def slid(
 def weighted_windows(x: Value, w: Value, attributes: Sliding) -> list[Window]:
     if (kernel_shape := attributes.get("kernel_shape")) and tuple(kernel_shape) != w.shape[2:]:
         raise Error(f"kernel_shape is {kernel_shape}, but the weights are {list(w.shape)}")
-    return windows_of(x, w.shape[2:], attributes)
+    return windows_of(x, [*map(known, w.shape[2:])], attributes)
 
 
 def convolution(
@@ -118,7 +118,7 @@ def _transposed_convolution(
     windows, auto_pad = weighted_windows(x, w, attributes), attributes["auto_pad"]
     extra = list(output_padding or [0] * len(windows))
     if output_shape or auto_pad.startswith("SAME"):
-        sizes = output_shape or [window.size * window.stride for window in windows]
+        sizes: Sequence[Dim] = output_shape or [window.size * window.stride for window in windows]
         sizes = sizes[2:] if len(sizes) == len(x.shape) else sizes
         for axis, (window, size) in enumerate(zip(windows, sizes, strict=True)):
             total = (window.size - 1) * window.stride + window.span + extra[axis] - size
