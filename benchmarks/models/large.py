@@ -12,6 +12,7 @@ import onnx
 from benchmarks.models import exports, pictures, zoo
 from benchmarks.models.subject import Subject
 from benchmarks.peers.files import ModelFile
+from tilewright.measure.verify.runtimes import open_runtime
 
 _QUANTIZED_SPREAD = 1.2
 
@@ -28,6 +29,8 @@ class Call(Subject):
     """The model's, less its state."""
     shared: Mapping[str, str] = field(default_factory=dict)
     """The inputs whose buffers ONNX Runtime can also use for outputs."""
+    earlier: _Arrays = field(default_factory=dict)
+    """The inputs of the run that fills those."""
     is_slow_to_model: bool = False
 
     def title(self, precision: str) -> str:
@@ -41,9 +44,13 @@ class Call(Subject):
     def is_float(self) -> bool:
         return self.original is None
 
-    @property
+    @cached_property
     def inputs(self) -> _Arrays:
-        return self.arrays
+        """A cache is what the float model makes of the earlier inputs: noise would derail it."""
+        if not self.earlier:
+            return self.arrays
+        found = self._results(self.original.path, self.earlier)
+        return self.arrays | {past: found[present] for past, present in self.shared.items()}
 
     @property
     def for_peers(self) -> ModelFile:
@@ -57,12 +64,15 @@ class Call(Subject):
             return super().accepts(outputs, from_peer, is_half)
         return self.error(outputs) <= _QUANTIZED_SPREAD * self.error(self.expected)
 
-    @cached_property
-    def _output_names(self) -> list[str]:
-        return [x.name for x in onnx.load(self.path, load_external_data=False).graph.output]
+    @staticmethod
+    def _results(path: Path, inputs: _Arrays) -> _Arrays:
+        names = [x.name for x in onnx.load(path, load_external_data=False).graph.output]
+        return dict(
+            zip(names, open_runtime(path, [*inputs], {})([*inputs.values()])[1], strict=True)
+        )
 
     def _run(self, path: Path) -> list[np.ndarray]:
-        found = dict(zip(self._output_names, super()._run(path), strict=True))
+        found = self._results(path, self.inputs)
         return [found[name] for name in self.outputs]
 
 
@@ -104,12 +114,17 @@ def _smollm2() -> Iterator[Call]:
     )
     caches = [f"{layer}.{kind}" for layer in range(30) for kind in ("key", "value")]
     shared = {f"past_key_values.{name}": f"present.{name}" for name in caches}
+
+    def inputs(past: int, new: int) -> _Arrays:
+        ids = _ids(1024)[:, past : past + new]
+        mask, empty = np.ones((1, past + new), np.int64), np.zeros((1, 3, 0, 64), np.float32)
+        return {"input_ids": ids, "attention_mask": mask} | dict.fromkeys(shared, empty)
+
     for past, new in (0, 16), (0, 128), (32, 1), (512, 1):
-        arrays = {"input_ids": _ids(new), "attention_mask": np.ones((1, past + new), np.int64)}
-        arrays |= dict.fromkeys(shared, _noise(1, 3, past, 64))
         case = f"step after {past} tokens" if past else f"prompt of {new} tokens"
         keys = {"outputs": ("logits",), "shared": shared, "is_slow_to_model": new > 16}
-        yield _call(exports.SMOLLM2_INT4, case, options, arrays, **keys)
+        keys |= {"earlier": inputs(0, past)} if past else {}
+        yield _call(exports.SMOLLM2_INT4, case, options, inputs(past, new), **keys)
 
 
 def _speech() -> Iterator[Call]:
