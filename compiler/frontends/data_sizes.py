@@ -96,7 +96,8 @@ def data_dims(value: Value) -> np.ndarray | None:
         return None
     if value.dtype not in ("int32", "int64"):
         return None
-    return dim_array([_element(value, place) for place in range(value.size)]).reshape(value.shape)
+    dims = dim_array([_element(value, place) for place in range(value.size)])
+    return dims.reshape([*map(known, value.shape)])
 
 
 def _element(value: Value, place: int) -> Dim:

@@ -129,7 +129,7 @@ def _sizes(ranges: Ranges) -> dict[str, Dim]:
     if len(ranges) > MAX_RANGES:
         raise Error(f"there are {len(ranges)} ranges; accepted: at most {MAX_RANGES}")
     sizes: dict[str, Dim] = {}
-    formulas = {}
+    formulas: dict[str, str] = {}
     for key, given in ranges.items():
         if (name := _c_name(key)) in {*sizes, *formulas}:
             raise Error(f"{quoted(name)} has two ranges")
@@ -142,12 +142,12 @@ def _sizes(ranges: Ranges) -> dict[str, Dim]:
             low, high = checked_bounds(f"the range of {name}", pair)
             sizes[name] = low if low == high else Symbolic.named(name, (low, high))
     while formulas:
-        name = next((n for n, text in formulas.items() if {*_names(text)} <= {*sizes}), None)
-        if name is None:
+        ready = [n for n, text in formulas.items() if {*_names(text)} <= {*sizes}]
+        if not ready:
             name, text = next(iter(formulas.items()))
             accepted = "its bounds, or a formula in other sizes that have ranges"
             raise Error(bad_value(f"the range of {name}", text, accepted))
-        sizes[name] = replaced(_formula(formulas.pop(name)), sizes)
+        sizes[ready[0]] = replaced(_formula(formulas.pop(ready[0])), sizes)
     return sizes
 
 
@@ -196,7 +196,7 @@ def _known(size: int | str | None, sizes: Mapping[str, Dim]) -> Dim | None:
 
 def _advice(shapes: Mapping[str, DeclaredShape | None], known: Collection[str]) -> str:
     """Of inputs with the same shape, such as a decoder's caches, it lists the first."""
-    distinct = {_shown(shape): name for name, shape in reversed(shapes.items())}
+    distinct = {_shown(shape): name for name, shape in [*shapes.items()][::-1]}
     listed = [f"{quoted(name)} has shape {shape}" for shape, name in reversed(distinct.items())]
     options: dict[str, None] = {}
     for name, shape in shapes.items():

@@ -164,7 +164,7 @@ def _layer_norm(
 
 
 def _instance_norm(x: Value, scale: Value, bias: Value, *, epsilon: float) -> Value:
-    return _group_norm(x, scale, bias, num_groups=x.shape[1], epsilon=epsilon, opset=21)
+    return _group_norm(x, scale, bias, num_groups=known(x.shape[1]), epsilon=epsilon, opset=21)
 
 
 def _group_norm(
