@@ -27,6 +27,7 @@ from tilewright.ir.conditions import (
     needed,
     require,
 )
+from tilewright.ir.dim import known
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ir.graph import MAX_FOLDED_GROWTH
 from tilewright.ops import (
@@ -129,8 +130,8 @@ def squeezed(x: Value, axes: Sequence[int]) -> Value:
 def completed(shape: Sequence[Dim], size: Dim) -> Shape:
     """The shape with `size` elements, where one of its sizes may be given as -1."""
     require_sizes(shape)
-    if shape.count(-1) == 1 and highest(known := -prod(shape)) > 0:
-        return tuple(size // known if each == -1 else each for each in shape)
+    if shape.count(-1) == 1 and highest(others := -prod(shape)) > 0:
+        return tuple(size // others if each == -1 else each for each in shape)
     return tuple(shape)
 
 
@@ -161,7 +162,9 @@ def _made(
     if len(arrays) < len(values) or not _is_fixed(shape):
         return build()
     if prod(shape) <= max(MAX_FOLDED_GROWTH, sum(value.size for value in set(values))):
-        return constant(np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape(shape))
+        return constant(
+            np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape([*map(known, shape)])
+        )
     return build()
 
 
@@ -187,7 +190,7 @@ def _pointwise(kind: type[Operator], dtype: str, *values: Value, **keys: object)
     shape = broadcast_shapes(*(value.shape for value in values))
 
     def fold(*arrays: np.ndarray) -> np.ndarray:
-        flat = [np.broadcast_to(array, shape).ravel() for array in arrays]
+        flat = [np.broadcast_to(array, [*map(known, shape)]).ravel() for array in arrays]
         types = [ValueType(array.shape, _nearest_type(array.dtype.name)) for array in flat]
         return kind.infer(types, **keys).reference(*flat)
 
@@ -247,7 +250,9 @@ def broadcast(x: Value, shape: Sequence[Dim]) -> Value:
     def build() -> Value:
         return apply(Broadcast, x, shape=shape, is_scalar=False, folds=False)
 
-    return _moved(shape, [x], lambda array: np.broadcast_to(array, shape).copy(), build)
+    return _moved(
+        shape, [x], lambda array: np.broadcast_to(array, [*map(known, shape)]).copy(), build
+    )
 
 
 def tiled(x: Value, repeats: Sequence[Dim]) -> Value:
@@ -318,7 +323,7 @@ def concatenated(values: Sequence[Value], axis: int) -> Value:
     def build() -> Value:
         parts = [value for value in values if value.size]
         if all(part.data is not None for part in parts) and _is_fixed(shape):
-            check_growth(prod(shape))
+            check_growth(prod(map(known, shape)))
         return joining.concatenated(parts, axis)
 
     return _moved(shape, values, lambda *a: np.concatenate(a, axis), build)
@@ -342,7 +347,7 @@ def gathered_unchecked(x: Value, indices: Value, axis: int) -> Value:
         return reshaped(sliced(x, {axis: slice(index, index + 1)}), shape)
 
     def fold(array: np.ndarray, at: np.ndarray) -> np.ndarray:
-        return np.asarray(array.take(at.astype(np.int64) % x.shape[axis], axis))
+        return np.asarray(array.take(at.astype(np.int64) % known(x.shape[axis]), axis))
 
     def build() -> Value:
         return reshaped(apply(Gather, x, indices, axis=axis, folds=False), shape)

@@ -123,7 +123,8 @@ def _bounds(value: Value, depth: int = _LOOK_BACK) -> tuple[Dim, Dim]:
         return 0, 1
     operator, kind = value.operator, np.iinfo(value.dtype)
     if isinstance(operator, Range):
-        return (operator.start, operator.last)[:: 1 if operator.step >= 0 else -1]
+        ends = operator.start, operator.last
+        return ends if operator.step >= 0 else (ends[1], ends[0])
     if depth == 0 or operator is None:
         return kind.min, kind.max
     if isinstance(operator, ArgMax):

@@ -92,15 +92,15 @@ def integer_product(
         raise Error(f"cannot multiply {list(a.shape)} by {list(b.shape)}")
     _check_terms(b.shape[0])
     zero_point = zero_point.reshape(-1, 1)
-    weights = Compressed.of_integers(b.data.T, zero_point)
+    matrix = Compressed.of_integers(b.data.T, zero_point)
     if a_zero_point is None and a.dtype == "int8":
-        return weights.times(a)
+        return matrix.times(a)
     zeros = a_zero_point or constant(np.zeros((), a.dtype))
     if zeros.size != 1:
         zeros = algebra.broadcast(zeros, (*a.shape[:-1], 1))
     sums = b.data.sum(0, np.int32) - zero_point[:, 0].astype(np.int32) * len(b.data)
     sharing = "tensor" if zeros.size == 1 else "row"
-    return weights.times(a, reshaped(zeros, (zeros.size,)), constant(sums), a_zero_point=sharing)
+    return matrix.times(a, reshaped(zeros, (zeros.size,)), constant(sums), a_zero_point=sharing)
 
 
 def integer_convolution(

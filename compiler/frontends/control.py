@@ -153,7 +153,8 @@ class _Loop(NamedTuple):
         number, initial = next(_numbers), dict(enumerate(self.initial))
         changing, (following, rows) = self._traced(number)
         trips, has_condition, overrun = self.trips, bool(self.limits), self.overrun
-        known = self.limits and _trip_count(number, initial, following, highest(trips), self.limits)
+        limits = self.limits
+        known = _trip_count(number, initial, following, highest(trips), limits) if limits else None
         if known is not None:
             overrun = overrun if known > highest(trips) else None
             trips, has_condition = lesser(trips, known), False

@@ -43,7 +43,7 @@ def whole_sizes(value: Value) -> Value:
     found = [_element(value, index) for index in np.ndindex(*map(known, value.shape))]
     if None in found:
         return value
-    return of_dims(np.array(found, object).reshape(value.shape), value.dtype)
+    return of_dims(np.array(found, object).reshape([*map(known, value.shape)]), value.dtype)
 
 
 def _element(value: Value, index: tuple[int, ...]) -> Dim | None:

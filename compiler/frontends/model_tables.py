@@ -9,6 +9,7 @@ from tilewright.errors import Error
 from tilewright.frontends.model_files import FORMATS, check_precision, read_model
 from tilewright.frontends.tables import check_name, lower_keys, refuse_other_keys
 from tilewright.ir import Module
+from tilewright.ir.module import Precision
 from tilewright.options import ModelOptions
 from tilewright.refusals import bad_value, shown
 
@@ -31,7 +32,7 @@ def read_models(name: str, tables: object, folder: Path, precision: str | None) 
         raise Error("the spec has no models; give each one a table headed [models.NAME]")
     if len(tables) > MAX_MODELS:
         raise Error(f"the spec has {len(tables)} models; accepted: at most {MAX_MODELS}")
-    entries, precisions = {}, {}
+    entries, precisions = {}, dict[str, Precision]()
     for entry, table in tables.items():
         try:
             check_name("a model", entry)

@@ -25,6 +25,7 @@ from tilewright.artifact.sizes import (
 from tilewright.frontends.models import MAX_FORMULA
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.conditions import needed, require
+from tilewright.ir.dim import known
 from tilewright.ops import Binary, Cast, Reduce, Reshape, Select, Unary
 from tilewright.ops.range import MAX_VALUES, Sizes
 from tilewright.ops.reshape import reshaped
@@ -44,11 +45,11 @@ def as_dims(value: Value) -> np.ndarray | None:
         return None
     match value.operator:
         case Sizes(values=values):
-            return dim_array(values).reshape(value.shape)
+            return dim_array(values).reshape([*map(known, value.shape)])
         case Reshape() | Cast(dtype="int32", to="bool") if value.inputs[0].data is None:
             if (dims := as_dims(value.inputs[0])) is None:
                 return None
-            dims = dims.reshape(value.shape)
+            dims = dims.reshape([*map(known, value.shape)])
             return _each(partial(ON_DIMS["!="], 0), dims) if value.dtype == "bool" else dims
     if value.data is None or (value.is_float and not all(map(float.is_integer, _floats(value)))):
         return None

@@ -13,7 +13,6 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 from tilewright.errors import Error
 from tilewright.frontends.models import MAX_MODEL_BYTES, quoted
 from tilewright.frontends.onnx.budget import Budget
-from tilewright.ir import Shape
 
 MAX_CONSTANT_RANK = 32
 """The most that NumPy broadcasts."""
@@ -29,7 +28,7 @@ def type_code(dtype: str) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _checked_shape(dims: Sequence[int]) -> Shape:
+def _checked_shape(dims: Sequence[int]) -> tuple[int, ...]:
     if len(dims) > MAX_CONSTANT_RANK or min(dims, default=0) < 0:
         raise Error("its shape is not valid")
     return tuple(dims)

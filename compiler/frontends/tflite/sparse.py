@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.ir import Shape
-
 
 class Level(NamedTuple):
     axis: int
@@ -24,7 +22,7 @@ class Level(NamedTuple):
 
 
 def densified(
-    values: np.ndarray, shape: Shape, levels: Sequence[Level], blocked_axes: Sequence[int]
+    values: np.ndarray, shape: tuple[int, ...], levels: Sequence[Level], blocked_axes: Sequence[int]
 ) -> np.ndarray | None:
     """None if the levels do not fit the shape and the values."""
     rank, dense_sizes = len(shape), {level.axis: level.dense_size for level in levels}
