@@ -15,10 +15,15 @@ from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.transfer import pieces
 
 
-def each_step(ib: IRBuilder, problem: Recurrence, origin: Origin) -> Iterator[tuple[Int, Origin]]:
-    """Loops over the steps of the origin's direction. Yields how many are done, and the place."""
+def each_step(
+    ib: IRBuilder, problem: Recurrence, origin: Origin, count: Int | None = None
+) -> Iterator[tuple[Int, Origin]]:
+    """Loops over the steps of the origin's direction. Yields how many are done, and the place.
+
+    `count` is another way to write their number.
+    """
     axis, reversals = problem.steps, problem.reversals
-    with ib.loop("step", 0, axis.extent) as done:
+    with ib.loop("step", 0, axis.extent if count is None else count) as done:
         backwards = axis.extent - 1 - done
         position = backwards if reversals[0] else done
         for direction, is_reversed in enumerate(reversals[1:], 1):

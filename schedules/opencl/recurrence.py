@@ -85,7 +85,10 @@ class GpuRecurrence(GpuSchedule):
         starts = kernel.spread_over_window(steps, window)
         origin = {axis: tile_within(axis, start) for axis, start in starts.items()}
         _store(kernel, problem.before, origin)
-        for _, place in each_step(kernel, problem, origin):
+        # PoCL aborts on some of the barriers of a short loop that its compiler has unrolled.
+        count = problem.steps.extent
+        count = opaque(kernel, kernel.index(count)) if problem.steps.longest > 1 else count
+        for _, place in each_step(kernel, problem, origin, count):
             for stage in problem.each:
                 if stage.accumulation:
                     self._multiply(kernel, stage, next(copies), place, config)

@@ -3,7 +3,7 @@
 from zlib import crc32
 
 import pytest
-from support.cases import assert_all_right, draw_case
+from support.cases import assert_all_right, case, draw_case
 
 from tilewright.ops import OPERATORS
 from tilewright.targets import resolve_target
@@ -26,3 +26,10 @@ def test_random(name, is_whole):
         for number, (op, dtype) in enumerate(KINDS * 6 if is_whole else QUICK[name])
     ]
     assert_all_right(cases, target)
+
+
+def test_two_steps_compile_on_pocl():
+    target, config = resolve_target("opencl"), {"group": 32, "n0": 1, "unroll": 4}
+    keys = {"dtype": "float16", "accumulate": "float16", "steps": 2, "batch": "batch", "hidden": 16}
+    keys |= {"direction": "reverse", "lengths": True, "clip": 1.3, "reset_after": False}
+    assert_all_right([case(target, "gru", config, {"batch": 1}, **keys)], target)
