@@ -38,7 +38,7 @@ def _rule(value: Value, original: Value, graph: Graph, exactness: Exactness) -> 
     if isinstance(value.operator, Cast):
         is_private = len(graph.users[Layout.of(original.inputs[0]).root]) == 1
         narrow = _in_halves(value) if is_private else None
-        return narrow and Rewrite(narrow, "reading 16-bit keys and values in place", None)
+        return Rewrite(narrow, "reading 16-bit keys and values in place", None) if narrow else None
     if not (chain := chain_of(original)) or not chain.is_private(graph):
         return None
     chain = chain_of(value)

@@ -113,7 +113,7 @@ def _as_choice(mask: Mask) -> Mask:
 def _as_added(mask: Mask) -> Value:
     if mask.fill is None:
         return mask.value
-    return apply(Select, mask.value, *(constant(np.float32([x])) for x in (0, mask.fill)))
+    return apply(Select, mask.value, *(constant(np.array([x], np.float32)) for x in (0, mask.fill)))
 
 
 def _parts(mask: Mask, depth: int = _MAX_DEPTH) -> Iterator[Mask]:
