@@ -62,7 +62,8 @@ class Place:
     ]
     offset: StoredDim = 0
     port: int = 0
-    """Which of the model's inputs, then outputs. Or which side buffer."""
+    """Which of the model's inputs, then outputs. Or which side buffer. Or where its block of the
+    constants starts, which an offset at run-time sizes does not show."""
 
 
 @dataclass(frozen=True)

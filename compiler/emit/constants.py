@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from tilewright.planning.plan import Plan
 
-Moves = Sequence[tuple[int, int]]
-"""Where each block starts in a plan's constants and in the library's, in order."""
+Moves = dict[int, int]
+"""By where a block starts in a plan's constants, how much later it starts in the library's."""
 
 
 def joined_constants(plans: Sequence[Plan]) -> tuple[list[memoryview], list[Moves]]:
@@ -15,15 +15,15 @@ def joined_constants(plans: Sequence[Plan]) -> tuple[list[memoryview], list[Move
     first, *further = plans
     pieces, size = [memoryview(first.constants)], len(first.constants)
     stored = {key: start for start, key in _blocks(first)} if further else {}
-    moves: list[Moves] = [[(0, 0)]]
+    moves: list[Moves] = [{}]
     for plan in further:
-        blocks = [*_blocks(plan)]
-        for _, key in blocks:
+        moves.append({})
+        for start, key in _blocks(plan):
             if key not in stored:
                 stored[key] = size
                 pieces.append(key[0])
                 size += len(key[0])
-        moves.append([(start, stored[key]) for start, key in blocks])
+            moves[-1][start] = stored[key] - start
     return pieces, moves
 
 

@@ -4,14 +4,13 @@ from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from operator import itemgetter
 from typing import NamedTuple
 
 from tilewright.artifact.abi import FIRST_FAULT
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.manifest import port_of
 from tilewright.artifact.size_text import c_text
-from tilewright.artifact.sizes import Dim, highest, lowest
+from tilewright.artifact.sizes import Dim, highest
 from tilewright.artifact.tensors import Place, Result, room_for
 from tilewright.emit.constants import Moves
 from tilewright.ir import dense
@@ -270,6 +269,5 @@ class Tables:
         if value.region == "port":
             return BASES["Ports"] + value.port, value.offset
         if value.region == "constants":
-            old, new = self._moves[bisect(self._moves, lowest(value.offset), key=itemgetter(0)) - 1]
-            return BASES["Constants"], value.offset - old + new
+            return BASES["Constants"], value.offset + self._moves.get(value.port, 0)
         return BASES[value.region.title().replace("_", "")] + value.port, value.offset

@@ -54,7 +54,8 @@ class Addresses:
             return Place("side", self.sides.offsets[block] + offset, self.sides.numbers[block])
         if block.data is None:  # one that is always empty has no place of its own
             return Place("arena", (self.arena.offsets[block] if block.nbytes else 0) + offset)
-        return Place("constants", self._constants.start(block) + offset)
+        start = self._constants.start(block)
+        return Place("constants", start + offset, start)
 
     def argument(self, step: BoundStep, name: str) -> Place | Dim:
         """The value of one of a kernel's variables."""

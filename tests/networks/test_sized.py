@@ -1,5 +1,6 @@
 """Models with run-time sizes, several entries and state, against the NumPy references."""
 
+import platform
 from dataclasses import replace
 
 import numpy as np
@@ -19,9 +20,9 @@ from support.sized_networks import (
 import tilewright
 from tilewright.ir import Graph, Module, Symbolic, apply, constant
 from tilewright.ir.conditions import needed
-from tilewright.ops import Concat, Gemm
+from tilewright.ops import Concat, Gemm, Slice
 from tilewright.pipeline import build_module
-from tilewright.targets import resolve_target
+from tilewright.targets import resolve_target, resolve_targets
 
 OPENCL, AARCH64 = (pytest.param(name, marks=pytest.mark.slow) for name in ("opencl", "aarch64"))
 TARGETS = ["host", OPENCL, AARCH64]
@@ -163,3 +164,16 @@ def test_random_networks(seed, tmp_path):
             continue
         results = library["run"](x)
         assert_close([*library.state.values(), *results], outputs(graph, arrays), 2e-4)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs the last of two variants")
+def test_each_variant_finds_a_constant_at_a_run_time_offset(tmp_path):
+    """With 8 tokens the slice is empty, and starts before the table."""
+    make = Maker()
+    x, table = make.input(TOKENS, 64), make.weights(8, 64)
+    rows = apply(Slice, table, start=(-TOKENS - 1, 0), stop=(-9, 64), step=(-1, 1))
+    graph = make.network(apply(Gemm, x, make.weights(64, 40)), make.binary("add", rows, rows))
+    baseline, richer = resolve_targets("x86-64:x86-64-v2,x86-64:x86-64-v3")
+    run = tilewright.load(build_graph(graph, baseline, tmp_path / "net", richer=[richer]))["run"]
+    arrays = tensors(graph, tokens=3)
+    assert_close(run(*arrays), outputs(graph, arrays))

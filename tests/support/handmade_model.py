@@ -76,7 +76,7 @@ def variant(name, target, shift=0):
         scale = Launch(p + "scale", (x, scales, t, *bounds))
         add = (
             Launch(p + "add", (t, k, BandImage(0, 0), *bounds[:2])),
-            Launch(p + "store", (BandImage(0, 0), Place("constants", 64), y, *bounds[2:])),
+            Launch(p + "store", (BandImage(0, 0), Place("constants", 64, 64), y, *bounds[2:])),
         )
         links = (Link(ROWS, 1, 1, 4 * COLUMNS, 1, 0, 1, ROWS),) * 2
         chain = {"window": (Range(ROWS, 1),), "links": links, "band_rows": BAND}
