@@ -29,8 +29,8 @@ def _gemm(unit: str, dtype: str, m: int, n: int, k: int) -> Case:
 # Its time is that of one block of rows, repeated, and llvm-mca takes a minute over a million
 # instructions. So M is small.
 CASES = [
-    *(_gemm("SME", dtype, 128, 1024, 1024) for dtype in ("float32", "float16", "bfloat16")),
-    _gemm("SME", "int8", 128, 1024, 2048),
+    *(_gemm("SME", dtype, 64, 1024, 1024) for dtype in ("float32", "float16", "bfloat16")),
+    _gemm("SME", "int8", 64, 1024, 2048),
     _gemm("V2", "bfloat16", 512, 512, 512),
 ]
 

@@ -12,6 +12,7 @@ from support.cases import case, draw_case, quantized
 from tilewright.artifact.sizes import ON_DIMS, evaluated
 from tilewright.codegen.lower import listing
 from tilewright.ir.dim import as_dim
+from tilewright.ir.fields import ranged
 from tilewright.measure.candidates import Workbench
 from tilewright.measure.devices.device import resolve_device
 from tilewright.measure.harness.tasks import Settings
@@ -120,6 +121,14 @@ def test_few_rows_run_on_every_cores_neon_and_many_on_the_one_unit():
     (axis,) = Space(cases[0].node, SME2).build(cases[0].config).window.steps
     assert [evaluated(as_dim(axis.extent), lambda _, m=m: m, ON_DIMS) for m in (4, 5)] == [4, 1]
     assert_right_at([512], cases, SME2)
+
+
+def test_a_range_of_rows_gets_sme_for_its_upper_part():
+    keys = {"n": 384, "k": 384, "b_dtype": "uint4", "b_scale": "float32", "block": 32}
+    with ranged({"rows": (1, 256)}):
+        config = case(SME2, "compressed_gemm", {}, m="rows", quantize_a=True, **keys).config
+    assert config["schedule"] == "sme_panels"
+    assert 2 <= config["neon_rows"] <= 64
 
 
 def test_small_layers_stay_on_neon():

@@ -14,7 +14,7 @@ from tilewright.schedules.cpu.sme.lhs import joined_taps
 from tilewright.schedules.cpu.sme.nest import Blocking
 from tilewright.schedules.cpu.sme.panels import per_word, tap_words
 from tilewright.schedules.cpu.sme.single_row import suits_single_row
-from tilewright.schedules.cpu.sme.za import SIDE, TILES
+from tilewright.schedules.cpu.sme.za import SIDE
 from tilewright.schedules.schedule import Settings
 from tilewright.targets import Cpu
 from tilewright.targets.matrix_units import MatrixUnit
@@ -60,8 +60,8 @@ def compressed_cycles(stage: Stage, unit: MatrixUnit, m: int, config: Settings) 
         operations = 4 if config["floats"] and product.b_dtype != "float16" else 2
         total += ceil_divide(m, config["block"]) * panels * words * _pass_cycles(unit, operations)
     if not config["floats"]:
-        # A narrow grid takes more instructions for the same work.
-        scaling = _pass_cycles(unit, _SCALING_OPERATIONS) + _LOOP_CYCLES * TILES / columns
+        # One iteration takes a row across the whole grid.
+        scaling = _pass_cycles(unit, _SCALING_OPERATIONS) + _LOOP_CYCLES / columns
         total += m * panels * product.block.longest * scaling
     return total
 

@@ -13,7 +13,7 @@ from tilewright.schedules.cpu.sme.za import ZaBuilder
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings, candidates
 
-_NEON_ROWS = (0, 2, 4, 8, 16, 32, 64)
+_NEON_ROWS = (0, 2, 4, 8, 16, 32, 64, 128)
 
 
 def unit_shares(steps: Mapping[Axis, int], units: int) -> dict[Axis, int]:
@@ -53,17 +53,24 @@ class SmeOrNeon(CpuSchedule[Problem]):
     def emit_neon(self, ib: IRBuilder, window: Window) -> int:
         """Returns its bytes of scratch."""
 
+    @property
+    def _many_rows(self) -> int:
+        """What the rule is for: a call with few goes to NEON anyway."""
+        return (
+            self.rows.longest if self.rows.is_fixed else min(self.rows.longest, 2 * _NEON_ROWS[-1])
+        )
+
     def _gains(self, rows: int, config: Settings) -> bool:
         return self.cycles(rows, config) * self.cpu.matrix_unit.margin < self.neon_cycles(rows)
 
     def is_preferred(self) -> bool:
-        return self._gains(self.rows.typical, self.default({}))
+        return self._gains(self._many_rows, self.default({}))
 
     def knobs(self) -> Knobs:
         return self.own_knobs | {"neon_rows": _NEON_ROWS}
 
     def best(self, knobs: Knobs, pinned: Mapping[str, Any]) -> Settings:
-        config = min(candidates(knobs, pinned), key=lambda c: self.cycles(self.rows.typical, c))
+        config = min(candidates(knobs, pinned), key=lambda c: self.cycles(self._many_rows, c))
         losing = (rows for rows in _NEON_ROWS if not self._gains(max(rows, 1), config))
         return self.canonical(config | {"neon_rows": max(losing, default=0)})
 
