@@ -50,6 +50,22 @@ def test_digits_keep_a_float_s_precision_at_any_size():
         assert np.linalg.norm(got[row] - wanted[row]) <= 3e-7 * np.linalg.norm(wanted[row])
 
 
+@pytest.mark.parametrize(
+    ("form", "config"),
+    [({"k": 64, **BLOCKS}, {}), ({"k": 37, "b_scale": "float32"}, {"split": True, "few": 0})],
+)
+def test_floats_that_digits_cannot_hold(form, config):
+    keys = {"m": 4, "n": 21, **form}
+    table = {"op": "compressed_gemm", "config": config, **keys}
+    kernel, gemm = tilewright.build({"kernels": {"k": table}})["k"], CompressedGemm(**keys)
+    a, *weights = gemm.sample_inputs(np.random.default_rng(0), {})
+    a[0, 3], a[1, -1], a[2, 34] = np.inf, -np.inf, 1e35
+    with np.errstate(invalid="ignore"):
+        wanted = gemm.reference(a, *weights)
+    assert np.isinf(wanted[:2]).any() and np.isfinite(wanted[2:]).all()
+    np.testing.assert_allclose(kernel(a, *weights), wanted, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*TARGETS, "x86-64", "aarch64:cortex-a55", "opencl:adreno-740"])
 def test_random(name):

@@ -10,6 +10,7 @@ for rows in M by mc:
                 for each segment of the chunk:
                     sums[m0, 16] = staged rows · weights    # int32
                     totals += sums * a's scale * b's scale  # if there are scales
+        for each row of digits whose totals are not finite:  multiply it again, as floats
         for each row:  output = epilogue(totals)
 ```
 """
@@ -45,10 +46,7 @@ from tilewright.schedules.builder.vectors import in_vectors
 from tilewright.schedules.cpu.gemm.prefetch import prefetch
 from tilewright.schedules.cpu.panels.dots import Dot, Operands
 from tilewright.schedules.cpu.panels.microkernel import Cell, Segment, Weights
-from tilewright.schedules.cpu.panels.staging import (
-    DIGITS,
-    StagedRows,
-)
+from tilewright.schedules.cpu.panels.staging import DIGITS, StagedRows, is_not_finite
 from tilewright.schedules.cpu.scratch import Scratch
 from tilewright.schedules.schedule import Settings
 
@@ -101,6 +99,8 @@ class PanelNest:
             with ib.loop("panel", divide(columns[0], PANEL), ceil_divide(columns[1], PANEL)) as i:
                 at = {**origin, panels.panel: Tile(i)}
                 self._multiply(at, count)
+                if self.digits > 1:
+                    self._redo_overflows(at, begin, count)
                 for tile in self._columns_of(i):
                     self._finish({**at, self.columns: tile}, begin, count)
 
@@ -256,6 +256,40 @@ class PanelNest:
             assert first is not None
             prefetch(self.ib, access.memory, first.row.base + first.column)
 
+    def _total(self, row: Int, column: int, lanes: int) -> ir.Expr:
+        """Of all the digits of a row."""
+        places = ((row * self.digits + digit, column) for digit in range(self.digits))
+        return self.ib.bind(reduce(tirx.Add, (self.totals.load(p, lanes) for p in places)))
+
+    def _redo_overflows(self, origin: Origin, begin: Int, count: Int) -> None:
+        """Digits cannot hold an infinity, and their scales overflow beyond about 1e33. Either
+        leaves a total that is not finite. That is rare, so this code is short and not quick."""
+        ib, panels, lanes = self.ib, self.panels, self.dot.lanes
+        per_word, columns = PER_WORD[panels.b_dtype], range(0, PANEL, lanes)
+        with (
+            ib.loop("m", 0, count) as row,
+            ib.when(is_not_finite([self._total(row, column, lanes) for column in columns])),
+        ):
+            for digit in range(self.digits):
+                self.totals.fill((row * self.digits + digit,), 0, PANEL)
+            with ib.loop("k", 0, panels.length) as k:
+                place = {
+                    self.rows: tile_within(self.rows, ib.bind(begin + row)),
+                    panels.k: Tile(k, 1, (0, panels.length - 1)),
+                    panels.word: Tile(divide(k, per_word)),
+                }
+                site = Site(ib, {**origin, **place})
+                a = broadcast(ib.backend.cast(site.read(panels.a, [{}]), "float32"), lanes)
+                shift = ib.backend.cast(
+                    ib.index(remainder(k, per_word) * (32 // per_word)), "int32"
+                )
+                for column, own in zip(columns, self._vectors(), strict=True):
+                    word = broadcast(site.read(panels.b, own), lanes) >> broadcast(shift, lanes)
+                    weight = next(Dequantizer.at(site, panels, k, own).weights(word))
+                    index = row * self.digits, column
+                    total = self.totals.load(index, lanes)
+                    self.totals.store(index, ib.backend.multiply_add(a, weight, total))
+
     def _finish(self, origin: Origin, begin: Int, count: Int) -> None:
         ib, panels, lanes = self.ib, self.panels, self.dot.lanes
         vectors = in_vectors(points(origin, [self.columns]), lanes)
@@ -263,10 +297,7 @@ class PanelNest:
             site = Site(ib, {**origin, self.rows: tile_within(self.rows, ib.bind(begin + row))})
             totals = []
             for i, (columns, own) in enumerate(zip(vectors, self._vectors(), strict=False)):
-                places = ((row * self.digits + digit, i * lanes) for digit in range(self.digits))
-                total = ib.bind(
-                    reduce(tirx.Add, (self.totals.load(p, len(columns)) for p in places))
-                )
+                total = self._total(row, i * lanes, len(columns))
                 if panels.dtype == "int32" and self.a.has_zero_point:
                     _, given = parameters(site, panels, 0, own[: len(columns)], "int32")
                     zero_point = (0 if given is None else given) + ib.backend.constant(

@@ -31,6 +31,8 @@ from tilewright.schedules.cpu.scratch import Scratch
 ROUNDER, ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
 """An integer within ±2^22 that is added to these bits is added to this float."""
 
+_EXPONENT_BITS = 0x7F800000
+
 START, SCALE, ADDEND = range(3)
 """A segment's coefficients. Its sum starts from the first, which takes off the weights' zero point.
 With fused multiply-adds that includes `ROUNDER_BITS`, so the sum is a float already, and
@@ -44,6 +46,11 @@ hold a segment's largest element to about its last bit. Each digit is staged as 
 def _magnitudes(values: list[ir.Expr]) -> ir.Expr:
     """The largest in each lane, as bits, in whose order NaN comes last."""
     return reduce(tirx.Max, (seen_as("int32", x) & (2**31 - 1) for x in values))
+
+
+def is_not_finite(values: list[ir.Expr]) -> ir.Expr:
+    """In any lane."""
+    return intrinsic("int32", 1, "vector.reduce.smax", _magnitudes(values)) >= _EXPONENT_BITS
 
 
 def _largest(magnitudes: ir.Expr) -> ir.Expr:
@@ -126,7 +133,7 @@ class StagedRows:
             return [(x, one)]
         # Three signed digits reach a little under 2^23. A power of two scales without rounding.
         bits = seen_as("int32", _largest(_magnitudes(values)) * (1 + 2**-7))
-        power = ib.bind(seen_as("float32", bits & 0x7F800000))
+        power = ib.bind(seen_as("float32", bits & _EXPONENT_BITS))
         whole = backend.operate(ib, "nearbyint", "float32", [ib.bind(x * (one * 2**22 / power))])
         digits = ib.bind(
             backend.add(backend.cast(whole, "int32"), tirx.const(0x808080, "int32")) ^ 0x808080
