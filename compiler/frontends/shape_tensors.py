@@ -95,10 +95,10 @@ def simplified(value: Value) -> Value:
     if operator is None or operator.quant or getattr(operator, "activation", "none") != "none":
         return value
     name = getattr(operator, "function", operator.op)
-    if isinstance(operator, Cast):
+    if isinstance(operator, Cast) and not operator.keep_bits:
         convert = partial(ON_DIMS["!="], 0) if value.dtype == "bool" else lambda dim: dim
         found = computed(partial(_each, convert), value.inputs, value.dtype)
-    elif value.is_float:
+    elif value.is_float or (name in _LOGIC and value.dtype != "bool"):
         return value
     elif isinstance(operator, Binary | Select | Unary) and name in _FUNCTIONS:
         found = computed(partial(_each, _FUNCTIONS[name]), value.inputs, value.dtype)
@@ -133,6 +133,8 @@ def _by_positive(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Di
     return divided
 
 
+_LOGIC = "and", "or", "xor", "not"
+"""On integers these work bit by bit, which no formula of sizes does."""
 _REDUCTIONS = {"sum": "add", "product": "multiply", "max": "maximum", "min": "minimum"}
 _FUNCTIONS: dict[str, Callable[..., Dim | None]] = {
     "abs": lambda a: greater(a, -a),

@@ -214,3 +214,13 @@ def test_tflite_operators_agree_with_litert_at_other_sizes(seeds, tmp_path):
             for pair in zip(found, expected, strict=True):
                 tflite_models.assert_same(*pair, (name, seed))
     assert compared > 0.6 * seeds * len(CASES)
+
+
+def test_bitwise_operators_on_a_size_are_not_logic(tmp_path):
+    b = Builder(18)
+    size = b.Shape(rows(b), end=1)
+    outputs = [b.BitwiseAnd(size, [-4]), b.BitwiseOr(size, [2]), b.BitwiseXor(size, [5])]
+    model = declared(b, [*outputs, b.BitwiseNot(size)], x0=["n", 4])
+    graph = read(model, tmp_path, {"n": (1, 9)})
+    for count in 1, 6, 9:
+        assert_agrees(model, graph, b.floats(count, 4))
