@@ -61,19 +61,14 @@ def halves_in_panels(graph: Graph) -> Graph:
 def tie_embeddings(graph: Graph) -> Graph:
     """Where a product's constant weights are also a table, both read the same panels."""
     uses = [(v, *found) for v in graph.values if (found := _weights_of(v))]
-    matrices = [(v, w, _columns(w.data, flip)) for v, w, flip in uses if w.data is not None]
-    tied: dict[Value, Compressed] = {}
+    matrices = [(v, (w, flip), _columns(w.data, flip)) for v, w, flip in uses if w.data is not None]
+    tied: dict[tuple[Value, bool], Compressed] = {}
     for user, table, data in matrices:
         if isinstance(user.operator, Gather) and table not in tied:
             products = ((w, other) for v, w, other in matrices if isinstance(v.operator, Gemm))
             if alike := [w for w, other in products if _are_equal(data, other)]:
                 tied |= dict.fromkeys([table, *alike], Compressed.of_floats(data))
-
-    def compress(weights: Value, is_flipped: bool) -> Compressed | None:
-        found = tied.get(weights)
-        return found if found and found.keys["n"] == weights.shape[is_flipped] else None
-
-    return _compressed(graph, compress) if tied else graph
+    return _compressed(graph, lambda w, flip: tied.get((w, flip))) if tied else graph
 
 
 def note_shared_weights(graphs: Mapping[str, Graph]) -> dict[str, Graph]:

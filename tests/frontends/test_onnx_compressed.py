@@ -200,3 +200,10 @@ def test_a_float16_product_takes_panels_where_its_weights_would_widen(tmp_path, 
     graph = optimise(plain, None, widens_halves)
     assert heads(graph) == {"compressed_gemm" if widens_halves else "gemm"}
     assert_same(evaluated(graph, b.feeds), evaluated(plain, b.feeds))
+
+
+def test_a_square_table_may_be_multiplied_both_ways(tmp_path):
+    b = Builder()
+    table = b.Identity(b.floats(64, 64))
+    x = b.Gather(table, b.input([3, 7]))
+    check_optimised(b, [b.Gemm(x, table, transB=1), b.MatMul(x, table)], tmp_path)
