@@ -118,3 +118,16 @@ def test_what_a_loop_leaves_as_it_is_runs_once(tmp_path):
     result = b.Scan(b.floats(1, 4), b.input(b.floats(5, 4)), body=body, num_scan_inputs=1)
     steps = arrange(optimise(read(b.model(result), tmp_path)))
     assert [step.scopes for step in steps if head_of(step.operator).op == "gemm"] == [()]
+
+
+def test_each_iteration_draws_its_own_random_numbers(tmp_path):
+    b = Builder()
+    x = b.input(b.floats(3, 50))
+    body = b.subgraph(lambda _, going: [b.Identity(going), b.RandomUniformLike(x)], INT64, BOOL)
+    onnx.save(b.model(b.Loop(4, None, body=body)), path := tmp_path / "model.onnx")
+    run = tilewright.build(path, out=tmp_path / "built")["run"]
+    drawn = [run(b.feeds | {"random_seed": np.int32([seed])}) for seed in (0, 1)]
+    assert len(np.unique(drawn)) > 0.99 * np.size(drawn)
+    body = b.subgraph(lambda row: [b.RandomUniformLike(row)], FLOAT)
+    with pytest.raises(Error, match="RandomUniformLike, within Scan"):
+        read(b.model(b.Scan(x, body=body, num_scan_inputs=1)), tmp_path)

@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper
 
+from tilewright.errors import Error
 from tilewright.frontends.algebra import binary, broadcast, cast, scalar
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.tensors import dtype_name
@@ -17,6 +18,8 @@ from tilewright.ops.reshape import reshaped
 
 SEED = "random_seed"
 """The input's name."""
+_SPREAD = 0x61C88647
+"""2^32 over the golden ratio squared, which keeps neighbouring seeds' iterations far apart."""
 
 
 def declare_seed(model: ModelProto, needed: Iterable[NodeProto]) -> None:
@@ -27,6 +30,17 @@ def declare_seed(model: ModelProto, needed: Iterable[NodeProto]) -> None:
             model.graph.input.append(helper.make_tensor_value_info(SEED, TensorProto.INT32, [1]))
             return
         pending += (inner for attribute in node.attribute for inner in attribute.g.node)
+
+
+def iteration_seed(seed: Value | None, iterations: Iterable[Value | None]) -> Value:
+    """So that each iteration of the loops around a node draws other numbers."""
+    if not seed:
+        raise Error(f"there is no input {SEED}")
+    for number in iterations:
+        if not number:
+            raise Error("each iteration would draw the same numbers; accepted: within a Loop")
+        seed = binary("add", binary("multiply", seed, _SPREAD), cast(number, "int32"))
+    return seed
 
 
 def _drawn(

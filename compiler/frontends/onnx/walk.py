@@ -70,6 +70,8 @@ class Scope:
     """Whether a name stands for one tensor of a run, as it does not in a loop."""
     prefix: str = ""
     """Goes before its tensors' names, to make them unique in the model."""
+    iterations: tuple[Value | None, ...] = ()
+    """The number of each loop's iteration, outermost first. A Scan has none."""
 
     def within(self, node: NodeProto, part: str, entries: ChainMap[str, Entry]) -> "Scope":
         """For `part`, a branch or a function, of one of its nodes."""
@@ -99,7 +101,7 @@ class Walk:
         self._functions = {(f.domain, f.name, f.overload): f for f in functions}
         self._storage, self._budget, self._missing = storage, budget, missing
         self._count, self._loop_limits = 0, loop_limits
-        self._seed: Entry = None
+        self._seed: Value | None = None
         self._reported: set[Lost] = set()
         self._named: list[tuple[int, Value, str]] = []
         """Results that are yet to be labelled, each with its depth."""
@@ -111,7 +113,8 @@ class Walk:
             else:
                 scope.define(tensor.name, value := constant(self._storage.read(tensor)))
                 self._budget.make([value])
-        self._seed = self._seed or scope.entries.get(noise.SEED)
+        if not self._seed and isinstance(seed := scope.entries.get(noise.SEED), Value):
+            self._seed = seed
         self._nodes(graph.node if scope.callers else needed_nodes(graph), scope)
 
     def look_up(self, name: str, scope: Scope) -> Entry:
@@ -248,7 +251,8 @@ class Walk:
                 for result, dtype in zip(results, dtypes, strict=False)
             ]
         if node.op_type in noise.CONVERTERS:
-            keys["source"] = self._seed, f"{scope.prefix}{node.output[0]!a}"
+            seed = noise.iteration_seed(self._seed, scope.iterations)
+            keys["source"] = seed, f"{scope.prefix}{node.output[0]!a}"
         self._spend_on(convert, inputs)
         call = partial(
             converter.call, convert, attributes=keys, opset=opset, outputs=len(node.output)
@@ -273,7 +277,10 @@ class Walk:
                 zip((x.name for x in graph.input), given, strict=True)
             )
             inner = scope.within(node, part, scope.entries.new_child(arguments))
-            self.graph(graph, replace(inner, is_named=scope.is_named and node.op_type == "If"))
+            if node.op_type != "If":
+                number = given[0] if node.op_type == "Loop" else None
+                inner = replace(inner, is_named=False, iterations=(*scope.iterations, number))
+            self.graph(graph, inner)
             return [inner.entry(info.name) for info in graph.output]
 
         def values(part: str, given: Sequence[Value]) -> list[Value]:
