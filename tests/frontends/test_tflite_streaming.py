@@ -77,6 +77,11 @@ def test_int16_tensors_are_converted_and_moved_but_not_added(tmp_path):
         read_tflite(b.save(tmp_path), {})
 
 
+def test_a_branch_that_only_assigns_a_variable_is_not_left_out(tmp_path):
+    with pytest.raises(Error, match="a variable in a branch or a loop"):
+        read_tflite(ring_buffer(may_reset=True).save(tmp_path), {})
+
+
 def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     b = Builder()
     flag = b.input(np.array([True]))

@@ -128,7 +128,7 @@ LAYERS += [(integer_lstm, f"{form}LSTM") for form in FORMS[:2]]
 LAYERS += [(dynamic_lstm, "UNIDIRECTIONAL_SEQUENCE_LSTM")]
 
 
-def ring_buffer():
+def ring_buffer(may_reset=False):
     """As streaming keyword spotters keep their last frames."""
     b = Builder()
 
@@ -150,6 +150,9 @@ def ring_buffer():
     b.graph.tensors[old.index].shape = first.shape
     window = b.node("CONCATENATION", old, b.input(first[:1]), options="Concatenation")
     without_outputs("ASSIGN_VARIABLE", frames, b.node("SLICE", window, [1, 0], [3, 2]))
+    if may_reset:
+        keys = {"thenSubgraphIndex": start, "elseSubgraphIndex": b.subgraph(list)}
+        without_outputs("IF", b.input(np.array([True])), options="If", **keys)
     b.node("TANH", window)
     return b
 

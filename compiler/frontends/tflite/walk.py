@@ -62,11 +62,13 @@ class File:
 
 
 def _used_operations(model: Model) -> list[Operation]:
-    """Those that an output depends on, or that have to do with a variable."""
+    """Those that an output depends on, or that may have to do with a variable."""
     needed, used = set(model.outputs), []
+    has_resources = any(operation.kind in RESOURCE_OPERATORS for operation in model.operations)
+    stateful = (*RESOURCE_OPERATORS, "IF", "WHILE") if has_resources else ()
     for operation in reversed(model.operations):
         inputs = [*filter(None, operation.inputs)]
-        is_stateful = operation.kind in RESOURCE_OPERATORS or any(t.is_variable for t in inputs)
+        is_stateful = operation.kind in stateful or any(t.is_variable for t in inputs)
         if is_stateful or not needed.isdisjoint(operation.outputs):
             used.append(operation)
             needed.update(inputs)
