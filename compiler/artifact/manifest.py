@@ -183,10 +183,13 @@ class ModelRecord:
         """All its sizes, in order. Those that are not given are at their least."""
         return {name: sizes.get(name, low) for name, (low, _) in self.ranges.items()}
 
+    def bounded(self, size: Dim) -> Dim:
+        """With its names' bounds, which a manifest stores apart."""
+        return replaced(size, {n: Symbolic.named(n, ends) for n, ends in self.ranges.items()})
+
     def room(self, output: TensorRecord) -> Dim:
         """The elements that its port must have room for."""
-        bounded = {name: Symbolic.named(name, ends) for name, ends in self.ranges.items()}
-        return room_for(replaced(prod(output.shape), bounded), self.found_sizes)
+        return room_for(self.bounded(prod(output.shape)), self.found_sizes)
 
     def at(self, sizes: Mapping[str, int]) -> "ModelRecord":
         """With these sizes in its tensors and layers."""

@@ -27,7 +27,7 @@ class State:
         for name, values in uses.items():
             _check_alike(name, values)
             axes = [*zip(*(value.shape for value in values), strict=True)]
-            least = tuple(min(map(lowest, sizes)) for sizes in axes)
+            least = tuple(max(min(map(lowest, sizes)), 0) for sizes in axes)
             most = tuple(max(map(highest, sizes)) for sizes in axes)
             pattern = _pattern(np.asarray(initial.get(name, 0), values[0].dtype), most)
             tensor = StateTensor(name, values[0].dtype, least, most, self.nbytes, pattern)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.artifact.manifest import KernelRecord, LayerRecord, ModelRecord
-from tilewright.artifact.sizes import ranges_of, resolved
+from tilewright.artifact.sizes import lowest, ranges_of, resolved
 from tilewright.artifact.tensors import TensorRecord
 from tilewright.errors import Error
 from tilewright.runtime.arrays import ArrayType, as_array, infer_sizes, output_arrays
@@ -207,8 +207,12 @@ class ModelEntry(Entry):
         following = {name: new.shape for new, names in self._written.items() for name in names}
         fresh = [x for x in record.state_inputs if x.name not in known]
         axes = (zip(x.shape, following.get(x.name, x.shape), strict=True) for x in fresh)
-        growing = ranges_of(old for old, new in chain(*axes) if old != new)
-        given = {**{name: least[name] for name in growing}, **given}
+        for old in dict.fromkeys(old for old, new in chain(*axes) if old != new):
+            names = ranges_of([old]).keys()
+            if lowest(record.bounded(old)) >= 0:
+                given = {**{name: least[name] for name in names}, **given}
+            elif not names <= given.keys():  # a difference, which many sizes make 0
+                shapes[TensorRecord("a new state's cache", (old,), "")] = (0,)
         sizes = infer_sizes(self._subject, [*shapes], [*shapes.values()], given)
         sizes = record.padded(sizes)
         if refusal := record.refusal(sizes):

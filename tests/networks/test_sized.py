@@ -88,6 +88,20 @@ def test_a_cache_grows_in_place(target, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["host", OPENCL])
+def test_a_cache_may_be_what_is_left_of_a_total(target, tmp_path):
+    past = Symbolic.named("total", (1, 12)) - TOKENS
+    graph = replace(cached_attention(past), assumed=tuple(needed(past, ">=", 0)))
+    library, cache = built(graph, target, tmp_path), np.zeros((0, 16), "f")
+    assert library.state["x1"].shape == cache.shape
+    for tokens in 5, 1, 6:
+        x, _ = tensors(graph, tokens, total=tokens, tokens=tokens)
+        y, cache = outputs(graph, [x, cache])
+        assert_close([library["run"](x), library.state["x1"]], [y, cache])
+    with pytest.raises(tilewright.Error, match="total is 18; accepted: 1 to 12"):
+        library["run"](x)
+
+
+@pytest.mark.parametrize("target", ["host", OPENCL])
 def test_the_c_interface(target, tmp_path):
     graph = replace(cached_attention(), assumed=tuple(needed(PAST + TOKENS, "<=", 12)))
     folder = built(graph, target, tmp_path).folder

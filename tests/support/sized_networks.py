@@ -35,9 +35,9 @@ def encoder(tokens):
     return make.network(make.binary("add", hidden, y), apply(Transpose, both, axes=(1, 0)))
 
 
-def cached_attention():
+def cached_attention(rows=PAST):
     make = Maker()
-    x, past = make.input(TOKENS, 16), make.input(PAST, 16)
+    x, past = make.input(TOKENS, 16), make.input(rows, 16)
     present = apply(Concat, past, apply(Gemm, x, make.weights(16, 16)), axis=0)
     scores = apply(Gemm, x, apply(Transpose, present, axes=(1, 0)))
     y = apply(Gemm, apply(Softmax, scores, axis=1), present)
