@@ -150,6 +150,16 @@ def _speech() -> Iterator[Call]:
         yield _call(exports.WAV2VEC2, f"{seconds} s", options, arrays, **keys)
 
 
+def _voice() -> Iterator[Call]:
+    """With its noise scales at 0, so that both sides make the same sound."""
+    ids = np.zeros((1, 60), np.int64)  # a blank follows each phoneme
+    ids[:, ::2] = _ids(30) % 40 + 14
+    arrays = {"input": ids, "input_lengths": np.array([60]), "scales": np.float32([0, 1, 0])}
+    options = "--range=phonemes=1..256 --range=length=1..1024 --fix=random_seed=0"
+    keys = {"outputs": ("output",), "is_slow_to_model": True}
+    yield _call(exports.PIPER, "30 phonemes", options, arrays, **keys)
+
+
 def _streaming(folder: Path | None) -> Iterator[Call]:
     if folder and (file := folder / "silero_vad.onnx").exists():
         arrays = {"input": _noise(1, 576), "state": _noise(2, 1, 128), "sr": np.array(16000)}
@@ -176,4 +186,4 @@ def _vision(folder: Path | None) -> Iterator[Call]:
 
 
 def calls(folder: Path | None) -> list[Call]:
-    return [*_minilm(), *_smollm2(), *_speech(), *_streaming(folder), *_vision(folder)]
+    return [*_minilm(), *_smollm2(), *_speech(), *_voice(), *_streaming(folder), *_vision(folder)]

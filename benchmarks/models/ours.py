@@ -58,7 +58,9 @@ class Built:
         self.arrays = {x.name: subject.given(x.name) for x in self.record.every_input}
         shapes = [x.shape for x in self.arrays.values()]
         self.sizes = infer_sizes(name, self.record.every_input, shapes)
-        self.multiply_adds = sum(resolved(x.multiply_adds, self.sizes) for x in self.record.layers)
+        counted = () if self.record.found_sizes else self.record.layers
+        self.multiply_adds = sum(resolved(layer.multiply_adds, self.sizes) for layer in counted)
+        """0 if that depends on the data."""
 
     def footprint(self) -> dict[str, str]:
         loaded, record = section_bytes(self.library), self.record
@@ -95,7 +97,7 @@ class Built:
     def in_python(self, threads: int) -> Callable[[], object]:
         library = tilewright.load(self.library, threads)
         model, given = library["run"], [self.arrays[x.name] for x in self.record.inputs]
-        return partial(model, *given, out=model(*given))
+        return partial(model, *given, out=None if self.record.found_sizes else model(*given))
 
 
 def describe_tuning(libraries: Iterable[Built]) -> str:

@@ -140,7 +140,10 @@ class CompressedGemm(PanelOperator):
 
         product = PanelProduct(
             total,
-            *(tensors.get(name) for name in ("a", "b", "b_scale", "b_zero_point")),
+            tensors["a"],
+            tensors["b"],
+            tensors.get("b_scale"),
+            tensors.get("b_zero_point"),
             b_dtype=self.b_dtype,
             usual_zero_point=USUAL_ZERO_POINTS.get(self.b_dtype, 0),
             block=self.block_size,

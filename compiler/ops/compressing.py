@@ -46,7 +46,7 @@ class Compressed(NamedTuple):
         octets = steps.view(np.uint8) + np.uint8(shift % 256)
         octets = np.pad(octets, [(0, 0), (0, -k % (block or K_STEP))])
         if b_dtype == "uint4":
-            octets = octets[:, ::2] | octets[:, 1::2] << 4
+            octets = octets[:, ::2] | octets[:, 1::2] << np.uint8(4)
         arrays = [np.ascontiguousarray(octets).view(np.int32)]
         keys: dict[str, object] = {"n": n, "k": k, "b_dtype": b_dtype, "block": block}
         if b_dtype == "int8" and _has_reduced_range(octets.view(np.int8)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tilewright.ir.dim import known
 from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis.access import Int, Memory
 from tilewright.schedules.builder.integers import divide, remainder
@@ -30,6 +31,6 @@ class PackedMatrix:
         def element(p: int, dk: int) -> Element | None:
             block, step = divmod(dk, packing.k0)
             is_inside = p < packing.p0 and block < blocks
-            return Element(row, packing.column(block, 0, p, step)) if is_inside else None
+            return Element(row, known(packing.column(block, 0, p, step))) if is_inside else None
 
         return element
