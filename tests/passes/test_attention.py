@@ -135,6 +135,14 @@ CASES = {
         {"mask": PADDING, "fill": -50.0},
     ),
     "gpt2": (gpt2, {"causal": False}),
+    "filled twice": (
+        lambda b: b.mixed(b.Where(b.padding(), b.Where(CAUSAL, b.scores(), LOWEST), LOWEST)),
+        {"causal": False},
+    ),
+    "filled after causal": (
+        lambda b: b.mixed(b.Where(b.padding(), b.Where(CAUSAL, b.scores(), -np.inf), LOWEST)),
+        {"causal": False},
+    ),
     "window": (
         lambda b: b.mixed(b.Add(b.scores(), added(WINDOW, LOWEST))),
         {"mask": None, "causal": True, "window": 2},

@@ -41,7 +41,7 @@ def masking(masks: Sequence[Mask], shape: Shape, dtype: str) -> Masking | None:
     terms = [_as_choice(_regrouped(mask, shape)) for mask in masks]
     if len(terms) > 1 and any(term.fill is not None and term.fill > _ABSORBING for term in terms):
         return None
-    terms, keys = _without_band(terms, *shape[2:])
+    terms, keys = _without_band(_in_any_order(masks, terms), *shape[2:])
     parts, other_keys = _without_band([p for term in terms for p in _parts(term)], *shape[2:])
     if other_keys and not keys:
         terms, keys = parts, other_keys
@@ -50,10 +50,27 @@ def masking(masks: Sequence[Mask], shape: Shape, dtype: str) -> Masking | None:
     if all(term.fill == -inf for term in terms) or (len(terms) == 1 and terms[0].fill is not None):
         fill = {} if terms[0].fill == -inf else {"fill": terms[0].fill}
         return Masking([_combined("and", [term.value for term in terms])], keys | fill)
+    return Masking([_sum(terms, dtype)], keys)
+
+
+def _in_any_order(masks: Sequence[Mask], terms: Sequence[Mask]) -> list[Mask]:
+    """A finite fill replaces what earlier masks did to a score, so they become one mask."""
+    result: list[Mask] = []
+    for mask, term in zip(masks, terms, strict=True):
+        if result and mask.fill not in (None, -inf):
+            choices = _sum(result, "float32"), constant(np.float32([mask.fill]))
+            result = [Mask(apply(Select, term.value, *choices), term.shape)]
+        else:
+            result.append(term)
+    return result
+
+
+def _sum(terms: Sequence[Mask], dtype: str) -> Value:
+    """In float32, unless it is one mask of `dtype`."""
     added = [*map(_as_added, terms)]
     if len(added) > 1 or added[0].dtype != dtype:
         added = [v if v.dtype == "float32" else converted(v, "float32") for v in added]
-    return Masking([_combined("add", added)], keys)
+    return _combined("add", added)
 
 
 def _combined(function: str, values: Sequence[Value]) -> Value:
