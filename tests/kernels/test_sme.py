@@ -53,7 +53,11 @@ def random_cases(target, ops, each):
     return [drawn for op, dtype in kinds for drawn in islice(draws(target, op, dtype), each)]
 
 
-@pytest.mark.parametrize(("target", "op"), [(SME2, "conv2d"), (SME, "gemm")], ids=["sme2", "sme"])
+@pytest.mark.parametrize(
+    ("target", "op"),
+    [(SME2, "conv2d"), pytest.param(SME, "gemm", marks=pytest.mark.slow)],
+    ids=["sme2", "sme"],
+)
 def test_random_products(target, op):
     assert_right_at([128, 256, 512], random_cases(target, [op], 1), target)
 
