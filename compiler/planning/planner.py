@@ -73,8 +73,9 @@ def _plan(
     def in_state(
         values: Mapping[str, Value], pairs: Iterable[tuple[str, str]]
     ) -> tuple[Result, ...]:
-        found = ((own, key) for own, key in pairs if own in values)
-        return tuple(_result(values[n], Label(n), state.places[key], addresses) for n, key in found)
+        found = ((own, values[own], state.places[key]) for own, key in pairs if own in values)
+        results = ((v, _result(v, Label(own), place, addresses)) for own, v, place in found)
+        return tuple(r if v.shape else replace(r, shape=(), strides=()) for v, r in results)
 
     inputs, outputs = graph.ports
     plan = Plan(

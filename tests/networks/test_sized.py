@@ -18,6 +18,7 @@ from support.sized_networks import (
 )
 
 import tilewright
+from tilewright.frontends import algebra
 from tilewright.ir import Graph, Module, Symbolic, apply, constant
 from tilewright.ir.conditions import needed
 from tilewright.ops import Concat, Gemm, Slice
@@ -129,6 +130,17 @@ def test_state_is_read_before_it_is_overwritten(target, tmp_path):
         given = tensors(graph, step)[0]
         y, *state = outputs(graph, [given, *state])
         assert_close([library["run"](given), *library.state.values()], [y, *state])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_scalar_is_state(target, tmp_path):
+    make = Maker()
+    x, total = make.input(), make.input()
+    graph = replace(make.network(algebra.binary("add", x, total)), state={"x1": "y0"})
+    library = built(graph, target, tmp_path)
+    library.state["x1"] = 1.0
+    library["run"](2.0), library["run"](4.0)
+    assert_close([library.state.copy()["x1"]], [np.array(7, "f")])
 
 
 @pytest.mark.parametrize("target", TARGETS)
