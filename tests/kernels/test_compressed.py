@@ -66,6 +66,15 @@ def test_floats_that_digits_cannot_hold(form, config):
     np.testing.assert_allclose(kernel(a, *weights), wanted, rtol=1e-4, atol=1e-4)
 
 
+def test_a_quantized_row_may_be_of_any_size():
+    keys = {"m": 4, "n": 16, "k": 32, "quantize_a": True, **BLOCKS}
+    kernel = tilewright.build({"kernels": {"k": {"op": "compressed_gemm", **keys}}})["k"]
+    a, *weights = (gemm := CompressedGemm(**keys)).sample_inputs(np.random.default_rng(0), {})
+    a *= np.float32([1e-28, 1, 1e35, 0])[:, None]
+    for got, wanted in zip(kernel(a, *weights), gemm.reference(a, *weights), strict=True):
+        assert abs(got - wanted).max() <= 1e-6 * abs(wanted).max()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [*TARGETS, "x86-64", "aarch64:cortex-a55", "opencl:adreno-740"])
 def test_random(name):

@@ -46,7 +46,7 @@ from tilewright.schedules.builder.vectors import in_vectors
 from tilewright.schedules.cpu.gemm.prefetch import prefetch
 from tilewright.schedules.cpu.panels.dots import Dot, Operands
 from tilewright.schedules.cpu.panels.microkernel import Cell, Segment, Weights
-from tilewright.schedules.cpu.panels.staging import DIGITS, StagedRows, is_not_finite
+from tilewright.schedules.cpu.panels.staging import DIGITS, HEADROOM, StagedRows, is_not_finite
 from tilewright.schedules.cpu.scratch import Scratch
 from tilewright.schedules.schedule import Settings
 
@@ -259,7 +259,8 @@ class PanelNest:
     def _total(self, row: Int, column: int, lanes: int) -> ir.Expr:
         """Of all the digits of a row."""
         places = ((row * self.digits + digit, column) for digit in range(self.digits))
-        return self.ib.bind(reduce(tirx.Add, (self.totals.load(p, lanes) for p in places)))
+        total = reduce(tirx.Add, (self.totals.load(p, lanes) for p in places))
+        return self.ib.bind(total * HEADROOM if self.panels.quantizes else total)
 
     def _redo_overflows(self, origin: Origin, begin: Int, count: Int) -> None:
         """Digits cannot hold an infinity, and their scales overflow beyond about 1e33. Either

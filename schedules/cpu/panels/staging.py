@@ -38,6 +38,10 @@ START, SCALE, ADDEND = range(3)
 With fused multiply-adds that includes `ROUNDER_BITS`, so the sum is a float already, and
 `sum * SCALE + ADDEND` both converts and scales it. A scale of 22 bits keeps that exact."""
 
+HEADROOM = 2.0**17
+"""A quantized row's scales, and so its totals, are this much too small. `ADDEND` then stays finite
+for the largest float, and `SCALE` normal for `LEAST_PEAK`."""
+
 DIGITS = 3
 """Floats that may not be quantized can still use the integer instructions: as three bytes, which
 hold a segment's largest element to about its last bit. Each digit is staged as a row."""
@@ -128,7 +132,8 @@ class StagedRows:
         x = ib.pick([(value, lane) for value in values for lane in range(lane_count(value))])
         if peak is not None:
             moved = backend.fence(x * ib.bind(one * 127 / peak)) + filled_like(x, ROUNDER)
-            return [(ib.bind(backend.cast(seen_as("int32", moved), "int8")), peak * (1 / 127))]
+            scale = peak * (1 / 127 / HEADROOM)
+            return [(ib.bind(backend.cast(seen_as("int32", moved), "int8")), scale)]
         if self.panels.is_integer:
             return [(x, one)]
         # Three signed digits reach a little under 2^23. A power of two scales without rounding.
