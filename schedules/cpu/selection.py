@@ -17,14 +17,14 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.builder.backend import broadcast, element_type, lane_count
+from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.integers import divide, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder, Register, sequence
 from tilewright.schedules.builder.loops import loop_nest, tiles
 from tilewright.schedules.builder.selection import Candidate, SelectionSchedule
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.backend import backend_of
-from tilewright.schedules.cpu.backend.base import intrinsic
+from tilewright.schedules.cpu.backend.base import across_lanes
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
 
@@ -88,7 +88,7 @@ class CpuSelection(SelectionSchedule):
                 start = ib.bind(member * groups + column * lanes)
                 best.set(tirx.Max(best.get(), self.at(row, choice.key, start, lanes)))
             floor.set(tirx.Min(floor.get(), best.get()))
-        return ib.bind(tirx.Max(_across("smin", floor.get()), least))
+        return ib.bind(tirx.Max(across_lanes("smin", floor.get()), least))
 
     def _collect(self, row: Site, heap: "_Heap", floor: ir.Expr, lanes: int) -> None:
         """Each candidate is written, and only those that count move the end on: no branch."""
@@ -96,7 +96,7 @@ class CpuSelection(SelectionSchedule):
         heap.size.set(ib.index(0))
         for tile in tiles(ib, self.choice.axis, lanes):
             keys = self.at(row, self.choice.key, tile.start, tile.size)
-            with ib.when(_across("smax", keys) >= floor):
+            with ib.when(across_lanes("smax", keys) >= floor):
                 end = heap.size.get()
                 for lane in range(tile.size):
                     key = ib.pick([(keys, lane)])
@@ -113,7 +113,7 @@ class CpuSelection(SelectionSchedule):
         with _repeat(ib, tirx.And(_now(done) < count, _now(found) < 1)):
             start = done.get()
             taken = [ib.load(memory, start + memory.offset, lanes) for memory in kept]
-            found.set(_across("smax", self.conflicts(row, taken, features)))
+            found.set(across_lanes("smax", self.conflicts(row, taken, features)))
             done.set(start + lanes)
         return found.get() < 1
 
@@ -182,13 +182,6 @@ class _Heap:
                 else:
                     parents.set(ib.index(0))
         self.put(hole.get(), entry)
-
-
-def _across(op: str, vector: ir.Expr) -> ir.Expr:
-    is_scalar = lane_count(vector) == 1
-    return (
-        vector if is_scalar else intrinsic(element_type(vector), 1, f"vector.reduce.{op}", vector)
-    )
 
 
 def _now(register: Register) -> ir.Expr:

@@ -18,7 +18,7 @@ import numpy as np
 from tilewright.ops.arithmetic.requantize import Requantizer
 
 ROUNDER = 1.5 * 2**23
-"""Floats within 2^22 of this are whole numbers, and its low 22 bits are 0."""
+"""Adding it rounds a float32 within ±2^22, ties to even, and leaves that in the low bits."""
 
 _FIRST = 2**23
 _FIRST_BITS = 0x4B000000

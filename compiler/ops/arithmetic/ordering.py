@@ -3,9 +3,7 @@
 from tvm import ir, te, tirx
 
 from tilewright.ir.fields import FLOATS
-from tilewright.ops.arithmetic.approximations import bits_of
-
-_INFINITY = 0x7F800000
+from tilewright.ops.arithmetic.approximations import INFINITY_BITS, bits_of
 
 
 def sort_key(x: ir.Expr) -> ir.Expr:
@@ -14,5 +12,5 @@ def sort_key(x: ir.Expr) -> ir.Expr:
     if str(x.ty.dtype) not in FLOATS:
         return x if str(x.ty.dtype) == "int64" else x.astype("int32")
     bits = bits_of(x.astype("float32"))
-    size = te.min(bits & (2**31 - 1), _INFINITY + 1)
-    return tirx.Select(tirx.And(bits < 0, size <= _INFINITY), -size, size)
+    size = te.min(bits & (2**31 - 1), INFINITY_BITS + 1)
+    return tirx.Select(tirx.And(bits < 0, size <= INFINITY_BITS), -size, size)

@@ -9,6 +9,7 @@ from tilewright.ir.fields import AnyCase, refuse
 from tilewright.ir.quantization import QuantParams
 from tilewright.ir.rounding import MOST_STEPS, quotient_to_round
 from tilewright.ops.arithmetic.approximations import bits_of, number, with_sign
+from tilewright.ops.arithmetic.float_form import ROUNDER
 from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, saturate
 
 PointwiseRule = Annotated[Literal["double", "float"], AnyCase]
@@ -16,8 +17,6 @@ Rounding = Annotated[Literal["away", "even"], AnyCase]
 
 # Adding this and truncating rounds ties away from zero. A whole half would round it up to 1 too.
 UNDER_HALF = 0.5 - 2.0**-25
-# Adding this rounds a float32 to a whole number, with ties to even, and leaves it in the low bits.
-_ROUNDER = 1.5 * 2**23
 
 
 def steps_of(x: ir.Expr, qparams: QuantParams) -> ir.Expr:
@@ -65,7 +64,7 @@ def nearest_steps(x: ir.Expr, step: ir.Expr, rounding: str) -> ir.Expr:
 
 def low_bits(steps: ir.Expr, output: QuantParams) -> ir.Expr:
     """An int32 whose low byte encodes a float32 that is in range, with ties to even."""
-    return bits_of(steps + number(_ROUNDER)) + output.zero_point
+    return bits_of(steps + number(ROUNDER)) + output.zero_point
 
 
 def encode_nearest(steps: ir.Expr, output: QuantParams, dtype: str) -> ir.Expr:

@@ -16,6 +16,7 @@ from tilewright.ops.arithmetic.approximations import (
     significand,
     with_sign,
 )
+from tilewright.ops.arithmetic.float_form import ROUNDER
 
 # Taylor series in powers of r². For |r| <= π/4, the first terms left out are under 3e-8.
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(5))
@@ -26,7 +27,6 @@ WIDE_SINE = (*SINE_SERIES, -1 / math.factorial(11) + 2.5e-7 / (math.pi / 2) ** 1
 # are exact, and the four hold 57.
 NEAR = 8192.0
 PI_PARTS = (1608 / 2**9, 2029 / 2**21, 1297 / 2**33, 5.1266883e-12)
-_ROUNDER = 1.5 * 2**23
 # atan(t)/t in powers of t². For |t| <= tan(π/8), the first term left out is under 5e-8.
 ATAN_SERIES = tuple((-1) ** k / (2 * k + 1) for k in range(8))
 
@@ -91,8 +91,8 @@ def _flipped(x: ir.Expr, bits: ir.Expr) -> ir.Expr:
 def _near_sine(x: ir.Expr, shift: float) -> ir.Expr:
     """sin(x + shift·π) for |x| up to NEAR, by Cody and Waite's reduction to within ±π/2."""
     turns = x * (1 / math.pi)
-    rounded = (turns + shift if shift else turns) + _ROUNDER
-    n, r = rounded - _ROUNDER, x
+    rounded = (turns + shift if shift else turns) + ROUNDER
+    n, r = rounded - ROUNDER, x
     n = n - shift if shift else n
     for part in PI_PARTS:
         r = n * -part + r

@@ -28,6 +28,13 @@ def intrinsic(dtype: str, lanes: int, name: str, *args: ir.Expr) -> ir.Expr:
     return tirx.call_llvm_pure_intrin(vector_type(dtype, lanes), f"llvm.{name}", *args)
 
 
+def across_lanes(op: str, vector: ir.Expr) -> ir.Expr:
+    """Combines a vector's lanes by one of LLVM's reductions."""
+    if lane_count(vector) == 1:
+        return vector
+    return intrinsic(element_type(vector), 1, f"vector.reduce.{op}", vector)
+
+
 def constant_of(value: ir.Expr) -> float | None:
     scalar = value.value if isinstance(value, tirx.Broadcast) else value
     return scalar.value if isinstance(scalar, tirx.FloatImm | tirx.IntImm) else None
@@ -135,8 +142,7 @@ class CpuBackend(Backend):
         return shuffle(lanes)
 
     def any_lane(self, ib: IRBuilder, digits: ir.Expr) -> ir.Expr:
-        is_scalar = lane_count(digits) == 1
-        return (digits if is_scalar else intrinsic("int32", 1, "vector.reduce.or", digits)) > 0
+        return across_lanes("or", digits) > 0
 
     def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr) -> ir.Expr:
         dtype, shuffles = self.storage_type(table.memory.dtype), self._byte_shuffles()

@@ -13,6 +13,8 @@ from functools import reduce
 
 from tvm import ir, tirx
 
+from tilewright.ops.arithmetic.approximations import INFINITY_BITS
+from tilewright.ops.arithmetic.float_form import ROUNDER
 from tilewright.ops.compressed_gemm import LEAST_PEAK
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.computation import Panels
@@ -23,15 +25,12 @@ from tilewright.schedules.builder.panels import segments_of
 from tilewright.schedules.builder.patch import points
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.vectors import in_vectors
-from tilewright.schedules.cpu.backend import intrinsic
-from tilewright.schedules.cpu.backend.base import filled_like
+from tilewright.schedules.cpu.backend.base import across_lanes, filled_like
 from tilewright.schedules.cpu.panels.dots import Dot, seen_as
 from tilewright.schedules.cpu.scratch import Scratch
 
-ROUNDER, ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
-"""An integer within ±2^22 that is added to these bits is added to this float."""
-
-_EXPONENT_BITS = 0x7F800000
+ROUNDER_BITS = 0x4B400000
+"""An integer within ±2^22 that is added to these bits is added to `ROUNDER`."""
 
 START, SCALE, ADDEND = range(3)
 """A segment's coefficients. Its sum starts from the first, which takes off the weights' zero point.
@@ -54,14 +53,12 @@ def _magnitudes(values: list[ir.Expr]) -> ir.Expr:
 
 def is_not_finite(values: list[ir.Expr]) -> ir.Expr:
     """In any lane."""
-    return intrinsic("int32", 1, "vector.reduce.smax", _magnitudes(values)) >= _EXPONENT_BITS
+    return across_lanes("smax", _magnitudes(values)) >= INFINITY_BITS
 
 
 def _largest(magnitudes: ir.Expr) -> ir.Expr:
     least = seen_as("int32", tirx.const(LEAST_PEAK, "float32"))
-    return seen_as(
-        "float32", tirx.Max(intrinsic("int32", 1, "vector.reduce.smax", magnitudes), least)
-    )
+    return seen_as("float32", tirx.Max(across_lanes("smax", magnitudes), least))
 
 
 class StagedRows:
@@ -138,7 +135,7 @@ class StagedRows:
             return [(x, one)]
         # Three signed digits reach a little under 2^23. A power of two scales without rounding.
         bits = seen_as("int32", _largest(_magnitudes(values)) * (1 + 2**-7))
-        power = ib.bind(seen_as("float32", bits & _EXPONENT_BITS))
+        power = ib.bind(seen_as("float32", bits & INFINITY_BITS))
         whole = backend.operate(ib, "nearbyint", "float32", [ib.bind(x * (one * 2**22 / power))])
         digits = ib.bind(
             backend.add(backend.cast(whole, "int32"), tirx.const(0x808080, "int32")) ^ 0x808080
@@ -162,7 +159,7 @@ class StagedRows:
             self.words.store(index, ib.pick([(words, first + i) for i in range(count)]))
         # x86 has an instruction only for the sum of unsigned bytes.
         unsigned = backend.cast(seen_as("uint8", octets ^ filled_like(octets, -128)), "int32")
-        return ib.bind(intrinsic("int32", 1, "vector.reduce.add", unsigned) - 128 * self.segment)
+        return ib.bind(across_lanes("add", unsigned) - 128 * self.segment)
 
     def _store_coefficients(self, total: ir.Expr, scale: ir.Expr, row: Int, k: Int) -> None:
         ib, rows, at = self.ib, self.dot.rows, divide(k, self.segment)

@@ -14,6 +14,7 @@ from functools import reduce
 from tvm import ir, tirx
 
 from tilewright.ir.fields import BYTES
+from tilewright.ops.arithmetic.float_form import ROUNDER
 from tilewright.ops.compressed_gemm import LEAST_PEAK
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.access import Int
@@ -22,7 +23,6 @@ from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.loops import Span
 from tilewright.schedules.builder.panels import NIBBLE_ORDER
 from tilewright.schedules.builder.site import Site
-from tilewright.schedules.cpu.panels.staging import ROUNDER
 from tilewright.schedules.cpu.sme.panels import Panels, per_word
 from tilewright.schedules.cpu.sme.streaming import byte_sums, viewed
 from tilewright.schedules.cpu.sme.transposing import Rows
