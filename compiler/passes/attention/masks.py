@@ -58,7 +58,7 @@ def _in_any_order(masks: Sequence[Mask], terms: Sequence[Mask]) -> list[Mask]:
     result: list[Mask] = []
     for mask, term in zip(masks, terms, strict=True):
         if result and mask.fill not in (None, -inf):
-            choices = _sum(result, "float32"), constant(np.float32([mask.fill]))
+            choices = _sum(result, "float32"), constant(np.array([mask.fill], np.float32))
             result = [Mask(apply(Select, term.value, *choices), term.shape)]
         else:
             result.append(term)
