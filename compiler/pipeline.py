@@ -120,12 +120,7 @@ def compile_module(
     module: Module, target: Target, records: Path | None = None, progress: Progress | None = None
 ) -> Variant:
     """Of a module that has been optimised."""
-    state = State(module.graphs.values())
-    steps = {name: arrange(graph, state) for name, graph in module.graphs.items()}
-    nodes = [
-        *module.nodes,
-        *_layer_nodes([*chain(*steps.values())], target, module.has_weights_file),
-    ]
+    state, steps, nodes = _arranged(module, target)
     kernels = compile_nodes(module.name, nodes, target, records, progress)
     if not steps:
         return Variant(target, kernels)
@@ -133,6 +128,14 @@ def compile_module(
     bound = {name: [bind(step, next(layers), pack) for step in own] for name, own in steps.items()}
     plans = plan_graphs(module.graphs, bound, state, target, module.has_weights_file)
     return Variant(target, kernels, plans, module.has_weights_file)
+
+
+def _arranged(module: Module, target: Target) -> tuple[State, dict[str, list[Step]], list[Node]]:
+    """Its state, each model's steps, and the nodes to compile."""
+    state = State(module.graphs.values())
+    steps = {name: arrange(graph, state) for name, graph in module.graphs.items()}
+    layers = _layer_nodes([*chain(*steps.values())], target, module.has_weights_file)
+    return state, steps, [*module.nodes, *layers]
 
 
 def _layer_nodes(steps: Sequence[Step], target: Target, may_change: bool) -> Iterator[Node]:
@@ -214,9 +217,7 @@ class _Job:
 
 def module_nodes(module: Module, target: Target) -> list[Node]:
     """What `compile_module` would compile."""
-    state = State(module.graphs.values())
-    steps = [step for graph in module.graphs.values() for step in arrange(graph, state)]
-    return [*module.nodes, *_layer_nodes(steps, target, module.has_weights_file)]
+    return _arranged(module, target)[-1]
 
 
 def tunable_nodes(module: Module, target: Target) -> list[Node]:

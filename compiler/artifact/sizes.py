@@ -248,6 +248,11 @@ def typical_size(bounds: Bounds) -> int:
     return isqrt(max(bounds[0], 1) * bounds[1])
 
 
+def size_part_way(bounds: Bounds, part: float) -> int:
+    """So much of the way from the least, or 1, to the greatest, by ratios."""
+    return round(max(bounds[0], 1) ** (1 - part) * bounds[1] ** part)
+
+
 def at_typical_sizes(dim: Dim) -> int:
     return resolved(dim, {name: typical_size(ends) for name, ends in ranges_of([dim]).items()})
 

@@ -16,7 +16,6 @@ VERSION = 1
 # The magic, the version, the hash of the code that can use it, the constants' bytes, their
 # checksum, and the header's own, for which that last field is 0.
 _HEADER = struct.Struct("<8sQ16sQQ8xQ")
-HEADER_BYTES = _HEADER.size
 
 
 def weights_file(library: str) -> str:

@@ -187,9 +187,8 @@ class Wrapper:
         groups: tuple[list[Precondition], ...] = [], [], []
         for check in self.compiled.preconditions:
             names = ranges_of([check.condition]).keys()
-            groups[0 if names <= packed else 1 if names <= {*numbered.values()} else 2].append(
-                check
-            )
+            kind = 0 if names <= packed else 1 if names <= {*numbered.values()} else 2
+            groups[kind].append(check)
         return groups
 
     @cached_property

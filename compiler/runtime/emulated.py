@@ -74,7 +74,7 @@ class EmulatedRunner(Runner):
     def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
         record, state, inputs = self._record, call.state, [*call.inputs]
         assert isinstance(record, ModelRecord)
-        sizes, end = dict(zip(record.sizes, call.sizes, strict=True)), len(record.layers)
+        sizes, end = call.named_sizes(record), len(record.layers)
         if state is not None:
             inputs += (
                 state.read(x.name, x.resolve(sizes)) for x in record.every_input[len(inputs) :]
@@ -84,9 +84,7 @@ class EmulatedRunner(Runner):
         every = [*probes, *ports, *(probe_of(end, result) for result in kept)]
         *copied, found = self._run(call.sizes, inputs, every)
         call.sizes, copies = tuple(found.tolist()), iter(copied)
-        if kept != [
-            x.at(dict(zip(record.sizes, call.sizes, strict=True))) for x in record.state_outputs
-        ]:
+        if kept != [result.at(call.named_sizes(record)) for result in record.state_outputs]:
             return self.probe(call, probes)  # the run has found how much state to fetch
         wanted = [next(copies) for _ in probes]
         for out in call.outputs:

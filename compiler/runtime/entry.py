@@ -150,12 +150,10 @@ class ModelEntry(Entry):
         """Runs the model a layer at a time, and returns the result of each that has one."""
         with self._calling(inputs, None, named) as call:
             if self.record.found_sizes:  # the probes need them
-                self.runner.run_model(
-                    trial := replace(call, state=call.state and call.state.copy())
-                )
+                trial = replace(call, state=call.state and call.state.copy())
+                self.runner.run_model(trial)
                 call.sizes = trial.sizes
-            sizes = dict(zip(self.record.sizes, call.sizes, strict=True))
-            layers = enumerate(self.record.layers, 1)
+            sizes, layers = call.named_sizes(self.record), enumerate(self.record.layers, 1)
             found = [(end, x, x.result.at(sizes)) for end, x in layers if x.result]
             copies = self.runner.probe(call, [probe_of(end, result) for end, _, result in found])
         return [
@@ -175,7 +173,7 @@ class ModelEntry(Entry):
             raise self._error("that state is another library's; make one with `new_state`")
         with state.lock:
             yield (call := ModelCall(*self._prepare(inputs, out, named, state), state))
-            sizes = dict(zip(self.record.sizes, call.sizes, strict=True))
+            sizes = call.named_sizes(self.record)
             for tensor, names in self._written.items():
                 state.shapes |= dict.fromkeys(names, tensor.resolve(sizes))
 

@@ -140,9 +140,7 @@ class OpenClModel(OpenClRunner):
             self._enqueue("run_layers", device, *arguments.passed, first, len(self._record.layers))
             if not self._binding.is_plain:
                 self._call("call_status", arguments.struct, device.queue)
-            elif self._binding.has(
-                "run_status"
-            ):  # a library from before models had checks lacks it
+            elif self._binding.has("run_status"):  # which an old library lacks
                 self._call("run_status", self.program.arena, device.queue)
             call.sizes = tuple(arguments.sizes)
             for port, out in enumerate(call.results(self._record), len(call.inputs)):

@@ -61,11 +61,14 @@ class ModelCall:
     """One whose shape a run finds is flat, with room for the most."""
     state: State | None
 
+    def named_sizes(self, record: ModelRecord) -> dict[str, int]:
+        return dict(zip(record.sizes, self.sizes, strict=True))
+
     def results(self, record: ModelRecord) -> Sequence[np.ndarray]:
         """The outputs, or the parts of them that the run has filled."""
         if not record.found_sizes:
             return self.outputs
-        sizes = dict(zip(record.sizes, self.sizes, strict=True))
+        sizes = self.named_sizes(record)
         pairs = zip(self.outputs, (tensor.resolve(sizes) for tensor in record.outputs), strict=True)
         return [out.reshape(-1)[: prod(shape)].reshape(shape) for out, shape in pairs]
 

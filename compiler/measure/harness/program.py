@@ -25,10 +25,8 @@ class MeasuringProgram:
         self, name: str, target: Target, source: str, cc: str | None, is_portable: bool
     ) -> None:
         self._name, self._source, self._object = name, source, b""
-        self._toolchain, self._static = (
-            measuring_toolchain(target, cc),
-            _is_static(target, is_portable),
-        )
+        self._toolchain = measuring_toolchain(target, cc)
+        self._static = _is_static(target, is_portable)
 
     def link(self, library: Path) -> bytes:
         """The program, for the library that was built in the folder `library`."""

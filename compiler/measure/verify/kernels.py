@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from tilewright.artifact.sizes import size_part_way
 from tilewright.errors import Error
 from tilewright.ir import Node, TensorType
 from tilewright.ir.fields import FLOATS, MAX_SIZE
@@ -60,7 +61,7 @@ def _within_ranges(
 ) -> dict[str, int]:
     """Each size that is not given is `part` of the way through its range, by ratios."""
     about = {
-        name: round(max(low, 1) ** (1 - part) * high**part) if high < MAX_SIZE else unbounded
+        name: size_part_way((low, high), part) if high < MAX_SIZE else unbounded
         for name, (low, high) in operator.size_ranges().items()
     }
     return operator.sample_sizes(about | dict(given))

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from tilewright.artifact.manifest import ModelRecord
-from tilewright.artifact.sizes import Bounds, ranges_of, resolved
+from tilewright.artifact.sizes import Bounds, ranges_of, resolved, size_part_way
 from tilewright.errors import Error
 from tilewright.ir.conditions import Precondition, nearest_sizes
 
@@ -29,7 +29,7 @@ def sizes_at(record: ModelRecord, part: float, given: Mapping[str, int]) -> dict
             raise Error(f"--size {name} is {given[name]}; accepted: {low} to {high}")
         ranges[name] = (given[name],) * 2 if name in given else (low, high)
         is_empty = part == 0 and name in cached
-        about[name] = low if is_empty else round(max(low, 1) ** (1 - part) * high**part)
+        about[name] = low if is_empty else size_part_way((low, high), part)
     conditions = [Precondition(*each) for each in record.conditions]
     if (found := nearest_sizes(ranges, conditions, about)) is None:
         nearest = {name: min(max(about[name], low), high) for name, (low, high) in ranges.items()}

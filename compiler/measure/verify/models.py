@@ -90,10 +90,8 @@ class ModelOracle:
         self._check_bytes([sizes for sizes, _ in runs])
         graph, entry = self._read(path)
         self._check_data(path, graph)
-        runtime, names = (
-            self._runtime(path, graph, entry),
-            [t.name for t in self.record.every_input],
-        )
+        runtime = self._runtime(path, graph, entry)
+        names = [tensor.name for tensor in self.record.every_input]
         alike: dict[tuple[int, ...], dict[int, Run]] = defaultdict(dict)
         for index, (sizes, inputs) in enumerate(runs):
             try:
