@@ -166,10 +166,15 @@ function(tilewright_add_library name)
     set(shared "")
     set(others "${folder}/src/${name}.c" "${folder}/src/${name}_threads.c")
   endif()
+  set(weights "")
+  if(arg_WEIGHTS STREQUAL "file")
+    set(weights "${folder}/${name}.weights")
+    set(${name}_WEIGHTS "${weights}" PARENT_SCOPE)
+  endif()
   add_custom_target(${name}_tilewright
     COMMAND "${CMAKE_COMMAND}" -P "${name}.cmake"
     WORKING_DIRECTORY "${work}"
-    BYPRODUCTS "${folder}/include/${name}.h" "${static}" ${shared} ${others}
+    BYPRODUCTS "${folder}/include/${name}.h" "${static}" ${shared} ${others} ${weights}
     COMMENT "Updating the Tilewright library ${name}"
     VERBATIM)
 
@@ -202,9 +207,6 @@ function(tilewright_add_library name)
   endif()
   file(MAKE_DIRECTORY "${folder}/include")
   set_target_properties(${library} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}/include")
-  if(arg_WEIGHTS STREQUAL "file")
-    set(${name}_WEIGHTS "${folder}/${name}.weights" PARENT_SCOPE)
-  endif()
   add_dependencies(${library} ${name}_tilewright)
 endfunction()
 

@@ -101,6 +101,16 @@ def test_mistakes_in_cmake_are_named(tmp_path, call, message):
         run("cmake", "--build", tmp_path / "build", "--target", "net_tilewright")
 
 
+def test_a_rule_may_depend_on_the_file_of_weights(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nfind_package(Tilewright REQUIRED)\n"
+        "tilewright_add_library(net SOURCE net.onnx WEIGHTS file)\n"
+        'add_custom_target(assets ALL DEPENDS "${net_WEIGHTS}")\n'
+    )
+    configure(tmp_path, tmp_path / "build", "-GNinja")
+    assert b"Updating the Tilewright library net" in run("ninja", "-n", "-C", tmp_path / "build")
+
+
 @pytest.mark.slow
 def test_a_program_takes_retrained_weights_without_being_built_again(tmp_path):
     path, build = make_net(tmp_path), tmp_path / "build"
