@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from threading import Lock
+from threading import RLock
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,7 +43,7 @@ class State(Mapping[str, np.ndarray]):
         self.tensors = {tensor.name: tensor for tensor in layout.state_tensors}
         self.shapes: dict[str, tuple[int, ...]] = {}
         """Of those that have been written."""
-        self.lock = Lock()
+        self.lock = RLock()
 
     @cached_property
     def memory(self) -> Memory:
@@ -62,15 +62,17 @@ class State(Mapping[str, np.ndarray]):
     def copy(self) -> "State":
         """One that goes on from the same place."""
         other = State(self.layout, self._allocate)
-        for name in self.shapes:
-            other[name] = self[name]
+        with self.lock:
+            for name in self.shapes:
+                other[name] = self[name]
         return other
 
     def read(self, name: str, shape: Sequence[int]) -> np.ndarray:
         return np.array(self._viewed(name, shape)[1], order="C")
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self.read(name, self.shapes.get(name, self.tensors[name].least))
+        with self.lock:
+            return self.read(name, self.shapes.get(name, self.tensors[name].least))
 
     def __setitem__(self, name: str, value: object) -> None:
         if (tensor := self.tensors.get(name)) is None:
@@ -80,10 +82,11 @@ class State(Mapping[str, np.ndarray]):
         if array.ndim != len(tensor.most) or not all(a <= size <= b for a, size, b in axes):
             accepted = f"{list(tensor.least)} to {list(tensor.most)}"
             raise Error(f"the state: {name} has shape {list(array.shape)}; accepted: {accepted}")
-        whole, part = self._viewed(name, array.shape)
-        part[...] = array
-        self.memory.write(tensor.start, whole)
-        self.shapes[name] = array.shape
+        with self.lock:
+            whole, part = self._viewed(name, array.shape)
+            part[...] = array
+            self.memory.write(tensor.start, whole)
+            self.shapes[name] = array.shape
 
     def _viewed(self, name: str, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """A tensor's bytes, and the elements that it has there at this shape."""

@@ -92,6 +92,8 @@ function(_tilewright_os result)
     set(os macos)
   elseif(os STREQUAL "ios" AND CMAKE_OSX_SYSROOT MATCHES "[Ss]imulator[^/]*$")
     set(os ios-simulator)
+  elseif(NOT os MATCHES "^(android|ios|windows)$")
+    set(os linux) # any other system that has ELF objects and POSIX
   endif()
   set(${result} ${os} PARENT_SCOPE)
 endfunction()
