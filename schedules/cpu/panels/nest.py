@@ -10,7 +10,7 @@ for rows in M by mc:
                 for each segment of the chunk:
                     sums[m0, 16] = staged rows · weights    # int32
                     totals += sums * a's scale * b's scale  # if there are scales
-        for each row of digits whose totals are not finite:  multiply it again, as floats
+        for each row of digits:  multiply its outliers as floats, or all of it after an overflow
         for each row:  output = epilogue(totals)
 ```
 """
@@ -100,7 +100,7 @@ class PanelNest:
                 at = {**origin, panels.panel: Tile(i)}
                 self._multiply(at, count)
                 if self.digits > 1:
-                    self._redo_overflows(at, begin, count)
+                    self._mend_digits(at, begin, count)
                 for tile in self._columns_of(i):
                     self._finish({**at, self.columns: tile}, begin, count)
 
@@ -262,34 +262,38 @@ class PanelNest:
         total = reduce(tirx.Add, (self.totals.load(p, lanes) for p in places))
         return self.ib.bind(total * HEADROOM if self.panels.quantizes else total)
 
-    def _redo_overflows(self, origin: Origin, begin: Int, count: Int) -> None:
-        """Digits cannot hold an infinity, and their scales overflow beyond about 1e33. Either
-        leaves a total that is not finite. That is rare, so this code is short and not quick."""
+    def _mend_digits(self, origin: Origin, begin: Int, count: Int) -> None:
+        """Digits leave outliers out. They cannot hold an infinity either, and their scales overflow
+        beyond about 1e33, which leaves a total that is not finite."""
+        ib, lanes = self.ib, self.dot.lanes
+        with ib.loop("m", 0, count) as row:
+            at = {**origin, self.rows: tile_within(self.rows, ib.bind(begin + row))}
+            for k in self.a.outliers(row):
+                self._add_as_floats(at, row, k)
+            totals = [self._total(row, column, lanes) for column in range(0, PANEL, lanes)]
+            with ib.when(is_not_finite(totals)):
+                for digit in range(self.digits):
+                    self.totals.fill((row * self.digits + digit,), 0, PANEL)
+                with ib.loop("k", 0, self.panels.length) as k:
+                    self._add_as_floats(at, row, k)
+
+    def _add_as_floats(self, origin: Origin, row: Int, k: Int) -> None:
+        """One element's products. That is rare, so this code is short and not quick."""
         ib, panels, lanes = self.ib, self.panels, self.dot.lanes
-        per_word, columns = PER_WORD[panels.b_dtype], range(0, PANEL, lanes)
-        with (
-            ib.loop("m", 0, count) as row,
-            ib.when(is_not_finite([self._total(row, column, lanes) for column in columns])),
-        ):
-            for digit in range(self.digits):
-                self.totals.fill((row * self.digits + digit,), 0, PANEL)
-            with ib.loop("k", 0, panels.length) as k:
-                place = {
-                    self.rows: tile_within(self.rows, ib.bind(begin + row)),
-                    panels.k: Tile(k, 1, (0, panels.length - 1)),
-                    panels.word: Tile(divide(k, per_word)),
-                }
-                site = Site(ib, {**origin, **place})
-                a = broadcast(ib.backend.cast(site.read(panels.a, [{}]), "float32"), lanes)
-                shift = ib.backend.cast(
-                    ib.index(remainder(k, per_word) * (32 // per_word)), "int32"
-                )
-                for column, own in zip(columns, self._vectors(), strict=True):
-                    word = broadcast(site.read(panels.b, own), lanes) >> broadcast(shift, lanes)
-                    weight = next(Dequantizer.at(site, panels, k, own).weights(word))
-                    index = row * self.digits, column
-                    total = self.totals.load(index, lanes)
-                    self.totals.store(index, ib.backend.multiply_add(a, weight, total))
+        per_word = PER_WORD[panels.b_dtype]
+        place = {
+            panels.k: Tile(k, 1, (0, panels.length - 1)),
+            panels.word: Tile(divide(k, per_word)),
+        }
+        site = Site(ib, {**origin, **place})
+        a = broadcast(ib.backend.cast(site.read(panels.a, [{}]), "float32"), lanes)
+        shift = ib.backend.cast(ib.index(remainder(k, per_word) * (32 // per_word)), "int32")
+        for column, own in zip(range(0, PANEL, lanes), self._vectors(), strict=True):
+            word = broadcast(site.read(panels.b, own), lanes) >> broadcast(shift, lanes)
+            weight = next(Dequantizer.at(site, panels, k, own).weights(word))
+            index = row * self.digits, column
+            total = self.totals.load(index, lanes)
+            self.totals.store(index, ib.backend.multiply_add(a, weight, total))
 
     def _finish(self, origin: Origin, begin: Int, count: Int) -> None:
         ib, panels, lanes = self.ib, self.panels, self.dot.lanes
