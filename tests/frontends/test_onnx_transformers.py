@@ -104,6 +104,9 @@ CASES = {
     "GroupQueryAttention positions": lambda b: b.grouped(
         *b.tables(8), b.ints([[9, 2, 5]], np.int64), b.x(1, 1, 3, 7), do_rotary=1
     ),
+    "GroupQueryAttention first positions": lambda b: b.grouped(
+        *b.tables(8), b.ints([[9, 2, 5], [1, 1, 3]], np.int64), past=0, batch=2, do_rotary=1
+    ),
     "MultiHeadAttention": lambda b: b.multi_head(b.floats(24), keys=7),
     "MultiHeadAttention masked": lambda b: b.multi_head(
         None, b.ints(PADDING), b.x(2, 2, 5, 5), mask_filter_value=LOWEST

@@ -5,12 +5,14 @@ ONNX's own Attention is read through its definition, in which `passes/attention`
 
 from typing import Literal
 
+from tilewright.artifact.sizes import compared
 from tilewright.errors import Error
 from tilewright.frontends import algebra
 from tilewright.frontends.algebra import binary, cast, concatenated, counting, sliced, transposed
 from tilewright.frontends.checks import with_equality_check
 from tilewright.frontends.onnx.converter import Converters, Ints
 from tilewright.frontends.onnx.fusions import total
+from tilewright.frontends.shape_tensors import of_dims
 from tilewright.frontends.widening import widened
 from tilewright.ir import Dim, Value, apply
 from tilewright.ir.conditions import needed, require
@@ -138,6 +140,7 @@ def _grouped_query(
     if do_rotary:
         if not (cos_cache and sin_cache):
             raise Error("do_rotary needs cos_cache and sin_cache")
+        position_ids = position_ids and _from_first(position_ids, past)
         cos, sin = (_angles(t, position_ids, past, length) for t in (cos_cache, sin_cache))
         q, k = (_turned(x, cos, sin, rotary_interleaved) for x in (q, k))
     q, k, v = (transposed(x, _HEADS_FIRST) for x in (q, k, v))
@@ -149,6 +152,13 @@ def _grouped_query(
     result = _attended(q, k, v, attention_bias, causal=True, window=window, **keys)
     fault = "a sequence is padded; accepted: an attention mask of ones"
     return [with_equality_check(result, seqlens_k, length - 1, fault), k, v]
+
+
+def _from_first(positions: Value, past: Dim) -> Value:
+    """In a first prompt, ONNX Runtime reads only the first position, and counts on from there."""
+    first = sliced(positions, dict.fromkeys(range(len(positions.shape)), slice(1)))
+    counted = total(first, cast(counting(positions.shape, len(positions.shape) - 1), first.dtype))
+    return algebra.select(of_dims(compared(past, "==", 0), "bool"), counted, positions)
 
 
 def _angles(table: Value, positions: Value | None, past: Dim, length: Dim) -> Value:
