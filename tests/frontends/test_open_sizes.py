@@ -97,6 +97,8 @@ MOVES = {
     "the last row": lambda b, x, n: b.Gather(x, b.Sub(n, 1)),
     "padded to fours": lambda b, x, n: b.Pad(x, b.Concat([0, 0], b.Mod(b.Neg(n), 4), [0], axis=0)),
     "cropped": lambda b, x, n: b.Pad(x, [1, 0, -1, 0]),
+    "cropped beyond its end": lambda b, x, n: b.Pad(x, [-3, 0, 4, 0]),
+    "backwards to an open end": lambda b, x, n: b.Slice(x, [-1], [2**63 - 1], [0], [-1]),
     "tiled": lambda b, x, n: b.Tile(x, b.Concat([1], n, axis=0)),
     "an empty part": lambda b, x, n: b.Concat(x, b.Slice(x, [4], [9], [1]), axis=1),
     "a triangle": lambda b, x, n: b.Trilu(b.ConstantOfShape(b.Concat(n, n, axis=0))),

@@ -17,6 +17,9 @@ from tilewright.ir.conditions import broadcast_conditions, broadcast_shapes, req
 from tilewright.ops import DepthToSpace, Operator, Pad, SpaceToDepth, Triangle
 from tilewright.ops.reshape import reshaped
 
+_OPEN_ENDS = 2**31 - 1, 2**63 - 1
+"""ONNX Runtime slices to the last element that it reaches, even when it steps back."""
+
 
 def _identity(x: Value) -> Value:
     return x
@@ -79,6 +82,7 @@ def _slice(
     axes = positions(range(len(starts)) if axes is None else axes, len(data.shape))
     parts = {}
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
+        end = None if end in _OPEN_ENDS else end
         # Unlike Python, ONNX steps back from the first element if the start lies before it.
         parts[axis] = slice(greater(start, -data.shape[axis]) if step < 0 else start, end, step)
     return sliced(data, parts)
@@ -108,7 +112,9 @@ def _pad(
     padding: list[tuple[Dim, Dim]] = [(0, 0)] * rank
     kept = {}
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        padding[axis] = greater(before, 0), greater(after, 0)
+        # A crop that is longer than the axis goes on into the other side's padding.
+        first, last = (greater(-pad - data.shape[axis], 0) for pad in (before, after))
+        padding[axis] = greater(before - last, 0), greater(after - first, 0)
         kept[axis] = slice(greater(-before, 0), greater(data.shape[axis] - greater(-after, 0), 0))
     shape, data = [*data.shape], sliced(data, kept)
     if data.size == 0 and mode == "constant":
