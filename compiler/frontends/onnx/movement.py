@@ -82,9 +82,9 @@ def _slice(
     axes = positions(range(len(starts)) if axes is None else axes, len(data.shape))
     parts = {}
     for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(axes), strict=True):
-        end = None if end in _OPEN_ENDS else end
+        stop = None if end in _OPEN_ENDS else end
         # Unlike Python, ONNX steps back from the first element if the start lies before it.
-        parts[axis] = slice(greater(start, -data.shape[axis]) if step < 0 else start, end, step)
+        parts[axis] = slice(greater(start, -data.shape[axis]) if step < 0 else start, stop, step)
     return sliced(data, parts)
 
 
