@@ -197,6 +197,80 @@ def reduction(b, op, formula, mean):
     return b.node(op, b.given(x), [1], keepdims=0), formula(x)
 
 
+def log_cumulative_sum_exp(b):
+    x = b.normal(2, 30, mean=900, deviation=2)
+    return b.LogCumSumExp(b.given(x), axis=1), np.logaddexp.accumulate(x, 1)
+
+
+def lp_pool(b):
+    x = b.normal(1, 2, 4, 6, deviation=1000)
+    y = b.LpPool(b.given(x), kernel_shape=[2, 2], strides=[2, 2])
+    return y, np.sqrt((x * x).reshape(1, 2, 2, 2, 3, 2).sum((3, 5)))
+
+
+def global_lp_pool(b):
+    x = b.normal(1, 2, 4, 6, deviation=1000)
+    return b.GlobalLpPool(b.given(x)), np.sqrt((x * x).sum((2, 3), keepdims=True))
+
+
+def determinant(b):
+    x = b.exact([[[300, 200], [310, 400]], [[0, 2], [3, 1]]])
+    return b.Det(b.given(x)), np.linalg.det(x)
+
+
+def parts(numbers):
+    return np.stack([numbers.real, numbers.imag], -1)
+
+
+def fourier(b):
+    x = b.normal(1, 12, mean=300, deviation=100)
+    return b.DFT(b.given(x[..., None])), parts(np.fft.fft(x))
+
+
+def short_time_fourier(b):
+    x, window = b.normal(1, 16, mean=300, deviation=100), b.exact(np.hanning(8))
+    y = b.STFT(b.given(x[..., None]), np.int64(4), b.stored(window))
+    frames = np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4]
+    return y, parts(np.fft.rfft(frames * window))
+
+
+def affine_grid(b):
+    theta = b.normal(1, 2, 3)
+    y = b.AffineGrid(b.given(theta), np.int64([1, 1, 3, 7]), align_corners=1)
+    across, down = np.meshgrid(np.linspace(-1, 1, 7), np.linspace(-1, 1, 3))
+    return y, (np.stack([across, down, np.ones((3, 7))], -1) @ theta[0].T)[None]
+
+
+def deformable_convolution(b):
+    """Each pixel is read a quarter of the way to the next."""
+    x, weights = b.normal(1, 3, 4, 5, mean=300, deviation=9), b.normal(2, 3, 1, 1)
+    offsets = np.broadcast_to([[[0]], [[0.25]]], (1, 2, 4, 5))
+    y = b.DeformConv(b.given(x), b.stored(weights), b.given(offsets))
+    blended = 0.75 * x + 0.25 * np.pad(x[..., 1:], [(0, 0)] * 3 + [(0, 1)])
+    return y, np.einsum("nchw,oc->nohw", blended, weights[..., 0, 0])
+
+
+def causal_convolution(b):
+    x, weights = b.normal(1, 3, 9, deviation=3), b.normal(3, 1, 2)
+    y, _ = b.CausalConvWithState(b.given(x), b.stored(weights), activation="silu", outputs=2)
+    z = weights[..., 0] * np.pad(x, [(0, 0), (0, 0), (1, 0)])[..., :-1] + weights[..., 1] * x
+    return y, z / (1 + np.exp(-z))
+
+
+def grouped_product(b):
+    x, weights, bias = b.normal(3, 8, mean=9), b.normal(2, 8, 5), b.normal(2, 5, mean=9)
+    groups = np.int64([[1], [0], [1]])
+    y = b.GroupedMatMul(b.given(x), b.stored(weights), b.input(groups), b.stored(bias))
+    return y, np.einsum("mk,mskn->msn", x, weights[groups]) + bias[groups]
+
+
+def linear_attention(b):
+    q, k, v = b.normal(3, 1, 3, 4, mean=3)
+    keys = {"q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear", "scale": 0.25}
+    y, _ = b.LinearAttention(*map(b.given, (q, k, v)), outputs=2, **keys)
+    return y, np.tril(q @ k.mT) @ v * 0.25
+
+
 CASES = {
     "batch norm, usual mean": partial(batch_norm, mean=15, deviation=1),
     "batch norm, large mean": partial(batch_norm, mean=1000, deviation=10),
@@ -244,6 +318,17 @@ CASES = {
         gemm,
         einsum,
         dequantize,
+        log_cumulative_sum_exp,
+        lp_pool,
+        global_lp_pool,
+        determinant,
+        fourier,
+        short_time_fourier,
+        affine_grid,
+        deformable_convolution,
+        causal_convolution,
+        grouped_product,
+        linear_attention,
     )
 }
 
@@ -276,7 +361,7 @@ def test_every_composed_operator_has_a_case():
     b = Hard("float16")
     for case in CASES.values():
         case(b)
-    only_moves = {"CenterCropPad"}
+    only_moves = {"CenterCropPad", "Unpack"}
     assert {*catalog.COMPOSED, *catalog.EXPANDED} - {node.op_type for node in b.nodes} == only_moves
 
 

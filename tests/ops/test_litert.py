@@ -104,7 +104,7 @@ def test_fully_connected(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_pooling(dtype):
     def revise(op):
-        keys = {"rounding": "floor", "count_padding": False, "ties": "away"}
+        keys = {"rounding": "floor", "count_padding": False, "ties": "away", "dilation": 1}
         # LiteRT rounds an average's ties away from the integer 0, not from the zero point.
         quant = {"input": {"scale": 0.1}} if op.quantized else None
         return keys | {"quant": quant, "padding": "valid" if op.padding == "valid" else "same"}

@@ -140,7 +140,7 @@ def test_pooling():
             return {}
         asked = 1 if op.padding == "same" else 0 if op.padding == "valid" else op.padding
         padding = np.minimum(asked, np.repeat(op.kernel, 2) - 1).tolist()
-        plane = np.maximum(op.plane, op.kernel).tolist()
+        plane = np.maximum(op.plane, np.multiply(op.kernel, op.dilation)).tolist()
         return {"padding": padding, "input": op.arrange(op.input[0], *plane, op.channels)}
 
     for op, (image,) in draw_cases("pool2d", "float32", 200, revise):
@@ -150,7 +150,8 @@ def test_pooling():
             got = run(f"Global{kind}", x)
         else:
             counting = {} if op.kind == "max" else {"count_include_pad": op.count_padding}
-            got = run(kind, x, ceil_mode=op.rounding == "ceil", **window(op), **counting)
+            keys = window(op) | counting | {"dilations": op.dilation}
+            got = run(kind, x, ceil_mode=op.rounding == "ceil", **keys)
         assert_matches(op, np.sqrt(got) if op.kind == "l2" else got, nchw(op, op.reference(image)))
 
 
@@ -183,7 +184,11 @@ def test_softmax():
 
 def test_layer_norm():
     for op, arrays in draw_cases("layer_norm", "float32", 30, of_one_type):
-        got = run("LayerNormalization", *arrays, axis=op.axis, epsilon=op.epsilon)
+        keys = {"axis": op.axis, "epsilon": op.epsilon}
+        if op.centred:
+            got = run("LayerNormalization", *arrays, **keys)
+        else:
+            got = run("SimplifiedLayerNormalization", *arrays[:2], **keys) + sum(arrays[2:])
         assert_matches(op, got, op.reference(*arrays))
 
 

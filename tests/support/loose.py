@@ -25,6 +25,7 @@ DIRECTIONS = (1, -1)
 
 _OVERLOADS = """
 __attribute__((overloadable)) int{n} moved(int{n} x, int ulps) { return x; }
+__attribute__((overloadable)) uint{n} moved(uint{n} x, int ulps) { return x; }
 __attribute__((overloadable)) long{n} moved(long{n} x, int ulps) { return x; }
 __attribute__((overloadable)) float{n} moved(float{n} x, int ulps) {
   float{n} y = as_float{n}(as_int{n}(x) + ulps * DIRECTION);

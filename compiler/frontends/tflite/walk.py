@@ -17,6 +17,7 @@ from tilewright.frontends.models import (
     quoted,
 )
 from tilewright.frontends.shape_tensors import simplified
+from tilewright.frontends.tflite import recurrent
 from tilewright.frontends.tflite.call import Call, Converter, UnsupportedError
 from tilewright.frontends.tflite.file import Model, Operation, Tensor, constant_allowance, decode
 from tilewright.frontends.tflite.variables import RESOURCE_OPERATORS, Variables, resource_name
@@ -62,13 +63,16 @@ class File:
 
 
 def _used_operations(model: Model) -> list[Operation]:
-    """Those that an output depends on, or that may have to do with a variable."""
+    """Those that an output depends on, or that may change a variable."""
     needed, used = set(model.outputs), []
     has_resources = any(operation.kind in RESOURCE_OPERATORS for operation in model.operations)
     stateful = (*RESOURCE_OPERATORS, "IF", "WHILE") if has_resources else ()
     for operation in reversed(model.operations):
         inputs = [*filter(None, operation.inputs)]
-        is_stateful = operation.kind in stateful or any(t.is_variable for t in inputs)
+        may_update = operation.kind in recurrent.CONVERTERS or operation.custom_code is not None
+        is_stateful = operation.kind in stateful or (
+            may_update and any(t.is_variable for t in inputs)
+        )
         if is_stateful or not needed.isdisjoint(operation.outputs):
             used.append(operation)
             needed.update(inputs)
