@@ -23,7 +23,7 @@ from tilewright.frontends.plugins import custom_results
 from tilewright.frontends.widening import in_float32, widened
 from tilewright.ir import Label, Value, constant
 from tilewright.ir.fields import HALVES
-from tilewright.ops.user import UserFunction, custom_node
+from tilewright.ops.user import custom_node
 
 _MOST_SHOWN = 300  # characters of a reason
 
@@ -47,8 +47,8 @@ class _Refused(Error):
     """Its arguments are all that is wrong with a node."""
 
 
-class _LostWithin(Error):
-    """Its arguments are a branch's or a loop's results, some of which are lost."""
+class _Unreachable(Error):
+    """Its arguments are what a node reads, or its bodies' results. Some of them are lost."""
 
 
 Entry = Value | Lost | None
@@ -159,16 +159,19 @@ class Walk:
         for opset in scope.opsets:
             try:
                 if custom := custom_node("onnx", _full_name(node)):
-                    return self._custom(custom, node, inputs, attributes)
+                    return custom_results(custom, _present(inputs), self._keys(attributes))
                 if function := self._functions.get((node.domain, node.op_type, node.overload)):
                     return self._own_function(function, node, inputs, attributes, scope)
                 if node.domain == contrib.DOMAIN and node.op_type in contrib.OPERATORS:
-                    return self._contrib(node, inputs, attributes, scope)
+                    function = contrib.function(node, _present(inputs), attributes)
+                    return self._definition(function, node, inputs, {}, scope)
                 if convert := microsoft.CONVERTERS.get(_full_name(node)):
                     return self._microsoft(convert, node, inputs, attributes)
                 return self._operator(node, inputs, attributes, scope, opset)
             except Exhausted:
                 raise
+            except _Unreachable as error:
+                return [Lost(sources=error.args)] * len(node.output)
             except _Refused as error:
                 faults = error.args
             except (Error, ValueError, TypeError, IndexError, ArithmeticError) as error:
@@ -179,34 +182,28 @@ class Walk:
             return found
         return [_refusal(node, faults, inputs, scope)] * len(node.output)
 
-    def _custom(
-        self, function: UserFunction, node: NodeProto, entries: list[Entry], given: Attributes
-    ) -> Sequence[Entry]:
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
-        if len(inputs) < len(entries):
-            return [Lost(sources=entries)] * len(node.output)
-        keys = {str(name): self._storage.attribute(item) for name, item in given.items()}
-        return custom_results(function, inputs, keys)
+    def _keys(self, attributes: Attributes) -> dict[str, object]:
+        return {str(name): self._storage.attribute(item) for name, item in attributes.items()}
 
-    def _contrib(
-        self, node: NodeProto, entries: list[Entry], given: Attributes, scope: Scope
-    ) -> Sequence[Entry]:
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
-        if len(inputs) < len(entries):
-            return [Lost(sources=entries)] * len(node.output)
-        function = contrib.function(node, inputs, given)
+    def _definition(
+        self,
+        function: FunctionProto,
+        node: NodeProto,
+        inputs: Sequence[Entry],
+        attributes: Attributes,
+        scope: Scope,
+    ) -> list[Entry]:
+        """A standard operator in terms of simpler ones, which have an opset of their own."""
         inner = replace(scope, opsets=(catalog.opset_of(function.opset_import),), is_wide=True)
-        return self._function(function, node, inputs, {}, inner)
+        return self._function(function, node, inputs, attributes, inner)
 
     def _microsoft(
         self, convert: converter.Converter, node: NodeProto, entries: list[Entry], given: Attributes
     ) -> Sequence[Entry]:
-        keys = {name: self._storage.attribute(item) for name, item in given.items()}
+        keys = self._keys(given)
         _check(converter.signature_faults(convert, entries, keys))
         _check(converter.refused_attributes(convert, keys))
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
-        if len(inputs) < len(entries):
-            return [Lost(sources=entries)] * len(node.output)
+        inputs = _present(entries)
         self._spend_on(convert, inputs)
         return converter.call(convert, inputs, keys, opset=1, outputs=len(node.output))
 
@@ -228,11 +225,9 @@ class Walk:
         _check(schema.faults(node, given))
         attributes = {**schema.defaults, **given}
         if convert := catalog.CONVERTERS.get(node.op_type):
-            keys = {name: self._storage.attribute(item) for name, item in attributes.items()}
+            keys = self._keys(attributes)
             _check(converter.refused_attributes(convert, keys))
-        inputs = [entry for entry in entries if not isinstance(entry, Lost)]
-        if len(inputs) < len(entries):
-            return [Lost(sources=entries)] * len(node.output)
+        inputs = _present(entries)
         if scope.is_wide and not _only_moves_float16(node, inputs):
             inputs = [value and widened(value) for value in inputs]
         dtypes = schema.result_types(inputs)
@@ -242,8 +237,7 @@ class Walk:
             return empty
         if not convert:
             function = schema.function(node, inputs, attributes)
-            inner = replace(scope, opsets=(catalog.opset_of(function.opset_import),), is_wide=True)
-            results = self._function(function, node, inputs, attributes, inner)
+            results = self._definition(function, node, inputs, attributes, scope)
             return [
                 cast(result, own)
                 if (own := dtype or dtypes[0]) and isinstance(result, Value)
@@ -287,7 +281,7 @@ class Walk:
             entries = read(part, given)
             found = [entry for entry in entries if isinstance(entry, Value)]
             if len(found) < len(entries):
-                raise _LostWithin(*entries)
+                raise _Unreachable(*entries)
             return found
 
         if node.op_type == "If" and inputs[0] and (condition := inputs[0].data) is not None:
@@ -298,10 +292,7 @@ class Walk:
         }
         outer = [entry for entry in scope.entries.values() if isinstance(entry, Value)]
         context = control.Context(outer, opset, self._loop_limits)
-        try:
-            return control.CONVERTERS[node.op_type](context, *inputs, **keys)
-        except _LostWithin as error:
-            return [Lost(sources=error.args)] * len(node.output)
+        return control.CONVERTERS[node.op_type](context, *inputs, **keys)
 
     def _own_function(
         self,
@@ -335,6 +326,13 @@ class Walk:
         self._nodes(function.node, inner)
         pairs = zip(function.output, node.output, strict=False)
         return [inner.entry(own) if name else None for own, name in pairs]
+
+
+def _present(entries: Sequence[Entry]) -> list[Value | None]:
+    inputs = [entry for entry in entries if not isinstance(entry, Lost)]
+    if len(inputs) < len(entries):
+        raise _Unreachable(*entries)
+    return inputs
 
 
 def _check(faults: Iterable[str]) -> None:
