@@ -37,6 +37,7 @@ class TensorRecord:
     shape: tuple[StoredDim, ...]
     dtype: str
     on_host: bool = False
+    """A few int32 settings that the wrapper reads itself, so never in device memory."""
 
     def resolve(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(max(resolved(size, sizes), 0) for size in self.shape)

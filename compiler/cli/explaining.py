@@ -115,7 +115,7 @@ def _facts(kernel: Kernel, target: Target) -> list[tuple[str, str]]:
     node, compiled = kernel.node, kernel.compiled
     space, named = Space(node, target), partial(name_sizes, names=node.operator.size_names())
     facts = [
-        (t.name, f"{t.dtype} {t.record().shape_text}" + ", strided" * (t.name in node.strided))
+        (t.name, f"{t.dtype} {t.shape_text}" + ", strided" * (t.name in node.strided))
         for t in node.operator.tensors()
     ]
     axes = (f"{axis.name} 0 to {named(axis.extent)} by {axis.step}" for axis in compiled.window)

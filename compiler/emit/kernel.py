@@ -106,7 +106,7 @@ class Wrapper:
         self.compiled = compiled = kernel.compiled
 
         self.size_names = self._operator.size_names()
-        self._types = [tensor.record() for tensor in self._operator.tensors()]
+        self._types = self._operator.tensors()
         self.output_count = len(self._operator.outputs())
         names = [tensor.name for tensor in self._types]
         members = {*names, *(f"{name}_layout" for name in names)}

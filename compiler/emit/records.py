@@ -39,8 +39,8 @@ def _variant(variant: Variant, files: Mapping[str, FileRecord]) -> VariantRecord
 
 def _model(plan: Plan, kernels: Sequence[Kernel], file: FileRecord | None) -> ModelRecord:
     return ModelRecord(
-        inputs=tuple(tensor.record() for tensor in plan.inputs),
-        outputs=tuple(tensor.record() for tensor in plan.outputs),
+        inputs=tuple(plan.inputs),
+        outputs=tuple(plan.outputs),
         layers=tuple(
             LayerRecord(x.name, x.summary, x.multiply_adds, x.bytes_moved, x.result)
             for x in plan.layers
@@ -75,7 +75,7 @@ def _kernel(kernel: Kernel) -> KernelRecord:
         origin=kernel.origin,
         note=kernel.note,
         sizes=operator.size_names(),
-        tensors=tuple(tensor.record() for tensor in operator.tensors()),
+        tensors=operator.tensors(),
         weights=operator.weights,
         window=tuple(WindowRecord(a.name, str(a.extent), a.step) for a in kernel.compiled.window),
         output_count=len(operator.outputs()),

@@ -50,7 +50,7 @@ def read_model(path: Path, options: ModelOptions, entry: str | None = None) -> M
         precisions = dict.fromkeys(graphs, Precision(options.precision.lower()))
     if options.data is not None:
         name, first = next(iter(graphs.items()))
-        ports = [TensorType(key, v.shape, v.dtype).record() for key, v in first.inputs.items()]
+        ports = [TensorType(key, v.shape, v.dtype) for key, v in first.inputs.items()]
         precisions[name] = replace(precisions[name], runs=read_inputs(options.data, ports))
     return Module(path.stem, {**graphs}, precisions)
 

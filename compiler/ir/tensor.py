@@ -1,12 +1,11 @@
 """A tensor's type, and where its elements lie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from tilewright.artifact.dtypes import DTYPES
-from tilewright.artifact.sizes import Dim, resolved
+from tilewright.artifact.sizes import Dim
 from tilewright.artifact.tensors import TensorRecord
 
 Shape = tuple[Dim, ...]
@@ -15,24 +14,8 @@ ALIGNMENT = 64
 """In bytes: of a model's arena, constants and scratch, and of the blocks within them."""
 
 
-@dataclass(frozen=True)
-class TensorType:
-    """A row-major tensor that a kernel reads or writes."""
-
-    name: str
-    shape: Shape
-    dtype: str
-    on_host: bool = False
-    """A few int32 settings that the wrapper reads itself, so never in device memory."""
-
-    def resolve(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
-        return tuple(resolved(size, sizes) for size in self.shape)
-
-    def nbytes(self, sizes: Mapping[str, int]) -> int:
-        return DTYPES[self.dtype].nbytes(prod(self.resolve(sizes)))
-
-    def record(self) -> TensorRecord:
-        return TensorRecord(self.name, self.shape, self.dtype, self.on_host)
+TensorType = TensorRecord
+"""A row-major tensor that a kernel reads or writes. A manifest records it as it is."""
 
 
 class ValueType(NamedTuple):
