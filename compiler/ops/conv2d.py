@@ -6,13 +6,12 @@ from math import prod
 import numpy as np
 from tvm import ir, te
 
-from tilewright.ir.fields import Count, check_groups
 from tilewright.ir.stages import At, Store, Tensors
-from tilewright.ops.base.convolution import Convolution
+from tilewright.ops.base.convolution import Convolution, GroupedOperator
 from tilewright.ops.references import numeric, windows
 
 
-class Conv2d(Convolution):
+class Conv2d(GroupedOperator, Convolution):
     """Convolves an image with `filters` filters.
 
     Arguments: `input`, `weights` (NHWC: `[filters, KH, KW, C/groups]`; NCHW:
@@ -21,18 +20,9 @@ class Conv2d(Convolution):
 
     op = "conv2d"
 
-    filters: Count
-    """The number of output channels."""
-    groups: Count = 1
-    """Splits the channels and the filters into groups that do not mix."""
-
     def check(self) -> None:
-        check_groups(self.groups, self.channels, "input channels")
-        check_groups(self.groups, self.filters, "filters")
+        self.check_groups(self.channels)
         super().check()
-
-    def output_channels(self) -> int:
-        return self.filters
 
     def weights_shape(self) -> tuple[int, ...]:
         return self.arrange(self.filters, *self.kernel, self.channels // self.groups)
@@ -41,20 +31,16 @@ class Conv2d(Convolution):
         return prod(self.weights_shape()[1:])
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        depth, filters = self.channels // self.groups, self.filters // self.groups
+        depth = self.channels // self.groups
         taps, channel = self.tap_axes(), te.reduce_axis((0, depth), "channel")
         zero = self.qparams("input").zero_point
 
-        def output_channel(at: At) -> ir.Expr:
-            return at.group * filters + at.filter
-
         def window_sum(at: At) -> ir.Expr:
             pixel = self.tap(tensors["input"], at, taps, at.group * depth + channel, zero)
-            weight = tensors["weights"](*self.arrange(output_channel(at), *taps, channel))
+            weight = tensors["weights"](*self.arrange(self.output_channel(at), *taps, channel))
             return te.sum(self.product(pixel, weight), [*taps, channel])
 
-        axes = {"group": self.groups, "filter": filters}
-        return [self.convolve(tensors, axes, output_channel, window_sum)]
+        return [self.convolve(tensors, self.channel_axes(), window_sum)]
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         image, weights = (

@@ -27,6 +27,9 @@ class DepthwiseConv2d(Convolution):
     def output_channels(self) -> int:
         return self.channels * self.multiplier
 
+    def output_channel(self, at: At) -> ir.Expr:
+        return at.channel * self.multiplier + at.filter
+
     def channel_axis(self) -> int:
         return -1 if self.layout == "NHWC" else 0
 
@@ -39,16 +42,13 @@ class DepthwiseConv2d(Convolution):
     def define(self, tensors: Tensors) -> Sequence[Store]:
         taps, zero = self.tap_axes(), self.qparams("input").zero_point
 
-        def output_channel(at: At) -> ir.Expr:
-            return at.channel * self.multiplier + at.filter
-
         def window_sum(at: At) -> ir.Expr:
             pixel = self.tap(tensors["input"], at, taps, at.channel, zero)
-            weight = tensors["weights"](*self.arrange(0, *taps, output_channel(at))[1:])
+            weight = tensors["weights"](*self.arrange(0, *taps, self.output_channel(at))[1:])
             return te.sum(self.product(pixel, weight), list(taps))
 
         axes = {"channel": self.channels, "filter": self.multiplier}
-        return [self.convolve(tensors, axes, output_channel, window_sum)]
+        return [self.convolve(tensors, axes, window_sum)]
 
     def reference(self, *arrays: np.ndarray) -> np.ndarray:
         image, weights = numeric.operands(self, *arrays[:2])

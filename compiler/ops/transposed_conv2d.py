@@ -12,17 +12,16 @@ from tilewright.artifact.sizes import at_bounds, highest, surely
 from tilewright.ir import Dim, TensorType
 from tilewright.ir.conditions import Precondition, needed
 from tilewright.ir.fields import (
-    Count,
     Margin,
     Margins,
     Pair,
-    check_groups,
     check_kernel,
     refuse,
     sides,
 )
-from tilewright.ir.stages import At, Store, Tensors, by_name, guarded, load, stage, within
-from tilewright.ops.base.convolution import FilterOperator
+from tilewright.ir.stages import At, Store, Tensors, by_name, guarded, within
+from tilewright.ops.base.convolution import GroupedOperator
+from tilewright.ops.base.image import ImageOperator
 from tilewright.ops.references import numeric, windows
 
 
@@ -98,7 +97,7 @@ class _Side:
         return position, inside + within(gap, 1, False, self.gaps > 1)
 
 
-class TransposedConv2d(FilterOperator):
+class TransposedConv2d(GroupedOperator, ImageOperator):
     """Spreads each input pixel over a window of the output: the transpose of `conv2d`.
 
     Arguments: `input`, `weights` (NHWC: `[filters, KH, KW, C/groups]`, as in TFLite; NCHW:
@@ -108,8 +107,6 @@ class TransposedConv2d(FilterOperator):
 
     op = "transposed_conv2d"
 
-    filters: Count
-    """The number of output channels."""
     kernel: Pair
     """The window's height and width."""
     stride: Pair = (1, 1)
@@ -120,12 +117,9 @@ class TransposedConv2d(FilterOperator):
     """What is cut off the output: one number for all sides, or `[top, bottom, left, right]`."""
     output_padding: tuple[Margin, Margin] = (0, 0)
     """How many more rows and columns the output has, at its bottom and right."""
-    groups: Count = 1
-    """Splits the channels and the filters into groups that do not mix."""
 
     def check(self) -> None:
-        check_groups(self.groups, self.channels, "input channels")
-        check_groups(self.groups, self.filters, "filters")
+        self.check_groups(self.channels)
         check_kernel(self.kernel)
         if min(highest(side.extent) for side in self._sides()) < 1:
             whole = [s.extent + sum(sides(self.padding, i)) for i, s in enumerate(self._sides())]
@@ -145,9 +139,6 @@ class TransposedConv2d(FilterOperator):
             whole = (source - 1) * stride + (kernel - 1) * dilation + 1 + self.output_padding[axis]
             found.append(_Side(source, kernel, stride, dilation, before, whole - before - after))
         return found
-
-    def output_channels(self) -> int:
-        return self.filters
 
     def channel_axis(self) -> int:
         return int(self.layout == "NCHW")
@@ -170,18 +161,15 @@ class TransposedConv2d(FilterOperator):
         return self.image_type("output", self.batch, rows.extent, columns.extent, self.filters)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        depth, filters = self.channels // self.groups, self.filters // self.groups
+        depth = self.channels // self.groups
         (rows, columns), batch = self._sides(), tensors["output"].shape[0]
         phases = {"gap_y": rows.gaps, "gap_x": columns.gaps}
         phases |= {"phase_y": rows.phases, "phase_x": columns.phases}
-        channels = {"group": self.groups, "filter": filters}
+        channels = self.channel_axes()
         outer = {"batch": batch, **phases}
         axes = self.arrange_axes(outer, {"y": rows.steps}, {"x": columns.steps}, channels)
         taps = te.reduce_axis((0, rows.taps), "ky"), te.reduce_axis((0, columns.taps), "kx")
         channel = te.reduce_axis((0, depth), "channel")
-
-        def output_channel(at: At) -> ir.Expr:
-            return at.group * filters + at.filter
 
         def window_sum(at: At) -> ir.Expr:
             y, has_y = rows.input(at.y, at.phase_y, at.gap_y, taps[0])
@@ -189,7 +177,7 @@ class TransposedConv2d(FilterOperator):
             ky, has_ky = rows.weight(at.phase_y, taps[0])
             kx, has_kx = columns.weight(at.phase_x, taps[1])
             source = at.group * depth + channel
-            place = (output_channel(at), ky, kx, channel)
+            place = (self.output_channel(at), ky, kx, channel)
             weight = tensors["weights"](
                 *(source, at.filter, ky, kx) if self.layout == "NCHW" else place
             )
@@ -198,20 +186,15 @@ class TransposedConv2d(FilterOperator):
             weight = guarded(has_ky + has_kx, weight, self.qparams("weights").zero_point)
             return te.sum(self.product(pixel, weight), [*taps, channel])
 
-        total = stage(axes, window_sum)
-
-        def result(at: At) -> ir.Expr:
-            return self.finish_channel(load(total, at), tensors, output_channel(at), self.bias)
-
         def located(at: At) -> tuple[Sequence[ir.Expr], list[ir.Expr]]:
             y, has_y = rows.output(at.y, at.phase_y, at.gap_y)
             x, has_x = columns.output(at.x, at.phase_x, at.gap_x)
-            return self.arrange(at.batch, y, x, output_channel(at)), has_y + has_x
+            return self.arrange(at.batch, y, x, self.output_channel(at)), has_y + has_x
 
         place = by_name(axes, lambda at: located(at)[0])
         where = by_name(axes, lambda at: tirx.all(*located(at)[1]))
         is_cut = any(rows.overhangs + columns.overhangs)
-        return [Store(stage(axes, result), place, where if is_cut else None)]
+        return [Store(self.results(tensors, axes, window_sum), place, where if is_cut else None)]
 
     @np.errstate(invalid="ignore")
     def reference(self, *arrays: np.ndarray) -> np.ndarray:

@@ -142,15 +142,6 @@ class WeightedOperator(ActivatedOperator, SummingOperator):
         )
         return encode(scaled, output, self.dtype, bounds)
 
-    def finish_channel(
-        self, total: ir.Expr, tensors: Tensors, channel: ir.Expr, has_bias: bool
-    ) -> ir.Expr:
-        """`finish`, from a bare sum whose bias is one number for each channel."""
-        value = total.astype(self.epilogue_dtype)
-        if has_bias:
-            value += tensors["bias"](channel).astype(self.epilogue_dtype)
-        return self.finish(value, tensors, channel)
-
     def multiply_adds(self, sizes: Mapping[str, int]) -> int:
         return prod(self.output().resolve(sizes)) * self.at(sizes).terms()
 
