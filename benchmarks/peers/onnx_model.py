@@ -118,7 +118,7 @@ def _sliding(operator: SlidingOperator) -> dict[str, object]:
     return {
         "kernel_shape": operator.taps(),
         "strides": operator.stride,
-        "dilations": operator.gaps(),
+        "dilations": operator.dilation,
         "pads": (top, left, bottom, right),
     }
 

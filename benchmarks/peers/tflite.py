@@ -106,7 +106,7 @@ def _sliding(operator: SlidingOperator) -> dict[str, int]:
             return {
                 "padding": getattr(schema.Padding, name.upper()),
                 **_pair("strideH", "strideW", operator.stride),
-                **_pair("dilationHFactor", "dilationWFactor", operator.gaps()),
+                **_pair("dilationHFactor", "dilationWFactor", operator.dilation),
             }
     raise Declined("same or valid padding only")
 

@@ -16,8 +16,6 @@ from tilewright.ops.base.sliding import SlidingOperator
 class PoolingOperator(SlidingOperator):
     kernel: Annotated[Literal["global"] | Pair, AnyCase]
     """The window's height and width, or `"global"` for the whole image."""
-    dilation: Pair = (1, 1)
-    """The step between a window's elements."""
     rounding: Annotated[Literal["floor", "ceil"], AnyCase] = "floor"
     """Whether a last window that overhangs the padded image is dropped or kept."""
 
@@ -33,9 +31,6 @@ class PoolingOperator(SlidingOperator):
 
     def taps(self) -> tuple[Dim, Dim]:
         return self.plane if self.kernel == "global" else self.kernel
-
-    def gaps(self) -> tuple[int, int]:
-        return self.dilation
 
     def output_extent(self, axis: int) -> Dim:
         if self.padding == "same":

@@ -30,14 +30,12 @@ class SlidingOperator(ImageOperator):
     """The step between windows."""
     padding: Annotated[Literal["valid", "same"] | Margins, AnyCase] = "valid"
     """None, TensorFlow's `"same"`, one number for all sides, or `[top, bottom, left, right]`."""
+    dilation: Pair = (1, 1)
+    """The step between a window's elements."""
 
     @abstractmethod
     def taps(self) -> tuple[Dim, Dim]:
         """How many rows and columns a window reads."""
-
-    def gaps(self) -> tuple[int, int]:
-        """The distance between a window's rows, and between its columns."""
-        return 1, 1
 
     def check(self) -> None:
         super().check()
@@ -62,7 +60,7 @@ class SlidingOperator(ImageOperator):
         return max(super().reference_steps(), resolved(steps, self.sample_sizes(1)))
 
     def span(self, axis: int) -> Dim:
-        return (self.taps()[axis] - 1) * self.gaps()[axis] + 1
+        return (self.taps()[axis] - 1) * self.dilation[axis] + 1
 
     def margins(self, axis: int) -> tuple[Dim, Dim]:
         """The padding before and after the image."""
@@ -123,7 +121,7 @@ def tap_place(
     """Where a window's tap lies, and the conditions for that to be inside the input."""
     place, inside = [], []
     for (window, axis, name), number in zip(sides, tap, strict=True):
-        place.append(window.start(axis, getattr(at, name)) + number * window.gaps()[axis])
+        place.append(window.start(axis, getattr(at, name)) + number * window.dilation[axis])
         inside += within(place[-1], window.plane[axis], *window.overhangs(axis))
     return place, inside
 
@@ -131,14 +129,9 @@ def tap_place(
 class DilatedOperator(SlidingOperator):
     kernel: Pair
     """The window's height and width."""
-    dilation: Pair = (1, 1)
-    """The step between a window's elements."""
 
     def taps(self) -> tuple[int, int]:
         return self.kernel
-
-    def gaps(self) -> tuple[int, int]:
-        return self.dilation
 
     def check(self) -> None:
         super().check()
