@@ -1,14 +1,14 @@
 """Random numbers that follow from a seed and each element's place."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import pi, prod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, StrictInt
 from tvm import ir, tirx
 
-from tilewright.ir import Shape, TensorType, ValueType
+from tilewright.ir import TensorType, ValueType
 from tilewright.ir.fields import FLOATS, AnyCase, Dimensions
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import At, Store, Tensors, flattened, load, numbered, stage
@@ -29,6 +29,7 @@ class Random(Operator):
     """
 
     op = "random"
+    arguments = ()
     computes = True
     dtypes = FLOATS
 
@@ -42,10 +43,6 @@ class Random(Operator):
     @classmethod
     def infer(cls, types: Sequence[ValueType], **keys: object) -> Self:
         return cls(**keys)
-
-    @classmethod
-    def shape_keys(cls, shapes: Sequence[Shape], keys: Mapping[str, Any]) -> dict[str, object]:
-        return {}
 
     def inputs(self) -> tuple[TensorType, ...]:
         return (TensorType("seed", (1,), "int32"),)

@@ -51,9 +51,6 @@ class ImageOperator(Operator):
     def image_type(self, name: str, batch: Dim, y: Dim, x: Dim, channel: Dim) -> TensorType:
         return TensorType(name, self.arrange(batch, y, x, channel), self.dtype)
 
-    def inputs(self) -> tuple[TensorType, ...]:
-        return (self.image_type("input", self.batch, *self.plane, self.depth),)
-
     def check_reach(self, extent: Dim) -> None:
         """Refuses an image whose positions, with those in its padding, overflow 32 bits."""
         if at_bounds(extent) > MAX_SIZE:

@@ -39,6 +39,7 @@ def activate(op: ActivatedOperator, x: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def follow(curve: Curve, x: np.ndarray) -> np.ndarray:
+    """The functions that are not listed have NumPy's names."""
     functions: dict[str, Callable[[], np.ndarray]] = {
         "none": lambda: x,
         "relu": lambda: np.maximum(x, 0),
@@ -46,25 +47,14 @@ def follow(curve: Curve, x: np.ndarray) -> np.ndarray:
         "clamp": lambda: np.clip(x, *np.array(curve.clamp, np.float32)),
         "leaky_relu": lambda: _gated(x, np.where(x < 0, curve.negative_slope, 1.0)),
         "sigmoid": lambda: _logistic(x),
-        "tanh": lambda: np.tanh(x),
         "hard_swish": lambda: _gated(x, np.clip(x + 3, 0, 6) / 6),
         "silu": lambda: _gated(x, _logistic(x)),
         "gelu": lambda: _gated(x, _normal_cdf(x)),
         "gelu_tanh": lambda: _gated(x, _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))),
         "softplus": lambda: np.logaddexp(x, 0),
         "mish": lambda: _gated(x, np.tanh(np.logaddexp(x, 0))),
-        "exp": lambda: np.exp(x),
-        "log": lambda: np.log(x),
-        "sqrt": lambda: np.sqrt(x),
         "rsqrt": lambda: 1 / np.sqrt(x),
-        "reciprocal": lambda: 1 / x,
-        "negative": lambda: -x,
-        "abs": lambda: abs(x),
-        "sign": lambda: np.sign(x),
         "erf": lambda: _each(math.erf, x),
-        "floor": lambda: np.floor(x),
-        "ceil": lambda: np.ceil(x),
-        "round": lambda: np.rint(x),
         "not": lambda: ~x,
     }
     return functions[curve.name]() if curve.name in functions else getattr(np, curve.name)(x)
