@@ -5,12 +5,13 @@ from math import sqrt
 
 import numpy as np
 from pydantic import StrictBool
-from tvm import ir, te, tirx
+from tvm import ir, te
 
 from tilewright.artifact.sizes import highest
 from tilewright.ir import Value, apply
 from tilewright.ir.fields import FLOATS, MAX_SIZE
 from tilewright.ir.stages import Store, Tensors, load, numbered, stage, stage_by_index
+from tilewright.ops.base.reducing import reducer
 from tilewright.ops.base.tensor import AxisOperator
 from tilewright.ops.references import numeric
 
@@ -37,15 +38,14 @@ class CumulativeSum(AxisOperator):
         axes, wide = numbered(self.input), "float32" if self.dtype in FLOATS else self.dtype
         term = te.reduce_axis((0, self.input[self.position]), "term")
 
-        times = te.comm_reducer(lambda a, b: a * b, lambda dtype: tirx.const(1, dtype))
-        reducer = times if self.product else te.sum
+        combine = reducer("mul") if self.product else te.sum
 
         def total(*place: ir.Expr) -> ir.Expr:
             own, index = place[self.position], [*place]
             index[self.position] = term.var
             first, last = (own, term.var) if self.reverse else (term.var, own)
             is_counted = first < last if self.exclusive else first <= last
-            return reducer(tensors["input"](*index).astype(wide), term, where=is_counted)
+            return combine(tensors["input"](*index).astype(wide), term, where=is_counted)
 
         totals = stage_by_index(axes, total)
         return [Store(stage(axes, lambda at: load(totals, at).astype(self.dtype)))]

@@ -13,7 +13,7 @@ from tilewright.ir.operator import Operator
 from tilewright.ir.stages import At, Index, Store, Tensors, by_name, stage
 from tilewright.ir.tensor import Shape, TensorType
 from tilewright.ops.arithmetic import colours
-from tilewright.ops.arithmetic.requantize import short_product
+from tilewright.ops.arithmetic.requantize import short, short_product
 from tilewright.ops.base.taps import Taps
 from tilewright.ops.references import frames
 
@@ -25,8 +25,6 @@ _WEIGHT_ONE = 2**15
 # In 64ths of a step. OpenCV rounds each pixel's colour before it blends, and then truncates twice.
 # Rounding up only from here keeps every result within a step of its own.
 _BLENDED_YUV_HALF = 20
-
-_short = partial(tirx.const, dtype="int16")
 
 
 def pixel_bytes(form: str) -> int:
@@ -152,14 +150,14 @@ class ResizeFrame(Operator):
         def result(colour: str, at: At) -> ir.Expr:
             if self._is_average:
                 four = (pixel(colour, at, y, x) for y in (0, 1) for x in (0, 1))
-                return (sum(four, _short(2)) >> _short(2)).astype("uint8")
+                return (sum(four, short(2)) >> short(2)).astype("uint8")
             down = tensors["row_weight"](at.y) if "row_weight" in tensors else None
             right = column("weight", at) if "weight" in columns else None
             total = _blend(right, lambda x: _blend(down, lambda y: pixel(colour, at, y, x)))
             is_blended = down is not None or right is not None
             half = _BLENDED_YUV_HALF if self.is_yuv and is_blended else colours.STEP // 2
-            total += _short(half + colours.YUV_CENTRE * self.is_yuv)
-            return (total >> _short(colours.PLACES)).astype("uint8")
+            total += short(half + colours.YUV_CENTRE * self.is_yuv)
+            return (total >> short(colours.PLACES)).astype("uint8")
 
         def place(channel: int, at: At) -> Sequence[Index]:
             return self._arranged(at.y, at.x * period + at.phase, channel, batch=0)

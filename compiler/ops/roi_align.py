@@ -21,6 +21,7 @@ from tilewright.ir.stages import At, Index, Store, Tensors, load, stage
 from tilewright.ops.arithmetic.approximations import ceil, floor, number
 from tilewright.ops.arithmetic.sampling import Weighted, limited
 from tilewright.ops.base.image import ImageOperator
+from tilewright.ops.base.reducing import reducer
 from tilewright.ops.base.resampling import MAX_SIDE
 from tilewright.ops.references import windows
 
@@ -120,7 +121,7 @@ class RoiAlign(ImageOperator):
     def define(self, tensors: Tensors) -> Sequence[Store]:
         names = self.arrange("region", "y", "x", "channel")
         axes = dict(zip(names, tensors["output"].shape, strict=True))
-        combine, start = (tirx.Max, -inf) if self.kind == "max" else (tirx.Add, 0)
+        op, combine = ("max", tirx.Max) if self.kind == "max" else ("add", tirx.Add)
 
         def pooled(at: At) -> ir.Expr:
             last = expression(self.batch - 1).astype("int32")
@@ -133,8 +134,7 @@ class RoiAlign(ImageOperator):
                 * mul(y.weight, x.weight)
                 for y, x in product(*(self._pixels(pairs[a][1], a) for a in (0, 1)))
             )
-            reducer = te.comm_reducer(lambda a, b: combine(a, b), lambda t: tirx.const(start, t))
-            return reducer(reduce(combine, terms), [loop for loop, _ in pairs])
+            return reducer(op)(reduce(combine, terms), [loop for loop, _ in pairs])
 
         def result(at: At) -> ir.Expr:
             rows, columns = (self._samples(tensors["boxes"], at, axis).number for axis in (0, 1))

@@ -1,10 +1,8 @@
 """Colours in int16, with as many binary places as leave room for the difference of two."""
 
-from functools import partial
+from tvm import ir, te
 
-from tvm import ir, te, tirx
-
-from tilewright.ops.arithmetic.requantize import short_product
+from tilewright.ops.arithmetic.requantize import short, short_product
 
 PLACES = 6
 STEP = 1 << PLACES
@@ -15,24 +13,22 @@ YUV_CENTRE = 128 * STEP
 _LUMA, _BLACK = 1.164, 16
 _CHROMA = {"r": (0, 1.596), "g": (-0.391, -0.813), "b": (2.018, 0)}
 
-_short = partial(tirx.const, dtype="int16")
-
 
 def scaled(byte: ir.Expr) -> ir.Expr:
-    return byte.astype("int16") << _short(PLACES)
+    return byte.astype("int16") << short(PLACES)
 
 
 def from_yuv(colour: str, y: ir.Expr, u: ir.Expr, v: ir.Expr) -> ir.Expr:
     """`colour` is "r", "g" or "b"."""
-    lit = te.max(y.astype("int16"), _short(_BLACK)) - _short(_BLACK)
-    total = _times(lit, _LUMA, 7) - _short(YUV_CENTRE)
+    lit = te.max(y.astype("int16"), short(_BLACK)) - short(_BLACK)
+    total = _times(lit, _LUMA, 7) - short(YUV_CENTRE)
     for byte, factor in zip((u, v), _CHROMA[colour], strict=True):
         if factor:
-            term = _times(byte.astype("int16") - _short(128), abs(factor), 8)
+            term = _times(byte.astype("int16") - short(128), abs(factor), 8)
             total = total + term if factor > 0 else total - term
-    return te.min(te.max(total, _short(-YUV_CENTRE)), _short(255 * STEP - YUV_CENTRE))
+    return te.min(te.max(total, short(-YUV_CENTRE)), short(255 * STEP - YUV_CENTRE))
 
 
 def _times(x: ir.Expr, factor: float, spare_bits: int) -> ir.Expr:
     multiplier = round(factor * 2 ** (15 + PLACES - spare_bits))
-    return short_product(x * _short(1 << spare_bits), _short(multiplier))
+    return short_product(x * short(1 << spare_bits), short(multiplier))

@@ -10,14 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from tvm import ir, te, tirx
 
+from tilewright.ops.arithmetic.requantize import short
 from tilewright.ops.arithmetic.steps import every_byte
 
 # Each costs three operations on a register of bytes, and the function in floats some forty more.
 _MAX_EXCEPTIONS = 6
-
-
-def short(number: int) -> ir.Expr:
-    return tirx.const(number, "int16")
 
 
 def narrowed(steps: ir.Expr, bounds: tuple[int, int], dtype: str) -> ir.Expr:

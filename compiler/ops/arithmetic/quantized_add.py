@@ -8,7 +8,8 @@ from math import hypot
 import numpy as np
 from tvm import ir, tirx
 
-from tilewright.ops.arithmetic.pairs import Fit, PairFormula, best_fit, narrowed, short
+from tilewright.ops.arithmetic.pairs import Fit, PairFormula, best_fit, narrowed
+from tilewright.ops.arithmetic.requantize import short
 from tilewright.ops.arithmetic.steps import every_byte
 
 # What is added to each rounded slope, likeliest first.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from tvm import ir
 
-from tilewright.ops.arithmetic.pairs import Fit, PairFormula, best_fit, narrowed, short
-from tilewright.ops.arithmetic.requantize import high_product
+from tilewright.ops.arithmetic.pairs import Fit, PairFormula, best_fit, narrowed
+from tilewright.ops.arithmetic.requantize import high_product, short
 
 _MAX_FACTOR = 0.49  # 255² times this, and a zero point, fit int16
 # What is added to the factor, as shares of it, likeliest first: floats miss it by a few roundings.

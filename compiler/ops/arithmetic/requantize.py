@@ -26,6 +26,10 @@ def high_product(a: ir.Expr, q: ir.Expr | int, rounded: bool) -> ir.Expr:
     return tirx.call_pure_extern("int32", "high_product", a, q, int(rounded))
 
 
+def short(number: int) -> ir.Expr:
+    return tirx.const(number, "int16")
+
+
 def short_product(a: ir.Expr, q: ir.Expr) -> ir.Expr:
     """(a·q + 2^14) >> 15 of int16, which are not both -2^15: NEON's sqrdmulh."""
     return tirx.call_pure_extern("int16", "short_product", a, q)

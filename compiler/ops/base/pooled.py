@@ -18,7 +18,7 @@ from tilewright.ir.stages import At, Store, Tensors, guarded, load, stage
 from tilewright.ops.arithmetic.averaging import Averager
 from tilewright.ops.arithmetic.steps import Rounding, encode
 from tilewright.ops.base.pooling import PoolingOperator
-from tilewright.ops.base.reducing import neutral
+from tilewright.ops.base.reducing import neutral, reducer
 from tilewright.ops.base.sliding import Side, tap_place
 from tilewright.ops.base.summing import SummingOperator
 from tilewright.ops.references import numeric, windows
@@ -84,10 +84,7 @@ class Pool(SummingOperator):
             return guarded(inside, tensors["input"](*index.values()), outside)
 
         def maximum(at: At) -> ir.Expr:
-            # te.max would start from the lowest finite float, and so lose a window of -inf.
-            lowest = neutral("max", self.dtype)
-            reducer = te.comm_reducer(lambda a, b: te.max(a, b), lambda t: tirx.const(lowest, t))
-            return reducer(element(at, lowest), taps)
+            return reducer("max")(element(at, neutral("max", self.dtype)), taps)
 
         def window_sum(at: At) -> ir.Expr:
             pixel = self.widen(element(at, self.qparams("input").zero_point), "input")

@@ -31,6 +31,13 @@ def neutral(op: str, dtype: str) -> float:
     return int(np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max)
 
 
+def reducer(op: str) -> Callable[..., ir.Expr]:
+    """As `te.sum`. `te.max` would start from the lowest finite float, and so lose a row of -inf."""
+    return te.comm_reducer(
+        lambda a, b: _COMBINERS[op](a, b), lambda t: tirx.const(neutral(op, str(t)), t)
+    )
+
+
 class RowOperator(TensorOperator):
     """A row is the elements that differ only along the folded axes."""
 
@@ -64,13 +71,10 @@ class RowOperator(TensorOperator):
         """
         axes = [*numbered(shape or self.input).items()]
         loops = {i: te.reduce_axis((0, axes[i][1]), axes[i][0]) for i in self.reduced_axes()}
-        reducer = te.comm_reducer(
-            lambda a, b: _COMBINERS[op](a, b), lambda t: tirx.const(neutral(op, str(t)), t)
-        )
 
         def total(place: Place) -> ir.Expr:
             along = [loops[i].var if i in loops else index for i, index in enumerate(place)]
-            return reducer(source(along), list(loops.values()))
+            return reducer(op)(source(along), list(loops.values()))
 
         totals = _stage(self.reduced_shape(), total)
         return lambda place: totals(*(0 if i in loops else at for i, at in enumerate(place)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.ir.quantization import QuantParams
 from tilewright.ops.base.activation import Curve
-from tilewright.ops.references import numeric
+from tilewright.ops.references import gemmlowp, numeric
 
 COMPARISONS = {
     "equal": np.equal,
@@ -73,26 +73,18 @@ def _to_15_bits(factor: np.float32) -> tuple[int, int]:
     return min((q + 2**15) >> 16, 2**15 - 1), 31 - bits
 
 
-def _halved(x: np.ndarray, times: int) -> np.ndarray:
-    """x / 2^times, with ties away from zero."""
-    return numeric.round_away(np.ldexp(x, -times)).astype(np.int64)
-
-
 def _hard_swish(steps: np.ndarray, scale: np.float32, unit: np.float32) -> np.ndarray:
     """In int16: x in output steps, times a gate that runs from -1 to 1 as x runs from -3 to 3."""
-
-    def product(a: np.ndarray, q: int) -> np.ndarray:
-        return (a * q + 2**14) >> 15
 
     def doubled(a: np.ndarray, times: int) -> np.ndarray:
         return np.clip(a << min(max(times, 0), 16), -(2**15), 2**15 - 1)
 
     fine, fine_scale = steps << 7, scale / 128
     q, exponent = _to_15_bits(fine_scale / np.float32(3 / 2**15))
-    gate = doubled(product(doubled(fine, exponent - 1), q), min(exponent, 1))
-    gate = (_halved(gate, max(-exponent, 0)) + 2**15) >> 1
+    gate = doubled(gemmlowp.product(doubled(fine, exponent - 1), q), min(exponent, 1))
+    gate = (gemmlowp.halved(gate, max(-exponent, 0)) + 2**15) >> 1
     q, exponent = _to_15_bits(fine_scale / unit)
-    return _halved(np.trunc(gate * product(fine, q) / 2**15), -exponent)
+    return gemmlowp.halved(np.trunc(gate * gemmlowp.product(fine, q) / 2**15), -exponent)
 
 
 def _inverse_root(steps: np.ndarray) -> np.ndarray:
