@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from heapq import heappop, heappush
 
 from tilewright.ir import Graph, Value, apply
 from tilewright.ir.conditions import agreeing
@@ -41,9 +40,9 @@ def _group(last: Value, graph: Graph, order: Mapping[Value, int]) -> list[Value]
     is considered once all its users have been."""
     members: list[Value] = []
     head: Value | None = None
-    waiting, seen = [(-order[last], last)], {last}
+    waiting = {last}
     while waiting and len(members) < MAX_STEPS - 1:
-        _, value = heappop(waiting)
+        waiting.remove(value := max(waiting, key=order.__getitem__))
         is_private = all(user in members for user in graph.users[value])
         is_private &= graph.paths[value] == graph.paths[last]  # or a loop would repeat it
         if value is not last and not (is_private and _can_join(value, members)):
@@ -52,9 +51,7 @@ def _group(last: Value, graph: Graph, order: Mapping[Value, int]) -> list[Value]
             head = head or value
             continue
         members.append(value)
-        for source in set(value.inputs) - seen:
-            seen.add(source)
-            heappush(waiting, (-order[source], source))
+        waiting.update(value.inputs)
     return [head, *members[::-1]] if head else members[::-1]
 
 

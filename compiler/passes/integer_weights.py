@@ -7,8 +7,9 @@ import numpy as np
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.fields import BYTES, MAX_SIZE
 from tilewright.ir.quantization import QuantParams
-from tilewright.ops import Binary, Cast, Dequantize, Reshape, Slice, Transpose
+from tilewright.ops import Cast, Dequantize, Reshape, Slice, Transpose
 from tilewright.ops.base.weighted import WeightedOperator
+from tilewright.passes.patterns import is_function
 
 # A bias that was stored in the unit of the sums misses it by this much, as that unit is a float32.
 _UNIT_ROUNDING = 2**-22
@@ -116,12 +117,6 @@ def stored_integers(value: Value) -> Stored | None:
 
 def _without(value: Value, function: str, identity: int) -> tuple[Value, np.ndarray]:
     """Takes apart a value and the constant that `function` combines it with."""
-    operator = value.operator
-    if isinstance(operator, Binary) and (operator.function, operator.activation) == (
-        function,
-        "none",
-    ):
-        first, second = value.inputs
-        if second.data is not None:
-            return first, second.data
+    if is_function(function, value) and (data := value.inputs[1].data) is not None:
+        return value.inputs[0], data
     return value, np.array(identity)

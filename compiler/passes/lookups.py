@@ -5,7 +5,6 @@ The table is the operators' own references on all 256 values, so it has the bits
 
 from collections.abc import Mapping
 from dataclasses import replace
-from heapq import heappop, heappush
 
 import numpy as np
 
@@ -101,15 +100,13 @@ def _chain(
 ) -> tuple[Value, list[Value]]:
     """The nearest stored value that alone decides `last`, and those that follow it, if few."""
     chain: list[Value] = []
-    waiting, seen = [(-order[last], last)], {last}
+    waiting = {last}
     while len(chain) <= _MAX_CHAIN:
-        _, value = heappop(waiting)
+        waiting.remove(value := max(waiting, key=order.__getitem__))
         if chain and not waiting and value in stored:
             return value, chain[::-1]
         chain.append(value)
-        for source in _variables(value) - seen:
-            seen.add(source)
-            heappush(waiting, (-order[source], source))
+        waiting |= _variables(value)
     return last, []
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.ir import Graph, Shape, Value, apply
+from tilewright.ir.conditions import agreeing
 from tilewright.ir.fields import FLOATS
 from tilewright.ops import Cast, Gemm, Reduce, Reshape, Select, Softmax, Transpose, Unary
 from tilewright.passes.patterns import factor_of, is_function, number_of, op, unviewed
@@ -82,7 +83,9 @@ def _chain(product: Value, side: int, is_transposed: bool) -> Chain | None:
     """`is_transposed` says that the operand's last axis is not the one that is summed."""
     value, steps = product.inputs[side], list[Value]()
     if is_transposed:
-        while isinstance(value.operator, Reshape) and value.shape[-2:] == _input_shape(value)[-2:]:
+        while (
+            isinstance(value.operator, Reshape) and value.shape[-2:] == value.inputs[0].shape[-2:]
+        ):
             steps.append(value)
             (value,) = value.inputs
         *outer, row, column = range(len(value.shape))
@@ -112,14 +115,10 @@ def _chain(product: Value, side: int, is_transposed: bool) -> Chain | None:
     return Chain(scores, value, zero_rows, product, bool(side), tuple(steps)) if zero_rows else None
 
 
-def _input_shape(value: Value) -> Shape:
-    return value.inputs[0].shape
-
-
 def _keeps_rows(value: Value) -> bool:
     if isinstance(value.operator, Cast):
         return value.dtype in FLOATS and value.inputs[0].dtype in FLOATS
-    return isinstance(value.operator, Reshape) and value.shape[-1:] == _input_shape(value)[-1:]
+    return isinstance(value.operator, Reshape) and value.shape[-1:] == value.inputs[0].shape[-1:]
 
 
 def _past_views(value: Value, steps: list[Value]) -> Value:
@@ -139,9 +138,7 @@ def _scores(value: Value, steps: int, adds: int) -> Scores | None:
 
 def _stepped(value: Value, steps: int, adds: int) -> Scores | None:
     def before(source: Value, spent: int = 0) -> Scores | None:
-        is_whole = len(source.shape) == len(value.shape) and all(
-            (own == 1) == (size == 1) for own, size in zip(source.shape, value.shape, strict=True)
-        )
+        is_whole = agreeing(source.shape, value.shape)
         return _scores(source, steps, adds - spent) if is_whole else None
 
     def masked(scores: Scores, mask: Value, fill: float | None = None) -> Scores:

@@ -69,7 +69,7 @@ def _sum(terms: Sequence[Mask], dtype: str) -> Value:
     """In float32, unless it is one mask of `dtype`."""
     added = [*map(_as_added, terms)]
     if len(added) > 1 or added[0].dtype != dtype:
-        added = [v if v.dtype == "float32" else converted(v, "float32") for v in added]
+        added = [converted(v, "float32") for v in added]
     return _combined("add", added)
 
 

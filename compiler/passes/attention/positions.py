@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.artifact.sizes import Dim, Symbolic, compared, highest, replaced
-from tilewright.ir import Value
+from tilewright.ir import Value, constant
 from tilewright.ir.graph import compute
 from tilewright.ops import Binary, Cast, Reshape, Triangle
 from tilewright.ops.base.pointwise import Pointwise
@@ -189,7 +189,7 @@ def _affine(data: np.ndarray, index: Index) -> Dim | None:
 
 def _diagonals(data: np.ndarray, index: Index) -> _Table | None:
     """For a constant that has one value, or matrices whose value changes at two diagonals."""
-    if number_of(Value(data.shape, data.dtype.name, data=data)) is not None:
+    if number_of(constant(data)) is not None:
         return _Table((), np.asarray(data.flat[0]))
     if not data.size:
         return None
