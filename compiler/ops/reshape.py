@@ -1,9 +1,10 @@
 """The same elements in another shape: reshape, flatten, squeeze and unsqueeze."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,26 @@ from tilewright.ir.dim import known
 from tilewright.ir.fields import Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.viewing import ViewOperator
+
+
+class Run(NamedTuple):
+    """Evenly spaced elements."""
+
+    size: Dim
+    stride: Dim
+    """0 for a repeat."""
+
+
+def merged_runs(runs: Iterable[Run]) -> list[Run]:
+    """As few as hold the same elements. Both lists have the outermost first."""
+    merged: list[Run] = []
+    for run in runs:
+        if run.size == 1:
+            continue
+        if merged and merged[-1].stride == run.size * run.stride:
+            run = Run(merged.pop().size * run.size, run.stride)
+        merged.append(run)
+    return merged
 
 
 class Reshape(ViewOperator):
@@ -48,19 +69,11 @@ class Reshape(ViewOperator):
         return digits
 
     def view(self, of: View) -> View | None:
-        axes = [pair for pair in zip(self.input, of.strides, strict=True) if pair[0] != 1][::-1]
-        runs: list[tuple[Dim, Dim]] = (
-            [(1, 1)] if not axes else []
-        )  # lengths and strides, innermost first
-        for size, stride in axes:
-            if runs and prod(runs[-1]) == stride:
-                runs[-1] = runs[-1][0] * size, runs[-1][1]
-            else:
-                runs.append((size, stride))
-        strides, (left, stride) = [], runs.pop(0)
+        runs = merged_runs(map(Run, self.input, of.strides)) or [Run(1, 1)]
+        strides, (left, stride) = [], runs.pop()
         for size in self.shape[::-1]:
             if left == 1 and size != 1 and runs:
-                left, stride = runs.pop(0)
+                left, stride = runs.pop()
             if runs and left % size != 0:  # the last run holds whatever is left
                 return None
             strides.append(stride)

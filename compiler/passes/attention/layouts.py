@@ -7,12 +7,11 @@ The chain itself may need a copy: an exporter merges the batch with the heads, a
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import gcd, prod
-from typing import NamedTuple
 
-from tilewright.ir import Dim, Shape, Value, apply, dense
+from tilewright.ir import Shape, Value, apply, dense
 from tilewright.ir.fields import MAX_RANK
 from tilewright.ops import Broadcast, Reshape, Transpose
-from tilewright.ops.reshape import reshaped
+from tilewright.ops.reshape import Run, merged_runs, reshaped
 from tilewright.ops.transpose import transposed
 from tilewright.passes.patterns import factor_of
 
@@ -20,13 +19,7 @@ _MAX_VIEWS = 32
 """In a chain. Any before those stay as they are."""
 
 
-class _Run(NamedTuple):
-    size: Dim
-    stride: Dim
-    """0 for a repeat."""
-
-
-Axis = tuple[_Run, ...]
+Axis = tuple[Run, ...]
 """Outermost first. An axis of size 1 has none."""
 
 
@@ -40,7 +33,7 @@ class Layout:
 
     @classmethod
     def dense(cls, root: Value, factor: float = 1.0) -> "Layout":
-        runs = map(_Run, root.shape, dense(root.shape).strides)
+        runs = map(Run, root.shape, dense(root.shape).strides)
         return cls(root, tuple((run,) * (run.size != 1) for run in runs), factor)
 
     @classmethod
@@ -80,11 +73,11 @@ class Layout:
     def broadcast(self, shape: Shape) -> "Layout":
         own = ((),) * (len(shape) - len(self.axes)) + self.axes
         pairs = zip(own, shape, strict=True)
-        return replace(self, axes=tuple(a or (_Run(n, 0),) * (n != 1) for a, n in pairs))
+        return replace(self, axes=tuple(a or (Run(n, 0),) * (n != 1) for a, n in pairs))
 
     def reshaped(self, shape: Shape) -> "Layout":
         """Where strides cannot say it, the root becomes the reshaped value."""
-        runs, axes = _merged([run for axis in self.axes for run in axis]), list[Axis]()
+        runs, axes = merged_runs(run for axis in self.axes for run in axis), list[Axis]()
         for size in reversed(shape):
             axis: Axis = ()
             while size != 1 and runs:
@@ -92,8 +85,8 @@ class Layout:
                 part = whole if size % whole == 0 else size if whole % size == 0 else None
                 if part is None:
                     return self.dense(reshaped(self.value(), shape), self.factor)
-                runs += [_Run(whole // part, stride * part)] * (part != whole)
-                axis, size = (_Run(part, stride), *axis), size // part
+                runs += [Run(whole // part, stride * part)] * (part != whole)
+                axis, size = (Run(part, stride), *axis), size // part
             axes.insert(0, axis)
         result = replace(self, axes=tuple(axes))
         if runs or result.shape != shape or sum(max(len(axis), 1) for axis in axes) > MAX_RANK:
@@ -107,18 +100,18 @@ class Layout:
     @staticmethod
     def without_repeats(layouts: Sequence["Layout"], axis: int) -> list["Layout"]:
         """Keeps one of each group of neighbours along an axis that all of them repeat."""
-        ends = [x.axes[axis][-1] if x.axes[axis] else _Run(1, 0) for x in layouts]
+        ends = [x.axes[axis][-1] if x.axes[axis] else Run(1, 0) for x in layouts]
         group = gcd(*(r.size if r.stride == 0 and isinstance(r.size, int) else 1 for r in ends))
 
-        def cut(layout: Layout, last: _Run) -> Layout:
-            runs = layout.axes[axis][:-1] + (_Run(last.size // group, 0),) * (last.size != group)
+        def cut(layout: Layout, last: Run) -> Layout:
+            runs = layout.axes[axis][:-1] + (Run(last.size // group, 0),) * (last.size != group)
             return replace(layout, axes=(*layout.axes[:axis], runs, *layout.axes[axis + 1 :]))
 
         return [*map(cut, layouts, ends)] if group > 1 else [*layouts]
 
     def value(self) -> Value:
         """Without the factor."""
-        runs = [run for axis in self.axes for run in axis or [_Run(1, 0)]]
+        runs = [run for axis in self.axes for run in axis or [Run(1, 0)]]
         if len(runs) > MAX_RANK:
             runs = [run for run in runs if run.size != 1]
         order: list[int] = []  # of the root's axes, innermost first
@@ -132,12 +125,3 @@ class Layout:
         if (whole := tuple(run.size for run in runs)) != value.shape:
             value = apply(Broadcast, value, shape=whole, is_scalar=False, folds=False)
         return reshaped(value, self.shape)
-
-
-def _merged(runs: Sequence[_Run]) -> list[_Run]:
-    merged: list[_Run] = []
-    for run in runs:
-        if merged and merged[-1].stride == run.size * run.stride:
-            run = _Run(merged.pop().size * run.size, run.stride)
-        merged.append(run)
-    return merged
