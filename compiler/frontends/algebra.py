@@ -135,10 +135,10 @@ def completed(shape: Sequence[Dim], size: Dim) -> Shape:
     return tuple(shape)
 
 
-def conformed(name: str, x: Value, shape: Shape) -> Value:
-    """With a shape that must equal its own, though its formulas may differ."""
+def conformed(name: str, x: Value, *shape: Dim) -> Value:
+    """With a shape that must equal its own at every run, though its formulas may differ."""
     if len(x.shape) != len(shape) or any(map(differ, x.shape, shape)):
-        raise Error(f"{name} has the wrong shape, {list(x.shape)}")
+        raise Error(f"{name} has shape {list(x.shape)}; accepted: {list(shape)}")
     require(equal_sizes(x.shape, shape))
     return reshaped(x, shape)
 

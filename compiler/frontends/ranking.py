@@ -85,7 +85,7 @@ def best_boxes(
     """`non_max_suppression`, with thresholds that may be infinite."""
     highest = float(np.finfo(np.float32).max)
     threshold = None if threshold is None else min(max(threshold, -highest), highest)
-    boxes = conformed("boxes", boxes, (*scores.shape[:1], *scores.shape[2:], 4))
+    boxes = conformed("boxes", boxes, *scores.shape[:1], *scores.shape[2:], 4)
     overlap = min(max(overlap, -1.0), 2.0)
     return apply(
         NonMaxSuppression, boxes, scores, limit=limit, overlap=overlap, threshold=threshold, **keys

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright.errors import Error
 from tilewright.frontends.algebra import sliced, transposed, without_axes
-from tilewright.ir import Dim, Value, apply
-from tilewright.ir.conditions import differ, equal_sizes, require
+from tilewright.ir import Value, apply
 from tilewright.ops import Gemm
 from tilewright.ops.base.recurrent import RecurrentOperator
 from tilewright.ops.reshape import reshaped
@@ -17,14 +15,6 @@ class Results(NamedTuple):
     """`[steps, batch, directions, hidden]`."""
     states: list[Value]
     """`[batch, directions, hidden]`."""
-
-
-def of_shape(name: str, value: Value, *shape: Dim) -> Value:
-    """`value`, which must have this shape at every run."""
-    if len(value.shape) != len(shape) or any(map(differ, value.shape, shape)):
-        raise Error(f"{name} has shape {list(value.shape)}; accepted: {list(shape)}")
-    require(equal_sizes(value.shape, shape))
-    return reshaped(value, shape)
 
 
 def projected(x: Value, weights: Value, bias: Value | None, is_batch_major: bool) -> Value:

@@ -37,7 +37,7 @@ def scattered(
 ) -> Value:
     """Each update goes to its own place, but for its index along one axis."""
     axis = position(axis, len(x.shape))
-    updates = conformed("updates", updates, indices.shape)
+    updates = conformed("updates", updates, *indices.shape)
     if updates.size == 0:
         return x
     result = apply(Scatter, x, indices, updates, axis=axis, reduction=reduction)
@@ -49,7 +49,7 @@ def scattered_nd(
 ) -> Value:
     """The last axis of `indices` indexes the first axes of `x`."""
     depth = known(indices.shape[-1])
-    updates = conformed("updates", updates, indices.shape[:-1] + x.shape[depth:])
+    updates = conformed("updates", updates, *indices.shape[:-1], *x.shape[depth:])
     if updates.size == 0:
         return x
     if reduction == "none" and (box := _as_box(x, indices, updates)):

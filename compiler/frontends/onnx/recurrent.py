@@ -8,6 +8,7 @@ from tilewright.frontends.algebra import (
     binary,
     broadcast,
     concatenated,
+    conformed,
     divided,
     scalar,
     select,
@@ -16,7 +17,7 @@ from tilewright.frontends.algebra import (
 )
 from tilewright.frontends.checks import with_length_check
 from tilewright.frontends.onnx.converter import Converters
-from tilewright.frontends.recurrence import of_shape, projected, recurrent, time_major
+from tilewright.frontends.recurrence import projected, recurrent, time_major
 from tilewright.ir import Value
 from tilewright.ir.dim import known
 from tilewright.ops import Gru, Lstm, Rnn
@@ -57,7 +58,7 @@ class _Layer:
             self.by_gate(name, value, gates, known(depth))
             for name, value, depth in (("W", w, w.shape[-1]), ("R", r, self.hidden))
         )
-        of_shape("X", x, *x.shape[:2], w.shape[-1])
+        conformed("X", x, *x.shape[:2], w.shape[-1])
         biases = self.by_gate("B", b or self.zeros(2 * gates), 2 * gates)
         self.input_biases, self.state_biases = biases[:gates], biases[gates:]
         self.biases = [binary("add", *pair) for pair in zip(biases, biases[gates:], strict=False)]
@@ -66,7 +67,7 @@ class _Layer:
         return broadcast(scalar(0, self._x.dtype), (self.directions, gates * self.hidden))
 
     def by_gate(self, name: str, value: Value, gates: int, *depth: int) -> list[Value]:
-        whole = of_shape(name, value, self.directions, gates * self.hidden, *depth)
+        whole = conformed(name, value, self.directions, gates * self.hidden, *depth)
         return divided(whole, 1, [self.hidden] * gates)
 
     def results(
@@ -84,11 +85,11 @@ class _Layer:
         shape = batch, self.directions, self.hidden
         given = (state and time_major(state, not is_batch_major) for state in states)
         first = [
-            of_shape("a state", state, *shape) if state else broadcast(scalar(0, x.dtype), shape)
+            conformed("a state", state, *shape) if state else broadcast(scalar(0, x.dtype), shape)
             for state in given
         ]
         if lengths:
-            lengths = of_shape("sequence_lens", lengths, batch)
+            lengths = conformed("sequence_lens", lengths, batch)
         keys |= {key: self._attributes.get(key) for key in ("direction", "clip")}
         keys |= self._activations(len(kind.model_fields["activations"].default))
         inputs = [sums, r, *first, *extras, *filter(None, [lengths])]

@@ -13,6 +13,7 @@ from tilewright.frontends.algebra import (
     binary,
     cast,
     concatenated,
+    conformed,
     matmul,
     sliced,
     transposed,
@@ -22,7 +23,7 @@ from tilewright.frontends.algebra import (
 )
 from tilewright.frontends.compressed import integer_product
 from tilewright.frontends.control import Iteration, looped
-from tilewright.frontends.recurrence import Results, of_shape, projected, recurrent, time_major
+from tilewright.frontends.recurrence import Results, projected, recurrent, time_major
 from tilewright.frontends.tflite import dynamic_range
 from tilewright.frontends.tflite.call import (
     Call,
@@ -73,7 +74,7 @@ class _Layer:
 
     def joined(self, first: int, *shape: Dim, count: int = 4) -> Value:
         """The gates' tensors as one, with an axis for the direction."""
-        parts = [of_shape(f"input {n}", self.call[n], *shape) for n in self.gates(first, count)]
+        parts = [conformed(f"input {n}", self.call[n], *shape) for n in self.gates(first, count)]
         if not parts:
             raise Error(f"input {self.start + first + count - 1} is missing")
         return with_axes(concatenated(parts, 0), [0])
