@@ -94,10 +94,11 @@ class GatherOperator(TensorOperator):
         return np.clip(indices, -limits, limits - 1)
 
 
-def position_of(index: ir.Expr, size: Dim) -> ir.Expr:
-    """Clamping comes first, so that no sum overflows."""
+def position_of(index: ir.Expr, size: Dim, margin: int = 0) -> ir.Expr:
+    """Counted from the front, and clamped to within `margin` of the axis. Clamping comes first, so
+    that no sum overflows."""
     count = size if isinstance(size, int) else expression(size).astype(str(index.ty.dtype))
-    clamped = te.min(te.max(index, 0 - count), count - 1)
+    clamped = te.min(te.max(index, -margin - count), count - (1 - margin))
     return tirx.Select(clamped < 0, clamped + count, clamped).astype("int32")
 
 

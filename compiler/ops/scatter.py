@@ -8,14 +8,15 @@ import numpy as np
 from pydantic import StrictInt
 from tvm import ir, te, tirx
 
-from tilewright.artifact.sizes import Dim, surely
+from tilewright.artifact.sizes import surely
 from tilewright.ir import Shape, TensorType, ValueType
 from tilewright.ir.conditions import Precondition, needed
-from tilewright.ir.dim import expression, known
+from tilewright.ir.dim import known
 from tilewright.ir.fields import ALL_TYPES, FLOATS, AnyCase, Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.arithmetic import wrapping
 from tilewright.ops.base.tensor import AxisOperator, TensorOperator
+from tilewright.ops.gather import position_of
 from tilewright.ops.references import numeric
 
 Reduction = Literal["none", "add", "multiply", "minimum", "maximum"]
@@ -79,7 +80,8 @@ class ScatterOperator(TensorOperator):
         sizes, rank = self.indexed_sizes(), len(self.updates_shape())
 
         def chosen(index: Sequence[Index]) -> list[ir.Expr]:
-            return [*map(_position, self.chosen(tensors["indices"], index[:rank]), sizes)]
+            pairs = zip(self.chosen(tensors["indices"], index[:rank]), sizes, strict=True)
+            return [position_of(i, size, margin=1) for i, size in pairs]
 
         def is_inside(*index: Index) -> ir.Expr:
             pairs = zip(chosen(index), sizes, strict=True)
@@ -123,13 +125,6 @@ class ScatterOperator(TensorOperator):
         far = rng.choice([ends.min, ends.max, ends.max // 2 + 1], shape)
         indices = np.where(rng.random(shape) < 0.05, far, indices)
         return [x, indices.astype(self.index_dtype), updates]
-
-
-def _position(index: ir.Expr, size: Dim) -> ir.Expr:
-    """-1 or `size` if it is out of range. Clamping comes first, so that no sum overflows."""
-    count = size if isinstance(size, int) else expression(size).astype(str(index.ty.dtype))
-    clamped = te.min(te.max(index, -1 - count), count)
-    return tirx.Select(clamped < 0, clamped + count, clamped).astype("int32")
 
 
 class Scatter(ScatterOperator, AxisOperator):
