@@ -15,7 +15,7 @@ import numpy as np
 from tilewright.artifact.sizes import Dim, Symbolic
 from tilewright.errors import Error
 from tilewright.frontends.algebra import sliced
-from tilewright.frontends.shape_tensors import as_dims, dim_array
+from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
 from tilewright.ir.dim import known
 from tilewright.ir.fields import MAX_RANK, checked_bounds
@@ -96,7 +96,7 @@ def data_dims(value: Value) -> np.ndarray | None:
         return None
     if value.dtype not in ("int32", "int64"):
         return None
-    dims = dim_array([_element(value, place) for place in range(value.size)])
+    dims = np.array([_element(value, place) for place in range(value.size)], object)
     return dims.reshape([*map(known, value.shape)])
 
 

@@ -45,29 +45,25 @@ def as_dims(value: Value) -> np.ndarray | None:
         return None
     match value.operator:
         case Sizes(values=values):
-            return dim_array(values).reshape([*map(known, value.shape)])
+            return np.array(values, object).reshape([*map(known, value.shape)])
         case Reshape() | Cast(dtype="int32", to="bool") if value.inputs[0].data is None:
             if (dims := as_dims(value.inputs[0])) is None:
                 return None
             dims = dims.reshape([*map(known, value.shape)])
             return _each(partial(ON_DIMS["!="], 0), dims) if value.dtype == "bool" else dims
-    if value.data is None or (value.is_float and not all(map(float.is_integer, _floats(value)))):
+    if value.data is None or not all(float(number).is_integer() for number in value.data.flat):
         return None
     return _each(int, value.data)
 
 
 def of_dims(dims: np.ndarray | Sequence[Dim] | Dim, dtype: str = "int64") -> Value:
     """A constant, unless one of them is a run-time size."""
-    array = dim_array(dims)
+    array = np.array(dims, object)
     if not any(isinstance(dim, Symbolic) for dim in array.flat):
         return constant(array.astype(dtype))
     if dtype not in Sizes.dtypes:
         return apply(Cast, of_dims(array, "int32"), to=dtype)
     return reshaped(apply(Sizes(values=[*array.flat], dtype=dtype)), array.shape)
-
-
-def dim_array(dims: np.ndarray | Sequence[Dim] | Dim) -> np.ndarray:
-    return np.array(dims, object)
 
 
 def computed(
@@ -112,11 +108,6 @@ def _reduced(function: str, axes: Sequence[int], dims: np.ndarray) -> np.ndarray
     for axis in axes:
         dims = step.reduce(dims, axis, keepdims=True)
     return dims
-
-
-def _floats(value: Value) -> list[float]:
-    assert value.data is not None
-    return value.data.ravel().tolist()
 
 
 def _each(function: Callable[..., Dim | None], *arrays: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from tilewright.frontends.model_files import FORMATS, check_precision, read_mode
 from tilewright.frontends.spec import read_spec
 from tilewright.frontends.state import check_state
 from tilewright.ir import Graph, Module
-from tilewright.options import ModelOptions, Shapes
+from tilewright.options import ModelOptions
 from tilewright.refusals import bad_value
 
 Source = str | PathLike[str] | Mapping[str, object]
@@ -47,8 +47,8 @@ def read_module(source: Source, options: ModelOptions) -> Module:
     return replace(module, has_weights_file=options.weights == "file")
 
 
-def read_source(source: Source, shapes: Shapes | None = None) -> Module:
-    return read_module(source, ModelOptions(shapes))
+def read_source(source: Source) -> Module:
+    return read_module(source, ModelOptions())
 
 
 def _spec_module(source: Source, options: ModelOptions) -> Module:

@@ -70,13 +70,9 @@ def _fused_gemm(
 
 
 def _normalized(x: Value, scale: Value, bias: Value | None, axis: int, **keys: object) -> Value:
-    row = x.shape[position(axis, len(x.shape)) :]
-    terms = (algebra.broadcast(cast(v, x.dtype), row) for v in (scale, bias or _zero(x)))
+    row, bias = x.shape[position(axis, len(x.shape)) :], bias or algebra.scalar(0, x.dtype)
+    terms = (algebra.broadcast(cast(v, x.dtype), row) for v in (scale, bias))
     return apply(LayerNorm, x, *terms, axis=axis, **keys)
-
-
-def _zero(like: Value) -> Value:
-    return algebra.scalar(0, like.dtype)
 
 
 def simplified_layer_norm(

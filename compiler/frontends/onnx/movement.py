@@ -94,10 +94,6 @@ def _expand(x: Value, shape: Dims) -> Value:
     return algebra.broadcast(x, whole)
 
 
-def _tile(x: Value, repeats: Dims) -> Value:
-    return algebra.tiled(x, repeats)
-
-
 def _pad(
     data: Value,
     pads: Dims,
@@ -165,7 +161,7 @@ CONVERTERS: Converters = {
     "SpaceToDepth": partial(_blocks, SpaceToDepth),
     "Split": _split,
     "Squeeze": _squeeze,
-    "Tile": _tile,
+    "Tile": algebra.tiled,
     "Transpose": _transpose,
     "Trilu": _triangle,
     "Unsqueeze": algebra.with_axes,

@@ -31,12 +31,12 @@ def _mean(*inputs: Value) -> Value:
 
 def _clip(x: Value, min: Value | float | None = None, max: Value | float | None = None) -> Value:
     """Where the ends cross, the upper one wins."""
-    ends = {"maximum": _number(min, -inf), "minimum": _number(max, inf)}
-    low, high = ends.values()
+    low, high = _number(min, -inf), _number(max, inf)
     if x.is_float and isinstance(low, float) and isinstance(high, float) and low <= high:
         return unary("clamp", x, clamp=(low, high))
-    for function, end in zip(ends, (min, max), strict=True):
-        x = x if end is None else binary(function, x, _shaped_as_number(end))
+    for function, end in ("maximum", min), ("minimum", max):
+        if end is not None:
+            x = binary(function, x, reshaped(end, ()) if isinstance(end, Value) else end)
     return x
 
 
@@ -44,10 +44,6 @@ def _number(end: Value | float | None, default: float) -> Value | float:
     if isinstance(end, Value) and end.data is not None:
         return float(end.data.item())
     return default if end is None else end
-
-
-def _shaped_as_number(end: Value | float) -> Value | float:
-    return reshaped(end, ()) if isinstance(end, Value) else end
 
 
 def _leaky_relu(x: Value, *, alpha: float) -> Value:

@@ -70,14 +70,10 @@ def _range(call: Call) -> Value:
     return algebra.numbers(greater(-((start - stop) // step), 0), start, step, call[0].dtype)
 
 
-def _numbers(call: Call, numbers: int | Shape) -> Value:
-    return of_dims(numbers, call.result.dtype)
-
-
 def _broadcast_shape(call: Call) -> Value:
     whole = broadcast_shapes(*(shapes := [_shape_in(call, number) for number in (0, 1)]))
     require(need for shape in shapes for need in broadcast_conditions(shape, whole))
-    return _numbers(call, whole)
+    return of_dims(whole, call.result.dtype)
 
 
 def _joined(values: list[Value], axis: int) -> Value:
@@ -153,9 +149,9 @@ CONVERTERS: Converters = {
     "PAD": _pad,
     "PADV2": _pad,
     "RANGE": _range,
-    "RANK": lambda call: _numbers(call, len(call[0].shape)),
+    "RANK": lambda call: of_dims(len(call[0].shape), call.result.dtype),
     "RESHAPE": _reshape,
-    "SHAPE": lambda call: _numbers(call, call[0].shape),
+    "SHAPE": lambda call: of_dims(call[0].shape, call.result.dtype),
     "SQUEEZE": _squeeze,
     "TILE": _tile,
     "TRANSPOSE": _transpose,

@@ -12,11 +12,6 @@ from tilewright.ir import Graph, Label, Value
 RESOURCE_OPERATORS = "ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"
 
 
-def next_name(name: str) -> str:
-    """Of the output that is a variable's next value."""
-    return f"{name} (next)"
-
-
 def resource_name(handle: Operation) -> str:
     options = handle.options_of("VarHandle")
     parts = (
@@ -61,7 +56,7 @@ class Variables:
             self.initial[name] = value.data
 
     def added_to(self, graph: Graph) -> Graph:
-        state = {name: next_name(name) for name in self._first}
+        state = {name: f"{name} (next)" for name in self._first}
         if shared := {*state, *state.values()} & {*graph.inputs, *graph.outputs}:
             raise Error(f"{quoted(min(shared))} is both a variable and an input or output")
         return replace(
