@@ -27,7 +27,7 @@ from tilewright.ir.conditions import (
     needed,
     require,
 )
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known, known_shape
 from tilewright.ir.fields import ALL_TYPES
 from tilewright.ir.graph import MAX_FOLDED_GROWTH
 from tilewright.ops import (
@@ -163,7 +163,7 @@ def _made(
         return build()
     if prod(shape) <= max(MAX_FOLDED_GROWTH, sum(value.size for value in set(values))):
         return constant(
-            np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape([*map(known, shape)])
+            np.asarray(fold(*arrays)).astype(dtype, copy=False).reshape(known_shape(shape))
         )
     return build()
 
@@ -190,7 +190,7 @@ def _pointwise(kind: type[Operator], dtype: str, *values: Value, **keys: object)
     shape = broadcast_shapes(*(value.shape for value in values))
 
     def fold(*arrays: np.ndarray) -> np.ndarray:
-        flat = [np.broadcast_to(array, [*map(known, shape)]).ravel() for array in arrays]
+        flat = [np.broadcast_to(array, known_shape(shape)).ravel() for array in arrays]
         types = [ValueType(array.shape, _nearest_type(array.dtype.name)) for array in flat]
         return kind.infer(types, **keys).reference(*flat)
 
@@ -251,7 +251,7 @@ def broadcast(x: Value, shape: Sequence[Dim]) -> Value:
         return apply(Broadcast, x, shape=shape, is_scalar=False, folds=False)
 
     return _moved(
-        shape, [x], lambda array: np.broadcast_to(array, [*map(known, shape)]).copy(), build
+        shape, [x], lambda array: np.broadcast_to(array, known_shape(shape)).copy(), build
     )
 
 

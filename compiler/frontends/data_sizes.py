@@ -17,7 +17,7 @@ from tilewright.errors import Error
 from tilewright.frontends.algebra import sliced
 from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known, known_shape
 from tilewright.ir.fields import MAX_RANK, checked_bounds
 from tilewright.ops import Cast, Concat, Reshape
 from tilewright.ops.reshape import reshaped
@@ -97,7 +97,7 @@ def data_dims(value: Value) -> np.ndarray | None:
     if value.dtype not in ("int32", "int64"):
         return None
     dims = np.array([_element(value, place) for place in range(value.size)], object)
-    return dims.reshape([*map(known, value.shape)])
+    return dims.reshape(known_shape(value.shape))
 
 
 def _element(value: Value, place: int) -> Dim:

@@ -12,7 +12,7 @@ from tilewright.artifact.sizes import Dim, highest, lowest
 from tilewright.errors import Error
 from tilewright.frontends.shape_tensors import as_dims, of_dims
 from tilewright.ir import Value
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known, known_shape
 from tilewright.ops import Binary, Cast, Select, Unary
 from tilewright.ops.range import MAX_VALUES
 
@@ -43,13 +43,13 @@ def whole_sizes(value: Value) -> Value:
     found = [_element(value, index) for index in np.ndindex(*map(known, value.shape))]
     if None in found:
         return value
-    return of_dims(np.array(found, object).reshape([*map(known, value.shape)]), value.dtype)
+    return of_dims(np.array(found, object).reshape(known_shape(value.shape)), value.dtype)
 
 
 def _element(value: Value, index: tuple[int, ...]) -> Dim | None:
     """It must depend on one size."""
     sizes: dict[Dim, np.ndarray] = {}
-    steps, shape = iter(range(_MAX_STEPS)), [*map(known, value.shape)]
+    steps, shape = iter(range(_MAX_STEPS)), known_shape(value.shape)
 
     def computed(v: Value) -> np.ndarray:
         """For each value of the size."""

@@ -26,7 +26,7 @@ from tilewright.frontends.data_sizes import counted
 from tilewright.frontends.shape_tensors import of_dims
 from tilewright.ir import Shape, Value, apply, constant
 from tilewright.ir.conditions import require_order
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known, known_shape
 from tilewright.ops import Scatter, ScatterNd
 from tilewright.ops.cumulative_sum import cumulative_sum
 from tilewright.ops.reshape import reshaped
@@ -92,7 +92,7 @@ def places(shape: Shape, dtype: str) -> Value:
         )
         return concatenated([broadcast(column, (*shape, 1)) for column in columns], -1)
     check_growth(known(prod(shape)) * len(shape))
-    return constant(np.moveaxis(np.indices([*map(known, shape)], dtype), 0, -1).copy())
+    return constant(np.moveaxis(np.indices(known_shape(shape), dtype), 0, -1).copy())
 
 
 def with_slice(x: Value, update: Value, starts: Value) -> Value:

@@ -25,7 +25,7 @@ from tilewright.artifact.sizes import (
 from tilewright.frontends.models import MAX_FORMULA
 from tilewright.ir import Value, apply, constant
 from tilewright.ir.conditions import needed, require
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known_shape
 from tilewright.ops import Binary, Cast, Reduce, Reshape, Select, Unary
 from tilewright.ops.range import MAX_VALUES, Sizes
 from tilewright.ops.reshape import reshaped
@@ -45,11 +45,11 @@ def as_dims(value: Value) -> np.ndarray | None:
         return None
     match value.operator:
         case Sizes(values=values):
-            return np.array(values, object).reshape([*map(known, value.shape)])
+            return np.array(values, object).reshape(known_shape(value.shape))
         case Reshape() | Cast(dtype="int32", to="bool") if value.inputs[0].data is None:
             if (dims := as_dims(value.inputs[0])) is None:
                 return None
-            dims = dims.reshape([*map(known, value.shape)])
+            dims = dims.reshape(known_shape(value.shape))
             return _each(partial(ON_DIMS["!="], 0), dims) if value.dtype == "bool" else dims
     if value.data is None or not all(float(number).is_integer() for number in value.data.flat):
         return None

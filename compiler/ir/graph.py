@@ -27,7 +27,7 @@ from tilewright.artifact.sizes import (
 from tilewright.errors import Error
 from tilewright.ir.conditions import Precondition
 from tilewright.ir.control import Carried, LoopResult, Row
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known_shape
 from tilewright.ir.operator import Operator
 from tilewright.ir.order import in_order
 from tilewright.ir.regions import Body, Branching, Looping, Region, find_paths, nested
@@ -144,7 +144,7 @@ def folded(value: Value) -> Value:
     if is_large or value.operator.reference_steps() > MAX_FOLDED_STEPS:
         return value
     view = value.operator.viewed(*map(np.atleast_1d, arrays))
-    data = compute(value, arrays) if view is None else view.reshape([*map(known, value.shape)])
+    data = compute(value, arrays) if view is None else view.reshape(known_shape(value.shape))
     return replace(constant(data), label=value.label)
 
 

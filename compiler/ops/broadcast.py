@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.ir import Shape
 from tilewright.ir.conditions import Precondition, broadcast_conditions, differ
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known_shape
 from tilewright.ir.fields import Dimensions, refuse
 from tilewright.ir.stages import Index
 from tilewright.ops.base.viewing import ViewOperator
@@ -42,4 +42,4 @@ class Broadcast(ViewOperator):
         return [0 if size == 1 else i for size, i in own]
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(arrays[0], [*map(known, self.shape)])
+        return np.broadcast_to(arrays[0], known_shape(self.shape))

@@ -12,7 +12,7 @@ from tilewright.artifact.sizes import highest
 from tilewright.errors import Error
 from tilewright.ir import Dim, Label, Shape, Value, View, apply, constant
 from tilewright.ir.conditions import Precondition, differ, needed
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known_shape
 from tilewright.ir.fields import Dimensions, refuse
 from tilewright.ir.stages import Index, Store, Tensors, numbered, stage_by_index
 from tilewright.ops.base.viewing import ViewOperator
@@ -108,7 +108,7 @@ class Reshape(ViewOperator):
         return None if label.axes else label
 
     def viewed(self, *arrays: np.ndarray) -> np.ndarray:
-        return arrays[0].reshape([*map(known, self.shape)])
+        return arrays[0].reshape(known_shape(self.shape))
 
 
 def _spans(shape: Shape) -> list[Dim]:
@@ -124,7 +124,7 @@ def reshaped(value: Value, shape: Sequence[Dim]) -> Value:
         raise Error(f"cannot reshape {list(value.shape)} to {list(shape)}")
     is_exact = prod(shape) == value.size
     if value.data is not None and is_exact:
-        return constant(value.data.reshape([*map(known, shape)]))
+        return constant(value.data.reshape(known_shape(shape)))
     if (
         isinstance(value.operator, Reshape)
         and not value.check

@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.artifact.sizes import ranges_of
 from tilewright.ir import Graph, Value, apply, constant
-from tilewright.ir.dim import known
+from tilewright.ir.dim import known_shape
 from tilewright.ir.fields import FLOATS
 from tilewright.ops import Binary, LayerNorm, Reduce, Unary
 from tilewright.passes.decisions import Exactness, Rewrite, RoundingPass
@@ -103,7 +103,7 @@ def _layer_norm(value: Value, centred: bool) -> Value | None:
     if ranges_of(value.shape[axes[0] :]):
         return None
     scale, bias = (
-        constant(np.full([*map(known, value.shape[axes[0] :])], v, value.dtype)) for v in (1, 0)
+        constant(np.full(known_shape(value.shape[axes[0] :]), v, value.dtype)) for v in (1, 0)
     )
     keys = {"axis": axes[0], "epsilon": epsilon.item(), "centred": centred}
     return apply(LayerNorm, found["x"], scale, bias, **keys)
