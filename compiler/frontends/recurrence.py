@@ -20,10 +20,8 @@ class Results(NamedTuple):
 def projected(x: Value, weights: Value, bias: Value | None, is_batch_major: bool) -> Value:
     """A recurrent operator's `input`, from a sequence and `[directions, columns, features]`."""
     directions, columns, features = weights.shape
-    rows, matrix = (
-        reshaped(x, (x.shape[0] * x.shape[1], features)),
-        (directions * columns, features),
-    )
+    rows = reshaped(x, (x.shape[0] * x.shape[1], features))
+    matrix = (directions * columns, features)
     addend = [reshaped(bias, matrix[:1])] if bias else []
     sums = apply(Gemm, rows, reshaped(weights, matrix), *addend, transpose_b=True)
     return time_major(reshaped(sums, (*x.shape[:2], directions, columns)), is_batch_major)

@@ -53,10 +53,8 @@ def overlap_added(rows: Value, windows: Sequence[Window]) -> Value:
     for axis, window in enumerate(windows):
         others = [i for i in range(2 * rank) if i % rank != axis]
         taps = np.expand_dims(window.taps(), others)
-        offsets, is_inside = (
-            offsets * sizes[axis] + taps,
-            is_inside & (taps >= 0) & (taps < sizes[axis]),
-        )
+        offsets = offsets * sizes[axis] + taps
+        is_inside = is_inside & (taps >= 0) & (taps < sizes[axis])
     zeros = broadcast(scalar(0, widened(rows).dtype), (prod(sizes), rows.shape[1]))
     indices = constant(np.where(is_inside, offsets, prod(sizes)).astype(np.int32).reshape(-1, 1))
     return cast(apply(ScatterNd, zeros, indices, widened(rows), reduction="add"), rows.dtype)

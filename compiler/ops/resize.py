@@ -98,10 +98,8 @@ class Resize(FormulaOperator, ResamplingOperator):
         """A side whose pixels are only repeated is two axes, in which its indices are affine."""
         times = [run_time_taps.repeats(self, axis) for axis in (0, 1)]
         height, width = (self.plane[a] if times[a] else self.size[a] for a in (0, 1))
-        rows, columns = (
-            {"y": height, "phase_y": times[0] or 1},
-            {"x": width, "phase_x": times[1] or 1},
-        )
+        rows = {"y": height, "phase_y": times[0] or 1}
+        columns = {"x": width, "phase_x": times[1] or 1}
         axes = self.arrange_axes({"batch": self.batch}, rows, columns, {"channel": self.depth})
         dtype = "int32" if self.is_tflite and self.dtype == "int8" else "float32"
 

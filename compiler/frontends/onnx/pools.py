@@ -89,10 +89,8 @@ def _unpool(
 ) -> Value:
     """The indices count through the output, as in ONNX Runtime and PyTorch."""
     kernel, count = attributes["kernel_shape"], len(x.shape) - 2
-    strides, pads = (
-        attributes.get("strides") or [1] * count,
-        attributes.get("pads") or [0, 0] * count,
-    )
+    strides = attributes.get("strides") or [1] * count
+    pads = attributes.get("pads") or [0, 0] * count
     lists = zip(x.shape[2:], kernel, strides, pads[:count], pads[count:], strict=True)
     sides = [(size - 1) * stride + taps - sum(cuts) for size, taps, stride, *cuts in lists]
     shape = tuple(output_shape or (*x.shape[:2], *sides))

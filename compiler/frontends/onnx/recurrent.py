@@ -47,11 +47,9 @@ class _Layer:
             raise Error(
                 f"X and R have shapes {list(x.shape)} and {list(r.shape)}; accepted: 3 axes"
             )
-        self._x, self._attributes, self._is_batch_major = (
-            x,
-            attributes,
-            bool(attributes.get("layout")),
-        )
+        self._x = x
+        self._attributes = attributes
+        self._is_batch_major = bool(attributes.get("layout"))
         self.directions = 1 + (attributes["direction"] == "bidirectional")
         self.hidden = known(attributes.get("hidden_size", r.shape[2]))
         self.w, self.r = (

@@ -77,12 +77,10 @@ def _mel_weights(
     first, last = 2595 * np.log10(1 + np.array([low, high]) / 700)
     mels = first + np.arange(bands + 2) * (last - first) / (bands + 2)
     corners = (length + 1) * 700 * (10 ** (mels / 2595) - 1) // rate
-    bins, left, peak, right = (
-        np.arange(length // 2 + 1)[:, None],
-        corners[:-2],
-        corners[1:-1],
-        corners[2:],
-    )
+    bins = np.arange(length // 2 + 1)[:, None]
+    left = corners[:-2]
+    peak = corners[1:-1]
+    right = corners[2:]
     sides = (bins - left) / np.maximum(peak - left, 1), (right - bins) / np.maximum(right - peak, 1)
     weights = np.where(bins == peak, 1, np.where(bins < peak, *sides).clip(0))
     return constant(weights.astype(dtype_name(output_datatype)))

@@ -106,11 +106,9 @@ def _deformable_convolution(
     """Samples every tap of every window, and convolves those as an image with a row for each."""
     rows, columns = weighted_windows(x, w, attributes)
     (batch, channels, *plane), taps = x.shape, prod(w.shape[2:])
-    images, depth, count = (
-        batch * offset_group,
-        channels // offset_group,
-        rows.places * columns.places,
-    )
+    images = batch * offset_group
+    depth = channels // offset_group
+    count = rows.places * columns.places
     pairs = np.broadcast_arrays(columns.taps()[None, :, None], rows.taps()[:, None, :, None])
     corners = constant(
         np.stack(pairs, -1).reshape(known(taps), -1, 2).swapaxes(0, 1).astype(np.float32)

@@ -102,10 +102,8 @@ def _suppressed(boxes: Value, scores: Value, limit: int, options: _Options) -> V
 
 def _by_best_class(boxes: Value, scores: Value, options: _Options) -> list[Value]:
     """One suppression, by each box's best score. A box has a row for each of its best classes."""
-    limit, count = (
-        options.max_detections,
-        min(options.max_classes_per_detection, known(scores.shape[1])),
-    )
+    limit = options.max_detections
+    count = min(options.max_classes_per_detection, known(scores.shape[1]))
     best = reshaped(reduced("max", scores, [1]), (1, scores.shape[0]))
     numbers = reshaped(_suppressed(boxes, best, limit, options), (limit,))
     values, classes = top_k(_taken(scores, numbers), count, 1, "int32")

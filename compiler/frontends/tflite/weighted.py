@@ -185,10 +185,8 @@ def _batch_matmul(call: Call) -> Value:
         return matmul(a, b, **_quant(call, None))
     if prod(b.shape[:-2]) != 1:
         raise UnsupportedError("float32 inputs, and a batch of int8 weights")
-    rows, is_asymmetric = (
-        reshaped(a, (prod(a.shape[:-1]), a.shape[-1])),
-        options.AsymmetricQuantizeInputs,
-    )
+    rows = reshaped(a, (prod(a.shape[:-1]), a.shape[-1]))
+    is_asymmetric = options.AsymmetricQuantizeInputs
     result = dynamic_range.product(rows, call.tensor(1), not options.AdjY, is_asymmetric)
     return reshaped(result, (*b.shape[: -max(len(a.shape), 2)], *a.shape[:-1], b.shape[-1]))
 

@@ -70,10 +70,8 @@ class Pool(SummingOperator):
         return Averager(self.scale_ratio(), self.ties)
 
     def define(self, tensors: Tensors) -> Sequence[Store]:
-        axes, sides = (
-            dict(zip(self.axis_names(), tensors["output"].shape, strict=True)),
-            self.sides(),
-        )
+        axes = dict(zip(self.axis_names(), tensors["output"].shape, strict=True))
+        sides = self.sides()
         taps = [
             te.reduce_axis((0, window.taps()[axis]), f"k{name}") for window, axis, name in sides
         ]

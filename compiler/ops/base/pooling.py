@@ -44,10 +44,8 @@ class PoolingOperator(SlidingOperator):
         """The rows or columns in the window at `position`: under 1 if it is all padding."""
         start = self.start(axis, position)
         before, after = self.margins(axis) if with_padding else (0, 0)
-        first, end = (
-            te.max(start, -before),
-            te.min(start + self.span(axis), self.plane[axis] + after),
-        )
+        first = te.max(start, -before)
+        end = te.min(start + self.span(axis), self.plane[axis] + after)
         if (gap := self.dilation[axis]) > 1:
             first, end = ((te.max(edge - start, 0) + (gap - 1)) // gap for edge in (first, end))
         return (end - first).astype("int32")
