@@ -4,8 +4,8 @@ Each becomes a named size, which a run reads from the value that holds it and te
 bounds. A count has bounds of its own. Any other needs a `--range`.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
@@ -17,6 +17,7 @@ from tilewright.errors import Error
 from tilewright.frontends.algebra import sliced
 from tilewright.frontends.shape_tensors import as_dims
 from tilewright.ir import Value
+from tilewright.ir.context import holding
 from tilewright.ir.dim import known, known_shape
 from tilewright.ir.fields import MAX_RANK, checked_bounds
 from tilewright.ops import Cast, Concat, Reshape
@@ -60,25 +61,17 @@ _current: ContextVar[DataSizes] = ContextVar("data_sizes")
 _is_inside = ContextVar("is_inside", default=False)
 
 
-@contextmanager
-def without_data_sizes() -> Iterator[None]:
+def without_data_sizes() -> AbstractContextManager[object]:
     """For a branch or a loop's body, since a run reads each size exactly once."""
-    token = _is_inside.set(True)
-    try:
-        yield
-    finally:
-        _is_inside.reset(token)
+    return holding(_is_inside, True)
 
 
-@contextmanager
-def noting_data_sizes(ranges: Ranges, inputs: Mapping[str, Value]) -> Iterator[DataSizes]:
+def noting_data_sizes(
+    ranges: Ranges, inputs: Mapping[str, Value]
+) -> AbstractContextManager[DataSizes]:
     sizes = (size for value in inputs.values() for size in value.shape)
     taken = {name for size in sizes if isinstance(size, Symbolic) for name in size.names}
-    token = _current.set(noted := DataSizes(ranges, taken))
-    try:
-        yield noted
-    finally:
-        _current.reset(token)
+    return holding(_current, DataSizes(ranges, taken))
 
 
 def counted(total: Value, most: int, key: object = None) -> Dim:

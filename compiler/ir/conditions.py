@@ -1,7 +1,7 @@
 """What operators and readers need of run-time sizes, where the bounds cannot prove it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import reduce
@@ -21,6 +21,7 @@ from tilewright.artifact.sizes import (
     surely,
 )
 from tilewright.errors import Error
+from tilewright.ir.context import holding
 
 _WORDS = {
     "==": "equal",
@@ -87,15 +88,9 @@ def broadcast_conditions(shape: Sequence[Dim], whole: Sequence[Dim]) -> list[Pre
     return [need for a, b in pairs if a != 1 for need in needed(a, "==", b)]
 
 
-@contextmanager
-def noting_conditions() -> Iterator[list[Precondition]]:
+def noting_conditions() -> AbstractContextManager[list[Precondition]]:
     """Gathers what a reader requires, which may belong to no operator that is left."""
-    noted: list[Precondition] = []
-    token = _noted.set(noted)
-    try:
-        yield noted
-    finally:
-        _noted.reset(token)
+    return holding(_noted, [])
 
 
 def require(conditions: Iterable[Precondition]) -> None:

@@ -1,8 +1,8 @@
 """Takes sizes to TVM's expressions and back. `artifact.sizes` has their arithmetic."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from tilewright.artifact.sizes import (
     Symbolic,
     evaluated,
 )
+from tilewright.ir.context import holding
 
 # C's division is only ever applied to values that have been checked not to be negative.
 _FROM_TVM: dict[type, Callable[[Dim, Dim], Dim]] = {
@@ -86,14 +87,9 @@ def as_expr(dim: Dim, variables: Mapping[str, int | ir.Expr]) -> int | ir.Expr:
     return evaluated(dim, lambda name: variables[name.name], _TO_TVM)
 
 
-@contextmanager
-def in_te(variables: Mapping[str, int | ir.Expr]) -> Iterator[None]:
+def in_te(variables: Mapping[str, int | ir.Expr]) -> AbstractContextManager[object]:
     """Within this, TVM takes a size for its expression, so a definition uses it as an integer."""
-    token = FOREIGN.set(lambda dim: tirx.convert(as_expr(dim, variables)))
-    try:
-        yield
-    finally:
-        FOREIGN.reset(token)
+    return holding(FOREIGN, lambda dim: tirx.convert(as_expr(dim, variables)))
 
 
 def expression(dim: Dim) -> ir.Expr:

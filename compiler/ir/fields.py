@@ -1,8 +1,8 @@
 """The types of the keys that operators share, as users write them, and how to refuse one."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from math import prod
 from typing import Annotated, Any, Literal, NoReturn
@@ -24,6 +24,7 @@ from tilewright.artifact.dtypes import PORT_DTYPES
 from tilewright.artifact.size_text import NAME, parsed
 from tilewright.artifact.sizes import Bounds, Dim, Symbolic
 from tilewright.errors import Error
+from tilewright.ir.context import holding
 from tilewright.refusals import bad_value
 
 MAX_SIZE = 2**31 - 1
@@ -46,14 +47,9 @@ Real = Annotated[StrictFloat, Field(ge=-MAX_FLOAT, le=MAX_FLOAT, allow_inf_nan=F
 _ranges: ContextVar[Mapping[str, Bounds] | None] = ContextVar("ranges", default=None)
 
 
-@contextmanager
-def ranged(ranges: Mapping[str, Bounds]) -> Iterator[None]:
+def ranged(ranges: Mapping[str, Bounds]) -> AbstractContextManager[object]:
     """Within this, the names in a key's text have these bounds."""
-    token = _ranges.set(ranges)
-    try:
-        yield
-    finally:
-        _ranges.reset(token)
+    return holding(_ranges, ranges)
 
 
 def checked_bounds(key: str, given: object) -> Bounds:

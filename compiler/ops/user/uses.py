@@ -4,10 +4,10 @@ A function may read any file or variable, so only calling it again can tell.
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from tilewright.errors import Error
+from tilewright.ir.context import holding
 from tilewright.ir.operator import REGISTRY
 from tilewright.ops.user.function import USES, UserFunction
 
@@ -21,14 +21,9 @@ def users_operators() -> list[object]:
     ]
 
 
-@contextmanager
-def noting_uses(uses: list[tuple[str, str]]) -> Iterator[None]:
+def noting_uses(uses: list[tuple[str, str]]) -> AbstractContextManager[object]:
     """Adds the name and the keys of each user's operator that this thread makes meanwhile."""
-    token = USES.set(uses)
-    try:
-        yield
-    finally:
-        USES.reset(token)
+    return holding(USES, uses)
 
 
 def is_unchanged(op: str, keys: str) -> bool:
