@@ -70,11 +70,12 @@ class Dequantizer:
         lanes: int,
     ) -> None:
         self._ib, self._b_dtype, self._lanes = ib, panels.b_dtype, lanes
+        self._scale = None if scale is None else broadcast(scale, lanes)
+        self._zero_point = None if zero_point is None else broadcast(zero_point, lanes)
+        self._addend = None
+        # Only a power of two can be scaled first and still leave a weight of 0 exactly that.
         if zero_point is None and panels.usual_zero_point:
-            zero_point = ib.backend.constant(panels.usual_zero_point, "float32")
-        self._scale, self._addend = None if scale is None else broadcast(scale, lanes), None
-        if zero_point is not None:
-            addend = -broadcast(zero_point, lanes)
+            addend = broadcast(ib.backend.constant(-panels.usual_zero_point, "float32"), lanes)
             self._addend = ib.bind(addend if scale is None else addend * self._scale)
 
     def weights(self, word: ir.Expr) -> Iterator[ir.Expr]:
@@ -86,6 +87,8 @@ class Dequantizer:
             elif self._b_dtype == "int8":
                 field = (word << 24 - 8 * i) >> 24
             value = backend.cast(field, "float32")
+            if self._zero_point is not None:
+                value -= self._zero_point
             if self._scale is not None and self._addend is not None:
                 value = backend.multiply_add(value, self._scale, self._addend)
             elif self._scale is not None:

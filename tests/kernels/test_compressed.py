@@ -68,15 +68,21 @@ def test_floats_that_digits_cannot_hold(form, config):
 
 @pytest.mark.parametrize(
     ("form", "config"),
-    [({"k": 96, **BLOCKS}, {}), ({"k": 77, "b_scale": "float32"}, {"split": True, "few": 0})],
+    [
+        ({"k": 96, **BLOCKS}, {}),
+        ({"k": 77, "b_scale": "float32"}, {"split": True, "few": 0}),
+        ({"k": 77, "b_scale": "float32", "b_zero_point": True}, {"split": False, "few": 0}),
+    ],
 )
-def test_outliers_leave_their_neighbours_precise(form, config):
+def test_huge_elements_leave_their_neighbours_precise(form, config):
     keys = {"m": 4, "n": 21, **form}
     table = {"op": "compressed_gemm", "config": config, **keys}
     kernel, gemm = tilewright.build({"kernels": {"k": table}})["k"], CompressedGemm(**keys)
     a, b, *others = gemm.sample_inputs(np.random.default_rng(0), {})
-    b.view(np.uint8)[:, 0] = 0x88 * (gemm.b_dtype == "uint4")  # the first weights stand for 0
-    a[0, 3], a[1, :2], a[2, -1] = 1e4, (-1e6, 1e5), 1e4
+    b.view(np.uint8)[:, :4] = 0x88 * (gemm.b_dtype == "uint4")  # the first weights stand for 0
+    if gemm.b_zero_point:
+        b.view(np.uint8)[:, :4], others[1][...] = 37, 37
+    a[0, 3], a[1, :3], a[2, -1], a[3, :16] = 1e4, (-1e12, 1e8, 1e4), 1e4, 1e6
     for got, wanted in zip(kernel(a, b, *others), gemm.reference(a, b, *others), strict=True):
         assert np.linalg.norm(got - wanted) <= 1e-6 * np.linalg.norm(wanted)
 

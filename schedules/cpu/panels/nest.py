@@ -10,7 +10,7 @@ for rows in M by mc:
                 for each segment of the chunk:
                     sums[m0, 16] = staged rows · weights    # int32
                     totals += sums * a's scale * b's scale  # if there are scales
-        for each row of digits:  multiply its outliers as floats, or all of it after an overflow
+        for each row that its digits spoil:  multiply it again, as floats
         for each row:  output = epilogue(totals)
 ```
 """
@@ -23,6 +23,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir.stages import PANEL, PER_WORD
+from tilewright.ops.arithmetic.approximations import INFINITY_BITS
 from tilewright.schedules.analysis import Axis, Stage
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.builder.backend import broadcast, wrapped
@@ -43,16 +44,20 @@ from tilewright.schedules.builder.patch import Element, points
 from tilewright.schedules.builder.site import Lanes, Site
 from tilewright.schedules.builder.transfer import Reader, Writer
 from tilewright.schedules.builder.vectors import in_vectors
+from tilewright.schedules.cpu.backend.base import across_lanes
 from tilewright.schedules.cpu.gemm.prefetch import prefetch
-from tilewright.schedules.cpu.panels.dots import Dot, Operands
+from tilewright.schedules.cpu.panels.dots import Dot, Operands, seen_as
 from tilewright.schedules.cpu.panels.microkernel import Cell, Segment, Weights
-from tilewright.schedules.cpu.panels.staging import DIGITS, HEADROOM, StagedRows, is_not_finite
+from tilewright.schedules.cpu.panels.staging import DIGITS, HEADROOM, StagedRows, magnitudes
 from tilewright.schedules.cpu.scratch import Scratch
 from tilewright.schedules.schedule import Settings
 
 _UNPACKED_BYTES = 16 * 1024  # half of the smallest L1
 _ROWS_AHEAD = 32
 """Of a panel, that few rows prefetch: 2 KB is what memory delivers within its latency."""
+_MOST_LOSS = 2.0**-14
+"""Of a row's largest total in a panel, that the bound on its digits' error may be. Ordinary rows
+reach a twentieth of this, and the error itself is under a tenth of its bound."""
 
 
 class PanelNest:
@@ -100,7 +105,7 @@ class PanelNest:
                 at = {**origin, panels.panel: Tile(i)}
                 self._multiply(at, count)
                 if self.digits > 1:
-                    self._mend_digits(at, begin, count)
+                    self._redo_as_floats(at, begin, count)
                 for tile in self._columns_of(i):
                     self._finish({**at, self.columns: tile}, begin, count)
 
@@ -262,38 +267,58 @@ class PanelNest:
         total = reduce(tirx.Add, (self.totals.load(p, lanes) for p in places))
         return self.ib.bind(total * HEADROOM if self.panels.quantizes else total)
 
-    def _mend_digits(self, origin: Origin, begin: Int, count: Int) -> None:
-        """Digits leave outliers out. They cannot hold an infinity either, and their scales overflow
-        beyond about 1e33, which leaves a total that is not finite."""
-        ib, lanes = self.ib, self.dot.lanes
-        with ib.loop("m", 0, count) as row:
-            at = {**origin, self.rows: tile_within(self.rows, ib.bind(begin + row))}
-            for k in self.a.outliers(row):
-                self._add_as_floats(at, row, k)
-            totals = [self._total(row, column, lanes) for column in range(0, PANEL, lanes)]
-            with ib.when(is_not_finite(totals)):
-                for digit in range(self.digits):
-                    self.totals.fill((row * self.digits + digit,), 0, PANEL)
-                with ib.loop("k", 0, self.panels.length) as k:
-                    self._add_as_floats(at, row, k)
+    def _largest_weight(self, origin: Origin) -> ir.Expr:
+        """A bound for the panel."""
+        ib, panels = self.ib, self.panels
+        steps = 2 ** (32 // PER_WORD[panels.b_dtype] - (not panels.zero_point))
+        if not panels.scale:
+            return tirx.const(steps, "float32")
+        largest = ib.accumulator("int32", self.dot.lanes)
+        with ib.loop("block", 0, panels.block.longest) as block:
+            site = Site(ib, {**origin, panels.block: Tile(block)})
+            scales = (
+                ib.backend.cast(site.read(panels.scale, x), "float32") for x in self._vectors()
+            )
+            largest.set(
+                tirx.Max(largest.get(), magnitudes([broadcast(x, self.dot.lanes) for x in scales]))
+            )
+        return ib.bind(seen_as("float32", across_lanes("smax", largest.get())) * steps)
 
-    def _add_as_floats(self, origin: Origin, row: Int, k: Int) -> None:
-        """One element's products. That is rare, so this code is short and not quick."""
+    def _is_spoilt(self, row: Int, weight: ir.Expr) -> ir.Expr:
+        """Digits cannot hold an infinity, and their scales overflow beyond about 1e33. Either
+        leaves a total that is not finite. A huge element also takes its neighbours' precision,
+        which shows where its own weights are 0."""
+        lanes = self.dot.lanes
+        totals = [self._total(row, column, lanes) for column in range(0, PANEL, lanes)]
+        largest = self.ib.bind(across_lanes("smax", magnitudes(totals)))
+        least = self.a.losses.load((0, row), 1) * weight * (1 / _MOST_LOSS)
+        return tirx.any(largest >= INFINITY_BITS, largest < seen_as("int32", least))
+
+    def _redo_as_floats(self, origin: Origin, begin: Int, count: Int) -> None:
+        """The rows that digits spoil. They are rare, so this code is short and not quick."""
         ib, panels, lanes = self.ib, self.panels, self.dot.lanes
-        per_word = PER_WORD[panels.b_dtype]
-        place = {
-            panels.k: Tile(k, 1, (0, panels.length - 1)),
-            panels.word: Tile(divide(k, per_word)),
-        }
-        site = Site(ib, {**origin, **place})
-        a = broadcast(ib.backend.cast(site.read(panels.a, [{}]), "float32"), lanes)
-        shift = ib.backend.cast(ib.index(remainder(k, per_word) * (32 // per_word)), "int32")
-        for column, own in zip(range(0, PANEL, lanes), self._vectors(), strict=True):
-            word = broadcast(site.read(panels.b, own), lanes) >> broadcast(shift, lanes)
-            weight = next(Dequantizer.at(site, panels, k, own).weights(word))
-            index = row * self.digits, column
-            total = self.totals.load(index, lanes)
-            self.totals.store(index, ib.backend.multiply_add(a, weight, total))
+        per_word, columns = PER_WORD[panels.b_dtype], range(0, PANEL, lanes)
+        largest = self._largest_weight(origin)
+        with ib.loop("m", 0, count) as row, ib.when(self._is_spoilt(row, largest)):
+            for digit in range(self.digits):
+                self.totals.fill((row * self.digits + digit,), 0, PANEL)
+            with ib.loop("k", 0, panels.length) as k:
+                place = {
+                    self.rows: tile_within(self.rows, ib.bind(begin + row)),
+                    panels.k: Tile(k, 1, (0, panels.length - 1)),
+                    panels.word: Tile(divide(k, per_word)),
+                }
+                site = Site(ib, {**origin, **place})
+                a = broadcast(ib.backend.cast(site.read(panels.a, [{}]), "float32"), lanes)
+                shift = ib.backend.cast(
+                    ib.index(remainder(k, per_word) * (32 // per_word)), "int32"
+                )
+                for column, own in zip(columns, self._vectors(), strict=True):
+                    word = broadcast(site.read(panels.b, own), lanes) >> broadcast(shift, lanes)
+                    weight = next(Dequantizer.at(site, panels, k, own).weights(word))
+                    index = row * self.digits, column
+                    total = self.totals.load(index, lanes)
+                    self.totals.store(index, ib.backend.multiply_add(a, weight, total))
 
     def _finish(self, origin: Origin, begin: Int, count: Int) -> None:
         ib, panels, lanes = self.ib, self.panels, self.dot.lanes

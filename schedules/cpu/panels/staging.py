@@ -1,7 +1,6 @@
 """Copies rows of A to the scratch as a `Dot` takes them, and quantizes them on the way.
 
 ```text
-list the row's outliers, and take them as 0           # if it splits floats into digits
 for each block of the row:
     peak = max |a|                                    # if it quantizes
     for each segment of the block:
@@ -10,7 +9,6 @@ for each block of the row:
 ```
 """
 
-from collections.abc import Iterator
 from functools import reduce
 
 from tvm import ir, tirx
@@ -47,30 +45,15 @@ DIGITS = 3
 """Floats that may not be quantized can still use the integer instructions: as three bytes, which
 hold a segment's largest element to about its last bit. Each digit is staged as a row."""
 
-_SMALL, _OUTLIER, _RARE = 64, 256, 8
-"""An element is small if its row's largest is `_SMALL` times as large. Where the small ones, zeros
-aside, are `_RARE` times as many as the others, any other that is `_OUTLIER` times their mean is an
-outlier. As digits it would take its neighbours' precision, even if its own weights were 0."""
 
-
-def _magnitudes(values: list[ir.Expr]) -> ir.Expr:
+def magnitudes(values: list[ir.Expr]) -> ir.Expr:
     """The largest in each lane, as bits, in whose order NaN comes last."""
     return reduce(tirx.Max, (seen_as("int32", x) & (2**31 - 1) for x in values))
 
 
-def _where(condition: ir.Expr, value: ir.Expr) -> ir.Expr:
-    """And 0 in the other lanes."""
-    return tirx.Select(condition, value, filled_like(value, 0))
-
-
-def is_not_finite(values: list[ir.Expr]) -> ir.Expr:
-    """In any lane."""
-    return across_lanes("smax", _magnitudes(values)) >= INFINITY_BITS
-
-
-def _largest(magnitudes: ir.Expr) -> ir.Expr:
+def _largest(bits: ir.Expr) -> ir.Expr:
     least = seen_as("int32", tirx.const(LEAST_PEAK, "float32"))
-    return seen_as("float32", tirx.Max(across_lanes("smax", magnitudes), least))
+    return seen_as("float32", tirx.Max(across_lanes("smax", bits), least))
 
 
 class StagedRows:
@@ -92,86 +75,43 @@ class StagedRows:
             self.sums = scratch.array("int32", 1, rows)
         self.splits = dot.is_integer and not panels.is_integer
         if self.splits:
-            self._outliers = scratch.array("int32", rows // DIGITS, 1 + depth // _RARE)
-            """For each row their count, and then their places."""
+            self.losses = scratch.array("float32", 1, rows // DIGITS)
+            """For each row, a bound on the norm of what its digits leave out."""
 
     def stage(self, site: Site, row: Int) -> None:
         """The site is at the start of a row of A."""
         ib, panels = self.ib, self.panels
         keeps_sum = panels.dtype == "int32" and self.has_zero_point
         row_sum = ib.accumulator("int32", 1)
-        limit = self._list_outliers(site, row) if self.splits else None
-        for start in self._blocks():
-            peak = self._peak(site, start) if panels.quantizes else None
-            for tile in segments_of(ib, panels, start, self.segment):
-                values = self._read(site, tile)
-                if limit is not None:
-                    values = [ib.bind(_where(_magnitudes([x]) <= limit, x)) for x in values]
-                if not self.dot.is_integer:
-                    for i, value in enumerate(values):
-                        self.words.store((row, tile.start + i * lane_count(value)), value)
-                    continue
-                parts = self._in_bytes(values, peak)
-                for own, (octets, scale) in enumerate(parts):
-                    place = row * len(parts) + own
-                    total = self._store_bytes(octets, place, tile.start)
-                    if self.is_scaled:
-                        self._store_coefficients(total, scale, place, tile.start)
-                    elif keeps_sum:
-                        row_sum.set(row_sum.get() + total)
+        worst, lost = ib.accumulators(2, "float32", 1, 0)
+        for part in segments(panels.length, panels.block_size):
+            with ib.loop("block", part.first, part.stop) as block:
+                start = ib.bind(block * panels.block_size)
+                peak = self._peak(site, start) if panels.quantizes else None
+                for tile in segments_of(ib, panels, start, self.segment):
+                    values = self._read(site, tile)
+                    if not self.dot.is_integer:
+                        for i, value in enumerate(values):
+                            self.words.store((row, tile.start + i * lane_count(value)), value)
+                        continue
+                    parts = self._in_bytes(values, peak)
+                    if self.splits:
+                        largest = seen_as("float32", across_lanes("smax", magnitudes(values)))
+                        loss = ib.bind(tirx.Min(parts[0][1], largest))  # zeros lose nothing
+                        worst.set(tirx.Max(worst.get(), loss))
+                        lost.set(lost.get() + loss)
+                    for own, (octets, scale) in enumerate(parts):
+                        place = row * len(parts) + own
+                        total = self._store_bytes(octets, place, tile.start)
+                        if self.is_scaled:
+                            self._store_coefficients(total, scale, place, tile.start)
+                        elif keeps_sum:
+                            row_sum.set(row_sum.get() + total)
         if keeps_sum:
             self.sums.store((0, row), row_sum.get())
-
-    def outliers(self, row: Int) -> Iterator[Int]:
-        """Loops over their places along K."""
-        ib, dtype = self.ib, self.ib.backend.index_dtype
-        with ib.loop("outlier", 0, self._outliers.load((row, 0), 1).astype(dtype)) as i:
-            yield ib.bind(self._outliers.load((row, 1 + i), 1).astype(dtype))
-
-    def _blocks(self) -> Iterator[Int]:
-        for part in segments(self.panels.length, self.panels.block_size):
-            with self.ib.loop("block", part.first, part.stop) as block:
-                yield self.ib.bind(block * self.panels.block_size)
-
-    def _row_magnitudes(self, site: Site) -> Iterator[ir.Expr]:
-        for start in self._blocks():
-            for tile in segments_of(self.ib, self.panels, start, self.segment):
-                yield from (self.ib.bind(_magnitudes([x])) for x in self._read(site, tile))
-
-    def _outlier_limit(self, site: Site) -> tuple[ir.Expr, ir.Expr]:
-        """The bits of the largest magnitude that is no outlier, and whether there is any."""
-        ib, lanes = self.ib, self.dot.lanes
-        largest, small, large = ib.accumulators(3, "int32", lanes, 0)
-        for bits in self._row_magnitudes(site):
-            largest.set(tirx.Max(largest.get(), bits))
-        peak, total = ib.bind(_largest(largest.get())), ib.accumulator("float32", lanes)
-        edge = ib.bind(seen_as("int32", peak * (1 / _SMALL)))
-        for bits in self._row_magnitudes(site):
-            own = ib.bind(_where(bits <= edge, bits))
-            total.set(total.get() + seen_as("float32", own))
-            small.set(small.get() + tirx.Min(own, filled_like(own, 1)))
-            large.set(large.get() + tirx.Min(bits - own, filled_like(own, 1)))
-        count, others = (ib.bind(across_lanes("add", x.get())) for x in (small, large))
-        sums = total.get()
-        mean = reduce(tirx.Add, (ib.pick([(sums, i)]) for i in range(lanes))) / count.astype(
-            "float32"
-        )
-        limit = ib.bind(tirx.Max(edge, _magnitudes([mean * _OUTLIER])))
-        has_any = ib.bind(tirx.all(others * _RARE < count, limit < seen_as("int32", peak)))
-        return ib.bind(tirx.Select(has_any, limit, tirx.const(2**31 - 1, "int32"))), has_any
-
-    def _list_outliers(self, site: Site, row: Int) -> ir.Expr:
-        """Returns their limit."""
-        ib, panels, (limit, has_any) = self.ib, self.panels, self._outlier_limit(site)
-        count = ib.accumulator("int32", 1)
-        with ib.when(has_any), ib.loop("k", 0, panels.length) as k:
-            x = site.at({panels.k: Tile(k, 1, (0, panels.length - 1))}).read(panels.a, [{}])
-            with ib.when(_magnitudes([ib.backend.cast(x, "float32")]) > limit):
-                count.set(count.get() + 1)
-                place = count.get().astype(ib.backend.index_dtype)
-                self._outliers.store((row, place), ib.index(k).astype("int32"))
-        self._outliers.store((row, 0), count.get())
-        return limit
+        if self.splits:  # squares would overflow
+            roots = (ib.backend.operate(ib, "sqrt", "float32", [x.get()]) for x in (worst, lost))
+            self.losses.store((0, row), reduce(tirx.Mul, roots) * self.segment**0.5)
 
     def _read(self, site: Site, tile: Tile) -> list[ir.Expr]:
         """float32 or int8."""
@@ -186,7 +126,7 @@ class StagedRows:
     def _peak(self, site: Site, start: Int) -> ir.Expr:
         largest = self.ib.accumulator("int32", self.dot.lanes)
         for tile in segments_of(self.ib, self.panels, start, self.segment):
-            largest.set(tirx.Max(largest.get(), _magnitudes(self._read(site, tile))))
+            largest.set(tirx.Max(largest.get(), magnitudes(self._read(site, tile))))
         return self.ib.bind(_largest(largest.get()))
 
     def _in_bytes(
@@ -202,7 +142,7 @@ class StagedRows:
         if self.panels.is_integer:
             return [(x, one)]
         # Three signed digits reach a little under 2^23. A power of two scales without rounding.
-        bits = seen_as("int32", _largest(_magnitudes(values)) * (1 + 2**-7))
+        bits = seen_as("int32", _largest(magnitudes(values)) * (1 + 2**-7))
         power = ib.bind(seen_as("float32", bits & INFINITY_BITS))
         whole = backend.operate(ib, "nearbyint", "float32", [ib.bind(x * (one * 2**22 / power))])
         digits = ib.bind(
