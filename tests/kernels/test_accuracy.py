@@ -8,7 +8,9 @@ from support.pointwise import beside_every_tie
 from tilewright.targets import resolve_target
 
 
-@pytest.mark.parametrize("name", ["aarch64", "host", "opencl"])
+@pytest.mark.parametrize(
+    "name", ["aarch64", "host", pytest.param("opencl", marks=pytest.mark.slow)]
+)
 def test_the_average_of_a_large_flat_image(name):
     target, keys = resolve_target(name), {"kind": "average", "kernel": "global"}
     cases = [
@@ -43,7 +45,9 @@ def test_winograd_on_positive_inputs_and_many_channels(side):
     )
 
 
-@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("host", marks=pytest.mark.slow), "aarch64:cortex-a76", "opencl"]
+)
 def test_nearest_rounding_of_small_factors_is_exact(name):
     """No multiplier of 31 bits is right for all of these, nor any at all for the last, 1/98."""
     target, scales = resolve_target(name), np.float32([2.1e-6, 3.3e-5, 1.7e-4, 0.3, 1])

@@ -8,7 +8,9 @@ from support.cases import assert_all_right, draw_case
 from tilewright.targets import resolve_target
 
 
-@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("host", marks=pytest.mark.slow), "aarch64:cortex-a76", "opencl"]
+)
 def test_random(name):
     target = resolve_target(name)
     cases = [

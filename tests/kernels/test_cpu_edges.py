@@ -113,7 +113,7 @@ def test_winograd(target, side):
     assert_all_right(cases, target)
 
 
-@pytest.mark.parametrize("core", ["cortex-a53", "cortex-a55"])
+@pytest.mark.parametrize("core", [pytest.param("cortex-a53", marks=pytest.mark.slow), "cortex-a55"])
 def test_the_rules_for_cores_that_loads_stall(core):
     target, cases = resolve_target(f"aarch64:{core}"), []
     window = {"kernel": 3, "padding": "same", "bias": True}

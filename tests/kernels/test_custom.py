@@ -25,6 +25,7 @@ def test_these_are_computed(name):
     assert_all_right([c for op in operators for c in under_every_schedule(op, target)], target)
 
 
+@pytest.mark.slow
 def test_these_are_computed_by_default():
     assert_all_right([Case(Node(op, Custom(name=op))) for op in GENERAL], resolve_target("host"))
 

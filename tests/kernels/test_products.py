@@ -110,7 +110,9 @@ def test_pairs_of_products_do_not_overflow_int16():
     assert_all_right(cases, target)
 
 
-@pytest.mark.parametrize("name", ["aarch64", "aarch64:cortex-a710", "host"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("aarch64", marks=pytest.mark.slow), "aarch64:cortex-a710", "host"]
+)
 def test_rows_of_padding_are_skipped(name):
     target, cases = resolve_target(name), []
     for dtype, config, keys in (

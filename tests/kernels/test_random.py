@@ -24,13 +24,14 @@ TARGETS = (
 )
 
 
-def check(name, rounds):
+def check(name, rounds, ops=OPERATORS):
     """A round is every operator in one type, or in four if it has weights, and so most schedules.
 
     The types take turns from round to round, and from target to target.
     """
     target, place, cases = resolve_target(name), TARGETS.index(name), []
-    for turn, (op, kind) in product(rounds, OPERATORS.items()):
+    for turn, op in product(rounds, ops):
+        kind = OPERATORS[op]
         count = 4 if kind.weights else 1
         for i in range(turn * count, (turn + 1) * count):
             seed, dtype = crc32(f"{name} {op} {i}".encode()), (place + i) % len(kind.dtypes)
@@ -38,15 +39,22 @@ def check(name, rounds):
     assert_all_right(cases, target)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", ["host", "aarch64:cortex-a76", "opencl"])
 def test_every_operator(name):
     check(name, range(1))
+
+
+@pytest.mark.parametrize(
+    ("first", "name"), [*enumerate(["aarch64", "aarch64:cortex-a710", "x86-64", "opencl:nvidia"])]
+)
+def test_the_other_targets_take_operators_in_turn(first, name):
+    check(name, range(1), [*OPERATORS][first::4])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_many_more(name):
-    check(name, range(1, 15))
+    check(name, range(15))
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ def phone(tmp_path, monkeypatch):
     return tmp_path / "phones" / SERIAL
 
 
+@pytest.mark.slow
 def test_a_library_is_timed_by_a_program_that_needs_no_c_library(cli, built, phone):
     report = json.loads(cli("bench", built("host"), "--json", "--device", f"adb://{SERIAL}"))
     assert [(k["status"], k["seconds"] > 0) for k in report["kernels"]] == [("ok", True)] * 2

@@ -46,6 +46,7 @@ def farm(tmp_path):
                 worker.wait()
 
 
+@pytest.mark.slow
 def test_work_survives_workers_killed_while_compiling_and_while_timing(farm, cli, built, tmp_path):
     address, workers = farm
     printed = cli("verify", built("host"), "--scheduler", address)

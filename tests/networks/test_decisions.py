@@ -80,7 +80,9 @@ def decisions():
     return model, b.feeds, dict(zip(results, by_runtime(model, b.feeds), strict=True))
 
 
-@pytest.mark.parametrize("target", ["host", "aarch64:cortex-a76", "opencl:nvidia"])
+@pytest.mark.parametrize(
+    "target", [pytest.param("host", marks=pytest.mark.slow), "aarch64:cortex-a76", "opencl:nvidia"]
+)
 def test_decisions_are_the_runtimes(target, tmp_path):
     model, feeds, wanted = decisions()
     onnx.save(model, tmp_path / "m.onnx")

@@ -115,7 +115,7 @@ TARGETS = ["host", "aarch64:cortex-a76", "opencl:nvidia", "aarch64", "opencl"]
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 30))]
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))]
 )
 def test_decisions_are_the_runtimes(seed, tmp_path):
     writer, first = (OnnxWriter, TfliteWriter)[seed % 2], seed * BRANCHES

@@ -21,7 +21,13 @@ from tilewright.schedules import Space
 EDGES = (1, 3, 4, 5, 7, 8, 9, 17)
 
 
-@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ("reshaped_rhs", "local")))
+        for name in PRODUCTS
+    ],
+)
 def test_products(name):
     """One kernel for each N and K serves every M, with other code up to 4 or 64 rows."""
     sizes = list(zip(EDGES, EDGES[3:] + EDGES[:3], strict=True))
@@ -42,6 +48,7 @@ def test_the_rule_has_a_kernel_for_each_range_of_rows():
     assert_all_right(cases)
 
 
+@pytest.mark.slow
 def test_slices_share_the_finishing_of_a_tile():
     """Along the rows, along both axes, and in NCHW along the columns alone."""
     tile = PRODUCTS["local"] | {"n0": 8, "k0": 2}
@@ -72,6 +79,7 @@ def test_stencils():
     assert_all_right(cases)
 
 
+@pytest.mark.slow
 def test_dot_products_of_taps():
     """Windows below, at and above four taps, whose tiles start on odd and even inputs."""
     windows = [

@@ -117,6 +117,7 @@ def test_winograd():
     assert_all_right(cases, device=OCLGRIND)
 
 
+@pytest.mark.slow
 def test_winograd_beside_a_hole():
     """Work-items share a test of all the channels, and then some of them sum directly."""
     rng, cases = np.random.default_rng(0), []

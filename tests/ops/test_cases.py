@@ -185,7 +185,9 @@ def check(target, kinds):
         assert_right(output)
 
 
-@pytest.mark.parametrize("target", ["host", "aarch64", "opencl"])
+@pytest.mark.parametrize(
+    "target", [pytest.param("host", marks=pytest.mark.slow), "aarch64", "opencl"]
+)
 def test_every_kind_of_fault(target):
     check(target, KINDS)
 

@@ -26,7 +26,7 @@ def cases_in_every_type(name, count):
     return chain(*(draw_cases(name, dtype, count // len(dtypes)) for dtype in dtypes))
 
 
-@pytest.mark.parametrize("count", [56, pytest.param(560, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [32, pytest.param(560, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", OPERATORS)
 def test_the_definition_matches_the_reference(name, count):
     for op, arrays in cases_in_every_type(name, count):

@@ -48,7 +48,9 @@ def timed(device, kernel, *numbers, buffers=1, group=64):
     return gpu.time_regions([[launch]], device)[0][0]
 
 
-@pytest.mark.parametrize("name", ["mali-g57", "mali-g52", "adreno-740"])
+@pytest.mark.parametrize(
+    "name", ["mali-g57", pytest.param("mali-g52", marks=pytest.mark.slow), "adreno-740"]
+)
 def test_blocks_count_as_often_as_they_run(name):
     device = replace(SIMULATED_GPUS[name], cores=1)
     least = ITEMS * 50 * 32 / device.fma_per_cycle

@@ -31,6 +31,7 @@ def test_random_search_follows_its_formula():
     assert replay.trials_needed(ratios) == "11"
 
 
+@pytest.mark.slow
 def test_the_model_comes_within_three_percent_in_half_the_trials_of_random_search():
     pools = [read_pool(path) for path in sorted(DATA.glob("*.csv"))]
     assert len(pools) == 12
