@@ -6,7 +6,7 @@ import pytest
 
 from tilewright import Error
 from tilewright.ir import Node
-from tilewright.ops import Gemm
+from tilewright.ops import Conv2d, Gemm
 from tilewright.schedules import Space
 from tilewright.targets import CPUS, GPUS, resolve_target
 
@@ -17,6 +17,16 @@ NODE = Node("fc", Gemm(m=49, n=160, k=960))
 def test_the_rule_gives_a_config_that_the_tuner_would_try(name):
     space = Space(NODE, resolve_target(name))
     assert space.refusal(space.default()) is None
+
+
+@pytest.mark.parametrize("core", ["cortex-a53", "cortex-a55", "cortex-a76", "apple-m4"])
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_every_schedule_that_is_offered_has_a_rule(core, kernel):
+    node = Node("conv", Conv2d(input=(1, 4, 8, 8), filters=8, kernel=kernel, layout="NCHW"))
+    space = Space(node, resolve_target(f"aarch64:{core}"))
+    assert ("planar" if kernel == 1 else "winograd") in space.schedules
+    for name in space.schedules:
+        assert space.complete({"schedule": name}).keys() == {"schedule", *space.knobs(name)}
 
 
 @pytest.mark.parametrize("name", ["aarch64", "x86-64:haswell", "x86-64:znver4", "opencl:nvidia"])

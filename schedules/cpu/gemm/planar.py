@@ -75,10 +75,12 @@ class CpuPlanar(CpuSchedule[Contraction]):
         # A packed block of the image fills half of L1.
         nc = largest_block(knobs["nc"], self.cpu.l1_bytes // 2 // (4 * problem.k))
         sizes = problem.rows.extent, problem.n, problem.k
-        return min(
-            candidates(knobs | {"nc": (nc,)}, pinned),
-            key=lambda c: (bool(self.waste(c)), gemm_cycles(self._mac, self.cpu, *sizes, c)),
-        )
+
+        def rank(config: Settings) -> tuple[bool, float]:
+            cycles = gemm_cycles(self._mac, self.cpu, *sizes, config | {"k0": K0})
+            return bool(self.waste(config)), cycles
+
+        return min(candidates(knobs | {"nc": (nc,)}, pinned), key=rank)
 
     def waste(self, config: Settings) -> str | None:
         return tile_waste(self._mac, self.cpu, self.problem.m, self.problem.n, config | {"k0": K0})
