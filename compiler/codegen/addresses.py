@@ -324,8 +324,9 @@ def _sum(terms: Iterable[tuple[_Atom, int]], constant: int) -> ir.Expr:
     total = _unsigned(constant)
     for atom, coefficient in terms:
         if isinstance(atom.value, tirx.IntImm):
-            term = _unsigned(atom.value.value * abs(coefficient))
+            # It wraps here, since TVM cannot print an unsigned 0 less a constant.
+            total += _unsigned(atom.value.value * coefficient)
         else:
             term = atom.value.astype("uint32") * _unsigned(abs(coefficient))
-        total = total + term if coefficient >= 0 else tirx.Sub(total, term)
+            total = total + term if coefficient >= 0 else tirx.Sub(total, term)
     return total

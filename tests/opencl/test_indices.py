@@ -7,7 +7,7 @@ import pytest
 from support import cases
 from support.gpu_cases import PRODUCTS
 
-from tilewright.codegen.lower import lower
+from tilewright.codegen.lower import listing, lower
 from tilewright.ir import Node
 from tilewright.ops import Conv2d, Gemm, Unary
 from tilewright.schedules import Space
@@ -64,3 +64,10 @@ def test_offsets_that_start_before_their_tensor():
         ],
         MALI,
     )
+
+
+def test_offsets_that_step_backwards_are_right_and_can_be_listed():
+    keys = {"input": (1, 4, 3, 6), "layout": "NCHW", "filters": 2, "kernel": 3, "stride": 2}
+    case = cases.case(MALI, "transposed_conv2d", {"schedule": "stencil", "unroll": 0}, **keys)
+    assert "T.prim_func" in listing(case.node, MALI, case.config).tir
+    cases.assert_all_right([case], MALI)
