@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.program import Program
@@ -15,6 +15,7 @@ Settings = dict[str, Any]
 Knobs = dict[str, tuple[int | bool | str, ...]]
 
 SWITCH = (False, True)
+Problem = TypeVar("Problem")
 
 
 def candidates(knobs: Knobs, pinned: Mapping[str, Any]) -> Iterator[Settings]:
@@ -23,7 +24,9 @@ def candidates(knobs: Knobs, pinned: Mapping[str, Any]) -> Iterator[Settings]:
     return (dict(zip(knobs, values, strict=True)) for values in product(*options))
 
 
-class Schedule(ABC):
+class Schedule(ABC, Generic[Problem]):
+    """It defines `match` or, if it needs no `problem`, `accepts`."""
+
     name: ClassVar[str]
     cpu_features: ClassVar[frozenset[str]] = frozenset()
     """What the CPU must have."""
@@ -32,11 +35,17 @@ class Schedule(ABC):
 
     def __init__(self, computation: Computation, target: Target) -> None:
         self.computation, self.target = computation, target
+        self.problem = cast(Problem, self.match(computation))
+
+    @staticmethod
+    def match(computation: Computation) -> Problem | None:
+        """The computation as a GEMM, say, or a stencil, if it has all that the nest assumes."""
+        return None
 
     @classmethod
-    @abstractmethod
     def accepts(cls, computation: Computation) -> bool:
         """Whether the computation has the structure that this schedule is for."""
+        return cls.match(computation) is not None
 
     def is_preferred(self) -> bool:
         """Whether the default rule should stop at this schedule, when later ones would do too."""

@@ -17,7 +17,6 @@ from tvm import ir
 from tilewright.ir import ALIGNMENT, Node
 from tilewright.ir.dim import as_dim, known, substituted
 from tilewright.ir.operator import Part
-from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.tensors import joined_tables
 from tilewright.schedules.builder.integers import round_up
@@ -66,10 +65,6 @@ class InSequence(Schedule):
                     pairs = zip(borders[name], schedule.computation.borders[own], strict=True)
                     borders[name] = tuple((max(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
         return borders
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return False  # a computation is one kernel
 
     def _each(self, config: Mapping[str, Any]) -> Iterator[tuple[str, Schedule, Settings]]:
         """Each part's prefix, schedule and own keys."""

@@ -6,7 +6,7 @@ from math import inf, prod
 
 from tilewright.artifact.dtypes import is_float
 from tilewright.schedules.analysis.access import Axis, Term
-from tilewright.schedules.analysis.computation import Reduction, Stage
+from tilewright.schedules.analysis.computation import Computation, Reduction, Stage
 from tilewright.schedules.analysis.extents import Int, typical
 
 # A store and a load cost about as much as this many operations.
@@ -30,6 +30,15 @@ class Rows:
         self.is_contiguous = self.source.step(self.row[-1]) == 1
         self.passes = _passes(stage.reductions)
         self.kept = _worth_keeping(stage)
+
+    @classmethod
+    def of(cls, computation: Computation) -> "Rows | None":
+        stage = computation.stages[0]
+        return cls(stage) if stage.reductions and stage.scan is None else None
+
+    @classmethod
+    def of_scan(cls, computation: Computation) -> "Rows | None":
+        return cls(computation.stages[0]) if computation.stages[0].scan else None
 
     @property
     def is_elementwise(self) -> bool:

@@ -13,7 +13,7 @@ from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Origin, interior, tiles
 from tilewright.schedules.builder.site import Site
-from tilewright.schedules.cpu.backend import backend_of
+from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.movement import copying_program
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Settings
@@ -22,7 +22,7 @@ _CHAINS = 4
 """Registers of accumulators that hide an addition's latency, and leave room for the formula."""
 
 
-class CpuGeneral(General):
+class CpuGeneral(General, CpuSchedule):
     """Any other reduction, as in a user's operator.
 
     Each lane computes one result, and takes the reduction's points in the definition's order.
@@ -38,13 +38,12 @@ class CpuGeneral(General):
         accumulators = power_of_two(
             max([1, *(len(loop.accumulators) for loop in self.stage.loops)])
         )
-        register = backend_of(self.target.cpu).max_lanes("float32")
+        register = self.backend.max_lanes("float32")
         lanes = min(register * max(_CHAINS // accumulators, 1), self.lane_counts[-1])
         return self.canonical({"axis": self.default_axis(pinned), "lanes": lanes})
 
     def build(self, config: Settings) -> Program:
-        axes, lanes = self.axes, self.canonical(config)["lanes"]
-        backend = backend_of(self.target.cpu)
+        axes, backend, lanes = self.axes, self.backend, self.canonical(config)["lanes"]
         along, stage, ib = axes[config["axis"]], self.stage, IRBuilder(backend)
         window = Window.over({a: lanes if a is along else 1 for a in axes}, backend.index_dtype)
         every = [*axes, *(axis for loop in stage.loops for axis in loop.axes)]

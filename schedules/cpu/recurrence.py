@@ -50,15 +50,12 @@ class CpuRecurrence(CpuSchedule[Recurrence]):
 
     name = "recurrence"
     takes_any_weights = True
+    match = staticmethod(Recurrence.of)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         alone = (replace(computation, stages=(stage,)) for stage in self.problem.products)
         self._gemms = [CpuContraction(each, target) for each in alone]
-
-    @staticmethod
-    def match(computation: Computation) -> Recurrence | None:
-        return Recurrence.of(computation)
 
     def knobs(self) -> Knobs:
         knobs = self._gemms[0].knobs()

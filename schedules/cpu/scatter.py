@@ -18,7 +18,6 @@ from tilewright.schedules.builder.scatter import (
     without_updates,
 )
 from tilewright.schedules.builder.site import Site
-from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.cpu.movement import CpuMovement
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Settings
@@ -44,7 +43,7 @@ class CpuScatter(CpuMovement):
         return is_scatter(computation)
 
     def build(self, config: Settings) -> Program:
-        stage, ib = self._updates, IRBuilder(backend_of(self.target.cpu))
+        stage, ib = self._updates, IRBuilder(self.backend)
         along, lanes = vector_axis(stage), ib.backend.max_lanes(stage.output.memory.dtype)
         for origin in loop_nest(ib, [axis for axis in stage.axes if axis is not along]):
             site = Site(ib, origin)

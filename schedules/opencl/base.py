@@ -11,14 +11,14 @@ from tilewright.schedules.analysis import Computation, Stage
 from tilewright.schedules.builder.vectors import lane_steps
 from tilewright.schedules.opencl.alignment import Alignment
 from tilewright.schedules.opencl.backend import VECTOR_BYTES
-from tilewright.schedules.schedule import Schedule, Settings
+from tilewright.schedules.schedule import Problem, Schedule, Settings
 from tilewright.targets import Target
 
 GROUP_SIZES = (8, 16, 32, 64, 128, 256)
 COUNTS = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
-class GpuSchedule(Schedule):
+class GpuSchedule(Schedule[Problem]):
     group_keys: ClassVar[tuple[str, ...]] = ("group",)
     """The keys whose product is the size of a work-group."""
 

@@ -20,7 +20,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.images import INPUT_TEXELS, TEXEL_BYTES, TEXELS, ImageShape
 from tilewright.ir import Node
-from tilewright.schedules.analysis import Computation, Memory
+from tilewright.schedules.analysis import Memory
 from tilewright.schedules.builder.backend import element_type, lane_count
 from tilewright.schedules.opencl.backend import OpenCL, call
 from tilewright.schedules.opencl.base import GpuSchedule
@@ -40,13 +40,6 @@ class WithImages(Schedule):
         has_weights = self.computation.weights and (node.has_constant_weights or not node.is_layer)
         self._keys = KEYS if has_weights else KEYS[1:]
         self._input = node.operator.inputs()[0].name if node.has_inner_input else None
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return True
-
-    def is_preferred(self) -> bool:
-        return self._plain.is_preferred()
 
     def regroups_products(self) -> bool:
         return self._plain.regroups_products()

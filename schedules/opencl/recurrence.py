@@ -22,7 +22,7 @@ from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir import ALIGNMENT
-from tilewright.schedules.analysis import Axis, Computation, Factor, Stage
+from tilewright.schedules.analysis import Axis, Factor, Stage
 from tilewright.schedules.analysis.from_te import copy_stage
 from tilewright.schedules.analysis.recurrence import Recurrence
 from tilewright.schedules.analysis.tensors import ordinal
@@ -41,10 +41,9 @@ from tilewright.schedules.opencl.movement import copy_function
 from tilewright.schedules.opencl.weights import packed_memory, substituted
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Knobs, Settings
-from tilewright.targets import Target
 
 
-class GpuRecurrence(GpuSchedule):
+class GpuRecurrence(GpuSchedule[Recurrence]):
     """All the steps of a recurrent layer, with a work-group for each sequence and direction.
 
     - `n0`: a work-item's columns of the product.
@@ -53,14 +52,7 @@ class GpuRecurrence(GpuSchedule):
 
     name = "recurrence"
     takes_any_weights = True
-
-    def __init__(self, computation: Computation, target: Target) -> None:
-        super().__init__(computation, target)
-        self.problem = Recurrence(computation.stages)
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return computation.is_recurrent
+    match = staticmethod(Recurrence.of)
 
     def knobs(self) -> Knobs:
         return {"group": GROUP_SIZES, "n0": (1, 2, 4), "unroll": (1, 2, 4, 8)}

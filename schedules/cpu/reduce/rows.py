@@ -98,6 +98,7 @@ class CpuRows(RowSchedule):
     """
 
     name = "rows"
+    match = staticmethod(Rows.of)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
@@ -115,11 +116,6 @@ class CpuRows(RowSchedule):
         return self.backend.has_float16 and any(
             (term.op, term.dtype) == ("mul", "float16") for term in terms
         )
-
-    @staticmethod
-    def match(computation: Computation) -> Rows | None:
-        stage = computation.stages[0]
-        return Rows(stage) if stage.reductions and stage.scan is None else None
 
     def is_preferred(self) -> bool:
         """`stencil` and `reduction` suit a plain reduction, unless it has too few outputs."""

@@ -40,15 +40,12 @@ class CpuScan(RowSchedule):
     """
 
     name = "scan"
+    match = staticmethod(Rows.of_scan)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         self._dtype = self.backend.arithmetic_type(self.problem.stage.reductions[0].total.dtype)
         self.lanes = self.backend.max_lanes(self._dtype)
-
-    @staticmethod
-    def match(computation: Computation) -> Rows | None:
-        return Rows(computation.stages[0]) if computation.stages[0].scan else None
 
     def knobs(self) -> Knobs:
         return {"rows": (1, 2, 4, 8), "vectors": (1, 2, 4, 8)}

@@ -8,10 +8,10 @@ from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.extents import least
 from tilewright.schedules.builder.integers import ceil_divide, larger, round_up, smaller
 from tilewright.schedules.builder.ir_builder import IRBuilder
-from tilewright.schedules.cpu.base import CpuSchedule, Problem
+from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.sme.za import ZaBuilder
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Problem, Settings, candidates
 
 _NEON_ROWS = (0, 2, 4, 8, 16, 32, 64, 128)
 

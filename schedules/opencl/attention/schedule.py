@@ -6,7 +6,7 @@ from math import gcd
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.builder.integers import ceil_divide, floor_power_of_two, power_of_two
 from tilewright.schedules.builder.loops import Tile
@@ -16,12 +16,11 @@ from tilewright.schedules.opencl.base import GpuSchedule
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
-from tilewright.targets import Target
 
 _FEW_REGISTERS = 64
 
 
-class GpuAttention(GpuSchedule):
+class GpuAttention(GpuSchedule[Attention]):
     """Both products and an online softmax.
 
     - `m0`, `n0`: a work-item's tile, in queries and columns of the output.
@@ -32,16 +31,7 @@ class GpuAttention(GpuSchedule):
     """
 
     name = "attention"
-
-    def __init__(self, computation: Computation, target: Target) -> None:
-        super().__init__(computation, target)
-        problem = Attention.of(computation)
-        assert problem is not None
-        self.problem = problem
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return Attention.of(computation) is not None
+    match = staticmethod(Attention.of)
 
     def knobs(self) -> Knobs:
         return {

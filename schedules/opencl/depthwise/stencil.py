@@ -55,7 +55,7 @@ _TAPS_IN_DOT = 3  # on average: the fourth place lets neighbours share their inp
 _TILE_SIZES, _UNROLLS = (1, 2, 3, 4, 7, 8), (0, 1, 2, 3)
 
 
-class GpuStencil(GpuSchedule):
+class GpuStencil(GpuSchedule[Stencil]):
     """Depthwise convolution, pooling, and convolution of a few channels.
 
     On NVIDIA it is also the default for any window over up to three channels, from about a million
@@ -78,21 +78,17 @@ class GpuStencil(GpuSchedule):
     """
 
     name = "stencil"
+    match = staticmethod(Stencil.of)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
-        stencil = Stencil.of(computation)
-        assert stencil is not None
         # If scalar stores coalesce, lanes can be filters in NCHW too.
         # On an H100 that was up to 4 times faster.
-        self._stencil = stencil.with_filters_last() if self.gpu.coalesces_scalars else stencil
-        stores_words = self.store_lanes(self._stencil.stage, WORD) == WORD
-        sums_halves = computation.in_half and stencil.accumulation.dtype == "float16"
-        self._rule = StencilRule(self._stencil, self.gpu, stores_words, sums_halves)
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return Stencil.of(computation) is not None
+        if self.gpu.coalesces_scalars:
+            self.problem = self.problem.with_filters_last()
+        stores_words = self.store_lanes(self.problem.stage, WORD) == WORD
+        sums_halves = computation.in_half and self.problem.accumulation.dtype == "float16"
+        self._rule = StencilRule(self.problem, self.gpu, stores_words, sums_halves)
 
     def knobs(self) -> Knobs:
         return {
@@ -106,7 +102,7 @@ class GpuStencil(GpuSchedule):
         }
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
-        stencil, gpu, rule = self._stencil, self.gpu, self._rule
+        stencil, gpu, rule = self.problem, self.gpu, self._rule
         tile_y, tile_x, lanes = rule.usual_tile()
         if not rule.has_scattered_filters:
             lanes = self.store_lanes(stencil.stage, lanes)
@@ -149,27 +145,27 @@ class GpuStencil(GpuSchedule):
         sizes = {"tile_y": 1, "tile_x": 1}
         for key, axis in zip(reversed(sizes), reversed(self._sliding(config)), strict=False):
             sizes[key] = max(size for size in _TILE_SIZES if size <= min(config[key], axis.longest))
-        unroll = min(config["unroll"], len(self._stencil.accumulation.axes))
-        interior = config["interior"] and bool(self._stencil.source.guards)
+        unroll = min(config["unroll"], len(self.problem.accumulation.axes))
+        interior = config["interior"] and bool(self.problem.source.guards)
         dot = {"dot": False} if "dot" in config and not unroll else {}
         return config | sizes | dot | {"unroll": unroll, "interior": interior}
 
     def build(self, config: Settings) -> Program:
         config = self.canonical(config)
         steps = self._steps(config)
-        grid = {axis: steps.get(axis, 1) for axis in self._stencil.stage.axes}
+        grid = {axis: steps.get(axis, 1) for axis in self.problem.stage.axes}
         window = Window.over(grid, "int32")
 
         def launches(name: str, stage: Stage) -> Launches:
             kernel = KernelBuilder(config["group"], self.computation.in_half)
-            stage = replace(stage, axes=self._stencil.stage.axes)
+            stage = replace(stage, axes=self.problem.stage.axes)
             gate = None
             if self.gpu.pipes and not config.get("dot"):
                 stage, gate = self._for_phones(stage, config)
             _loop_nest(kernel, stage, gate, config, grid, self._sliding(config), window)
             return (replace(kernel.launch(name), keeps_loops=self.gpu.pipes is not None),)
 
-        repacked = self._stencil.repacked(list(self._lane_steps(config)))
+        repacked = self.problem.repacked(list(self._lane_steps(config)))
         order = repacked[1].axes if repacked else ()
         return with_weight_packing(self, window, launches, order)
 
@@ -183,10 +179,10 @@ class GpuStencil(GpuSchedule):
         return stencil.stage, gate
 
     def _lane_steps(self, config: Settings) -> dict[Axis, int]:
-        return lane_steps(self._stencil.stage, config["lanes"])
+        return lane_steps(self.problem.stage, config["lanes"])
 
     def _sliding(self, config: Settings) -> list[Axis]:
-        return self._stencil.sliding_axes(list(self._lane_steps(config)))
+        return self.problem.sliding_axes(list(self._lane_steps(config)))
 
     def _steps(self, config: Settings) -> dict[Axis, int]:
         sizes = config["tile_x"], config["tile_y"]
@@ -194,7 +190,7 @@ class GpuStencil(GpuSchedule):
         return sliding | self._lane_steps(config)
 
     def _operations(self, config: Settings) -> int:
-        products = prod(self._steps(config).values()) * self._stencil.taps(config["unroll"])
+        products = prod(self._steps(config).values()) * self.problem.taps(config["unroll"])
         return products // _TAPS_IN_DOT if config.get("dot") else products
 
 

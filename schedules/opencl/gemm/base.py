@@ -167,7 +167,7 @@ class GemmPlan:
         return {**dict.fromkeys(problem.outer, 1), problem.rows: rows, problem.columns: columns}
 
 
-class GpuGemm(GpuSchedule):
+class GpuGemm(GpuSchedule[Contraction]):
     """A work-group is `group_m` by `group_n` tiles of `m0` by `n0`, `slices` times over.
 
     A work-group has one of `split_k` parts of K, and each of its slices a part of that.
@@ -177,19 +177,17 @@ class GpuGemm(GpuSchedule):
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
-        problem = Contraction.of(computation, any_size=True)
-        assert problem is not None
-        self.problem = problem
+        problem = self.problem
         self.rows = typical(problem.rows.extent, TYPICAL_ROWS)
         self.matrices = prod(typical(axis.extent, 1) for axis in problem.outer)
         self.is_static = all(axis.is_fixed for axis in problem.stage.all_axes())
         rows = problem.rows.extent
         self.may_have_few_rows = isinstance(rows, ir.Var) or (not problem.m and is_bounded(rows))
 
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
+    @staticmethod
+    def match(computation: Computation) -> Contraction | None:
         problem = Contraction.of(computation, any_size=True)
-        return problem is not None and problem.suits_tiles
+        return problem if problem and problem.suits_tiles else None
 
     def is_preferred(self) -> bool:
         """Over few channels, a stencil shares more: its tile's windows overlap."""

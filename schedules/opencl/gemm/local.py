@@ -85,11 +85,11 @@ class LocalGemm(GpuGemm):
 
     name = "local"
 
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
+    @staticmethod
+    def match(computation: Computation) -> Contraction | None:
         """Its pipeline is laid out for a known count of iterations."""
-        problem = Contraction.of(computation, any_size=True)
-        return problem is not None and problem.k_axis.is_fixed and super().accepts(computation)
+        problem = GpuGemm.match(computation)
+        return problem if problem and problem.k_axis.is_fixed else None
 
     def is_preferred(self) -> bool:
         """A work-group's tile needs enough rows and columns to reuse what it stages."""

@@ -123,14 +123,14 @@ def _fused_row(rows: Rows) -> FusedAxis:
     return FusedAxis(rows.row, [rows.source, *rows.stage.accesses(), *tables])
 
 
-class RowSchedule(GpuSchedule):
+class RowSchedule(GpuSchedule[Rows]):
     """A work-group has `rows` rows, or vectors of them, and `slices` work-items for each."""
 
     group_keys = "rows", "slices"
 
     def __init__(self, computation: Computation, target: Target, lanes: int = LANES) -> None:
         super().__init__(computation, target)
-        self.rows = rows = Rows(computation.stages[0])
+        self.rows = rows = self.problem
         outer = FusedAxis(rows.outer[-1:], [rows.source])
         self.across = 1 if rows.is_contiguous else outer.vector_width(lanes)
         """The rows in a vector."""
@@ -159,15 +159,12 @@ class GpuRows(RowSchedule):
     """
 
     name = "rows"
+    match = staticmethod(Rows.of)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
         self._shape = VectorShape(_fused_row(self.rows).vector_width(LANES), self.across)
         self._iterations = max(self.rows.length // self._shape.along, 1)
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return bool(computation.stages[0].reductions) and computation.stages[0].scan is None
 
     def is_preferred(self) -> bool:
         """A plain reduction's own schedule can split a window between work-groups."""

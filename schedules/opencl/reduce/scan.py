@@ -58,15 +58,12 @@ class GpuScan(RowSchedule):
     """
 
     name = "scan"
+    match = staticmethod(Rows.of_scan)
 
     def __init__(self, computation: Computation, target: Target) -> None:
         dtype = computation.stages[0].reductions[0].total.dtype
         self._dtype = "float32" if dtype in HALVES else dtype
         super().__init__(computation, target, min(LANES, OpenCL().max_lanes(self._dtype)))
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return computation.stages[0].scan is not None
 
     def knobs(self) -> Knobs:
         alone = self.rows.is_sequential

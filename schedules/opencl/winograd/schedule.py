@@ -35,18 +35,7 @@ _USUAL_BYTES = 256 << 20  # the most scratch that the rule asks of a caller
 _MARGIN = 1.05  # the estimate is rough, and direct convolution rounds less
 
 
-def _problem(computation: Computation) -> Contraction | None:
-    """The convolution, if it is in floats and its 3×3 window moves a tap at a time."""
-    problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
-    dtypes = ("float32", "float16") if computation.in_half else ("float32",)
-    if problem is None or problem.dtype not in dtypes or min(problem.k, problem.n) == 1:
-        return None
-    ways = directions(problem)
-    is_dense = ways and all(way.stride == way.dilation == 1 for way in ways)
-    return problem if is_dense and not problem.rhs.access.guards else None
-
-
-class GpuWinograd(GpuSchedule):
+class GpuWinograd(GpuSchedule[Contraction]):
     """3×3 convolution in floats.
 
     It needs stride and dilation 1, and a fixed batch. Three launches transform the input, multiply
@@ -68,14 +57,18 @@ class GpuWinograd(GpuSchedule):
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
-        problem = _problem(computation)
-        assert problem is not None
-        self._nests = {n: WinogradNest(computation, target, problem, n) for n in _TILE_SIZES}
+        self._nests = {n: WinogradNest(computation, target, self.problem, n) for n in _TILE_SIZES}
 
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        is_static = all(isinstance(axis.extent, int) for axis in computation.unmerged.axes)
-        return is_static and _problem(computation) is not None
+    @staticmethod
+    def match(computation: Computation) -> Contraction | None:
+        """The convolution, if it is in floats and its 3×3 window moves a tap at a time."""
+        problem = Contraction.of_stage(computation.unmerged) if computation.weights else None
+        dtypes = ("float32", "float16") if computation.in_half else ("float32",)
+        if problem is None or problem.dtype not in dtypes or min(problem.k, problem.n) == 1:
+            return None
+        ways, is_static = directions(problem), all(axis.is_fixed for axis in problem.stage.axes)
+        is_dense = ways and all(way.stride == way.dilation == 1 for way in ways)
+        return problem if is_dense and is_static and not problem.rhs.access.guards else None
 
     def is_preferred(self) -> bool:
         """Where memory is slow, as on a phone, the scratch can cost more than the products save."""
