@@ -8,26 +8,29 @@ from tilewright.schedules.builder.patch import Point
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.transfer import pieces, scatter
 from tilewright.schedules.program import Function, Program
+from tilewright.schedules.schedule import Schedule
 from tilewright.schedules.sequence import called, whole_window
+from tilewright.targets import Target
 
 
-def is_scatter(computation: Computation) -> bool:
-    *plain, last = computation.stages
-    return last.is_update and bool(plain) and not any(stage.is_ordered for stage in plain)
+class ScatterSchedule(Schedule):
+    """The `movement` schedule that follows it among a class's bases sees only the plain stores."""
 
+    name = "scatter"
 
-def without_updates(computation: Computation) -> Computation:
-    return replace(computation, stages=computation.stages[:-1])
+    def __init__(self, computation: Computation, target: Target) -> None:
+        super().__init__(replace(computation, stages=computation.stages[:-1]), target)
+        self.updates = computation.stages[-1]
+
+    @classmethod
+    def accepts(cls, computation: Computation) -> bool:
+        *plain, last = computation.stages
+        return last.is_update and bool(plain) and not any(stage.is_ordered for stage in plain)
 
 
 def whole_run(program: Program) -> tuple[Function, ...]:
     """An update may go anywhere, so the output cannot be split."""
     return called(program.run, "plain_", whole_window(program.window))
-
-
-def colliding_axes(stage: Stage) -> list[Axis]:
-    """Those along which two updates may meet in one element, since only data places them."""
-    return [axis for axis in stage.axes if not stage.output.reach(axis)]
 
 
 def vector_axis(stage: Stage) -> Axis | None:

@@ -7,43 +7,31 @@ for each update, in order, by tiles along a slice:
 ```
 """
 
-from tilewright.schedules.analysis import Computation
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import loop_nest
 from tilewright.schedules.builder.scatter import (
-    is_scatter,
+    ScatterSchedule,
     update_tile,
     vector_axis,
     whole_run,
-    without_updates,
 )
 from tilewright.schedules.builder.site import Site
+from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.cpu.movement import CpuMovement
 from tilewright.schedules.program import Program, Window
 from tilewright.schedules.schedule import Settings
-from tilewright.targets import Target
 
 _VECTORS = 4  # in a tile, which hides the loop's overhead
 
 
-class CpuScatter(CpuMovement):
+class CpuScatter(ScatterSchedule, CpuMovement):
     """Updates to a copy, in order.
 
     Its keys are those of `movement`, for the copy.
     """
 
-    name = "scatter"
-
-    def __init__(self, computation: Computation, target: Target) -> None:
-        super().__init__(without_updates(computation), target)
-        self._updates = computation.stages[-1]
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return is_scatter(computation)
-
     def build(self, config: Settings) -> Program:
-        stage, ib = self._updates, IRBuilder(self.backend)
+        stage, ib = self.updates, IRBuilder(backend_of(self.target.cpu))
         along, lanes = vector_axis(stage), ib.backend.max_lanes(stage.output.memory.dtype)
         for origin in loop_nest(ib, [axis for axis in stage.axes if axis is not along]):
             site = Site(ib, origin)

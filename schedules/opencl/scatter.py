@@ -22,16 +22,14 @@ from typing import Any
 
 from tvm import tirx
 
-from tilewright.schedules.analysis import Axis, Computation
+from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.loops import loop_nest
 from tilewright.schedules.builder.scatter import (
-    colliding_axes,
-    is_scatter,
+    ScatterSchedule,
     update_tile,
     vector_axis,
     whole_run,
-    without_updates,
 )
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
@@ -40,13 +38,12 @@ from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.tiling import wholes_or_tails
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
-from tilewright.targets import Target
 
 # An update waits for memory about a tenth as long as a launch takes, and claims add two launches.
 _MOST_IN_TURN = 32
 
 
-class GpuScatter(GpuMovement):
+class GpuScatter(ScatterSchedule, GpuMovement):
     """Updates to a copy.
 
     It has the keys of `movement`, for the copy, and one more:
@@ -54,27 +51,21 @@ class GpuScatter(GpuMovement):
     - `claims`: whether updates that replace run in parallel, after claiming their elements.
     """
 
-    name = "scatter"
-
-    def __init__(self, computation: Computation, target: Target) -> None:
-        super().__init__(without_updates(computation), target)
-        self._updates = computation.stages[-1]
-        self._colliding = colliding_axes(self._updates)
-
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return is_scatter(computation)
+    @property
+    def _colliding(self) -> list[Axis]:
+        """The axes along which two updates may meet in one element, as only data places them."""
+        return [axis for axis in self.updates.axes if not self.updates.output.reach(axis)]
 
     @property
     def _can_claim(self) -> bool:
-        return bool(self._colliding) and not self._updates.value.leaves("total")
+        return bool(self._colliding) and not self.updates.value.leaves("total")
 
     def knobs(self) -> Knobs:
         return super().knobs() | {"claims": SWITCH if self._can_claim else (False,)}
 
     def default(self, pinned: Mapping[str, Any]) -> Settings:
         turns = prod(axis.range[1] + 1 for axis in self._colliding)
-        others = prod(a.range[1] + 1 for a in self._updates.axes if a not in self._colliding)
+        others = prod(a.range[1] + 1 for a in self.updates.axes if a not in self._colliding)
         is_slow = turns > _MOST_IN_TURN and others < self.gpu.resident_items
         return super().default(pinned) | {"claims": self._can_claim and is_slow}
 
@@ -86,7 +77,7 @@ class GpuScatter(GpuMovement):
 
     def _sites(self, kernel: KernelBuilder, serial: Sequence[Axis]) -> Iterator[Site]:
         """A work-item's updates that are inside the output."""
-        stage, along = self._updates, vector_axis(self._updates)
+        stage, along = self.updates, vector_axis(self.updates)
         steps = {a: self._most_lanes if a is along else 1 for a in stage.axes if a not in serial}
         starts, is_active = kernel.tile_per_item(steps, Window("int32"))
         with kernel.when(is_active):
@@ -99,12 +90,12 @@ class GpuScatter(GpuMovement):
     def _in_turn(self, config: Settings) -> list[Function]:
         kernel = KernelBuilder(config["group"])
         for site in self._sites(kernel, self._colliding):
-            update_tile(site, self._updates, self._most_lanes)
+            update_tile(site, self.updates, self._most_lanes)
         return [kernel.launch("run")]
 
     def _by_claims(self, config: Settings, scratch: Scratch) -> Iterator[Function]:
         """A tile's owner lies at the place that its first element has in a dense output."""
-        stage, numbering = self._updates, ordinal(self._colliding)
+        stage, numbering = self.updates, ordinal(self._colliding)
         assert stage.dense_output is not None
         dense, size = stage.dense_output
         owners = scratch.region("int32", size)
