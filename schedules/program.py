@@ -55,6 +55,11 @@ class Window:
         """The part of an axis to compute."""
         return self.spans.get(axis, (0, axis.extent))
 
+    def whole(self) -> dict[str, Int]:
+        """The values of its variables that cover every axis."""
+        ends = ((span, (0, axis.extent)) for axis, span in self.spans.items())
+        return {v.name: end for pair in ends for v, end in zip(*pair, strict=True)}
+
 
 @dataclass(frozen=True)
 class Program:

@@ -99,7 +99,7 @@ class InSequence(Schedule):
         run_unpacked: list[Function] = []
         for part, (prefix, schedule, own) in zip(self._parts, self._each(config), strict=True):
             program = schedule.build(own)
-            values = self._tensors(part, places) | whole_window(program.window)
+            values = self._tensors(part, places) | program.window.whole()
             values |= self._in_scratch("scratch", shared_bytes)
             end = shared_bytes + round_up(known(as_dim(program.scratch_bytes)), _REGION_BYTES)
             reads_plain = bool(program.run_unpacked and as_dim(program.unpacked_when))
@@ -158,11 +158,6 @@ class InSequence(Schedule):
             return {name: f"scratch + {start}"}
         offset = ir.Var("scratch_offset", self.computation.index_dtype) + start
         return {name: "scratch", f"{name}_block": offset // ALIGNMENT, f"{name}_offset": offset}
-
-
-def whole_window(window: Window) -> Overrides:
-    spans = window.spans.items()
-    return {v.name: end for a, span in spans for v, end in zip(span, (0, a.extent), strict=True)}
 
 
 def called(functions: Sequence[Function], prefix: str, values: Overrides) -> tuple[Function, ...]:

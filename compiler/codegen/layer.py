@@ -23,12 +23,8 @@ def layer_program(program: Program, node: Node, target: Target) -> Program:
     elif program.run_unpacked and at_typical_sizes(as_dim(program.unpacked_when)):
         pack, run = (), program.run_unpacked
     if target.gpu:
-        whole = {
-            variable.name: end
-            for axis, span in window.spans.items()
-            for variable, end in zip(span, (0, axis.extent), strict=True)
-        }
-        window, run = Window(window.index_dtype), tuple(_with_values(f, whole) for f in run)
+        run = tuple(_with_values(function, window.whole()) for function in run)
+        window = Window(window.index_dtype)
     packed_bytes = program.packed_bytes if pack or node.has_constant_weights else 0
     return Program(
         window, run, pack, packed_bytes=packed_bytes, scratch_bytes=program.scratch_bytes

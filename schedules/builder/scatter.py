@@ -9,7 +9,7 @@ from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.transfer import pieces, scatter
 from tilewright.schedules.program import Function, Program
 from tilewright.schedules.schedule import Schedule
-from tilewright.schedules.sequence import called, whole_window
+from tilewright.schedules.sequence import called
 from tilewright.targets import Target
 
 
@@ -30,7 +30,7 @@ class ScatterSchedule(Schedule):
 
 def whole_run(program: Program) -> tuple[Function, ...]:
     """An update may go anywhere, so the output cannot be split."""
-    return called(program.run, "plain_", whole_window(program.window))
+    return called(program.run, "plain_", program.window.whole())
 
 
 def vector_axis(stage: Stage) -> Axis | None:
