@@ -1,6 +1,6 @@
 """A tile's view of memory: which elements its lanes stand for, and readers of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from tvm import ir
 
@@ -99,3 +99,16 @@ class Site:
         flat = self.origin[inner].start + distance
         row, column = self.ib.divided(flat, inner.extent, outer.longest * inner.longest)
         return {outer: Tile(row, range=outer.range), inner: Tile(column, range=inner.range)}
+
+
+class InnerSite(Site):
+    """Leaves the `shared` reads, such as a bias, to a site outside the loops that it is in."""
+
+    def __init__(self, outer: Site, origin: Origin, shared: Container[Access]) -> None:
+        super().__init__(outer.ib, {**outer.origin, **origin})
+        self._outer, self._shared = outer, shared
+
+    def read(self, access: Access, lanes: Lanes) -> ir.Expr:
+        if access in self._shared:
+            return self._outer.read(access, lanes)
+        return super().read(access, lanes)

@@ -15,7 +15,7 @@ from itertools import product
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Access, Int, Term
+from tilewright.schedules.analysis.access import Int, Term
 from tilewright.schedules.analysis.sliding import moving
 from tilewright.schedules.builder.backend import broadcast, vector_type
 from tilewright.schedules.builder.epilogue import finish, value_at
@@ -23,7 +23,7 @@ from tilewright.schedules.builder.integers import power_of_two, round_up
 from tilewright.schedules.builder.ir_builder import assign, values_of
 from tilewright.schedules.builder.loops import Origin, Tile, tiles
 from tilewright.schedules.builder.patch import Element, Point, Row, all_points, points
-from tilewright.schedules.builder.site import Lanes, Site
+from tilewright.schedules.builder.site import InnerSite, Lanes, Site
 from tilewright.schedules.builder.transfer import Reader
 from tilewright.schedules.builder.vectors import padded, shifted
 from tilewright.schedules.cpu.depthwise.staged_layout import StagedLayout
@@ -35,19 +35,6 @@ _MAX_KEPT_WEIGHTS = 6
 def _pixel_lanes(channels: int, width: int) -> int:
     """The lanes that a pixel takes: whole vectors or, if it needs less, an even share of one."""
     return min(power_of_two(channels), round_up(channels, width))
-
-
-class _TileSite(Site):
-    """Takes what is the same for every pixel from a site outside the loops over pixels."""
-
-    def __init__(self, outer: Site, origin: Origin, shared: Sequence[Access]) -> None:
-        super().__init__(outer.ib, {**outer.origin, **origin})
-        self._outer, self._shared = outer, shared
-
-    def read(self, access: Access, lanes: Lanes) -> ir.Expr:
-        if access in self._shared:
-            return self._outer.read(access, lanes)
-        return super().read(access, lanes)
 
 
 class StagedMicrokernel:
@@ -76,7 +63,7 @@ class StagedMicrokernel:
     def run(self, origin: Origin, first_group: Int) -> None:
         """Computes and stores a tile, whose windows start in that group of the staged rows."""
         ib, width = self._ib, self._width
-        site = _TileSite(self._site, origin, self._shared)
+        site = InnerSite(self._site, origin, self._shared)
         lanes = self._lanes(origin[self._layout.image.columns.output].size)
         vectors = [lanes[start : start + width] for start in range(0, len(lanes), width)]
         accumulators = self._accumulate(site, first_group, vectors)

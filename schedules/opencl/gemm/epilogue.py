@@ -8,7 +8,7 @@ unrolled for each vector of columns:       # the last may be a tail, in a branch
 ```
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -22,7 +22,7 @@ from tilewright.schedules.builder.epilogue import finish, is_long, value_at
 from tilewright.schedules.builder.integers import all_of, divide, power_of_two, remainder, smaller
 from tilewright.schedules.builder.ir_builder import assign, values_of
 from tilewright.schedules.builder.loops import Origin
-from tilewright.schedules.builder.site import Lanes, Site
+from tilewright.schedules.builder.site import InnerSite, Site
 from tilewright.schedules.builder.vectors import in_vectors
 from tilewright.schedules.opencl.backend import FUSED_RESCALING, NARROW_RESCALING
 from tilewright.schedules.opencl.fused_axis import FusedAxis
@@ -107,7 +107,7 @@ class Epilogue:
 
         def finish_rows(first: Int, values: list[ir.Expr]) -> None:
             at, margin = self._locate(kernel, fused, rows, first, width)
-            site = _RowSite(columns, at, shared)
+            site = InnerSite(columns, at, shared)
             places = ([p and {**p, fused.inner: i} for p in lanes] for i, lanes in vectors)
             stage = whole if margin is None else guarded(whole, {}, margin)
             finish(site, stage, zip(places, values, strict=True), starts_from_bias=False)
@@ -158,17 +158,6 @@ class Epilogue:
             return fused.origin(kernel, moved, width), margin
         margin = end - 1 - row if self.starts_inside else smaller(row - begin, end - 1 - row)
         return fused.clamped_origin(kernel, row, width), kernel.bind(margin)
-
-
-class _RowSite(Site):
-    """Leaves the reads that all rows share, such as a bias, to the site of their columns."""
-
-    def __init__(self, columns: Site, rows: Origin, shared: Collection[Access]) -> None:
-        super().__init__(columns.ib, {**columns.origin, **rows})
-        self._columns, self._shared = columns, shared
-
-    def read(self, access: Access, lanes: Lanes) -> ir.Expr:
-        return Site.read(self._columns if access in self._shared else self, access, lanes)
 
 
 _Iterations = Iterator[tuple[Int, list[ir.Expr]]]
