@@ -100,6 +100,10 @@ class Backend(ABC):
     def constant(self, value: float, dtype: str) -> ir.Expr:
         return tirx.const(value, dtype)
 
+    def splat(self, value: float, dtype: str, lanes: int) -> ir.Expr:
+        """A constant in every lane."""
+        return broadcast(self.constant(value, dtype), lanes)
+
     def cast(self, value: ir.Expr, dtype: str) -> ir.Expr:
         if element_type(value) == dtype:
             return value
@@ -202,7 +206,7 @@ class Backend(ABC):
     def _clamp(self, ib: IRBuilder, x: ir.Expr, low: int, high: int) -> ir.Expr:
         dtype = element_type(x)
         for op, bound in ("max", low), ("min", high):
-            limit = broadcast(self.constant(bound, dtype), lane_count(x))
+            limit = self.splat(bound, dtype, lane_count(x))
             x = ib.bind(self.operate(ib, op, dtype, [x, limit]))
         return x
 
@@ -237,7 +241,7 @@ class Backend(ABC):
         dtype, lanes = element_type(moved), lane_count(moved)
         integer, shift = ("int16", 10) if dtype == "float16" else ("int32", 23)
         if dtype == "float32":
-            moved = ib.bind(moved + broadcast(self.constant(ROUNDER - HALF_ROUNDER, dtype), lanes))
+            moved = ib.bind(moved + self.splat(ROUNDER - HALF_ROUNDER, dtype, lanes))
         bits = ib.bind(self.operate(ib, "reinterpret", integer, [moved]))
         bits = ib.bind(bits << broadcast(tirx.const(shift, integer), lanes))
         return self.operate(ib, "reinterpret", dtype, [bits])

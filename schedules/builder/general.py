@@ -23,7 +23,7 @@ from tilewright.schedules.builder.epilogue import value_at
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.patch import Point
 from tilewright.schedules.builder.site import Site
-from tilewright.schedules.builder.transfer import MAX_STRIDE, Writer
+from tilewright.schedules.builder.transfer import MAX_STRIDE, scatter
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
 
 _REGISTER_LANES = 4
@@ -68,9 +68,8 @@ class General(Schedule):
         """Spare lanes repeat the last point, so all that they read is valid."""
         size = site.origin[axis].size
         points: list[Point] = [{axis: min(i, size - 1)} for i in range(power_of_two(size))]
-        value, writer = value_at(site, self.stage.value, points, known=known), Writer(site.ib)
-        writer.write(site.elements(self.stage.output, points[:size]), value)
-        writer.flush()
+        value = value_at(site, self.stage.value, points, known=known)
+        scatter(site.ib, site.elements(self.stage.output, points[:size]), value)
 
 
 def _cost(stage: Stage, axis: Axis) -> float:

@@ -24,7 +24,7 @@ from tilewright.schedules.analysis import Access, Axis
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.winograd import Direction
-from tilewright.schedules.builder.backend import broadcast, element_type, lane_count
+from tilewright.schedules.builder.backend import element_type, lane_count
 from tilewright.schedules.builder.integers import all_of
 from tilewright.schedules.builder.ir_builder import IRBuilder, Register, values_of
 from tilewright.schedules.builder.loops import Tile, loop_nest
@@ -81,7 +81,7 @@ class Energies:
         if self._is_half:
             return self._margins_of_peaks(quarters)
         total = ib.bind(sum(quarters, self._rim.get()))
-        share = _constant(ib, -1 / MAX_ENERGY_RATIO, lane_count(total))
+        share = ib.backend.splat(-1 / MAX_ENERGY_RATIO, "float32", lane_count(total))
         margins = [ib.bind(ib.backend.multiply_add(total, share, own)) for own in quarters]
         return ib.pick(reduce_lanes(ib, margins, "add"))
 
@@ -92,7 +92,7 @@ class Energies:
         own, largest = (
             ib.pick(reduce_lanes(ib, v, "max") * n) for v, n in ((quarters, 1), ([whole], 4))
         )
-        ratio = _constant(ib, MAX_PEAK_RATIO, 4, "float16")
+        ratio = ib.backend.splat(MAX_PEAK_RATIO, "float16", 4)
         return ib.bind(ib.backend.cast(ib.bind(own * ratio - largest), "float32"))
 
 
@@ -106,7 +106,7 @@ def has_outlier(tile: Site, directions: Sequence[Direction], margins: ir.Expr) -
             if half
         )
         if exists is not False:
-            is_enough = ib.pick([(margins, lane)]) > _constant(ib, MIN_ENERGY)
+            is_enough = ib.pick([(margins, lane)]) > ib.backend.constant(MIN_ENERGY, "float32")
             tests.append(is_enough if exists is True else tirx.Or(is_enough, tirx.Not(exists)))
     return tirx.Not(all_of(tests))
 
@@ -118,7 +118,7 @@ def poison(site: Site, transformed: Access, lanes: Lanes) -> None:
     """
     ib, dtype = site.ib, site.ib.backend.arithmetic_type(transformed.memory.dtype)
     value = ib.bind(ib.backend.cast(site.read(transformed, lanes), dtype))
-    zero, poisoned = (_constant(ib, number, len(lanes), dtype) for number in (0, nan))
+    zero, poisoned = (ib.backend.splat(number, dtype, len(lanes)) for number in (0, nan))
     result = ib.backend.operate(ib, "select", dtype, [tirx.EQ(value, zero), zero, poisoned])
     scatter(ib, site.elements(transformed, lanes), ib.bind(result))
 
@@ -138,7 +138,7 @@ class OverflowCheck:
     def add(self, i: int, j: int, value: ir.Expr) -> None:
         ib, dtype = self.level.ib, self.level.element_type
         if dtype == "float16":
-            zero = _constant(ib, 0, lane_count(value), dtype)
+            zero = ib.backend.splat(0, dtype, lane_count(value))
             self.level.set(ib.backend.multiply_add(value, zero, self.level.get()))
         elif i in self._edges and j in self._edges:
             _add_square(self.level, value)
@@ -146,7 +146,7 @@ class OverflowCheck:
 
 def has_overflowed(ib: IRBuilder, level: ir.Expr) -> ir.Expr:
     total = ib.pick(reduce_lanes(ib, [level], "add"))
-    return tirx.Not(total < _constant(ib, inf, dtype=element_type(total)))
+    return tirx.Not(total < ib.backend.constant(inf, element_type(total)))
 
 
 def direct_convolution(
@@ -165,7 +165,7 @@ def direct_convolution(
     """
     ib, axes = site.ib, (*problem.taps, problem.k_axis)
     for _, register in accumulators:
-        register.set(_constant(ib, 0))
+        register.set(ib.backend.constant(0, "float32"))
     for block in loop_nest(ib, axes, unrolled):
         here, terms = site.at(block), points(block, axes)
         reader = here.reader(image, lambda value: ib.backend.cast(value, "float32"))
@@ -193,10 +193,6 @@ def _matrix_of_tap(ib: IRBuilder, transforms: Transforms, number: Int) -> Int:
             matrix += (number >= first).astype(ib.backend.index_dtype) * (place - first - lead)
             lead = place - first
     return ib.bind(matrix)
-
-
-def _constant(ib: IRBuilder, number: float, lanes: int = 1, dtype: str = "float32") -> ir.Expr:
-    return broadcast(ib.backend.constant(number, dtype), lanes)
 
 
 def _keep_largest(largest: Register, value: ir.Expr) -> None:

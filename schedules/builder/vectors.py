@@ -6,7 +6,7 @@ from math import gcd, prod
 from tvm import ir
 
 from tilewright.schedules.analysis import Axis, Stage
-from tilewright.schedules.builder.backend import Lane, element_type, lane_count
+from tilewright.schedules.builder.backend import Lane, T, element_type, lane_count
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Origin
@@ -34,7 +34,7 @@ def vector_count(steps: dict[Axis, int], lanes: int) -> int:
     return -(-prod(steps.values()) // lanes)
 
 
-def padded(lanes: Lanes) -> Lanes:
+def padded(lanes: Sequence[T]) -> list[T | None]:
     """With spare lanes, up to a power of two."""
     return [*lanes, *[None] * (power_of_two(len(lanes)) - len(lanes))]
 

@@ -10,7 +10,7 @@ from itertools import count, pairwise, product
 
 from tvm import ir, tirx
 
-from tilewright.schedules.builder.backend import broadcast, element_type, lane_count, wrapped
+from tilewright.schedules.builder.backend import element_type, lane_count, wrapped
 from tilewright.schedules.builder.ir_builder import IRBuilder
 
 Matrix = Sequence[Sequence[float]]
@@ -233,7 +233,7 @@ def _dot(ib: IRBuilder, row: Sequence[float], values: Mapping[int, ir.Expr]) -> 
     dtype = element_type(first)
 
     def factor(coefficient: float) -> ir.Expr:
-        return broadcast(ib.backend.constant(coefficient, dtype), lane_count(first))
+        return ib.backend.splat(coefficient, dtype, lane_count(first))
 
     total = first if c == 1 else wrapped(tirx.Mul, first, factor(c))
     for c, value in rest:

@@ -10,7 +10,6 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir import ALIGNMENT
 from tilewright.schedules.analysis import Memory
 from tilewright.schedules.analysis.access import Int
-from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.patch import Element, Row
@@ -35,7 +34,7 @@ class Array:
         self.ib.store(self.memory, self.offset(index), value)
 
     def fill(self, index: Sequence[Int], number: float, lanes: int) -> None:
-        self.store(index, broadcast(self.ib.backend.constant(number, self.memory.dtype), lanes))
+        self.store(index, self.ib.backend.splat(number, self.memory.dtype, lanes))
 
     def around(self, *index: Int) -> Callable[..., Element]:
         """The elements at constant distances from an index."""

@@ -220,7 +220,7 @@ class ManyQueries(Nest):
             room = ib.index(margin(ib, problem, guard, origin) + key * guard[self.mean.keys])
             steps = (tirx.const(-lane * guard[problem.queries], "int32") for lane in range(lanes))
             holds = ib.pick([(step, 0) for step in steps]) <= broadcast(room.astype("int32"), lanes)
-            hidden = broadcast(tirx.const(-inf, "float32"), lanes)
+            hidden = self.backend.splat(-inf, "float32", lanes)
             scores = ib.bind(tirx.Select(holds, scores, hidden))
         return scores
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import product
 
-from tvm import ir, tirx
+from tvm import ir
 
 from tilewright.schedules.analysis.access import Int, Term
 from tilewright.schedules.analysis.sliding import moving
@@ -178,7 +178,7 @@ class StagedMicrokernel:
         return [ib.bind(ib.backend.add(*pair)) for pair in pairs]
 
     def _zeros(self) -> ir.Expr:
-        return broadcast(tirx.const(0, self._layout.mac.dtype), self._width)
+        return self._ib.backend.splat(0, self._layout.mac.dtype, self._width)
 
     def _places(self, lanes: Lanes, tap: Point) -> Lanes:
         """The elements of each lane's word. Lanes to spare repeat the first."""

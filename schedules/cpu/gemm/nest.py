@@ -59,6 +59,7 @@ from tilewright.schedules.builder.packed import PackedMatrix
 from tilewright.schedules.builder.partial_sums import PartialSums
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.transfer import Writer
+from tilewright.schedules.builder.vectors import padded
 from tilewright.schedules.cpu.gemm.initial_values import InitialValues, RowTerms, cell_lanes
 from tilewright.schedules.cpu.gemm.microkernel import Accumulators, Cell, Panel, Vectors, ones
 from tilewright.schedules.cpu.gemm.packing import (
@@ -361,8 +362,7 @@ class GemmNest:
             lines = range(top, min(top + together, rows))
             cells = [cell for i in lines for cell in (*((i, j) for j in range(columns)), *spare)]
             for start in range(0, len(cells), width):
-                vector = cells[start : start + width]
-                yield vector + [None] * (power_of_two(len(vector)) - len(vector))
+                yield padded(cells[start : start + width])
 
     def _partial_results(self, site: Site, cells: Sequence[Cell | None]) -> ir.Expr:
         return self._read(site, self._problem.stage.output, cells)

@@ -69,7 +69,7 @@ class SparseNest:
     def _transpose(self, site: Site, block: Span) -> ir.Expr:
         """Fills the panel, and says whether all of that is finite."""
         ib, problem, lanes, image = self._ib, self._problem, self._lanes, self._problem.lhs.access
-        zero = broadcast(ib.backend.constant(0, problem.dtype), lanes)
+        zero = ib.backend.splat(0, problem.dtype, lanes)
         probes = ib.accumulators(lanes, problem.dtype, lanes, 0)
         for group, place in self._groups(site, block):
             for step in tiles(ib, problem.k_axis, lanes):
@@ -91,7 +91,7 @@ class SparseNest:
             for offset, total in zip(offsets, self._part(first, stop), strict=True):
                 ib.store(self._sums, place + offset, total)
             return
-        zero = broadcast(ib.backend.constant(0, self._problem.dtype), self._lanes)
+        zero = ib.backend.splat(0, self._problem.dtype, self._lanes)
         for offset in offsets:
             ib.store(self._sums, place + offset, zero)
         with ib.loop("part", 0, ceil_divide(stop - first, MAX_HALF_TERMS)) as part:

@@ -45,7 +45,7 @@ from tilewright.schedules.cpu.sme.panels import Panels, address_at, per_word
 from tilewright.schedules.cpu.sme.sharing import SmeOrNeon
 from tilewright.schedules.cpu.sme.streaming import lanes_of
 from tilewright.schedules.cpu.sme.transposing import Rows
-from tilewright.schedules.cpu.sme.za import SIDE, WORDS, ZaBuilder
+from tilewright.schedules.cpu.sme.za import SIDE, WORDS, ZaBuilder, filled
 from tilewright.schedules.program import Window
 from tilewright.schedules.schedule import Settings
 
@@ -152,10 +152,10 @@ class _Nest:
     def _start(self, count: Int) -> None:
         ib = self._ib
         for line, _ in ib.parts("panel", count, ib.side):
-            self._state.store(ib, line, _HIGHEST, _floats(NO_SCORE))
-            self._state.store(ib, line, _TOTAL, _floats(0))
+            self._state.store(ib, line, _HIGHEST, filled(NO_SCORE))
+            self._state.store(ib, line, _TOTAL, filled(0))
         for first, _ in ib.parts("sums", count * round_up(self._columns, SIDE), ib.side):
-            ib.store_words(self._sums_at(0, first), _floats(0))
+            ib.store_words(self._sums_at(0, first), filled(0))
 
     def _pack_values(self, site: Site, keys: Span) -> None:
         ib, v, columns = self._ib, self._mean.v, self._problem.columns
@@ -237,7 +237,7 @@ class _Nest:
             for guard in () if is_clear else mean.guards:
                 room = ib.index(margin(ib, self._problem, guard, at.origin)).astype("int32")
                 steps = intrinsic("int32", WORDS, "stepvector") * -guard[self._problem.queries]
-                score = ib.bind(tirx.Select(steps <= broadcast(room, WORDS), score, _floats(-inf)))
+                score = ib.bind(tirx.Select(steps <= broadcast(room, WORDS), score, filled(-inf)))
             self._scores.store(ib, own, word, score)
             yield score
 
@@ -264,7 +264,3 @@ class _Nest:
             writer, here = LineWriter(ib, columns, 1, count), site.at({columns: Tile(column)})
             known = {mean.weighted: sums, mean.total: total}
             writer.store(here, self._problem.stage, known)
-
-
-def _floats(number: float) -> ir.Expr:
-    return broadcast(tirx.const(number, "float32"), WORDS)

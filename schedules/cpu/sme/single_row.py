@@ -19,7 +19,7 @@ from tvm import ir, tirx
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
-from tilewright.schedules.builder.backend import broadcast, element_type
+from tilewright.schedules.builder.backend import element_type
 from tilewright.schedules.builder.integers import ceil_divide, divide, smaller
 from tilewright.schedules.builder.loops import loop_nest, tiles
 from tilewright.schedules.builder.site import Site
@@ -29,7 +29,7 @@ from tilewright.schedules.cpu.mac import Mac
 from tilewright.schedules.cpu.sme.microkernel import Lines
 from tilewright.schedules.cpu.sme.panels import address_at, outer_product, tap_words
 from tilewright.schedules.cpu.sme.streaming import joined, lanes_of, register_bytes, split, viewed
-from tilewright.schedules.cpu.sme.za import SIDE, SIGNS, VECTOR_BYTES, WORDS, ZaBuilder
+from tilewright.schedules.cpu.sme.za import SIDE, SIGNS, VECTOR_BYTES, WORDS, ZaBuilder, filled
 from tilewright.targets import Cpu
 
 GROUP = 4
@@ -68,7 +68,7 @@ def row_sums(site: Site, problem: Contraction, mac: Mac, b: Lines, count: Int) -
 
 
 def _repeated(ib: ZaBuilder, words: ir.Expr, lane: int) -> ir.Expr:
-    index = broadcast(tirx.const(lane, "int32"), WORDS)
+    index = filled(lane, "int32")
     value = intrinsic("int32", WORDS, "aarch64.sve.tbl", viewed(words, "int32"), index)
     return ib.bind(viewed(value, element_type(words)))
 

@@ -19,20 +19,15 @@ from tilewright.ops.compressed_gemm import LEAST_PEAK
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.computation import Panels as Product
-from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.loops import Span
 from tilewright.schedules.builder.panels import NIBBLE_ORDER
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.sme.panels import Panels, per_word
 from tilewright.schedules.cpu.sme.streaming import byte_sums, viewed
 from tilewright.schedules.cpu.sme.transposing import Rows
-from tilewright.schedules.cpu.sme.za import WORDS, ZaBuilder
+from tilewright.schedules.cpu.sme.za import WORDS, ZaBuilder, filled
 
 _STEP = len(NIBBLE_ORDER)
-
-
-def _words(number: float, dtype: str) -> ir.Expr:
-    return broadcast(tirx.const(number, dtype), WORDS)
 
 
 class StagedRows:
@@ -76,16 +71,16 @@ class StagedRows:
         fill = 0x80808080 * (source.dtype == "uint8")
         if tail and fill:
             last = source.load(ib, 0, whole, "uint32")
-            source.store(ib, 0, whole, last | _words(fill >> 8 * tail << 8 * tail, "uint32"))
+            source.store(ib, 0, whole, last | filled(fill >> 8 * tail << 8 * tail, "uint32"))
         with ib.loop("word", whole + bool(tail), self._product.k.longest // self._per_word) as word:
-            source.store(ib, 0, word, _words(fill, "uint32"))
+            source.store(ib, 0, word, filled(fill, "uint32"))
 
     def _stage_block(self, line: Int, block: Int) -> None:
         ib, product, size = self._ib, self._product, self._product.block_size // _STEP
         steps, scale, factor = (block * size, (block + 1) * size), None, None
         if product.quantizes:
             peak = self._peak(steps)
-            scale, factor = ib.bind(peak * (1 / 127)), ib.bind(_words(127, "float32") / peak)
+            scale, factor = ib.bind(peak * (1 / 127)), ib.bind(filled(127) / peak)
             self._scales.store(ib, line, block, scale)
         total = ib.accumulator("int32", WORDS)
         with ib.loop("k", *steps) as step:
@@ -105,7 +100,7 @@ class StagedRows:
     def _peak(self, steps: Span) -> ir.Expr:
         """Magnitudes are in the order of their bits, where NaN is the largest."""
         largest = self._ib.accumulator("int32", WORDS)
-        largest.set(viewed(_words(LEAST_PEAK, "float32"), "int32"))
+        largest.set(viewed(filled(LEAST_PEAK), "int32"))
         with self._ib.loop("k", *steps) as step:
             magnitudes = (viewed(x, "int32") & (2**31 - 1) for x in self._floats(step))
             largest.set(tirx.Max(largest.get(), reduce(tirx.Max, magnitudes)))
@@ -114,11 +109,11 @@ class StagedRows:
     def _staged(self, step: Int, scale: ir.Expr | None, factor: ir.Expr | None) -> list[ir.Expr]:
         ib, source = self._ib, self._source
         if source.dtype in BYTES:
-            flip = _words(0x80808080 * (source.dtype == "uint8"), "uint32")
+            flip = filled(0x80808080 * (source.dtype == "uint8"), "uint32")
             return [ib.bind(source.load(ib, 0, step * 2 + i, "uint32") ^ flip) for i in (0, 1)]
         if factor is None:
             return self._floats(step)
-        rounder = _words(ROUNDER, "float32")
+        rounder = filled(ROUNDER)
         moved = [ib.bind(ib.backend.fence(x * factor) + rounder) for x in self._floats(step)]
         if self._as_floats:
             return [ib.bind((x - rounder) * scale) for x in moved]

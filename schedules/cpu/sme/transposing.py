@@ -17,13 +17,12 @@ from tvm import ir, tirx
 from tilewright.schedules.analysis import Access, Axis, Memory
 from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.extents import most
-from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.integers import ceil_divide, divide, smaller
 from tilewright.schedules.builder.loops import Span, Tile
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.sme.panels import Panels, address_at, per_word
 from tilewright.schedules.cpu.sme.streaming import register_bytes
-from tilewright.schedules.cpu.sme.za import SIDE, TILES, VECTOR_BYTES, WORDS, ZaBuilder
+from tilewright.schedules.cpu.sme.za import SIDE, TILES, VECTOR_BYTES, ZaBuilder, filled
 
 _UNROLLED_ROWS = 4  # what an instruction's offset into ZA reaches
 
@@ -88,8 +87,8 @@ class Rows:
             size = ib.bind(smaller(self.length * (4 // count) - 4 * first, 4 * words))
             if fill is not None:
                 ib.zero()
-            for tile in range(tile_count if fill else 0):
-                ib.add_to_each(tile, broadcast(tirx.const(fill, "int32"), WORDS), True)
+                for tile in range(tile_count if fill else 0):
+                    ib.add_to_each(tile, filled(fill, "int32"), True)
             for run in runs(here):
                 if run.inside:
                     row, place = run.span[0], run.site.at({run.axis: Tile(run.span[0])})

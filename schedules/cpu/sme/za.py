@@ -60,6 +60,11 @@ SIGNS = {
 }
 
 
+def filled(number: float, dtype: str = "float32") -> ir.Expr:
+    """A register with this in every word."""
+    return broadcast(tirx.const(number, dtype), WORDS)
+
+
 class ZaBuilder(IRBuilder):
     """Builds a function that is called like any other, and works within `streaming`."""
 
@@ -166,7 +171,7 @@ class ZaBuilder(IRBuilder):
             every = all_true(WORDS)
             self.do("addha" if is_row else "addva", _int32(tile), every, every, words)
         else:
-            ones = broadcast(tirx.const(1, "float32"), WORDS)
+            ones = filled(1)
             self.outer_product(tile, *((ones, words) if is_row else (words, ones)))
 
     def read_row(self, row: Int, count: int) -> ir.Expr:
@@ -197,7 +202,7 @@ class ZaBuilder(IRBuilder):
 
     def load_part(self, row: Int, address: ir.Expr, span: Span, count: int, fill: int) -> None:
         """As `load_row`, but touches only a span of the bytes. The other words are `fill`."""
-        memory, words = self.memory_at(address, "uint8"), broadcast(_int32(fill), WORDS)
+        memory, words = self.memory_at(address, "uint8"), filled(fill, "int32")
         for i in range(count):
             before, place = register_bytes() * i, (_int32(0), _int32(self.bind(row), i))
             skipped, reached = (first_lanes(tirx.max(end - before, 0), BYTES) for end in span)
