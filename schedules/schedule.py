@@ -12,13 +12,16 @@ from tilewright.targets import Target
 Settings = dict[str, Any]
 """A config without its `schedule` key."""
 
+Pinned = Mapping[str, Any]
+"""Some of a config's keys, such as those that the user has fixed."""
+
 Knobs = dict[str, tuple[int | bool | str, ...]]
 
 SWITCH = (False, True)
 Problem = TypeVar("Problem")
 
 
-def candidates(knobs: Knobs, pinned: Mapping[str, Any]) -> Iterator[Settings]:
+def candidates(knobs: Knobs, pinned: Pinned) -> Iterator[Settings]:
     """Every combination of the knobs' values, in order. A pinned key has only its pinned value."""
     options = ((pinned[key],) if key in pinned else values for key, values in knobs.items())
     return (dict(zip(knobs, values, strict=True)) for values in product(*options))
@@ -60,7 +63,7 @@ class Schedule(ABC, Generic[Problem]):
         """The values that each key may take, in order."""
 
     @abstractmethod
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """A good config that has the pinned values."""
 
     def refusal(self, config: Settings) -> str | None:

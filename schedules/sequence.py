@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from math import prod
-from typing import Any
 
 from tvm import ir
 
@@ -21,7 +20,7 @@ from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.tensors import joined_tables
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Schedule, Settings
 from tilewright.targets import Target
 
 _REGION_BYTES = 256  # what `scratch_offset` is a multiple of
@@ -66,7 +65,7 @@ class InSequence(Schedule):
                     borders[name] = tuple((max(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
         return borders
 
-    def _each(self, config: Mapping[str, Any]) -> Iterator[tuple[str, Schedule, Settings]]:
+    def _each(self, config: Pinned) -> Iterator[tuple[str, Schedule, Settings]]:
         """Each part's prefix, schedule and own keys."""
         for number, schedule in enumerate(self._schedules):
             prefix = f"part{number}_"
@@ -79,7 +78,7 @@ class InSequence(Schedule):
     def knobs(self) -> Knobs:
         return {p + k: v for p, s, _ in self._each({}) for k, v in s.knobs().items()}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         return {p + k: v for p, s, own in self._each(pinned) for k, v in s.default(own).items()}
 
     def canonical(self, config: Settings) -> Settings:

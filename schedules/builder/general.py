@@ -14,7 +14,6 @@ A reduction takes its points in the definition's order, so its combiner need not
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 from tvm import ir
 
@@ -24,7 +23,7 @@ from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.patch import Point
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.builder.transfer import MAX_STRIDE, scatter
-from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Schedule, Settings
 
 _REGISTER_LANES = 4
 """Of float32, in NEON's registers and in a work-item's widest load."""
@@ -55,7 +54,7 @@ class General(Schedule):
     def knobs(self) -> Knobs:
         return {"axis": tuple(range(len(self.axes))), "lanes": self.lane_counts}
 
-    def default_axis(self, pinned: Mapping[str, Any]) -> int:
+    def default_axis(self, pinned: Pinned) -> int:
         """The innermost of those with the fewest loads for a result."""
         numbers = reversed(range(len(self.axes)))
         return pinned.get("axis", min(numbers, key=lambda i: _cost(self.stage, self.axes[i])))

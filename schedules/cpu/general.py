@@ -1,7 +1,6 @@
 """The general schedule on a CPU. `builder.general` shows its loop nest."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from tvm import ir
 
@@ -16,7 +15,7 @@ from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.movement import copying_program
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Settings
+from tilewright.schedules.schedule import Pinned, Settings
 
 _CHAINS = 4
 """Registers of accumulators that hide an addition's latency, and leave room for the formula."""
@@ -34,7 +33,7 @@ class CpuGeneral(General, CpuSchedule):
 
     lane_counts = (1, 2, 4, 8, 16, 32)
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         accumulators = power_of_two(
             max([1, *(len(loop.accumulators) for loop in self.stage.loops)])
         )

@@ -12,9 +12,8 @@ for each direction:
 Odd steps take the columns backwards, and so start with the weights that are still in the cache.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from tvm import tirx
 
@@ -33,7 +32,7 @@ from tilewright.schedules.cpu.gemm.packing import PackedWeights
 from tilewright.schedules.cpu.gemm.schedule import CpuContraction
 from tilewright.schedules.gemm_variants import rhs_packing
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 _GEMM_KEYS = "m0", "n0", "k0", "narrow_rhs"
@@ -61,11 +60,11 @@ class CpuRecurrence(CpuSchedule[Recurrence]):
         knobs = self._gemms[0].knobs()
         return {key: knobs[key] for key in _GEMM_KEYS} | {"vectors": (1, 2, 4)}
 
-    def _gemm_config(self, config: Mapping[str, Any]) -> Settings:
+    def _gemm_config(self, config: Pinned) -> Settings:
         gemm, own = self._gemms[0], {key: config[key] for key in _GEMM_KEYS if key in config}
         return gemm.canonical(gemm.default(own | _GEMM_SETTINGS))
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Each vector has several activations, so two keep the pipelines full."""
         config = self._gemm_config(pinned)
         return {key: config[key] for key in _GEMM_KEYS} | {"vectors": 2} | dict(pinned)

@@ -1,9 +1,8 @@
 """What every OpenCL schedule shares: the device's limits on work-groups and on alignment."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import gcd, prod
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from tvm import tirx
 
@@ -11,7 +10,7 @@ from tilewright.schedules.analysis import Computation, Stage
 from tilewright.schedules.builder.vectors import lane_steps
 from tilewright.schedules.opencl.alignment import Alignment
 from tilewright.schedules.opencl.backend import VECTOR_BYTES
-from tilewright.schedules.schedule import Problem, Schedule, Settings
+from tilewright.schedules.schedule import Pinned, Problem, Schedule, Settings
 from tilewright.targets import Target
 
 GROUP_SIZES = (8, 16, 32, 64, 128, 256)
@@ -45,7 +44,7 @@ class GpuSchedule(Schedule[Problem]):
         """Whether the default reads its weights through an image, on a GPU that has the key."""
         return False
 
-    def default_for_image(self, pinned: Mapping[str, Any]) -> Settings:
+    def default_for_image(self, pinned: Pinned) -> Settings:
         return self.default(pinned)
 
     def store_lanes(self, stage: Stage, most: int) -> int:

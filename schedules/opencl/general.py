@@ -1,8 +1,6 @@
 """The general schedule on a GPU. `builder.general` shows its loop nest."""
 
-from collections.abc import Mapping
 from math import prod
-from typing import Any
 
 from tilewright.ir.fields import MAX_SIZE
 from tilewright.schedules.analysis.extents import typical
@@ -13,7 +11,7 @@ from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.tiling import wholes_or_tails
 from tilewright.schedules.opencl.weights import with_weight_copy
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 
 class GpuGeneral(General, GpuSchedule):
@@ -29,7 +27,7 @@ class GpuGeneral(General, GpuSchedule):
     def knobs(self) -> Knobs:
         return super().knobs() | {"group": GROUP_SIZES}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """A work-item has the four lanes of one load, unless that would leave the device idle."""
         lanes, results = 4, typical(prod(a.extent for a in self.axes), MAX_SIZE)
         while lanes > 1 and results < lanes * self.gpu.resident_items:

@@ -11,9 +11,7 @@ OpenCL leaves an image undefined while a kernel writes its buffer. So there is n
 that holds both packed weights and the scratch, and planning moves such an input out of the arena.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import tvm_ffi
 from tvm import ir, tirx
@@ -25,7 +23,7 @@ from tilewright.schedules.builder.backend import element_type, lane_count
 from tilewright.schedules.opencl.backend import OpenCL, call
 from tilewright.schedules.opencl.base import GpuSchedule
 from tilewright.schedules.program import Function, Program
-from tilewright.schedules.schedule import SWITCH, Knobs, Schedule, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Schedule, Settings
 
 KEYS = "image", "input_image"
 
@@ -47,7 +45,7 @@ class WithImages(Schedule):
     def knobs(self) -> Knobs:
         return self._plain.knobs() | dict.fromkeys(self._keys, SWITCH)
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """An image pads the packed weights, which whoever pins their layout may not expect."""
         plain = self._plain
         image = "image" in self._keys and pinned.get(
@@ -65,7 +63,7 @@ class WithImages(Schedule):
     def canonical(self, config: Settings) -> Settings:
         return self._with_keys(self._plain.canonical(_without(config)), config)
 
-    def _with_keys(self, settings: Settings, given: Mapping[str, Any]) -> Settings:
+    def _with_keys(self, settings: Settings, given: Pinned) -> Settings:
         effective = KEYS if self._input else KEYS[:1]
         return settings | {key: key in effective and given.get(key, False) for key in self._keys}
 
@@ -89,7 +87,7 @@ class WithImages(Schedule):
         return replace(program, run=run, packed_bytes=ImageShape.over(program.packed_bytes).bytes)
 
 
-def _without(config: Mapping[str, Any]) -> Settings:
+def _without(config: Pinned) -> Settings:
     return {key: value for key, value in config.items() if key not in KEYS}
 
 

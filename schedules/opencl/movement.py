@@ -10,11 +10,10 @@ for each loop nest:                                    # a concat has one for ea
 Loop nests share a launch, each with its own range of work-groups.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import inf, prod
-from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Axis, Computation, Stage
@@ -35,7 +34,7 @@ from tilewright.schedules.opencl.base import GROUP_SIZES, GpuSchedule
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.tiling import wholes_or_tails
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Gpu
 
 # OpenCL promises 1024 bytes of arguments, and a strided tensor of rank 6 takes 32.
@@ -83,7 +82,7 @@ class GpuMovement(GpuSchedule):
         lanes = tuple(count for count in (1, 2, 4, 8, 16) if count <= self._most_lanes)
         return {"lanes": lanes, "rows": (1, 2, 4, 8), "group": GROUP_SIZES}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """A work-item writes one vector or, where it must be narrower, a few rows of it.
 
         On an H100, 8 rows of one element come within 20% of a copy if they are far apart, and

@@ -13,10 +13,9 @@ parallel for each direction and row of the batch:       # a work-group
 Weights are packed as vectors along K, so that neighbouring work-items read neighbouring ones.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import gcd, prod
-from typing import Any
 
 from tvm import ir
 
@@ -40,7 +39,7 @@ from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.movement import copy_function
 from tilewright.schedules.opencl.weights import packed_memory, substituted
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 
 class GpuRecurrence(GpuSchedule[Recurrence]):
@@ -57,7 +56,7 @@ class GpuRecurrence(GpuSchedule[Recurrence]):
     def knobs(self) -> Knobs:
         return {"group": GROUP_SIZES, "n0": (1, 2, 4), "unroll": (1, 2, 4, 8)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """A step is short and cannot overlap the next, so it has all the work-items that it can."""
         columns = self.problem.products[0].axes[-1].longest
         most = min(self.gpu.max_group_size, GROUP_SIZES[-1])

@@ -16,9 +16,8 @@ parallel for update, tile:  if owner[index, tile] == update:  output[index, tile
 ```
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any
 
 from tvm import tirx
 
@@ -37,7 +36,7 @@ from tilewright.schedules.opencl.movement import GpuMovement
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.tiling import wholes_or_tails
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 
 # An update waits for memory about a tenth as long as a launch takes, and claims add two launches.
 _MOST_IN_TURN = 32
@@ -63,7 +62,7 @@ class GpuScatter(ScatterSchedule, GpuMovement):
     def knobs(self) -> Knobs:
         return super().knobs() | {"claims": SWITCH if self._can_claim else (False,)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         turns = prod(axis.range[1] + 1 for axis in self._colliding)
         others = prod(a.range[1] + 1 for a in self.updates.axes if a not in self._colliding)
         is_slow = turns > _MOST_IN_TURN and others < self.gpu.resident_items

@@ -10,9 +10,8 @@ parallel for row:                                       # a work-group
 ```
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import prod
-from typing import Any
 
 from tvm import ir, tirx
 
@@ -28,7 +27,7 @@ from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.tiling import whole_tile
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 _RADIX = 16  # candidates that a work-item compares between barriers, so two steps cover any group
 
@@ -42,7 +41,7 @@ class GpuSelection(SelectionSchedule, GpuSchedule):
     def knobs(self) -> Knobs:
         return {"group": GROUP_SIZES}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """A work-item has at least about as many candidates as it compares between barriers."""
         size = min(self.choice.axis.range[1] + 1, GROUP_SIZES[-1] * _RADIX)
         group = max(power_of_two(-(-int(size) // _RADIX)), GROUP_SIZES[0])

@@ -7,9 +7,6 @@ for each head of k and v:
 ```
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 from tilewright.ops.base.summing import MAX_HALF_TERMS
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.attention import Attention
@@ -21,7 +18,7 @@ from tilewright.schedules.cpu.attention.few import FewQueries, heads_in_tile
 from tilewright.schedules.cpu.attention.many import ManyQueries
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 _BLOCK_QUERIES = 128
 """With so many to a block of keys, fetching k and v takes under a byte a cycle."""
@@ -53,7 +50,7 @@ class CpuAttention(CpuSchedule[Attention]):
             "few": (0, 1, 2, 4, 8),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Tiles of 4×4 vectors divide the usual sizes, and load once for two multiply-accumulates.
         With 16 registers, 6×2 do nearly as well. A query alone costs about two lanes of many."""
         vectors, n0 = (4, 4) if self.cpu.registers == 32 else (2, 6)

@@ -10,10 +10,8 @@ for each band of tile_y output rows, and each tile of channels:     # staged_nes
 This file has its search space and default rule.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import gcd, prod
-from typing import Any
 
 from tilewright.ir.fields import BYTES
 from tilewright.schedules.analysis import Axis, Computation
@@ -28,7 +26,7 @@ from tilewright.schedules.cpu.depthwise.staged_packing import pack_function
 from tilewright.schedules.cpu.mac import window_mac
 from tilewright.schedules.cpu.requantizing import with_float_requantization
 from tilewright.schedules.program import Program
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings, candidates
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings, candidates
 from tilewright.targets import Target
 
 # With more channels, `contraction` fills its dot products from one pixel, with no copy.
@@ -122,7 +120,7 @@ class CpuStaged(CpuSchedule[Image]):
             "unroll_rows": SWITCH,
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """About half the registers are accumulators. The epilogue's constants need the rest."""
         core, image = self.cpu.core, self.problem
         taps = prod(axis.extent for axis in self._stencil.accumulation.axes) / self._mac.k

@@ -8,9 +8,7 @@ for each tile of tile_y by tile_x by `vectors` vectors:     # stencil_nest.py
 ```
 """
 
-from collections.abc import Mapping
 from math import prod
-from typing import Any
 
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.sliding import Image
@@ -21,7 +19,7 @@ from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.depthwise.stencil_cost import StencilCost
 from tilewright.schedules.cpu.depthwise.stencil_nest import StencilNest
 from tilewright.schedules.program import Program
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Settings, candidates
 from tilewright.targets import Target
 
 # Limits on the multiply-accumulates in a kernel's code, over all its kinds of tile: for a config
@@ -69,7 +67,7 @@ class CpuStencil(CpuSchedule[Stencil]):
             "inner": ("vectors", "x"),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         stencil, nest, cost, core = self.problem, self._nest, self._cost, self.cpu.core
         options = self.knobs() | {"inner": ("vectors",)}
         # Unroll as many taps as leave room for their weights and a tile, and keep a few registers

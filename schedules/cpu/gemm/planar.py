@@ -8,9 +8,6 @@ for each block of nc pixels:
 ```
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 from tilewright.ops.base.packing import Packing
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
@@ -24,7 +21,7 @@ from tilewright.schedules.cpu.gemm.schedule import largest_block
 from tilewright.schedules.cpu.mac import choose_mac
 from tilewright.schedules.cpu.movement import copying_program
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Settings, candidates
 from tilewright.targets import Target
 
 K0 = 4  # 16 bytes of each row of weights, as `contraction` takes of A
@@ -70,7 +67,7 @@ class CpuPlanar(CpuSchedule[Contraction]):
             "nc": (32, 64, 128, 256, 512),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         problem, knobs = self.problem, self.knobs()
         # A packed block of the image fills half of L1.
         nc = largest_block(knobs["nc"], self.cpu.l1_bytes // 2 // (4 * problem.k))

@@ -10,7 +10,7 @@ for each block of B, kc by nc:              # cache blocking: nest.py
 A convolution is an implicit GEMM: M is its pixels, N its filters, and K its channels at each tap.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
@@ -37,7 +37,7 @@ from tilewright.schedules.gemm_variants import (
     canonical_layout,
 )
 from tilewright.schedules.program import Program
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings, candidates
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings, candidates
 
 # With so few channels and filters in NCHW, `stencil` is up to 3 times faster.
 _FEW_NCHW_CHANNELS = 32
@@ -161,7 +161,7 @@ class CpuContraction(CpuSchedule[Contraction]):
             "kc": (0, 32, 64, 128, 256, 512, 1024),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         problem, knobs = self.problem, self.knobs()
         is_dot = not self._is_float or cost.prefers_dot_products(problem, self._outer_mac, self.cpu)
         config = {"variant": self._default_variant(), **LHS_LAYOUT, **RHS_LAYOUT}
@@ -270,7 +270,7 @@ class CpuContraction(CpuSchedule[Contraction]):
         # A short K is better as a loop of half iterations than as whole ones and a tail.
         return k0 // 2 if k0 == 16 and k < 64 and k % 16 == 8 else k0
 
-    def _default_blocks(self, config: Settings, pinned: Mapping[str, Any]) -> Settings:
+    def _default_blocks(self, config: Settings, pinned: Pinned) -> Settings:
         problem, cpu, mac = self.problem, self.cpu, self._mac(config)
         rows, knobs, half = cost.typical_m(problem), self.knobs(), cpu.l2_bytes // 2
         a_bytes, b_bytes = (DTYPES[o.dtype].bytes * problem.tap_count for o in (mac.a, mac.b))

@@ -3,9 +3,6 @@
 `sparse_nest.py` has its loops.
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
@@ -16,7 +13,7 @@ from tilewright.schedules.cpu.gemm.schedule import CpuContraction
 from tilewright.schedules.cpu.gemm.sparse_nest import SparseNest
 from tilewright.schedules.cpu.gemm.sparse_weights import MAX_K, SparseWeights
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Settings, candidates
 
 # Threads that share out the columns each transpose all of A, so only few blocks are cut that way.
 _FEW_BLOCKS = 8
@@ -62,7 +59,7 @@ class CpuSparse(CpuSchedule[Contraction]):
             "n0": tuple(self._lanes * count for count in (1, 2, 4)),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         configs = candidates(self.knobs() | {"n0": (max(self._lanes, 8),)}, pinned)
         return min(configs, key=lambda config: (bool(self.waste(config)), self._cycles(config)))
 

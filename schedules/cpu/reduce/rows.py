@@ -12,10 +12,9 @@ for each tile of `rows` vectors of rows:
 Vectors lie along the rows or across them, whichever way memory runs. See `builder.rows`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Axis, Computation, Memory, Reduction
@@ -28,7 +27,7 @@ from tilewright.schedules.builder.rows import Iteration, RowReducer
 from tilewright.schedules.builder.transfer import MAX_STRIDE
 from tilewright.schedules.cpu.reduce.base import MAX_STACK_BYTES, RowSchedule
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 CACHED_BYTES = 16 * 1024
@@ -126,7 +125,7 @@ class CpuRows(RowSchedule):
     def knobs(self) -> Knobs:
         return {"rows": (1, 2, 4, 8, 16), "vectors": (1, 2, 4, 8)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Enough accumulators to hide latency. Short rows share the work of reducing lanes."""
         rows, budget = self.problem, self.cpu.core.busy_accumulators // self._registers
         if rows.is_contiguous and not self.is_along:

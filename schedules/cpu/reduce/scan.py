@@ -9,8 +9,7 @@ for each block of rows:                 # one tile, unless the rows lie side by 
 ```
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from tvm import ir
 
@@ -25,7 +24,7 @@ from tilewright.schedules.builder.scan import Scanner
 from tilewright.schedules.builder.site import Site
 from tilewright.schedules.cpu.reduce.base import MAX_STACK_BYTES, RowSchedule
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 
@@ -50,7 +49,7 @@ class CpuScan(RowSchedule):
     def knobs(self) -> Knobs:
         return {"rows": (1, 2, 4, 8), "vectors": (1, 2, 4, 8)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Four vectors a tile hide the loop's overhead. Rows that are transposed into the lanes
         are read a whole vector at a time."""
         is_across = self.shape().along == 1

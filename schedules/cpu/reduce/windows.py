@@ -8,9 +8,7 @@ for each tile of `outputs` windows:
 ```
 """
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
 from tilewright.schedules.analysis import Accumulation, Computation
 from tilewright.schedules.builder.epilogue import finish
@@ -24,7 +22,7 @@ from tilewright.schedules.builder.vectors import reduce_lanes
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.movement import loops_over
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 
 class CpuReduction(CpuSchedule[Accumulation]):
@@ -53,7 +51,7 @@ class CpuReduction(CpuSchedule[Accumulation]):
     def knobs(self) -> Knobs:
         return {"outputs": (1, 2, 4, 8)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Enough accumulators to hide the latency of an addition."""
         return {"outputs": 8 if self.cpu.registers > 16 else 4}
 

@@ -13,9 +13,8 @@ for each block of `mc` queries:
 ```
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import inf
-from typing import Any
 
 from tvm import ir, tirx
 
@@ -47,7 +46,7 @@ from tilewright.schedules.cpu.sme.streaming import lanes_of
 from tilewright.schedules.cpu.sme.transposing import Rows
 from tilewright.schedules.cpu.sme.za import SIDE, WORDS, ZaBuilder, filled
 from tilewright.schedules.program import Window
-from tilewright.schedules.schedule import Settings
+from tilewright.schedules.schedule import Pinned, Settings
 
 _SQUARE = Grid(2, 2)
 _QUERIES = SIDE * _SQUARE.columns
@@ -86,7 +85,7 @@ class CpuSmeAttention(SmeOrNeon[Attention]):
     def steps(self) -> dict[Axis, int]:
         return dict.fromkeys(sorted(self.problem.outer, key=lambda axis: -axis.typical), 1)
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """With a depth of 64, the scratch is then under 400 KB."""
         return self.best({"mc": (256,), "nc": (256,)}, pinned)
 

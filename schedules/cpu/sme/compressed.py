@@ -15,9 +15,8 @@ Scaling a tile's 16 rows takes longer than 32 outer products of floats do. So sh
 multiplied as the floats that their integers stand for.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from tvm import ir, tirx
 
@@ -42,7 +41,7 @@ from tilewright.schedules.cpu.sme.staging import StagedRows
 from tilewright.schedules.cpu.sme.streaming import joined, lanes_of, viewed
 from tilewright.schedules.cpu.sme.za import SIDE, TILES, VECTOR_BYTES, WORDS, ZaBuilder
 from tilewright.schedules.program import Window
-from tilewright.schedules.schedule import SWITCH, Settings
+from tilewright.schedules.schedule import SWITCH, Pinned, Settings
 
 
 class CpuSmePanels(SmeOrNeon[Product]):
@@ -79,7 +78,7 @@ class CpuSmePanels(SmeOrNeon[Product]):
     def steps(self) -> dict[Axis, int]:
         return {self.computation.stages[0].axes[-1]: TILES * PANEL}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         knobs = self.own_knobs | {"grid": ("2x2", "1x4"), "unroll": (8,), "block": (128,)}
         return self.best(knobs, pinned)
 

@@ -8,9 +8,7 @@ for each block of rows:  pack A's block through ZA
 nest.py has the whole loop nest.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from tilewright.ir.fields import BYTES, FLOATS
 from tilewright.schedules.analysis import Computation
@@ -30,7 +28,7 @@ from tilewright.schedules.cpu.sme.panels import WeightPanels, outer_product, tap
 from tilewright.schedules.cpu.sme.sharing import unit_shares
 from tilewright.schedules.cpu.sme.za import SIDE, TILES
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Settings, candidates
 
 
 class CpuSme(CpuSchedule[Contraction]):
@@ -75,7 +73,7 @@ class CpuSme(CpuSchedule[Contraction]):
     def knobs(self) -> Knobs:
         return {"grid": tuple(GRIDS), "unroll": (4, 8, 16, 32), "block": (64, 128, 256, 512)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         problem, knobs, half = self.problem, self.knobs(), self.cpu.l2_bytes // 2
         line_bytes = 4 * problem.tap_count * tap_words(problem)
         # B is read once for each block. That costs little if it stays in L2, and otherwise A takes

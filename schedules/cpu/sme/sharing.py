@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tilewright.schedules.analysis import Axis
 from tilewright.schedules.analysis.extents import least
@@ -11,7 +11,7 @@ from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.sme.za import ZaBuilder
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Problem, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Problem, Settings, candidates
 
 _NEON_ROWS = (0, 2, 4, 8, 16, 32, 64, 128)
 
@@ -69,7 +69,7 @@ class SmeOrNeon(CpuSchedule[Problem]):
     def knobs(self) -> Knobs:
         return self.own_knobs | {"neon_rows": _NEON_ROWS}
 
-    def best(self, knobs: Knobs, pinned: Mapping[str, Any]) -> Settings:
+    def best(self, knobs: Knobs, pinned: Pinned) -> Settings:
         config = min(candidates(knobs, pinned), key=lambda c: self.cycles(self._many_rows, c))
         losing = (rows for rows in _NEON_ROWS if not self._gains(max(rows, 1), config))
         return self.canonical(config | {"neon_rows": max(losing, default=0)})

@@ -11,9 +11,8 @@ for each block of mc Winograd tiles:                    # nest.py
 U, the transformed weights, is packed. The key `side` is the size of a tile of outputs.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -41,7 +40,7 @@ from tilewright.schedules.cpu.mac import baseline_mac, choose_mac
 from tilewright.schedules.cpu.winograd.cost import direct_cycles, winograd_cycles
 from tilewright.schedules.cpu.winograd.nest import WinogradNest
 from tilewright.schedules.program import Program
-from tilewright.schedules.schedule import Knobs, Settings, candidates
+from tilewright.schedules.schedule import Knobs, Pinned, Settings, candidates
 from tilewright.targets import Target
 
 
@@ -146,7 +145,7 @@ class CpuWinograd(CpuSchedule[Contraction]):
             "nc": (32, 64, 128, 256),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         # Larger blocks gain nothing that can be measured, and take megabytes of the workspace.
         configs = candidates(self.knobs() | {"mc": (8, 16, 32, 64), "nc": (64,)}, pinned)
         return min(configs, key=lambda config: (bool(self.waste(config)), self._cycles(config)))

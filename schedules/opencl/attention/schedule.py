@@ -1,9 +1,7 @@
 """The `attention` schedule on a GPU. `nest.py` has its loops."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import gcd
-from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Axis
@@ -15,7 +13,7 @@ from tilewright.schedules.opencl.backend import VECTOR_BYTES
 from tilewright.schedules.opencl.base import GpuSchedule
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 
 _FEW_REGISTERS = 64
 
@@ -43,7 +41,7 @@ class GpuAttention(GpuSchedule[Attention]):
             "parked": SWITCH,
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """On Mali, sums and scores of 4×4 and two terms' operands take 48 of the 64 registers, and
         addresses the rest. Where rows' positions take some too, a key fewer frees seven."""
         is_tight, problem = self.gpu.registers <= _FEW_REGISTERS, self.problem

@@ -13,11 +13,10 @@ A last tile along y or x is moved back to fit, and stores only what is new. With
 body is built twice: without bounds tests, and with them for tiles at the border.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any
 
 from tilewright.schedules.analysis import Access, Axis, Computation, Stage
 from tilewright.schedules.analysis.extents import divides
@@ -43,7 +42,7 @@ from tilewright.schedules.opencl.tiling import (
 )
 from tilewright.schedules.opencl.weights import Launches, with_weight_packing
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 # Scalar multiply-adds in one copy of a tile's code.
@@ -101,7 +100,7 @@ class GpuStencil(GpuSchedule[Stencil]):
             **({"dot": SWITCH} if self._rule.can_dot else {}),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         stencil, gpu, rule = self.problem, self.gpu, self._rule
         tile_y, tile_x, lanes = rule.usual_tile()
         if not rule.has_scattered_filters:

@@ -13,12 +13,10 @@ are fused into one K, which keeps the iterations full however few channels there
 The rule ranks a list of tiles by the estimate in `local_cost`.
 """
 
-from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
 from itertools import chain, product
 from math import gcd, inf, prod
-from typing import Any
 
 from tilewright.schedules.analysis import Computation, Factor, Stage
 from tilewright.schedules.analysis.contraction import Contraction
@@ -33,7 +31,7 @@ from tilewright.schedules.opencl.gemm.local_staging import LocalTile
 from tilewright.schedules.opencl.gemm.registers import RegisterGemm
 from tilewright.schedules.opencl.weights import Launches, with_weight_packing
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 
 _MAX_OPERATIONS = 2048  # multiply-adds in the loop's body: 32 KB of NVIDIA's instructions
 _MAX_LOADS = 64  # of one work-item in one iteration, which are all unrolled
@@ -102,7 +100,7 @@ class LocalGemm(GpuGemm):
     def knobs(self) -> Knobs:
         return super().knobs() | {"buffers": (1, 2)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         def config(shape: tuple[int, ...], split: int) -> Settings:
             config = dict(zip(_KEYS, shape, strict=True)) | {"split_k": split}
             longest = min(32, max(power_of_two(self.k_extent()), 8))

@@ -11,11 +11,9 @@ parallel for each m0 × n0 tile:                        # `registers_nest` has t
 It suits GPUs whose local memory is only a cache, and GEMMs with too few rows to share much.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from math import gcd, prod
-from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir.dim import as_dim
@@ -60,7 +58,7 @@ from tilewright.schedules.opencl.weights import (
     with_weight_packing,
 )
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 _MAX_OPERATIONS = 1024  # multiply-adds in the loop's body, beyond which it is only longer
@@ -114,7 +112,7 @@ class RegisterGemm(GpuGemm):
         widths = {"group_n": GROUP_WIDTHS} if self.gpu.pipes else {}
         return {"variant": VARIANTS, **super().knobs(), **widths, **LAYOUT_KNOBS}
 
-    def default(self, pinned: Mapping[str, Any], has_image: bool = False) -> Settings:
+    def default(self, pinned: Pinned, has_image: bool = False) -> Settings:
         if self.gpu.pipes:
             config = {**LHS_LAYOUT, **self._ranked_tile(pinned, has_image), **pinned}
         else:  # `local` takes the large matrices, and leaves only skinny ones to this schedule
@@ -122,7 +120,7 @@ class RegisterGemm(GpuGemm):
             config = self._grouping(config, self.rows) | config
         return self.canonical({key: config[key] for key in self.knobs()})
 
-    def default_for_image(self, pinned: Mapping[str, Any]) -> Settings:
+    def default_for_image(self, pinned: Pinned) -> Settings:
         return self.default(pinned, has_image=True)
 
     def gains_from_image(self) -> bool:
@@ -135,7 +133,7 @@ class RegisterGemm(GpuGemm):
         shape = self.shape(config["variant"] != "native", has_image)
         return cycles(self.gpu, shape, Choice(*(config[key] for key in Choice._fields)))
 
-    def _ranked_tile(self, pinned: Mapping[str, Any], has_image: bool) -> Settings:
+    def _ranked_tile(self, pinned: Pinned, has_image: bool) -> Settings:
         """B is packed so that each load of a work-group's row of tiles is contiguous."""
         shape = self.shape(pinned.get("variant") != "native", has_image)
         fixed = tuple((key, pinned[key]) for key in Choice._fields if key in pinned)

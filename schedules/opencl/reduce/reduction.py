@@ -13,10 +13,8 @@ parallel for outputs by `outputs` vectors, split in split_k:   # a work-group
 With split-K, a second launch of the same nest reduces the partial results.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from math import prod
-from typing import Any
 
 from tilewright.artifact.dtypes import is_float
 from tilewright.schedules.analysis import Axis, Computation, Factor, Stage
@@ -37,7 +35,7 @@ from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.reduce.slices import Slices
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 
@@ -75,7 +73,7 @@ class GpuReduction(GpuSchedule):
     def knobs(self) -> Knobs:
         return {"outputs": COUNTS[:-1], "slices": COUNTS[1:], "split_k": (*COUNTS, 512)}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """As many slices as keep the device busy, or read whole cache lines, with 4 taps each."""
         taps, wanted = self._nest.taps, ceil_divide(2 * self.gpu.resident_items, self._vectors)
         wanted = max(wanted, min(self._length // 16, self.gpu.warp_size) * taps.is_contiguous)

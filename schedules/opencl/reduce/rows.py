@@ -13,10 +13,9 @@ parallel for rows by `rows`:                         # a work-group
 ```
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 from tvm import ir
 
@@ -37,7 +36,7 @@ from tilewright.schedules.opencl.gemm.accumulators import LANES
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder
 from tilewright.schedules.opencl.reduce.slices import Share, Slices
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 _MAX_KEPT = 128
@@ -173,7 +172,7 @@ class GpuRows(RowSchedule):
     def knobs(self) -> Knobs:
         return {"rows": COUNTS, "slices": COUNTS}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Slices enough to keep the device busy, and to read whole cache lines of long rows."""
         rows, wanted = self.rows, ceil_divide(2 * self.gpu.resident_items, self.vectors)
         wanted = max(wanted, min(rows.length // 16, self.gpu.warp_size) * rows.is_contiguous)

@@ -12,8 +12,7 @@ parallel for rows by `rows`, segment in split_k:             # a work-group
 ```
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from tvm import ir
 
@@ -45,7 +44,7 @@ from tilewright.schedules.opencl.reduce.rows import RowSchedule
 from tilewright.schedules.opencl.reduce.slices import Slices
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 
@@ -74,7 +73,7 @@ class GpuScan(RowSchedule):
             "split_k": (1,) if alone else (*COUNTS, 512, 1024),
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Slices, and then segments, enough to keep the device busy and read whole cache lines."""
         rows, gpu = self.rows, self.gpu
         # The fastest of 4, 8 and 16 on an H200. With 4, a warp's loads along a row are contiguous.

@@ -8,9 +8,6 @@ output[tile, n] = epilogue(Aᵀ M[:, tile, n] A)  # third
 ```
 """
 
-from collections.abc import Mapping
-from typing import Any
-
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.winograd import directions
@@ -23,7 +20,7 @@ from tilewright.schedules.opencl.weights import with_packing_stage
 from tilewright.schedules.opencl.winograd.cost import cycles, direct_cycles
 from tilewright.schedules.opencl.winograd.nest import WinogradNest
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 _TILE_SIZES = (2, 4)
@@ -89,7 +86,7 @@ class GpuWinograd(GpuSchedule[Contraction]):
         plain, image = (self._cycles(self.default({}, has), has) for has in SWITCH)
         return image < plain
 
-    def default_for_image(self, pinned: Mapping[str, Any]) -> Settings:
+    def default_for_image(self, pinned: Pinned) -> Settings:
         return self.default(pinned, has_image=True)
 
     def regroups_products(self) -> bool:
@@ -99,7 +96,7 @@ class GpuWinograd(GpuSchedule[Contraction]):
         gemm = {key: v for key, v in self._nests[2].gemm.knobs().items() if key not in _FIXED}
         return {"side": _TILE_SIZES, "lanes": (1, 2, 4), **gemm}
 
-    def default(self, pinned: Mapping[str, Any], has_image: bool = False) -> Settings:
+    def default(self, pinned: Pinned, has_image: bool = False) -> Settings:
         def config(tile_size: int) -> Settings:
             nest = self._nests[tile_size]
             rule = nest.gemm.default_for_image if has_image else nest.gemm.default
@@ -143,6 +140,6 @@ class GpuWinograd(GpuSchedule[Contraction]):
     def _gemm(self, config: Settings) -> GpuGemm:
         return self._nests[config["side"]].gemm
 
-    def _gemm_config(self, config: Mapping[str, Any]) -> Settings:
+    def _gemm_config(self, config: Pinned) -> Settings:
         keys = self._nests[2].gemm.knobs()
         return {key: value for key, value in {**config, **_FIXED}.items() if key in keys}
