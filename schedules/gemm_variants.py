@@ -1,7 +1,7 @@
 """ACL's three forms of GEMM and their keys, which mean the same on every target."""
 
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis.extents import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.schedule import SWITCH, Knobs, Settings
 
 VARIANTS = ("native", "reshaped_rhs", "reshaped")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Axis, Int, Memory
-from tilewright.schedules.analysis.computation import Stage
+from tilewright.schedules.analysis import Axis, Int, Memory, Stage
 
 
 @dataclass(frozen=True)

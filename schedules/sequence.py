@@ -16,7 +16,7 @@ from tvm import ir
 from tilewright.ir import ALIGNMENT, Node
 from tilewright.ir.dim import as_dim, known, substituted
 from tilewright.ir.operator import Part
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.analysis.tensors import joined_tables
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.program import Function, Program, Window

@@ -8,7 +8,7 @@ from tvm import tirx
 from tilewright.artifact.sizes import at_typical_sizes
 from tilewright.ir import Node
 from tilewright.ir.dim import as_dim, substituted
-from tilewright.schedules.analysis.extents import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.cpu.backend import backend_of
 from tilewright.schedules.cpu.movement import copy_function
 from tilewright.schedules.program import Function, Program, Window

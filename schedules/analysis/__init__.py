@@ -8,4 +8,5 @@ from tilewright.schedules.analysis.computation import (
     Reduction,
     Stage,
 )
+from tilewright.schedules.analysis.extents import Int
 from tilewright.schedules.analysis.from_te import analyse

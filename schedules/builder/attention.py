@@ -9,8 +9,7 @@ from collections.abc import Callable
 from tvm import ir
 
 from tilewright.ir.fields import MAX_FLOAT
-from tilewright.schedules.analysis import Access, Index, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Index, Int, Term
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.analysis.computation import SoftmaxMean
 from tilewright.schedules.builder.epilogue import value_at

@@ -6,8 +6,8 @@ from functools import reduce
 
 from tvm import ir, tirx
 
+from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.access import Access, Counter, Index, Int, Term
-from tilewright.schedules.analysis.computation import Factor
 from tilewright.schedules.analysis.inline import BINARY, UNARY
 from tilewright.schedules.analysis.loops import independent_parts, with_counters
 from tilewright.schedules.analysis.recursion import Recursive, each, result_of

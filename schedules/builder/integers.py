@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.analysis.extents import larger as larger
 from tilewright.schedules.analysis.extents import smaller as smaller
 

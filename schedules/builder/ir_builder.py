@@ -9,7 +9,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.sizes import Dim
-from tilewright.schedules.analysis.access import Int, Memory
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.analysis.extents import dim_of, most
 from tilewright.schedules.builder.backend import (
     SCALABLE,

@@ -20,8 +20,7 @@ from math import inf, nan
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.winograd import Direction
 from tilewright.schedules.builder.backend import element_type, lane_count

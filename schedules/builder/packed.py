@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilewright.ir.dim import known
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis.access import Int, Memory
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.builder.integers import divide, remainder
 from tilewright.schedules.builder.patch import Element, Row
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from tvm import tirx
 
-from tilewright.schedules.analysis import Stage
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Stage
 from tilewright.schedules.analysis.recurrence import Recurrence
 from tilewright.schedules.builder.epilogue import finish
 from tilewright.schedules.builder.ir_builder import IRBuilder

@@ -23,8 +23,7 @@ from tvm import ir
 
 from tilewright.artifact.dtypes import is_float
 from tilewright.ops.base.reducing import neutral
-from tilewright.schedules.analysis import Accumulation, Axis, Memory, Reduction, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Accumulation, Axis, Int, Memory, Reduction, Term
 from tilewright.schedules.analysis.rows import Rows, per_row
 from tilewright.schedules.builder.backend import broadcast, element_type, lane_count
 from tilewright.schedules.builder.epilogue import positions

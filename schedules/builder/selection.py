@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Axis, Computation, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Computation, Int, Term
 from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.epilogue import value_at
 from tilewright.schedules.builder.integers import power_of_two

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Sequence
 
 from tvm import ir
 
-from tilewright.schedules.analysis.access import Access, Axis, Int
+from tilewright.schedules.analysis import Access, Axis, Int
 from tilewright.schedules.builder.integers import Condition
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.loops import Origin, Tile

@@ -18,8 +18,7 @@ from dataclasses import replace
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Computation, Stage
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Computation, Int, Stage
 from tilewright.schedules.analysis.recurrence import Recurrence
 from tilewright.schedules.builder.integers import ceil_divide, smaller
 from tilewright.schedules.builder.ir_builder import IRBuilder

@@ -8,8 +8,7 @@ from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir import ALIGNMENT
-from tilewright.schedules.analysis import Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.builder.patch import Element, Row

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from math import prod
 
-from tilewright.schedules.analysis import Access, Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int
 from tilewright.schedules.analysis.extents import common_divisor
 from tilewright.schedules.builder.integers import smaller
 from tilewright.schedules.builder.loops import Origin, Tile

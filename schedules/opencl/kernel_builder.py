@@ -6,8 +6,7 @@ from math import prod
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int, Memory
 from tilewright.schedules.builder.integers import (
     Condition,
     all_of,

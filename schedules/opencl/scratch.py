@@ -6,8 +6,7 @@ from math import prod
 from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Access, Axis, Memory, Stage, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int, Memory, Stage, Term
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.integers import divide, round_up
 

@@ -15,8 +15,7 @@ from math import prod
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two
 from tilewright.schedules.builder.ir_builder import assign, values_of

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tilewright.schedules.analysis import Axis, Index, Stage
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Index, Int, Stage
 from tilewright.schedules.analysis.extents import divides, least
 from tilewright.schedules.builder.integers import Condition, all_of, smaller
 from tilewright.schedules.builder.loops import Origin, Tile, interior, nested, tile_within

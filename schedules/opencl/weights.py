@@ -8,8 +8,8 @@ import tvm_ffi
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis import Access, Axis, Computation, Index, Memory, Stage, Term
-from tilewright.schedules.analysis.access import Int, Loop, Product
+from tilewright.schedules.analysis import Access, Axis, Computation, Index, Int, Memory, Stage, Term
+from tilewright.schedules.analysis.access import Loop, Product
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.from_te import copy_stage
 from tilewright.schedules.analysis.indices import constant

@@ -15,8 +15,7 @@ from itertools import product
 from math import inf
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.builder.attention import NO_SCORE, powers_of, scores_of, visible_keys
 from tilewright.schedules.builder.backend import broadcast

@@ -21,8 +21,7 @@ from math import inf
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.builder.attention import (
     NO_SCORE,

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Factor, Index, Int, Memory
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.attention import store_means

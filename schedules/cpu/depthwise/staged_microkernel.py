@@ -15,7 +15,7 @@ from itertools import product
 
 from tvm import ir
 
-from tilewright.schedules.analysis.access import Int, Term
+from tilewright.schedules.analysis import Int, Term
 from tilewright.schedules.analysis.sliding import moving
 from tilewright.schedules.builder.backend import broadcast, vector_type
 from tilewright.schedules.builder.epilogue import finish, value_at

@@ -17,8 +17,7 @@ from math import gcd, prod
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Access, Axis, Index
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Index, Int
 from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import broadcast

@@ -30,8 +30,7 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir.fields import BYTES
 from tilewright.ops.base.packing import Packing
 from tilewright.ops.base.summing import MAX_HALF_TERMS
-from tilewright.schedules.analysis import Access, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Int, Memory
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.extents import is_bounded, least
 from tilewright.schedules.analysis.tensors import ordinal

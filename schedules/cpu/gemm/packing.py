@@ -18,8 +18,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis import Access, Axis, Index, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Index, Int, Memory
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import broadcast, wrapped

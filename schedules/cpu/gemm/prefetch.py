@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tvm import tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis.access import Int, Memory
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.builder.integers import (
     Condition,
     ceil_divide,

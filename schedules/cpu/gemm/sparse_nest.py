@@ -21,8 +21,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ops.base.summing import MAX_HALF_TERMS
-from tilewright.schedules.analysis import Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.epilogue import finish

@@ -3,8 +3,7 @@
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder

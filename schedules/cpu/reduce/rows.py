@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 from math import prod
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Axis, Computation, Memory, Reduction
-from tilewright.schedules.analysis.extents import Int, most
+from tilewright.schedules.analysis import Axis, Computation, Int, Memory, Reduction
+from tilewright.schedules.analysis.extents import most
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.builder.integers import floor_power_of_two, larger, round_up
 from tilewright.schedules.builder.ir_builder import IRBuilder, Register

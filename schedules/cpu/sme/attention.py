@@ -18,8 +18,7 @@ from math import inf
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis, Computation
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Computation, Int
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.builder.attention import (
     NO_SCORE,

@@ -21,8 +21,7 @@ from dataclasses import replace
 from tvm import ir, tirx
 
 from tilewright.ir.stages import PANEL, PER_WORD
-from tilewright.schedules.analysis import Access, Axis, Computation, Stage
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Computation, Int, Stage
 from tilewright.schedules.analysis.computation import Panels as Product
 from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.integers import ceil_divide, divide, larger, remainder, smaller

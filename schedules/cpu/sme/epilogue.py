@@ -11,8 +11,7 @@ from collections.abc import Sequence
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis, Stage, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int, Stage, Term
 from tilewright.schedules.builder.backend import broadcast, lane_count
 from tilewright.schedules.builder.formula import evaluate
 from tilewright.schedules.builder.site import Site

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.builder.integers import ceil_divide, power_of_two
 from tilewright.schedules.cpu.sme.microkernel import Grid, Lines, multiply, multiply_one_tile
 from tilewright.schedules.cpu.sme.streaming import viewed

@@ -15,8 +15,7 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import wrapped

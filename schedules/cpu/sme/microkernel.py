@@ -16,8 +16,7 @@ from itertools import product
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int, Memory
 from tilewright.schedules.builder.integers import power_of_two
 from tilewright.schedules.builder.loops import tiles
 from tilewright.schedules.cpu.sme.panels import Panels, per_word

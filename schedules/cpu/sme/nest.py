@@ -17,8 +17,7 @@ from functools import partial, reduce
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Term
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.extents import least
 from tilewright.schedules.builder.integers import Condition, all_of, smaller

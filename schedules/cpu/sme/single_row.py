@@ -16,7 +16,7 @@ from typing import cast
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.backend import element_type

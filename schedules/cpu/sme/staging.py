@@ -16,8 +16,7 @@ from tvm import ir, tirx
 from tilewright.ir.fields import BYTES
 from tilewright.ops.arithmetic.float_form import ROUNDER
 from tilewright.ops.compressed_gemm import LEAST_PEAK
-from tilewright.schedules.analysis import Axis
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int
 from tilewright.schedules.analysis.computation import Panels as Product
 from tilewright.schedules.builder.loops import Span
 from tilewright.schedules.builder.panels import NIBBLE_ORDER

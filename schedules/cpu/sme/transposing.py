@@ -14,8 +14,7 @@ from dataclasses import dataclass
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int, Memory
 from tilewright.schedules.analysis.extents import most
 from tilewright.schedules.builder.integers import ceil_divide, divide, smaller
 from tilewright.schedules.builder.loops import Span, Tile

@@ -17,8 +17,7 @@ from typing import cast
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int, Memory
 from tilewright.schedules.builder.backend import (
     Backend,
     broadcast,

@@ -13,8 +13,7 @@ from itertools import product
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Access, Axis, Index, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Index, Int, Memory
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.winograd import Direction, clipped_image, clipped_stage
 from tilewright.schedules.builder.backend import vector_type

@@ -24,8 +24,7 @@ from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis import Access, Axis, Factor, Index, Memory, Stage, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Factor, Index, Int, Memory, Stage, Term
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.winograd import Direction, clipped_image, clipped_stage

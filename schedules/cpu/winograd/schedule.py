@@ -17,9 +17,9 @@ from math import prod
 import numpy as np
 
 from tilewright.ops.base.summing import MAX_WINOGRAD_TERMS
-from tilewright.schedules.analysis import Computation, Factor
+from tilewright.schedules.analysis import Computation, Factor, Int
 from tilewright.schedules.analysis.contraction import Contraction
-from tilewright.schedules.analysis.extents import Int, most, typical
+from tilewright.schedules.analysis.extents import most, typical
 from tilewright.schedules.analysis.winograd import Direction, directions
 from tilewright.schedules.builder.integers import round_up
 from tilewright.schedules.builder.winograd import (

@@ -23,8 +23,7 @@ from typing import NamedTuple
 
 from tvm import ir, tirx
 
-from tilewright.schedules.analysis import Access, Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Int, Memory
 from tilewright.schedules.analysis.attention import Attention
 from tilewright.schedules.builder.attention import (
     NO_SCORE,

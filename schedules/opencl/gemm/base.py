@@ -19,8 +19,7 @@ from math import gcd, prod
 from tvm import ir, tirx
 
 from tilewright.ir.dim import as_dim
-from tilewright.schedules.analysis import Axis, Computation
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Computation, Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.extents import is_bounded, typical
 from tilewright.schedules.builder.integers import Condition, ceil_divide, power_of_two

@@ -14,8 +14,7 @@ from itertools import pairwise
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Access, Stage, Term
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Int, Stage, Term
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.builder.backend import Lane, element_type, lane_count
 from tilewright.schedules.builder.epilogue import finish, is_long, value_at

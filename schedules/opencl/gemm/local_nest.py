@@ -25,8 +25,7 @@ from math import gcd, prod
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int, Memory
 from tilewright.schedules.builder.backend import Lane, vector_type
 from tilewright.schedules.builder.integers import remainder
 from tilewright.schedules.builder.ir_builder import values_of

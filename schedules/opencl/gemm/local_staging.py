@@ -17,8 +17,7 @@ from math import gcd
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Factor, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Factor, Int, Memory
 from tilewright.schedules.builder.backend import broadcast, lane_count, vector_type
 from tilewright.schedules.builder.formula import widened
 from tilewright.schedules.builder.integers import Condition, ceil_divide, divide, round_up

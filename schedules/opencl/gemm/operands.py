@@ -14,8 +14,7 @@ from functools import partial
 from itertools import product
 
 from tilewright.ops.base.packing import Packing
-from tilewright.schedules.analysis import Access, Axis, Factor, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Factor, Int, Memory
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.builder.loops import Origin
 from tilewright.schedules.builder.packed import Block, PackedMatrix

@@ -20,8 +20,7 @@ from math import prod
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Axis, Factor
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Factor, Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.extents import divides
 from tilewright.schedules.builder.integers import (

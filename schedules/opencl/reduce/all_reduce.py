@@ -10,7 +10,7 @@ return the first work-item's sum
 
 from tvm import ir
 
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Int
 from tilewright.schedules.builder.backend import lane_count, vector_type
 from tilewright.schedules.builder.integers import ceil_divide
 from tilewright.schedules.opencl.kernel_builder import KernelBuilder

@@ -20,8 +20,7 @@ from functools import reduce
 from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis import Access, Axis, Computation, Index, Memory, Reduction
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Computation, Index, Int, Memory, Reduction
 from tilewright.schedules.analysis.extents import least, most
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.builder.backend import element_type, lane_count

@@ -18,8 +18,7 @@ from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.ir.fields import HALVES
-from tilewright.schedules.analysis import Access, Axis, Computation
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Access, Axis, Computation, Int
 from tilewright.schedules.analysis.extents import divides, most
 from tilewright.schedules.analysis.rows import Rows
 from tilewright.schedules.builder.backend import lane_count

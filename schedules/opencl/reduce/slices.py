@@ -14,8 +14,7 @@ from dataclasses import dataclass
 
 from tvm import ir
 
-from tilewright.schedules.analysis import Axis, Memory
-from tilewright.schedules.analysis.access import Int
+from tilewright.schedules.analysis import Axis, Int, Memory
 from tilewright.schedules.builder.integers import Condition, all_of
 from tilewright.schedules.builder.ir_builder import Register
 from tilewright.schedules.builder.loops import Origin

@@ -36,11 +36,11 @@ from tilewright.schedules.analysis import (
     Computation,
     Factor,
     Index,
+    Int,
     Memory,
     Stage,
     Term,
 )
-from tilewright.schedules.analysis.access import Int
 from tilewright.schedules.analysis.contraction import Contraction
 from tilewright.schedules.analysis.tensors import ordinal
 from tilewright.schedules.analysis.winograd import clipped_image, clipped_stage, directions
