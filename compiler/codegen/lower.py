@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tvm import tirx
-
 from tilewright.codegen import llvm, opencl
 from tilewright.codegen.layer import host_packing, layer_program
 from tilewright.ir import Config, Node
@@ -78,21 +76,18 @@ def _compiled(program: Program, target: Target, prefix: str) -> CompiledKernel:
 
 def listing(node: Node, target: Target, config: Config) -> Listing:
     program = _finished(Space(node, target).build(config), node, target)
-    scripts = (tir.script() for tir in _named(program, "kernel").values())
+    scripts = (function.tir.script() for function in program.functions())
     language = "OpenCL" if target.gpu else "assembly"
     return Listing("\n\n".join(scripts), generate(program, target, "kernel"), language)
 
 
-def _named(program: Program, prefix: str) -> dict[str, tirx.PrimFunc]:
-    return {f"{prefix}_{function.name}": function.tir for function in program.functions()}
-
-
 def generate(program: Program, target: Target, prefix: str) -> str:
-    functions = _named(program, prefix)
+    functions = {f"{prefix}_{function.name}": function for function in program.functions()}
     tables = {m.name: m.table for f in program.functions() for m in f.tables if m.table is not None}
     if target.gpu:
-        return opencl.source({f"{prefix}_{f.name}": f for f in program.functions()}, tables)
-    return llvm.assembly(functions, tables, target.cpu, target.platform)
+        return opencl.source(functions, tables)
+    bodies = {name: function.tir for name, function in functions.items()}
+    return llvm.assembly(bodies, tables, target.cpu, target.platform)
 
 
 def _call(function: Function, prefix: str) -> Call:

@@ -119,10 +119,10 @@ class Attention:
         self.stage, self.mean = stage, mean
         guarded = {axis for guard in mean.guards for axis in guard.axes()}
         scored = mean.q.axes() | mean.k.axes() | mean.score.axes() | guarded
-        free = [a for a in stage.axes if a not in scored and isinstance(a.extent, int)]
+        free = [a for a in stage.axes if a not in scored and a.is_fixed]
         self.columns = free[-1] if free else Axis("column", 1)
         rows = [a for a in stage.axes if a in scored - mean.k.axes() - mean.v.axes()]
-        alike = [a for a in rows if a not in guarded and isinstance(a.extent, int)]
+        alike = [a for a in rows if a not in guarded and a.is_fixed]
         is_one_query = len(rows) == 1 and rows == alike and rows[0].extent <= MAX_GROUP
         self.queries = rows[-1] if rows and not is_one_query else Axis("m", 1)
         self.group = next((a for a in alike[::-1] if a is not self.queries), Axis("group", 1))

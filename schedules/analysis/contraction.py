@@ -92,7 +92,7 @@ class Contraction:
     @property
     def m(self) -> int | None:
         """The number of rows, if it is known now."""
-        return self.rows.extent if isinstance(self.rows.extent, int) else None
+        return self.rows.extent if self.rows.is_fixed else None
 
     @property
     def has_fixed_weights(self) -> bool:

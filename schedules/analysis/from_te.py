@@ -134,7 +134,7 @@ def _without(stage: Stage, gone: set[Axis]) -> Stage:
 
 
 def _is_unit(axis: Axis) -> bool:
-    return isinstance(axis.extent, int) and axis.extent == 1
+    return axis.is_fixed and axis.extent == 1
 
 
 def _is_flat(stage: Stage, outer: Axis, inner: Axis) -> bool:
@@ -193,7 +193,7 @@ def _groups(stage: Stage) -> dict[int, int]:
     for part in parts:
         if part.op in DIVISIONS and part.args[1].op == "const" and len(part.axes()) == 1:
             (axis,), size = part.axes(), part.args[1].value
-            is_fixed = axis in stage.axes and isinstance(axis.extent, int)
+            is_fixed = axis in stage.axes and axis.is_fixed
             if is_fixed and size > 0 and axis.extent % size == 0:
                 groups[stage.axes.index(axis)] = size
     return groups

@@ -11,13 +11,13 @@ import numpy as np
 
 from tilewright.schedules.analysis.access import Term
 from tilewright.schedules.analysis.computation import Computation, Stage
+from tilewright.schedules.analysis.indices import COMPARISONS
 
 _ROUNDING = {
     **{op: op for op in ("add", "sub", "mul", "div", "sqrt")},
     **{"exact_sum": "add", "exact_difference": "sub", "exact_product": "mul"},
 }
 _SELECTING = ("min", "max", "fabs", "select")
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def with_half_operations(computation: Computation) -> Computation:
@@ -48,7 +48,7 @@ def _narrowed(stage: Stage) -> Stage:
         are_exact = exact.issuperset(numbers)
         if (term.op, term.dtype) == ("cast", "float16"):
             return halves.get(term.args[0], term)
-        if term.op in _COMPARISONS and numbers and are_exact:
+        if term.op in COMPARISONS and numbers and are_exact:
             return replace(term, args=tuple(map(half, term.args)))
         if term.dtype != "float32":
             return term

@@ -11,7 +11,8 @@ from tilewright.schedules.analysis.access import Axis, Index, Int, Term
 from tilewright.schedules.analysis.extents import dim_of, is_extent, larger, least, most, smaller
 
 DIVISIONS = ("div", "mod", "floordiv", "floormod")
-LOGIC = ("eq", "ne", "lt", "le", "gt", "ge", "and", "or", "not")
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+LOGIC = (*COMPARISONS, "and", "or", "not")
 BITWISE = ("bitand", "bitor", "bitxor")
 _WIDE = ("int32", "int64")
 _ON_INDICES = (

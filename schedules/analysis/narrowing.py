@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from tilewright.ir.fields import BYTES
 from tilewright.schedules.analysis.access import Term
 from tilewright.schedules.analysis.computation import Accumulation, Stage
 
@@ -16,11 +17,8 @@ _MAX_FLOAT_TERMS = 2**24 // 255**2
 
 def is_byte_sum(accumulation: Accumulation) -> bool:
     """Whether it adds up 8-bit values, with no weights, in int32."""
-    dtypes = [factor.access.memory.dtype for factor in accumulation.factors]
-    return (accumulation.kind, accumulation.dtype) == ("sum", "int32") and dtypes in (
-        ["int8"],
-        ["uint8"],
-    )
+    are_bytes = [factor.access.memory.dtype in BYTES for factor in accumulation.factors]
+    return (accumulation.kind, accumulation.dtype) == ("sum", "int32") and are_bytes == [True]
 
 
 def with_short_sum(stage: Stage) -> Stage:
@@ -65,7 +63,7 @@ def with_float_sum(stage: Stage) -> Stage:
     if accumulation is None or (accumulation.kind, accumulation.dtype) != ("sum", "int32"):
         return stage
     count = prod(axis.extent for axis in accumulation.axes)
-    are_bytes = [factor.access.memory.dtype in ("int8", "uint8") for factor in accumulation.factors]
+    are_bytes = [factor.access.memory.dtype in BYTES for factor in accumulation.factors]
     if are_bytes != [True, True] or not isinstance(count, int) or count > _MAX_FLOAT_TERMS:
         return stage
     total = Term("cast", "int32", (Term("total", "float32"),))

@@ -8,6 +8,7 @@ from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Factor
 from tilewright.schedules.analysis.access import Access, Counter, Index, Int, Term
+from tilewright.schedules.analysis.indices import COMPARISONS
 from tilewright.schedules.analysis.inline import BINARY, UNARY
 from tilewright.schedules.analysis.loops import independent_parts, with_counters
 from tilewright.schedules.analysis.recursion import Recursive, each, result_of
@@ -15,7 +16,6 @@ from tilewright.schedules.builder.backend import broadcast, element_type, lane_c
 from tilewright.schedules.builder.ir_builder import IRBuilder
 
 _LOGIC = ("and", "or", "not")
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 # A condition is written out at each use, so a chain of them can double in size at every step. One
 # with more logical operations than this, which no single operator has, is computed once instead.
 _MAX_UNBOUND_LOGIC = 8
@@ -210,7 +210,7 @@ class _Evaluator:
             return self._operate(term.op, dtype, *(yield each(map(self._value, term.args))))
         leading = self._value(first) if term.op == "select" else self.number(first)
         args = yield each([leading, *map(self.number, others)])
-        if dtype == "bool" and term.op not in _COMPARISONS:
+        if dtype == "bool" and term.op not in COMPARISONS:
             return self._truth(self._operate(term.op, "uint8", *args))
         return self._operate(term.op, dtype, *args)
 

@@ -90,7 +90,7 @@ def tiles(
 ) -> Iterator[Tile]:
     """Loops over the tiles within `span`, yielding once for each kind of tile to build its code."""
     begin, end = span or (0, axis.extent)
-    if not isinstance(axis.extent, int):
+    if not axis.is_fixed:
         yield from _runtime_tiles(ib, axis, step, begin, end)
         return
     for part in segments(axis.extent, step, cuts):

@@ -130,7 +130,7 @@ def _whole_vectors(access: Access, axes: Sequence[Axis], lanes: int) -> Steps:
     for axis in reversed(axes):
         if steps and (not stride or access.step(axis) != stride * length):
             break
-        size = length * axis.extent if isinstance(axis.extent, int) else lanes
+        size = length * axis.extent if axis.is_fixed else lanes
         if size >= lanes or size // gcd(size, lanes) > _LONGEST_PATTERN:
             return {axis: lanes // gcd(lanes, length)} | steps
         steps, length = {axis: axis.extent} | steps, size
@@ -144,7 +144,7 @@ def _grown(axes: Sequence[Axis], line: Steps, elements: int, lanes: int) -> Step
     for axis in reversed(axes[: len(axes) - len(line) + 1]):
         size = prod(steps.values())
         step = steps.get(axis, 1) * max(elements // (-(-size // lanes) * lanes), 1)
-        if not isinstance(axis.extent, int) or 2 * step <= axis.extent:
+        if not axis.is_fixed or 2 * step <= axis.extent:
             steps[axis] = step
             break
         steps[axis] = axis.extent

@@ -8,6 +8,7 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Axis, Computation, Int, Term
+from tilewright.schedules.analysis.computation import Choice
 from tilewright.schedules.builder.backend import broadcast
 from tilewright.schedules.builder.epilogue import value_at
 from tilewright.schedules.builder.integers import power_of_two
@@ -28,23 +29,21 @@ class Candidate(NamedTuple):
         return tirx.Or(self.key > other.key, is_earlier)
 
 
-class SelectionSchedule(Schedule):
+class SelectionSchedule(Schedule[Choice]):
     """In its methods, `row` is a site that lacks only the candidates' axis."""
 
     name = "selection"
 
     def __init__(self, computation: Computation, target: Target) -> None:
         super().__init__(computation, target)
-        self.stage = computation.stages[0]
-        assert self.stage.choice is not None
-        self.choice = self.stage.choice
+        self.stage, self.choice = computation.stages[0], self.problem
         self.rows: list[Axis] = [axis for axis in self.stage.axes if axis is not self.choice.axis]
         self.key_type = self.choice.key.dtype
         self.lowest = int(np.iinfo(self.key_type).min)
 
-    @classmethod
-    def accepts(cls, computation: Computation) -> bool:
-        return len(computation.stages) == 1 and computation.stages[0].choice is not None
+    @staticmethod
+    def match(computation: Computation) -> Choice | None:
+        return computation.stages[0].choice if len(computation.stages) == 1 else None
 
     def at(self, row: Site, formula: Term, start: Int, size: int = 1) -> ir.Expr:
         """A formula of some neighbouring candidates. Spare lanes repeat the last."""

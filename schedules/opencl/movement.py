@@ -184,7 +184,7 @@ def _row_axis(gpu: Gpu, stage: Stage, tile: Tiling) -> Axis | None:
         splits_sectors = _bytes_apart(stage, axis) % gpu.sector_bytes > 0
         return _is_near(gpu, stage, axis), splits_sectors, moves
 
-    free = [axis for axis in stage.axes if axis not in tile.steps and isinstance(axis.extent, int)]
+    free = [axis for axis in stage.axes if axis not in tile.steps and axis.is_fixed]
     return None if tile.across else min(free[::-1], key=cost, default=None)
 
 

@@ -17,7 +17,7 @@ def whole_tile(starts: Mapping[Axis, Int], steps: Mapping[Axis, int]) -> dict[Ax
 
 def whole_or_tail(kernel: KernelBuilder, axis: Axis, start: Int, step: int) -> Iterator[Tile]:
     """The tile at `start`: a whole one, and the axis's tail. A run-time tail goes step by step."""
-    if not isinstance(axis.extent, int):
+    if not axis.is_fixed:
         for is_whole in kernel.either(_fits(axis, start, step)):
             if is_whole:
                 yield tile_within(axis, start, step)

@@ -96,8 +96,8 @@ class ManyQueries(Nest):
 
     def _end(self, end: Int) -> Int | None:
         """Where to clamp queries, unless all vectors are whole."""
-        extent = self.problem.queries.extent
-        return None if isinstance(extent, int) and extent % self.lanes == 0 else end
+        queries = self.problem.queries
+        return None if queries.is_fixed and queries.extent % self.lanes == 0 else end
 
     def _transposed(self, block: Block, lines: int, size: int, dtype: str) -> Iterator[ir.Expr]:
         """A vector along the lines, for each k."""

@@ -78,7 +78,7 @@ class CpuStaged(CpuSchedule[Image]):
         axes = stencil.stage.axes
         if not axes or axes[-1] not in weights.axes() or weights.guards or stage.output.guards:
             return None
-        if not all(isinstance(a.extent, int) for a in (*weights.axes(), *accumulation.axes)):
+        if not all(a.is_fixed for a in (*weights.axes(), *accumulation.axes)):
             return None
         image = Image.of(stencil)
         if image is None or image.rows.tap.extent * image.columns.tap.extent == 1:

@@ -144,4 +144,4 @@ def operation_count(formula: Term) -> int:
 
 
 def _mode_cycles(outer: Iterable[Axis], unit: MatrixUnit) -> float:
-    return unit.mode_cycles / prod(a.extent for a in outer if isinstance(a.extent, int))
+    return unit.mode_cycles / prod(a.extent for a in outer if a.is_fixed)

@@ -51,11 +51,7 @@ class CpuSme(CpuSchedule[Contraction]):
             return None
         a, b = (factor.access.memory.dtype for factor in (problem.lhs, problem.rhs))
         fixed = problem.columns, problem.k_axis, *problem.taps
-        if (
-            a != b
-            or a not in (*FLOATS, *BYTES)
-            or not all(isinstance(axis.extent, int) for axis in fixed)
-        ):
+        if a != b or a not in (*FLOATS, *BYTES) or not all(axis.is_fixed for axis in fixed):
             return None
         is_read = is_transposed_in_za(problem) or has_contiguous_rows(problem)
         is_written = any(

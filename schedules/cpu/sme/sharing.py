@@ -20,7 +20,7 @@ def unit_shares(steps: Mapping[Axis, int], units: int) -> dict[Axis, int]:
     """A window's steps: the first of these axes that is long enough, in a part for each unit.
     Further threads would only take turns at the units."""
     for axis, step in steps.items():
-        if isinstance(axis.extent, int) and axis.extent >= step * units:
+        if axis.is_fixed and axis.extent >= step * units:
             return {axis: round_up(ceil_divide(axis.extent, units), step)}
     return {}
 

@@ -17,7 +17,6 @@ from collections.abc import Iterator
 from tvm import ir
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.ir.fields import HALVES
 from tilewright.schedules.analysis import Access, Axis, Computation, Int
 from tilewright.schedules.analysis.extents import divides, most
 from tilewright.schedules.analysis.rows import Rows
@@ -59,8 +58,7 @@ class GpuScan(RowSchedule):
     match = staticmethod(Rows.of_scan)
 
     def __init__(self, computation: Computation, target: Target) -> None:
-        dtype = computation.stages[0].reductions[0].total.dtype
-        self._dtype = "float32" if dtype in HALVES else dtype
+        self._dtype = OpenCL().arithmetic_type(computation.stages[0].reductions[0].total.dtype)
         super().__init__(computation, target, min(LANES, OpenCL().max_lanes(self._dtype)))
 
     def knobs(self) -> Knobs:
