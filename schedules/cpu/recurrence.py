@@ -116,10 +116,8 @@ class CpuRecurrence(CpuSchedule[Recurrence]):
         for stage in stages:
             # Bytes are computed as int16, and float16 as float32.
             is_float = DTYPES[stage.value.dtype].kind == "float"
-            lanes, units = (
-                self.backend.max_lanes("float32" if is_float else "int16"),
-                stage.axes[-1],
-            )
+            lanes = self.backend.max_lanes("float32" if is_float else "int16")
+            units = stage.axes[-1]
             for row in tiles(ib, batch, 1, rows):
                 for tile in tiles(ib, units, lanes * vectors):
                     store_tile(Site(ib, {**origin, batch: row, units: tile}), stage, lanes)

@@ -257,9 +257,8 @@ class OpenCL(Backend):
         if a.same_as(b) or any(abs(_float_constant(x) or 0) >= LEAST_NORMAL for x in (a, b)):
             return super().operate(ib, op, "bool", [a, b])
         lanes = lane_count(a)
-        if (
-            op == "lt" and _float_constant(b) == 0
-        ):  # as in most activations, for which this is cheaper
+        # Most activations test for a negative value, which is cheaper.
+        if op == "lt" and _float_constant(b) == 0:
             mask = call("int32", lanes, "is_negative{n}", a)
         else:
             mask = call("int32", lanes, f"is_{op}{{n}}", a, b)

@@ -81,10 +81,8 @@ def with_weight_packing(
 
 def reshaping(problem: Contraction, packing: Packing, memory: Memory) -> Stage:
     """Puts each matrix of weights in one of ACL's layouts."""
-    row, block = (
-        Axis("row", ceil_divide(problem.columns.extent, packing.row_lines)),
-        Axis("block", packing.blocks),
-    )
+    row = Axis("row", ceil_divide(problem.columns.extent, packing.row_lines))
+    block = Axis("block", packing.blocks)
     tile, line, step = Axis("tile", packing.group), Axis("n", packing.p0), Axis("k", packing.k0)
     outer, inner = (line, step) if packing.depth_minor else (step, line)
     within = (outer, tile, inner) if packing.interleave else (tile, outer, inner)

@@ -148,10 +148,7 @@ class FewQueries(Nest):
                 correction = self._corrections.load((head,), 1)
                 for start in range(0, tile.size, lanes):
                     own = range(start, min(start + lanes, tile.size))
-                    part, width = (
-                        self.widened([cells[head, i] for i in own]),
-                        power_of_two(len(own)),
-                    )
-                    place = head, tile.start + start
+                    part = self.widened([cells[head, i] for i in own])
+                    place, width = (head, tile.start + start), power_of_two(len(own))
                     factors = self._sums.load(place, width), broadcast(correction, width)
                     self._sums.store(place, self.backend.multiply_add(*factors, part))

@@ -75,10 +75,8 @@ class CpuAttention(CpuSchedule[Attention]):
         return None
 
     def build(self, config: Settings) -> Program:
-        ib, window = (
-            IRBuilder(self.backend),
-            Window.over(self._steps(config), self.backend.index_dtype),
-        )
+        ib = IRBuilder(self.backend)
+        window = Window.over(self._steps(config), self.backend.index_dtype)
         scratch_bytes = self.emit(ib, config, window)
         return Program(window, (ib.function("run"),), scratch_bytes=scratch_bytes)
 

@@ -126,10 +126,8 @@ class StagedMicrokernel:
         if self._initial is None:
             return self._zeros()
         start = vector * width % max(len(self._pixel), width)
-        reader, elements = (
-            Reader(ib, dtype),
-            [Element(self._initial, start + i) for i in range(width)],
-        )
+        reader = Reader(ib, dtype)
+        elements = [Element(self._initial, start + i) for i in range(width)]
         return reader.vector(elements) if self._is_in_order else reader.own_copy(elements)
 
     def _add_group(

@@ -119,9 +119,8 @@ class PackedWeights:
         start: Int = 0,
     ) -> None:
         self.problem, self._mac, self._step = problem, mac, packing.k0
-        if (
-            mac.dtype == "int32" or mac.a.dtype == "bfloat16"
-        ):  # each lane takes a few elements along K at once
+        # Each lane of these takes a few elements along K at once.
+        if mac.dtype == "int32" or mac.a.dtype == "bfloat16":
             packing = replace(packing, k0=mac.word, depth_minor=True)
         self.packing, self.is_narrow = packing, is_narrow
         rhs = problem.rhs

@@ -28,13 +28,10 @@ _STAGING_OPERATIONS = 6  # for an element of A that is quantized
 def sme_cycles(problem: Contraction, cpu: Cpu, blocking: Blocking) -> float:
     """For one point of the outer axes, with its share of changing mode."""
     m, words, unit = typical_m(problem), problem.tap_count * tap_words(problem), cpu.matrix_unit
-    panels, each = (
-        ceil_divide(problem.n, SIDE),
-        _product_cycles(unit, problem.lhs.access.memory.dtype),
-    )
-    total = m * panels * _result_cycles(problem.stage.value, unit) + _mode_cycles(
-        problem.outer, unit
-    )
+    panels = ceil_divide(problem.n, SIDE)
+    each = _product_cycles(unit, problem.lhs.access.memory.dtype)
+    total = m * panels * _result_cycles(problem.stage.value, unit)
+    total += _mode_cycles(problem.outer, unit)
     if m == 1 and suits_single_row(problem, cpu):
         return total + panels * words * unit.transfer_cycles
     total += _multiplying_cycles(unit, m, problem.n, words, each, blocking.columns)
@@ -48,9 +45,8 @@ def compressed_cycles(stage: Stage, unit: MatrixUnit, m: int, config: Settings) 
     operand, depth = "float32" if config["floats"] else "int8", product.k.longest
     words, panels = depth // per_word(operand), ceil_divide(n, SIDE)
     each, columns = _product_cycles(unit, operand), GRIDS[config["grid"]]
-    total = _multiplying_cycles(unit, m, n, words, each, columns) + _mode_cycles(
-        stage.axes[:-2], unit
-    )
+    total = _multiplying_cycles(unit, m, n, words, each, columns)
+    total += _mode_cycles(stage.axes[:-2], unit)
     total += _transposing_cycles(unit, m, depth // per_word(product.a.memory.dtype))
     total += m * panels * _result_cycles(stage.value, unit)
     total += (
@@ -84,12 +80,10 @@ def attention_cycles(problem: Attention, unit: MatrixUnit, m: int, mc: int) -> f
     total = _multiplying_cycles(unit, n, m, words, _product_cycles(unit, dtype), 2)
     total += _multiplying_cycles(unit, m, columns, n, unit.product_cycles, 2)
     total += n * ceil_divide(m, SIDE) * _pass_cycles(unit, _score_operations(problem))
-    packing = _transposing_cycles(unit, n, words) + n * ceil_divide(columns, SIDE) * _pass_cycles(
-        unit, 0
-    )
-    return (
-        total + ceil_divide(m, mc) * packing + _mode_cycles([*problem.outer, problem.group], unit)
-    )
+    packing = _transposing_cycles(unit, n, words)
+    packing += n * ceil_divide(columns, SIDE) * _pass_cycles(unit, 0)
+    total += ceil_divide(m, mc) * packing
+    return total + _mode_cycles([*problem.outer, problem.group], unit)
 
 
 def neon_attention_cycles(problem: Attention, cpu: Cpu, m: int) -> float:

@@ -116,10 +116,8 @@ class LhsPacker:
         margins = {g: offset_at(site, self._access.memory, g) for g in self._access.guards}
         with ib.when(all_of(value >= 0 for guard, value in margins.items() if not guard[x])):
             for guard, value in margins.items():
-                least, slope = (
-                    value + (min(guard[tap], 0) * (tap.longest - 1) if tap else 0),
-                    guard[x],
-                )
+                least = value + (min(guard[tap], 0) * (tap.longest - 1) if tap else 0)
+                slope = guard[x]
                 if slope > 0:
                     begin = larger(begin, (slope - 1 - least) // slope)
                 elif slope < 0:

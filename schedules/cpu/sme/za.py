@@ -79,10 +79,8 @@ class ZaBuilder(IRBuilder):
 
     def reserve(self, size: int) -> Memory:
         """So many bytes of the scratch."""
-        start, self.scratch_bytes = (
-            self.scratch_bytes,
-            self.scratch_bytes + round_up(size, VECTOR_BYTES),
-        )
+        start = self.scratch_bytes
+        self.scratch_bytes += round_up(size, VECTOR_BYTES)
         return self.memory_at(self.address(self._scratch, start), "uint8")
 
     @contextmanager

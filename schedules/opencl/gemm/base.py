@@ -100,10 +100,8 @@ class GemmPlan:
         """The parts of a work-item's float16 sums."""
         if self.halves is None or self.problem.dtype != "float16":
             return None
-        taps, sharers = (
-            [tap.extent for tap in self.problem.taps],
-            self.slices.count * self._split.extent,
-        )
+        taps = [tap.extent for tap in self.problem.taps]
+        sharers = self.slices.count * self._split.extent
         return self.halves.cut(taps, self.problem.k, self.config["k0"], sharers, slides)
 
     def with_config(self, config: Settings) -> "GemmPlan":
@@ -118,11 +116,10 @@ class GemmPlan:
         """Unless groups `may_idle`, only those that meet the window are launched."""
         problem, split = self.problem, {self._split: 1}
         steps = self._steps(rows, columns) | split
-        starts, is_active = (
-            kernel.spread(steps, self.window)
-            if may_idle
-            else (kernel.spread_over_window(steps, self.window), True)
-        )
+        if may_idle:
+            starts, is_active = kernel.spread(steps, self.window)
+        else:
+            starts, is_active = kernel.spread_over_window(steps, self.window), True
         origin = {axis: Tile(starts[axis], range=axis.range) for axis in (*problem.outer, *split)}
         corner = starts[problem.rows], starts[problem.columns]
         return GroupTile(origin, *corner, starts.get(self._split, 0), is_active)

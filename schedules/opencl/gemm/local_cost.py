@@ -36,11 +36,8 @@ def cycles(
 ) -> float:
     """Each unit runs its groups in waves, of as many as its registers and local memory hold."""
     (a, b), split, slices, costs = operands, config["split_k"], config["slices"], gpu.costs
-    tile, columns, iterations = (
-        config["m0"] * config["n0"],
-        typical(b.lines.extent),
-        a.iterations(split),
-    )
+    tile, columns = config["m0"] * config["n0"], typical(b.lines.extent)
+    iterations = a.iterations(split)
     epilogue = costs.scalar_epilogue if columns % LANES else costs.epilogue
     ending = tile * (epilogue / min(slices, 4) + costs.slice_sum * (slices > 1))
     issued = iterations * _instructions(gpu, config, operands) + ending
