@@ -79,6 +79,7 @@ def words(annotation: object) -> Iterator[str]:
 
 
 @cache
+@cache
 def docstrings(kind: type) -> dict[str, str]:
     """Of its fields. Pydantic can read them too, but would slow the start of every build."""
     found = {}
