@@ -139,7 +139,8 @@ def _speech() -> Iterator[Call]:
             arrays[name] = _noise(1, 6, length, 64)
     options = (
         "--range=decoder_sequence_length=1 --range=past_decoder_sequence_length=1..447 "
-        "--range=encoder_sequence_length=1500 --state=past_key_values.*=present.*"
+        "--range=encoder_sequence_length=1500 "
+        "--state=past_key_values.*.decoder.*=present.*.decoder.*"
     )
     yield _call(exports.WHISPER_DECODER, "step", options, arrays, outputs=("logits",))
 

@@ -168,7 +168,7 @@ class _Evaluator:
             case ViewOperator():
                 source = _source(value, index)
                 return None if source is None else self.formula(value.inputs[0], source)
-            case Cast():
+            case Cast(keep_bits=False):
                 return self.formula(value.inputs[0], index)
         sign = 1 if is_function("add", value) else -1 if is_function("subtract", value) else 0
         if not sign or value.operator.quant:
