@@ -105,7 +105,8 @@ def _model_ours(entry: Entry, build: Builder, settings: Settings) -> _Ours:
         side = replace(side, outcome=failure)
     if settings.layers:
         regions = simulate_regions(driver.command(by_layer=True), arm_machine(core), core=core)
-        layers = layer_table(built.record.layers, [x.cycles for x in regions], "Cycles", "a cycle")
+        cycles = [x.cycles for x in regions]
+        layers = layer_table(built.record.layers, cycles, "Cycles", "a cycle", built.sizes)
     return _Ours(side, built, layers)
 
 

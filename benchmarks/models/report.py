@@ -6,6 +6,7 @@ from dataclasses import replace
 from benchmarks.models.ours import Built
 from benchmarks.table import Report, Row, Table, compare, figure
 from tilewright.artifact.manifest import LayerRecord
+from tilewright.artifact.sizes import resolved
 
 _HEADINGS = {"Suite": "Models", "Fresh shapes": "Fresh models"}
 
@@ -27,7 +28,11 @@ def compare_models(
 
 
 def layer_table(
-    layers: Sequence[LayerRecord], times: Sequence[float], unit: str, each: str
+    layers: Sequence[LayerRecord],
+    times: Sequence[float],
+    unit: str,
+    each: str,
+    sizes: Mapping[str, int] | None = None,
 ) -> Table:
     """`each` is the unit in the singular, as in "a cycle"."""
     return [
@@ -35,8 +40,8 @@ def layer_table(
             "Layer": f"{index} {layer.summary}",
             unit: figure(time),
             "Share": f"{time / sum(times):.1%}",
-            f"Multiply-adds {each}": figure(layer.multiply_adds / time),
-            f"Bytes {each}": figure(layer.bytes_moved / time),
+            f"Multiply-adds {each}": figure(resolved(layer.multiply_adds, sizes or {}) / time),
+            f"Bytes {each}": figure(resolved(layer.bytes_moved, sizes or {}) / time),
         }
         for index, (layer, time) in enumerate(zip(layers, times, strict=True))
     ]
