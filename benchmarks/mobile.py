@@ -97,7 +97,7 @@ def peer_costs(peer: ModuleType, case: Case, gpu: SimulatedGpu) -> Side:
 
 def _row(case: Case, gpu: SimulatedGpu, ours: Side) -> Row:
     peers = {peer.NAME: peer_costs(peer, case, gpu) for peer in PEERS}
-    peak = gpu.cores * gpu.fma_per_cycle * _PRODUCTS_PER_LANE[case.operator.dtype]
+    peak = gpu.cores * gpu.pipes.multiply_adds * _PRODUCTS_PER_LANE[case.operator.dtype]
     arithmetic = case.multiply_adds / peak
     memory = case.bytes * gpu.hertz / gpu.memory_bytes_per_second
     floor = gpu.launch_seconds * gpu.hertz + max(arithmetic, memory)

@@ -88,7 +88,7 @@ H100_COSTS = GpuCosts(
 
 @dataclass(frozen=True)
 class GpuPipes:
-    """One unit of a phone's GPU, which reads a cache line in each cycle."""
+    """One unit of a phone's GPU, for the rules and the simulator. It reads a cache line a cycle."""
 
     multiply_adds: int
     """Of 32 bits, in a cycle. A dot product of four bytes counts as one."""

@@ -53,7 +53,7 @@ def timed(device, kernel, *numbers, buffers=1, group=64):
 )
 def test_blocks_count_as_often_as_they_run(name):
     device = replace(SIMULATED_GPUS[name], cores=1)
-    least = ITEMS * 50 * 32 / device.fma_per_cycle
+    least = ITEMS * 50 * 32 / device.pipes.multiply_adds
     whole, half, none = (timed(device, "products", 0, 50, limit) for limit in (1024, 512, 0))
     assert whole.bound == "fma"
     assert least <= whole.bounds["fma"] < 1.3 * least
@@ -62,7 +62,7 @@ def test_blocks_count_as_often_as_they_run(name):
 
 def test_a_warp_loops_as_long_as_its_slowest_lane():
     cycles = timed(G57, "ragged", 300).bounds["fma"]
-    assert cycles == pytest.approx(ITEMS * 300 / G57.fma_per_cycle / G57.cores)
+    assert cycles == pytest.approx(ITEMS * 300 / G57.pipes.multiply_adds / G57.cores)
 
 
 def test_a_load_costs_the_lines_that_it_touches():

@@ -16,7 +16,7 @@ from tilewright.measure.simulator.gpu.shaders import Shader
 from tilewright.targets.cpus import LINE_BYTES
 from tilewright.targets.simulated_gpus import SimulatedGpu
 
-_FULL_RATE_TEXEL_BYTES = 8
+_NARROW_TEXEL_BYTES = 8
 _SPILL_BYTES = 8  # for a lane, on average: they are of one to four registers
 # Where the driver picks the group, it is taken to pick the best of these.
 _GROUPS = ((64, 1), (16, 4), (4, 16), (1, 64))
@@ -73,15 +73,15 @@ def _time(launch: Launch, shader: Shader, gpu: SimulatedGpu, sampled_items: int)
             counts[key] += number * run.runs[block]
     images = [x for x in launch.arguments if isinstance(x, Memory) and x.texel_bytes]
     pipes = {
-        "fma": counts["fma"] * gpu.lanes / gpu.fma_per_cycle,
-        "cvt": counts["cvt"] * gpu.lanes / gpu.fma_per_cycle,
+        "fma": counts["fma"] * gpu.lanes / gpu.pipes.multiply_adds,
+        "cvt": counts["cvt"] * gpu.lanes / gpu.pipes.multiply_adds,
         "sfu": counts["sfu"] * gpu.lanes / gpu.sfu_per_cycle,
-        "load/store": _lines(run, counts["memory"], gpu.lanes) / gpu.lines_per_cycle,
-        "texture": _texels(shader, run, images) * gpu.lanes / gpu.texels_per_cycle,
+        "load/store": _lines(run, counts["memory"], gpu.lanes),
+        "texture": _texels(shader, run, images) * gpu.lanes / gpu.pipes.texels,
     }
     core_warps = ceil(sample.groups / gpu.cores) * sample.group_warps
-    rounds = max(core_warps * gpu.lanes / (gpu.resident_items * shader.occupancy), 1)
-    latency = counts["instructions"] * gpu.issue_cycles + counts["waits"] * gpu.wait_cycles
+    rounds = max(core_warps * gpu.lanes / (gpu.pipes.items * shader.occupancy), 1)
+    latency = counts["instructions"] * gpu.pipes.issue + counts["waits"] * gpu.pipes.wait
     moved = _footprint(run, warps * gpu.lanes) + _image_footprint(run, set(images))
     bounds = {pipe: cycles * core_warps for pipe, cycles in pipes.items()}
     bounds["latency"] = rounds * latency
@@ -102,10 +102,10 @@ def _lines(run: Interpreter, accesses: float, lanes: int) -> float:
 
 
 def _texels(shader: Shader, run: Interpreter, images: Iterable[Memory]) -> float:
-    """A work-item's reads, of which those of wide texels count twice."""
+    """A work-item's reads, of which those of narrow texels count half."""
     widest = max((image.texel_bytes for image in images), default=0)
     return sum(
-        run.runs[block.number] * (2 if min(widest, read.bits // 2) > _FULL_RATE_TEXEL_BYTES else 1)
+        run.runs[block.number] * (1 if min(widest, read.bits // 2) > _NARROW_TEXEL_BYTES else 0.5)
         for block, _ in nir.blocks(shader.function.body)
         for read in block.instructions
         if read.op in TEXTURE_READS
