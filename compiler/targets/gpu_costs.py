@@ -5,85 +5,60 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class GpuCosts:
-    """For `opencl.gemm.local_cost` and `opencl.winograd.cost`. Times are in cycles."""
+    """For `opencl.gemm.local_cost` and `opencl.winograd.cost`. Times are in cycles.
 
-    # A compute unit.
-    unit_lanes: int
+    The defaults are an H100's. Those from `local_read` to `partial_sum` are a least-squares fit to
+    3000 timings of 166 shapes, which it met to about 9%. Neither the timings nor the script were
+    kept. `benchmarks/gpu_costs.py` makes such a fit to the pools of `benchmarks/tuning/data`, which
+    have too few shapes to replace these values.
+    """
+
+    # A compute unit, by NVIDIA's figures for compute capability 9.0.
+    unit_lanes: int = 128
     """Work-items for which it issues an instruction in a cycle."""
-    unit_registers: int
-    unit_local_bytes: int
-    reserved_local_bytes: int
+    unit_registers: int = 65536
+    unit_local_bytes: int = 227 * 1024
+    reserved_local_bytes: int = 1024
     """What the driver keeps of that for each work-group."""
 
-    launch: float
+    launch: float = 8400
+    """4.6 µs. The device spends 2.2 µs on a launch, and the host's driver about twice that."""
 
     # Instructions that a work-item issues, where a multiply-add is 1.
-    local_read: float
-    global_load: float
-    padded_load: float
+    local_read: float = 2
+    global_load: float = 9.5
+    padded_load: float = 15
     """More for a load from a padded image, which tests its bounds."""
-    slice_sum: float
+    slice_sum: float = 7.7
     """For each accumulator, if the slices must be added up."""
-    epilogue: float
+    epilogue: float = 30
     """For each accumulator."""
-    scalar_epilogue: float
+    scalar_epilogue: float = 85
     """The same, where N does not allow vector stores."""
-    dot: float
+    dot: float = 1.6
     """More for a dot product of bytes than for a multiply-add."""
-    second_buffer: float
+    second_buffer: float = 0.1
     """The share that double buffering adds: its addresses cost more than the barrier it saves."""
 
     # The latency of a work-group that has a unit to itself.
-    instruction_latency: float
-    iteration_latency: float
-    slice_latency: float
+    instruction_latency: float = 0.75
+    iteration_latency: float = 430
+    slice_latency: float = 60
 
     # What a unit waits for global memory.
-    staged_element: float
-    unused_element: float
+    staged_element: float = 0.136
+    unused_element: float = 0.033
     """For one that shares a cache line with those staged."""
-    partial_sum: float
+    partial_sum: float = 0.19
     """For each that split-K's second launch adds."""
 
-    # Winograd.
-    transform_bytes: float
+    # Winograd. The rates are an H100's, and the test's share an H200's. The timings were not kept.
+    transform_bytes: float = 17
     """What a unit moves in a cycle in a transform."""
-    gemm_bytes: float
+    gemm_bytes: float = 10
     """What it moves in a cycle for the batched GEMM."""
-    outlier_test: float
+    outlier_test: float = 0.1
     """The share that the test for outliers adds to the transforms' time."""
-
-
-H100_COSTS = GpuCosts(
-    # NVIDIA's figures for compute capability 9.0.
-    unit_lanes=128,
-    unit_registers=65536,
-    unit_local_bytes=227 * 1024,
-    reserved_local_bytes=1024,
-    # 4.6 µs. The device spends 2.2 µs on a launch, and the host's driver about twice that.
-    launch=8400,
-    # A least-squares fit to 3000 timings of 166 shapes, which it met to about 9%. Neither the
-    # timings nor the script were kept. `benchmarks/gpu_costs.py` makes such a fit to the pools
-    # of `benchmarks/tuning/data`, which have too few shapes to replace these values.
-    local_read=2,
-    global_load=9.5,
-    padded_load=15,
-    slice_sum=7.7,
-    epilogue=30,
-    scalar_epilogue=85,
-    dot=1.6,
-    second_buffer=0.1,
-    instruction_latency=0.75,
-    iteration_latency=430,
-    slice_latency=60,
-    staged_element=0.136,
-    unused_element=0.033,
-    partial_sum=0.19,
-    # The rates are an H100's, and the test's share an H200's. The timings were not kept.
-    transform_bytes=17,
-    gemm_bytes=10,
-    outlier_test=0.1,
-)
 
 
 @dataclass(frozen=True)
@@ -141,35 +116,22 @@ ADRENO_740 = replace(ADRENO_660, few_registers=48, memory_bytes=6)
 
 @dataclass(frozen=True)
 class GpuThresholds:
-    """Where the default rules change their choice."""
+    """Where the default rules change their choice. No derivation of these was recorded.
+    `max_streamed_tiles` and `dot_outputs` are known to have been chosen on an H100."""
 
-    max_unpacked_rows: int
+    max_unpacked_rows: int = 256
     """Up to this M, B is read too few times to repay a launch that packs it."""
-    max_streamed_tiles: int
+    max_streamed_tiles: int = 4
     """Rows of tiles, each of which reads B again, beyond which `local` beats `registers`."""
-    stem_outputs: int
+    stem_outputs: int = 16
     """Outputs for each resident work-item from which `stencil` beats a GEMM over few channels."""
-    dot_outputs: int
+    dot_outputs: int = 8
     """Outputs for each resident work-item from which a stencil's dot products pay."""
-    wide_transform_bytes: int
+    wide_transform_bytes: int = 16 << 20
     """Winograd's scratch, beyond which the transforms have work-items to spare for vectors."""
-    min_shared_taps: int
+    min_shared_taps: int = 32
     """Below it, a work-item's own loop over a window ends sooner than two barriers would."""
-    launch_taps: int
+    launch_taps: int = 48
     """Taps of one work-item's reduction that take about as long as a second launch."""
-    launch_scan_iterations: int
+    launch_scan_iterations: int = 8
     """Iterations of a scan that take about as long as a second launch."""
-
-
-# No derivation of these was recorded. `max_streamed_tiles` and `dot_outputs` are known to have been
-# chosen on an H100.
-THRESHOLDS = GpuThresholds(
-    max_unpacked_rows=256,
-    max_streamed_tiles=4,
-    stem_outputs=16,
-    dot_outputs=8,
-    wide_transform_bytes=16 << 20,
-    min_shared_taps=32,
-    launch_taps=48,
-    launch_scan_iterations=8,
-)

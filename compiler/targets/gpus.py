@@ -7,8 +7,6 @@ from tilewright.targets.gpu_costs import (
     ADRENO_740,
     BIFROST,
     FIFTH_GENERATION,
-    H100_COSTS,
-    THRESHOLDS,
     VALHALL_32,
     VALHALL_64,
     GpuCosts,
@@ -76,8 +74,8 @@ class Gpu:
     # is no default there, and place a few thresholds.
     local_banks: int = 32
     """Of local memory, each a word wide."""
-    costs: GpuCosts = H100_COSTS
-    thresholds: GpuThresholds = THRESHOLDS
+    costs: GpuCosts = GpuCosts()  # noqa: RUF009 (frozen)
+    thresholds: GpuThresholds = GpuThresholds()  # noqa: RUF009 (frozen)
 
 
 def _mali(model: str, units: int, warp_size: int, pipes: GpuPipes) -> Gpu:
