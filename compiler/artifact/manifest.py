@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from tilewright.artifact.abi import ARENA_PORT, MAIN_ENTRY, STATE_PORT
 from tilewright.artifact.migration import from_version_1
-from tilewright.artifact.sizes import Dim, Symbolic, replaced, resolved, size_refusal
+from tilewright.artifact.sizes import Bounds, Dim, Symbolic, replaced, resolved, size_refusal
 from tilewright.artifact.target import StoredTarget
 from tilewright.artifact.tensors import (
     Place,
@@ -116,31 +116,43 @@ class PrecisionRecord:
     """What remains on that data, by simulation, relative to an output's norm."""
 
 
-@dataclass(frozen=True)
-class ModelRecord:
-    """But for `file`, the fields mean what those of `tilewright.planning.plan.Plan` do."""
+@dataclass(frozen=True, kw_only=True)
+class ModelFacts:
+    """What a manifest keeps of a model's plan just as it is."""
 
+    name: str = MAIN_ENTRY
     inputs: tuple[TensorRecord, ...]
+    """Dense, with the model's own names. A scalar's shape is (). State is no port."""
     outputs: tuple[TensorRecord, ...]
+    arena_bytes: int
+    live_bytes: int
+    """The most that is live at once, which no arena could be smaller than."""
+    scratch_bytes: int
+    """What each thread needs besides the arena. On OpenCL that is within the arena, so it is 0."""
+    precision: PrecisionRecord | None = None
+    ranges: dict[str, Bounds] = field(default_factory=dict)
+    """Of its run-time sizes."""
+    found_sizes: tuple[str, ...] = ()
+    """The last of `ranges`, which depend on data."""
+    state_inputs: tuple[Result, ...] = ()
+    state_outputs: tuple[Result, ...] = ()
+    """The graph's inputs and outputs that lie in the state."""
+    state: dict[str, str] = field(default_factory=dict)
+    """The graph's."""
+    state_tensors: tuple[StateTensor, ...] = ()
+    state_bytes: int = 0
+    """These two are of the state that all of a library's models share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRecord(ModelFacts):
     layers: tuple[LayerRecord, ...]
     kernels: tuple[KernelRecord, ...]
     constant_bytes: int
-    arena_bytes: int
-    live_bytes: int
-    scratch_bytes: int
     file: FileRecord | None = None
     """What the model was read from."""
-    precision: PrecisionRecord | None = None
-    name: str = MAIN_ENTRY
-    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
     conditions: tuple[tuple[StoredDim, str], ...] = ()
-    """Each with its message."""
-    found_sizes: tuple[str, ...] = ()
-    state_inputs: tuple[Result, ...] = ()
-    state_outputs: tuple[Result, ...] = ()
-    state: dict[str, str] = field(default_factory=dict)
-    state_tensors: tuple[StateTensor, ...] = ()
-    state_bytes: int = 0
+    """The plan's, each with its message."""
 
     # To its caller, a model is a kernel that has none of these.
     strided: ClassVar[tuple[str, ...]] = ()

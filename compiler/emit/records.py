@@ -1,12 +1,14 @@
 """Describes a library's variants for its manifest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 
 from tilewright.artifact.manifest import (
     FileRecord,
     KernelRecord,
     LayerRecord,
     Manifest,
+    ModelFacts,
     ModelRecord,
     VariantRecord,
     WindowRecord,
@@ -39,28 +41,15 @@ def _variant(variant: Variant, files: Mapping[str, FileRecord]) -> VariantRecord
 
 def _model(plan: Plan, kernels: Sequence[Kernel], file: FileRecord | None) -> ModelRecord:
     return ModelRecord(
-        inputs=tuple(plan.inputs),
-        outputs=tuple(plan.outputs),
+        **{field.name: getattr(plan, field.name) for field in fields(ModelFacts)},
         layers=tuple(
             LayerRecord(x.name, x.summary, x.multiply_adds, x.bytes_moved, x.result)
             for x in plan.layers
         ),
         kernels=tuple(map(_kernel, kernels)),
         constant_bytes=len(plan.constants),
-        arena_bytes=plan.arena_bytes,
-        live_bytes=plan.live_bytes,
-        scratch_bytes=plan.scratch_bytes,
         file=file,
-        precision=plan.precision,
-        name=plan.name,
-        ranges=plan.ranges,
         conditions=tuple((need.condition, need.message) for need in plan.conditions),
-        found_sizes=plan.found_sizes,
-        state_inputs=plan.state_inputs,
-        state_outputs=plan.state_outputs,
-        state=plan.state,
-        state_tensors=plan.state_tensors,
-        state_bytes=plan.state_bytes,
     )
 
 

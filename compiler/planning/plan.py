@@ -1,13 +1,11 @@
 """A compiled model as plain data: with its kernels, all that its wrapper needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from tilewright.artifact.abi import MAIN_ENTRY
-from tilewright.artifact.manifest import PrecisionRecord
-from tilewright.artifact.sizes import Bounds, Dim
-from tilewright.artifact.tensors import Place, Result, StateTensor
-from tilewright.ir import TensorType
+from tilewright.artifact.manifest import ModelFacts
+from tilewright.artifact.sizes import Dim
+from tilewright.artifact.tensors import Place, Result
 from tilewright.ir.conditions import Precondition, nearest_sizes
 
 
@@ -132,42 +130,20 @@ class Span(NamedTuple):
     trips: Dim
 
 
-@dataclass(frozen=True)
-class Plan:
-    inputs: tuple[TensorType, ...]
-    """Dense, with the model's own names. A scalar's shape is (). State is no port."""
-    outputs: tuple[TensorType, ...]
+@dataclass(frozen=True, kw_only=True)
+class Plan(ModelFacts):
     layers: tuple[Layer, ...]
     constants: bytes
     """Packed weights, other constants and tables, in the target's byte order. A library's
     entries all have the same."""
     constant_starts: tuple[int, ...]
     """Where each block of those starts. A `Place` reads only the block that it points into."""
-    arena_bytes: int
-    live_bytes: int
-    """The most that is live at once, which no arena could be smaller than."""
-    scratch_bytes: int
-    """What each thread needs besides the arena. On OpenCL that is within the arena, so it is 0."""
     faults: tuple[str, ...] = ()
     """The message of each check for bad data. They are the same for every target."""
-    precision: PrecisionRecord | None = None
-    name: str = MAIN_ENTRY
-    ranges: dict[str, Bounds] = field(default_factory=dict)
-    """Of its run-time sizes."""
     conditions: tuple[Precondition, ...] = ()
     """What else the sizes that the caller gives must meet."""
-    found_sizes: tuple[str, ...] = ()
-    """The last of `ranges`, which depend on data."""
     spans: tuple[Span, ...] = ()
     """Each is before those that it holds."""
-    state_inputs: tuple[Result, ...] = ()
-    state_outputs: tuple[Result, ...] = ()
-    """The graph's inputs and outputs that lie in the state."""
-    state: dict[str, str] = field(default_factory=dict)
-    """The graph's."""
-    state_tensors: tuple[StateTensor, ...] = ()
-    state_bytes: int = 0
-    """These two are of the state that all of a library's plans share."""
     side_bytes: tuple[int, ...] = ()
     """On OpenCL: the size of each side buffer, which the wrapper makes itself."""
 
