@@ -20,7 +20,7 @@ from tilewright.ir.kernel import Kernel
 from tilewright.ir.node import viewed_key
 from tilewright.measure.devices.device import Device, resolve_device
 from tilewright.measure.devices.running import run_batch
-from tilewright.measure.harness.job import Batch, Job, in_order
+from tilewright.measure.harness.job import Batch
 from tilewright.measure.harness.program import MeasuringProgram, measuring_toolchain, program_source
 from tilewright.measure.harness.tasks import Action, Settings, Task, Workload
 from tilewright.measure.result import Result
@@ -74,10 +74,8 @@ class Workbench:
 
     def measure(self, cases: Sequence[Case], device: Device, settings: Settings) -> list[Result]:
         is_portable = device.is_modelled or device.transport is not None
-        return in_order(run_batch(device, self.prepare(cases, settings, is_portable)))
-
-    def export(self, folder: Path, cases: Sequence[Case], settings: Settings) -> Job:
-        return Job.write(folder, self.prepare(cases, settings, is_portable=True))
+        results = dict(run_batch(device, self.prepare(cases, settings, is_portable)))
+        return [results[index] for index in range(len(cases))]
 
     def prepare(self, cases: Sequence[Case], settings: Settings, is_portable: bool) -> Batch:
         """A portable batch is small enough to send to another machine, and needs nothing there."""

@@ -9,6 +9,7 @@ from tilewright.ir import Node
 from tilewright.measure import candidates
 from tilewright.measure.candidates import Case, measure
 from tilewright.measure.devices.device import Device, opencl_devices, resolve_device
+from tilewright.measure.harness.job import Job
 from tilewright.measure.harness.tasks import Settings, Timing
 from tilewright.ops import Gemm
 from tilewright.targets import host_cpu, resolve_target
@@ -114,10 +115,12 @@ def test_a_missing_feature_is_unsupported():
 def test_opencl_devices_are_chosen_by_name(tmp_path):
     target = resolve_target("opencl")
     name = next(name for kind, name in opencl_devices() if kind == "cpu")
-    job = candidates.Workbench(target).export(tmp_path, [case("none")], Settings())
-    assert job.run(Device(opencl=name[1:-1].upper()))[0].device == name
+    job = Job.write(
+        tmp_path, candidates.Workbench(target).prepare([case("none")], Settings(), True)
+    )
+    assert dict(Device(opencl=name[1:-1].upper()).run(job))[0].device == name
     with pytest.raises(Error, match='no OpenCL device matches "abacus"') as caught:
-        job.run(Device(opencl="abacus"))
+        list(Device(opencl="abacus").run(job))
     assert name in str(caught.value)
 
 

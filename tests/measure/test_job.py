@@ -27,7 +27,8 @@ def job(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(candidates, "lower", lower_faulty)
         cases = [Case(LARGE, {"fault": fault}) for fault in FAULTS]
-        return Workbench(resolve_target()).export(tmp_path_factory.mktemp("job"), cases, Settings())
+        batch = Workbench(resolve_target()).prepare(cases, Settings(), is_portable=True)
+        return Job.write(tmp_path_factory.mktemp("job"), batch)
 
 
 def run_elsewhere(job, folder, *options):
@@ -81,5 +82,6 @@ def test_tracing_marks_one_run_of_each_timed_case(tmp_path, monkeypatch):
     monkeypatch.setattr(candidates, "lower", lower_faulty)
     node = Node("g", Gemm(m="rows", n=1, k=1))
     cases = [Case(node, {"fault": "none"}, {"rows": m}, is_timed=m != 2) for m in (1, 2, 3)]
-    job = Workbench(resolve_target("aarch64")).export(tmp_path, cases, Settings(Timing()))
+    batch = Workbench(resolve_target("aarch64")).prepare(cases, Settings(Timing()), True)
+    job = Job.write(tmp_path, batch)
     assert [region.fmas for region in simulate_regions(job.trace_command)] == [1, 3]

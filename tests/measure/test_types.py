@@ -5,6 +5,7 @@ import pytest
 from tilewright.ir import Node
 from tilewright.measure.candidates import Case, Workbench
 from tilewright.measure.devices.device import Device
+from tilewright.measure.harness.job import Job
 from tilewright.measure.harness.tasks import Settings
 from tilewright.ops import Stack
 from tilewright.targets import resolve_target
@@ -25,5 +26,5 @@ def test_one_element_that_is_off_by_one_is_caught(tmp_path, monkeypatch, change,
     monkeypatch.setattr(Stack, "reference", changed)
     operators = [Stack(input=("n", 50), count=2, dtype=dtype) for dtype in DTYPES]
     cases = [Case(Node("s", op), sizes={"n": n}) for op in operators for n in (3, 2000)]
-    job = WORKBENCH.export(tmp_path, cases, Settings(seed=change))
-    assert [result.status for result in job.run(Device())] == [status] * len(cases)
+    job = Job.write(tmp_path, WORKBENCH.prepare(cases, Settings(seed=change), is_portable=True))
+    assert [result.status for _, result in Device().run(job)] == [status] * len(cases)

@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from tilewright.errors import Error
 from tilewright.measure.devices.transport import Transport, pack_folder, split_address
+from tilewright.measure.harness.job import Job
 from tilewright.measure.harness.program import PROGRAM_FILE, link_device_lister, write_program
+from tilewright.measure.result import Result
 from tilewright.measure.simulator import qemu
 from tilewright.targets import CPUS, Cpu, Target, host_cpu, resolve_target
 from tilewright.targets.platform import MACOS, Platform, host_platform
@@ -50,6 +52,9 @@ class Device:
     def choice(self) -> str:
         """What the measuring program takes as its `--device`."""
         return self.opencl if self.core is None else f"cpu:{self.core}"
+
+    def run(self, job: Job) -> Iterator[tuple[int, Result]]:
+        return job.stream(self.lines(job.folder, [".", "--device", self.choice]))
 
     def lines(self, folder: Path, arguments: Sequence[str]) -> Iterator[str]:
         """Runs the program in `folder`, or in a copy of it, and gives its output as it comes."""

@@ -43,7 +43,7 @@ def simulated_hertz(core: str) -> float:
 
 def _run(device: Device, batch: Batch) -> Iterator[tuple[int, Result]]:
     with TemporaryDirectory(prefix="tilewright-") as folder:
-        yield from Job.write(Path(folder), batch).stream(device)
+        yield from device.run(Job.write(Path(folder), batch))
 
 
 def _simulate(device: Device, core: str, batch: Batch) -> Iterator[tuple[int, Result]]:

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +26,6 @@ _REPORT = re.compile(r'(\{"job": [ -~]*), "crc": ([0-9]{1,10})\}')
 
 Report = dict[str, Any]
 """One line that the program printed."""
-
-
-class Device(Protocol):
-    @property
-    def choice(self) -> str: ...
-
-    def lines(self, folder: Path, arguments: Sequence[str]) -> Iterator[str]: ...
 
 
 @dataclass(frozen=True)
@@ -78,13 +71,10 @@ class Job:
         """Marks one run of each timed case for the simulator, and checks nothing."""
         return [str(self.folder / PROGRAM_FILE), str(self.folder), "--trace"]
 
-    def run(self, device: Device) -> list[Result]:
-        return in_order(self.stream(device))
-
-    def stream(self, device: Device) -> Iterator[tuple[int, Result]]:
-        """Each case's index and result, as soon as that is final."""
+    def stream(self, lines: Iterable[str]) -> Iterator[tuple[int, Result]]:
+        """Each case's index and result, as soon as what the program prints makes that final."""
         waiting = len(self._index()["cases"])
-        for pair in self._results(device.lines(self.folder, [".", "--device", device.choice])):
+        for pair in self._results(lines):
             waiting -= 1
             yield pair
         if waiting > 0:
@@ -118,10 +108,6 @@ class Job:
                 if (output := self.folder / OUTPUT_FILE.format(task, place)).exists():
                     result.outputs.append(np.fromfile(output, dtype).reshape(shape))
             yield places[task], result
-
-
-def in_order(results: Iterable[tuple[int, Result]]) -> list[Result]:
-    return [result for _, result in sorted(results, key=lambda pair: pair[0])]
 
 
 def parse_report(line: str) -> Report | None:

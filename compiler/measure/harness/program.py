@@ -1,6 +1,5 @@
 """Generates and links the programs that run on a device."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -68,9 +67,7 @@ def link_built(
 
 
 def built_source(manifest: Manifest) -> str:
-    variants = [variant.target.name for variant in manifest.variants if variant.model]
-    reads_status = manifest.target.gpu is not None and checks_data(manifest)
-    return program_source(manifest.name, manifest.target, variants, reads_status, manifest)
+    return program_source(manifest.name, manifest.target, manifest)
 
 
 def checks_data(manifest: Manifest) -> bool:
@@ -93,27 +90,19 @@ def write_program(folder: Path, program: bytes) -> None:
     (folder / PROGRAM_FILE).chmod(0o755)
 
 
-def program_source(
-    name: str,
-    target: Target,
-    variants: Sequence[str] = (),
-    reads_status: bool = False,
-    manifest: Manifest | None = None,
-) -> str:
-    """`variants` are the names of a model's targets. Kernels have none.
-
-    `reads_status` is for a model on OpenCL, which must be asked whether it found bad data.
-    """
+def program_source(name: str, target: Target, manifest: Manifest | None = None) -> str:
+    """Without a manifest, it suits any library of kernels that has this name and target."""
     return render(
         "harness/measure.c.j2",
         p=name,
         P=name.upper(),
-        is_model=bool(variants),
+        is_model=bool(manifest and manifest.models),
         is_plain=manifest is None or manifest.is_plain,
         has_state=manifest is not None and any(model.state_bytes for model in manifest.models),
         weights_bytes=manifest.weights_bytes if manifest else 0,
-        variants=variants,
-        reads_status=reads_status,
+        variants=[variant.target.name for variant in manifest.variants] if manifest else [],
+        # A model on OpenCL must be asked whether it found bad data.
+        reads_status=bool(target.gpu and manifest and checks_data(manifest)),
         **_facts(target),
         records={
             record.__name__: {

@@ -15,6 +15,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from tilewright.runtime.runner import Probe
+
 TASKS_FILE = "tasks.bin"
 OUTPUT_FILE = "output-{}-{}.bin"  # of a case, and which of its outputs
 SCRAMBLE_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))  # MurmurHash3's finaliser
@@ -149,13 +151,13 @@ class ModelWorkload:
     inputs: Sequence[np.ndarray]
     """Its ports', and then those that lie in the state."""
     expectations: Sequence[Expectation] = ()
-    probes: Sequence[tuple[int, int, int, int]] = ()
-    """What `Action.RUN` keeps: each is the fields of a `Copy`."""
+    probes: Sequence[Probe] = ()
+    """What `Action.RUN` keeps."""
     sizes: Sequence[int] = ()
 
     @property
     def outputs(self) -> list[tuple[tuple[int, ...], str]]:
-        return [((sum(Copy(*probe).size for probe in self.probes),), "uint8")]
+        return [((sum(probe.size for probe in self.probes),), "uint8")]
 
 
 @dataclass(frozen=True)
@@ -239,8 +241,8 @@ class Sample(NamedTuple):
     input_count: int
     checks_at: int
     check_count: int
-    copies_at: int
-    copy_count: int
+    probes_at: int
+    probe_count: int
 
 
 class Check(NamedTuple):
@@ -260,14 +262,7 @@ class Check(NamedTuple):
     decision_count: int
 
 
-class Copy(NamedTuple):
-    end: int
-    port: int
-    start: int
-    size: int
-
-
-RECORDS = (Header, Step, Problem, Operand, Sample, Check, Excuse, Copy)
+RECORDS = (Header, Step, Problem, Operand, Sample, Check, Excuse, Probe)
 ENUMS = (Action, Placement, Stage, Kind)
 
 
@@ -372,8 +367,8 @@ def _put_sample(file: BinaryIO, workload: ModelWorkload) -> int:
         sizes_at=_put_integers(file, workload.sizes),
         checks_at=_put(file, b"".join(map(_packed, checks))),
         check_count=len(checks),
-        copies_at=_put(file, b"".join(_packed(Copy(*probe)) for probe in workload.probes)),
-        copy_count=len(workload.probes),
+        probes_at=_put(file, b"".join(map(_packed, workload.probes))),
+        probe_count=len(workload.probes),
     )
     return _put(file, _packed(sample))
 
