@@ -54,7 +54,7 @@ def write_sources(
 ) -> None:
     """Fills an empty folder with all that `linking` needs."""
     p = library_identifier(name)
-    contents = (model_contents if variants[0].plan else kernel_contents)(p, variants)
+    contents = (model_contents if variants[0].plans else kernel_contents)(p, variants)
     manifest, own = make_manifest(p, contents, variants, files), contents.templates
     templates = {
         f"include/{p}.h": f"{own}/header.h",

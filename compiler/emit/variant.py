@@ -24,11 +24,6 @@ class Variant:
     """One for each model."""
     has_weights_file: bool = False
 
-    @property
-    def plan(self) -> Plan | None:
-        """The first."""
-        return self.plans[0] if self.plans else None
-
     def kernels_of(self, plan: Plan) -> list[Kernel]:
         """Those of its steps, each code once."""
         later = takewhile(lambda other: other is not plan, self.plans[::-1])

@@ -68,9 +68,6 @@ class EmulatedRunner(Runner):
         for out, result in zip(outputs, self._run(sizes, inputs, ()), strict=True):
             out[...] = result.view(out.dtype).reshape(out.shape)
 
-    def run_model(self, call: ModelCall) -> None:
-        self.probe(call, ())
-
     def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
         record, state, inputs = self._record, call.state, [*call.inputs]
         assert isinstance(record, ModelRecord)

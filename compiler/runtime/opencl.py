@@ -120,9 +120,6 @@ class OpenClModel(OpenClRunner):
     def allocate(self, size: int) -> Memory:
         return _DeviceMemory(self.start(), size)
 
-    def run_model(self, call: ModelCall) -> None:
-        self.probe(call, ())
-
     def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
         assert isinstance(self._record, ModelRecord)
         device, state = self.start(), call.state.memory.data if call.state else self._null

@@ -83,7 +83,7 @@ class Runner:
         raise NotImplementedError
 
     def run_model(self, call: ModelCall) -> None:
-        raise NotImplementedError
+        self.probe(call, ())
 
     def probe(self, call: ModelCall, probes: Sequence[Probe]) -> list[np.ndarray]:
         """For a model: runs its layers, stopping to copy each probe's bytes."""

@@ -65,10 +65,6 @@ class SimulatedCore:
     def cpu(self) -> Cpu:
         return CPUS[f"aarch64:{self.name}"]
 
-    @property
-    def memory_read_bytes_per_cycle(self) -> float:
-        return self.caches[-1].fill_rate
-
 
 # LLVM has no figures for N1's atomic operations, so each costs what its load does.
 _ATOMICS = (r"^(?:swp|cas|(?:ld|st)(?:add|clr|eor|set|[su]max|[su]min)).*", "ldar xzr, [x0]")

@@ -76,7 +76,7 @@ def test_code_does_not_grow_with_layers(cpu_model, tmp_path):
 
     target = resolve_target()
     variant = handmade_model.variant("net", target)
-    layers = tuple(replace(layer, name="a") for layer in variant.plan.layers)
+    layers = tuple(replace(layer, name="a") for layer in variant.plans[0].layers)
     long = handmade_model.with_plan(variant, layers=layers * 500)
     write_library("net", [long], Toolchain(target.cpu), tmp_path)
     assert code_bytes(tmp_path) < code_bytes(cpu_model) + 256

@@ -126,12 +126,13 @@ def test_damage_is_reported_and_never_changes_a_result(returned):
         at = rng.choice([i for i, byte in enumerate(data[:-2]) if b"\n" not in data[i - 1 : i + 2]])
         tail = rng.choice([b"", bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]])
         path.write_bytes(data[:at] + tail)
+        warnings = []
         try:
-            findings = returned.read()
+            findings = returned.read(warnings.append)
         except Error as error:
             assert "damaged" in str(error)
             continue
-        assert findings.damaged_lines or not at
+        assert warnings or not at
         for (_, got), (_, true) in zip(findings.parts, clean.parts, strict=True):
             for result, expected in zip(got, true, strict=True):
                 assert not result or (result.status, result.samples) == (

@@ -37,7 +37,7 @@ def test_only_right_kernels_get_figures(monkeypatch):
 def test_a_kernel_s_input_starts_in_memory():
     case = Case(Node("s", Stack(input=(16384,), count=2)))
     (result,) = Workbench(TARGET).measure([case], MODEL, Settings(Timing()))
-    reading = 2 * 16384 * 4 / CORES["neoverse-n1"].memory_read_bytes_per_cycle
+    reading = 2 * 16384 * 4 / CORES["neoverse-n1"].caches[-1].fill_rate
     assert result.seconds * running.simulated_hertz("neoverse-n1") == pytest.approx(
         reading, rel=0.05
     )

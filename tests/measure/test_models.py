@@ -156,7 +156,7 @@ def test_the_cycle_model_costs_each_layer(cli, library):
 def test_a_fault_of_memory_gets_no_time(cli, target, fault, message):
     resolved = resolve_target(target)
     variant = handmade_model.variant("net", resolved)
-    faults = {"short": {"arena_bytes": 64}, "unwritten": {"layers": variant.plan.layers[1:]}}
+    faults = {"short": {"arena_bytes": 64}, "unwritten": {"layers": variant.plans[0].layers[1:]}}
     write_library(
         "net",
         [handmade_model.with_plan(variant, **faults[fault])],

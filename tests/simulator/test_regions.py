@@ -136,7 +136,7 @@ def test_written_lines_are_not_read_and_are_written_back(regions):
 
 @needs_addresses
 def test_a_stream_overlaps_arithmetic_and_a_burst_does_not(regions):
-    arithmetic, fetching = 4096 * 16, 2**18 / CORES["neoverse-n1"].memory_read_bytes_per_cycle
+    arithmetic, fetching = 4096 * 16, 2**18 / CORES["neoverse-n1"].caches[-1].fill_rate
     assert regions["stream"].cycles == pytest.approx(arithmetic, rel=0.01)
     assert regions["burst"].cycles == pytest.approx(arithmetic + fetching, rel=0.01)
 

@@ -103,7 +103,7 @@ def variant(name, target, shift=0):
 
 
 def with_plan(variant, **changes):
-    return replace(variant, plans=[replace(variant.plan, **changes)])
+    return replace(variant, plans=[replace(variant.plans[0], **changes)])
 
 
 def build(out, target="host", name="net", cc=None):

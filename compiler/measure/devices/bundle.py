@@ -53,7 +53,6 @@ class Findings:
     device: str
     parts: list[tuple[str, list[Result | None]]]
     """Each ticket, and the results of its batch, with None for a case that was not finished."""
-    damaged_lines: list[int]
 
 
 def bundle_folder(devices: Sequence[str], scheduler: str | None) -> Path | None:
@@ -147,7 +146,7 @@ class Bundle:
             )
         found = {job: Job(_job_folder(self.folder, job)).read(lines[job]) for job in jobs}
         parts = [(p.ticket, found[p.job]) for p in self._index.parts]
-        return Findings(devices.pop(), parts, damaged)
+        return Findings(devices.pop(), parts)
 
     def _read_index(self) -> _Index | None:
         path = self.folder / _BUNDLE_FILE

@@ -185,9 +185,9 @@ def _qemu_cpu(cpu: Cpu) -> str:
     return next((n for n in names if cpu.features <= CPUS[f"aarch64:{n}"].features), "max")
 
 
-def identify(device: Device, target: Target, cc: str | None = None) -> str:
+def identify(device: Device, target: Target) -> str:
     """The device's name, as results and tuning records give it."""
-    return ask_name(device, link_device_lister(target, cc, device.transport is not None))
+    return ask_name(device, link_device_lister(target, is_portable=device.transport is not None))
 
 
 def ask_name(device: Device, lister: bytes) -> str:

@@ -69,7 +69,7 @@ class Region:
                 counts[line.split()[0]] += block.runs
         return counts
 
-    def profile(self, blocks: int = 5, listings: bool = True) -> str:
+    def profile(self, blocks: int = 5) -> str:
         """The totals, the commonest instructions and the costliest blocks, as text."""
         lines = [
             f"{self.cycles} modelled cycles, {self.instructions} instructions, {self.fmas} FMAs"
@@ -86,7 +86,7 @@ class Region:
                 f"{len(block.listing)} instructions, {block.cycles / block.runs:.1f} cycles each"
                 f", of which {block.stall_cycles / block.runs:.1f} wait for memory",
                 _histogram(Counter(line.split()[0] for line in block.listing)),
-                *(f"    {line}" for line in block.listing if listings),
+                *(f"    {line}" for line in block.listing),
             ]
         return "\n".join(lines)
 
