@@ -1,4 +1,4 @@
-"""Declares `tune`, `report` and `records`."""
+"""The commands `tune`, `report` and `records`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +18,7 @@ from tilewright.cli.arguments import (
     TargetName,
 )
 from tilewright.cli.options import with_model_options
+from tilewright.errors import Error
 from tilewright.options import NO_OPTIONS, ModelOptions
 
 app = typer.Typer()
@@ -80,9 +81,21 @@ def report(
     options: ModelOptions = NO_OPTIONS,
 ) -> None:
     """Write one HTML page on how the tuning went."""
-    from tilewright.cli.reporting import run
+    from tilewright.frontends import read_module
+    from tilewright.pipeline import tunable_nodes
+    from tilewright.refusals import bad_value
+    from tilewright.targets import resolve_target
+    from tilewright.tuning.records import default_records_path
+    from tilewright.tuning.report import write_report
 
-    run(source, target, records, out, peak, bandwidth, options)
+    for option, rate in ("--peak", peak), ("--bandwidth", bandwidth):
+        if rate is not None and not 0.001 <= rate <= 1e7:
+            raise Error(bad_value(option, rate, "0.001 to 10000000, in 10^9 a second"))
+    module, beside = read_module(source, options), default_records_path(source)
+    out, processor = out or beside.with_suffix(".html"), resolve_target(target)
+    nodes = tunable_nodes(module, processor)
+    write_report(module.name, nodes, processor, records or beside, out, peak, bandwidth)
+    print(f"Wrote {out}")
 
 
 @records_app.command()
@@ -93,14 +106,17 @@ def merge(
     ],
 ) -> None:
     """Add the trials of several files to one."""
-    from tilewright.cli.records import merge
+    from tilewright.tuning import upkeep
 
-    merge(files, out)
+    added, unreadable = upkeep.merge(files, out)
+    skipped = f", and skipped {unreadable} unreadable line(s)" if unreadable else ""
+    print(f"Added {added} trial(s) to {out}{skipped}")
 
 
 @records_app.command()
 def prune(file: Annotated[Path, typer.Argument(metavar="FILE", help="Tuning records.")]) -> None:
     """Drop the trials that no build needs."""
-    from tilewright.cli.records import prune
+    from tilewright.tuning import upkeep
 
-    prune(file)
+    before, after = upkeep.prune(file)
+    print(f"Kept {after} of {before} line(s) in {file}")
