@@ -27,7 +27,7 @@ class _Part(NamedTuple):
     purpose: str
     remedy: str
     find: Callable[[], object]
-    """Raises `Error`, with any reason, if the part is missing."""
+    """Gives something true, or raises `Error` with the reason why the part is missing."""
     is_required: bool = False
 
 
@@ -36,12 +36,13 @@ def run() -> int:
     rows, reasons, status = [], [], 0
     for part in _parts():
         try:
-            part.find()
-            rows.append((part.name, "ok", part.purpose, ""))
+            if part.find():
+                rows.append((part.name, "ok", part.purpose, ""))
+                continue
         except (Error, OSError) as error:
-            rows.append((part.name, "missing", part.purpose, part.remedy))
-            reasons += [f"{part.name}: {error}"] if str(error) else []
-            status |= part.is_required
+            reasons.append(f"{part.name}: {error}")
+        rows.append((part.name, "missing", part.purpose, part.remedy))
+        status |= part.is_required
     print_table(["part", "state", "needed for", "to get it"], rows)
     print(*reasons, "Nothing can be built." if status else "Ready to build.", sep="\n")
     return status
@@ -58,9 +59,9 @@ def _parts() -> Iterator[_Part]:
     ):
         yield _Part(extra, purpose, f"pip install 'tilewright[{extra}]'", partial(_import, module))
     remedy = f"your GPU's driver, or for the CPU: {_APT} pocl-opencl-icd"
-    yield _Part("OpenCL", "running OpenCL here", remedy, _find_opencl)
-    yield _Part("Mesa", "--device model on OpenCL", mesa.FETCH_COMMAND, _find_mesa)
-    yield _Part("QEMU 11", "running SME code", qemu.FETCH_COMMAND, _find_qemu)
+    yield _Part("OpenCL", "running OpenCL here", remedy, opencl_devices)
+    yield _Part("Mesa", "--device model on OpenCL", mesa.FETCH_COMMAND, mesa.is_fetched)
+    yield _Part("QEMU 11", "running SME code", qemu.FETCH_COMMAND, qemu.is_found)
     foreign = QEMU if host_cpu().arch == "x86_64" else "qemu-x86_64"
     for name, purpose, package, programs in (
         ("QEMU", "running another CPU's code", "qemu-user", [foreign]),
@@ -71,16 +72,17 @@ def _parts() -> Iterator[_Part]:
         yield _Part(name, purpose, f"{_APT} {package}", partial(_find_programs, programs))
 
 
-def _import(module: str) -> None:
+def _import(module: str) -> bool:
     """In another process, because a mismatched native package can crash."""
     command = [sys.executable, "-P", "-c", f"import {module}"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        reason = done.stderr.strip().rpartition("\n")[2]
-        raise Error("" if f"No module named '{module}'" in reason else reason)
+    reason = done.stderr.strip().rpartition("\n")[2]
+    if done.returncode and reason and f"No module named '{module}'" not in reason:
+        raise Error(reason)
+    return not done.returncode
 
 
-def _compile() -> None:
+def _compile() -> bool:
     toolchain = Toolchain(host_cpu(), platform=host_platform())
     with TemporaryDirectory(prefix="tilewright-") as folder:
         source, compiled = Path(folder, "probe.c"), Path(folder, "probe.o")
@@ -88,23 +90,8 @@ def _compile() -> None:
         toolchain.compile(source, compiled)
         toolchain.archive([compiled], Path(folder, "probe.a"))
         toolchain.link_shared([compiled], Path(folder, host_platform().shared_library("probe")))
+    return True
 
 
-def _find_opencl() -> None:
-    if not opencl_devices():
-        raise Error
-
-
-def _find_mesa() -> None:
-    if not mesa.is_fetched():
-        raise Error
-
-
-def _find_qemu() -> None:
-    if not qemu.is_found():
-        raise Error
-
-
-def _find_programs(programs: list[str]) -> None:
-    if not all(map(shutil.which, programs)):
-        raise Error
+def _find_programs(programs: list[str]) -> bool:
+    return all(map(shutil.which, programs))
