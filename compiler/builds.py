@@ -55,7 +55,7 @@ class Request:
         from tilewright import pipeline
         from tilewright.emit.names import library_identifier
         from tilewright.frontends import read_module
-        from tilewright.ops.user.uses import noting_uses
+        from tilewright.ops.user.uses import noting_reference_runs, noting_uses
         from tilewright.tuning.choose import find_records
         from tilewright.tuning.records import default_records_path
 
@@ -84,9 +84,10 @@ class Request:
             listener.progress("Compiling" if done < total else "Linking", done, total)
 
         keep = partial(repeat.store, reading)
-        folder = pipeline.build_module(
-            read(), targets, self.out, records(), self.cc, progress, keep
-        )
+        with noting_reference_runs(reading.reference_runs):
+            folder = pipeline.build_module(
+                read(), targets, self.out, records(), self.cc, progress, keep
+            )
         return folder, reading
 
 

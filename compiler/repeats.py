@@ -35,6 +35,8 @@ class Reading:
     """Files that were looked for, and not found."""
     definitions: list[tuple[str, str]] = field(default_factory=list)
     """Each use of a user's operator: its name, and its keys with the digest of its TE."""
+    reference_runs: list[str] = field(default_factory=list)
+    """Those whose NumPy references the build ran. Only building again can check such results."""
     warnings: Sequence[str] = ()
 
     @property
@@ -66,6 +68,8 @@ class Repeat:
         return reading
 
     def store(self, reading: Reading, folder: Path) -> None:
+        if reading.reference_runs:
+            return
         forget_source()
         files = files_in(folder)
         is_small = sum(path.stat().st_size for path in files.values()) < self._cache.max_entry_bytes

@@ -96,3 +96,20 @@ def test_a_repeat_calls_the_users_functions_again(compiled):
     assert (result(), result(), len(compiled)) == (2, 2, 1)
     scale = 3.0
     assert (result(), len(compiled)) == (3, 2)
+
+
+def test_a_build_that_folded_a_users_reference_is_not_repeated(compiled):
+    gain = 5.0  # a mistake, and one that the reference's source does not show
+
+    @tilewright.operator(reference=lambda x: x * gain, onnx="example.RepeatedDouble")
+    def repeated_double(x):
+        return te.compute(x.shape, lambda i: x[i] * 2.0)
+
+    def result():
+        return tilewright.build("net.onnx")["run"](ones)[0]
+
+    b, ones = Builder(), np.ones(4, "f")
+    onnx.save(b.model(b.Mul(b.input(ones), b.RepeatedDouble(ones, domain="example"))), "net.onnx")
+    assert result() == 5
+    gain = 2.0
+    assert result() == 2

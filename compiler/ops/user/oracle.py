@@ -1,6 +1,7 @@
 """What a user's operator is checked against."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from inspect import getsource
 
@@ -23,6 +24,9 @@ from tilewright.ops.user.definition import (
     rewritten,
 )
 from tilewright.ops.user.mistakes import described
+
+REFERENCE_RUNS: ContextVar[list[str]] = ContextVar("reference_runs")
+"""Where the operators whose `Reference` is run are to be listed."""
 
 
 def by_stock_tvm(definition: Definition, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -114,6 +118,7 @@ class Reference:
             return ""
 
     def results(self, definition: Definition, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        REFERENCE_RUNS.get([]).append(self._name)
         given = zip(arrays, definition.inputs, strict=True)
         inputs = [np.array(widened(x)).reshape(stage.shape) for x, stage in given]
         try:

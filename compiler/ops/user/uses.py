@@ -10,6 +10,7 @@ from tilewright.errors import Error
 from tilewright.ir.context import holding
 from tilewright.ir.operator import REGISTRY
 from tilewright.ops.user.function import USES, UserFunction
+from tilewright.ops.user.oracle import REFERENCE_RUNS
 
 
 def users_operators() -> list[object]:
@@ -24,6 +25,11 @@ def users_operators() -> list[object]:
 def noting_uses(uses: list[tuple[str, str]]) -> AbstractContextManager[object]:
     """Adds the name and the keys of each user's operator that this thread makes meanwhile."""
     return holding(USES, uses)
+
+
+def noting_reference_runs(names: list[str]) -> AbstractContextManager[object]:
+    """Adds the name of each one whose NumPy reference it runs, as it does to fold a constant."""
+    return holding(REFERENCE_RUNS, names)
 
 
 def is_unchanged(op: str, keys: str) -> bool:
