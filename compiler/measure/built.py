@@ -184,7 +184,8 @@ def _model_cases(request: Request, manifest: Manifest, is_timing: bool) -> _Case
     threads, runs = request.threads or 1, _model_runs(request, manifest, is_timing)
     if manifest.target.gpu:
         request.refuse({"--threads": request.threads}, "a model for a CPU")
-    if is_timing and threads > 1 and "model" in map(str.lower, request.devices):
+    kinds = (name.lower().partition(":")[0] for name in request.devices)
+    if is_timing and threads > 1 and "model" in kinds:
         raise Error("the simulator follows one thread, so it takes no --threads")
     oracles = {entry: ModelOracle(request.folder, manifest, entry) for entry in runs}
     paths = {} if is_timing else {i: x.find_file(request.model) for i, x in oracles.items()}

@@ -200,6 +200,12 @@ def test_options_of_the_other_kind_are_refused(cli, library, built):
     assert "--threads is for a model" in cli("bench", built("host"), "--threads", 2, status=2)
 
 
+@pytest.mark.parametrize("device", ["model", "model:cortex-a55"])
+def test_the_simulator_times_no_threads(cli, library, device):
+    options = "--threads", 2, "--device", device
+    assert "follows one thread" in cli("bench", library("floats.onnx"), *options, status=2)
+
+
 def test_seeded_token_ids_cover_the_table_and_stay_inside(library):
     folder = library("floats.onnx")
     limits = index_limits(read_source(folder.parent / "floats.onnx").graph)
