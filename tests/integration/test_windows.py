@@ -28,6 +28,7 @@ TRIPLE = "x86_64-windows-gnu"
 def wine(tmp_path_factory):
     settings = {"WINEPREFIX": str(tmp_path_factory.mktemp("wine")), "WINEDEBUG": "-all"}
     settings["WINEDLLOVERRIDES"] = "mscoree,mshtml="  # so that it offers to download neither
+    settings["LC_ALL"] = "C.UTF-8"  # for the names of files. Its ANSI code page is still 1252
     yield partial(run, "wine", env=settings)
     run("wineserver", "--wait", env=settings)
     shutil.rmtree(settings["WINEPREFIX"])
@@ -82,6 +83,14 @@ def test_a_file_of_weights_is_mapped_and_checked(tmp_path, wine):
     run(*CLANG, "-target", TRIPLE, *STRICT, *inputs, "-o", tmp_path / "a.exe")
     trained.assert_opened(wine("a.exe", "48/net/net.weights", *bad, cwd=tmp_path), paths[:1], bad)
 
+    example = (ours / "main.c").read_bytes()
+    for name, encoding in ("重み", "utf-8"), ("poids-é", "cp1252"):
+        shutil.copy(ours / "net.weights", ours / name)
+        path = "".join(f"\\{byte:o}" for byte in name.encode(encoding))
+        (ours / "main.c").write_bytes(example.replace(b'"net.weights"', f'"{path}"'.encode()))
+        run(*CLANG, "-target", TRIPLE, *STRICT, "main.c", "lib/libnet.a", "-o", "a.exe", cwd=ours)
+        assert b"net: ok" in wine("a.exe", cwd=ours)
+
 
 def test_opencl_is_loaded_and_its_binaries_are_cached(tmp_path, wine):
     """Wine's OpenCL.dll passes each call to this machine's driver."""
@@ -89,11 +98,12 @@ def test_opencl_is_loaded_and_its_binaries_are_cached(tmp_path, wine):
     library = build_graph(shipping.network(), target, tmp_path / "net")
     example = (library / "main.c").read_text()
     for old, new in {
-        "int main(": 'static net_cache cache = {"kept", NET_CACHE_UNUSED};\nint main(',
+        "int main(": 'static net_cache cache = {"重み", NET_CACHE_UNUSED};\nint main(',
         "_create(context, device,": "_create_cached(context, device, &cache,",
         "check(cl.ReleaseContext(context));": 'printf("outcome %d", cache.outcome);',
     }.items():
         example = example.replace(old, new)
-    (library / "main.c").write_text(example)
+    (library / "main.c").write_text(example, "utf-8")
     run(*CLANG, "-target", TRIPLE, *STRICT, "main.c", "lib/libnet.a", "-o", "a.exe", cwd=library)
     assert [wine("a.exe", cwd=library)[-9:] for _ in range(2)] == [b"outcome 2", b"outcome 1"]
+    assert [path.suffix for path in (library / "重み").iterdir()] == [".bin"]
