@@ -7,21 +7,20 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperGroup
 
 from tilewright.caches import cache_variables, mesa_folder
 from tilewright.cli import tuning_commands
 from tilewright.cli.arguments import (
-    PLUGIN_HELP,
     Compiler,
     Data,
     DeviceNames,
     Folder,
     HostName,
     Kernels,
+    LoadedPlugins,
     Plugins,
     RecordsPath,
     Scheduler,
@@ -30,42 +29,13 @@ from tilewright.cli.arguments import (
     SystemName,
     TargetName,
     Threads,
+    load_plugins,
 )
 from tilewright.cli.options import with_model_options
 from tilewright.errors import Error
 from tilewright.options import NO_OPTIONS, ModelOptions
 
-
-def _load_plugins(files: list[Path] | None) -> set[Path]:
-    if not files:
-        return set()
-    from tilewright.frontends.plugins import load_plugins
-
-    return load_plugins(files)
-
-
-_shared = typer.Typer(add_completion=False)
-
-
-@_shared.command()
-def _shared_options(
-    plugin: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help=PLUGIN_HELP, callback=_load_plugins, expose_value=False),
-    ] = None,
-) -> None:
-    """These act as they are parsed. `build` has its own, so that a fresh stamp runs no plugin."""
-
-
-class _Commands(TyperGroup):
-    def __init__(self, **settings: Any) -> None:  # noqa: ANN401
-        super().__init__(**settings)
-        for name in "explain", "verify", "bench", "tune", "report":
-            self.commands[name].params += typer.main.get_command(_shared).params
-
-
 app = typer.Typer(
-    cls=_Commands,
     help="Compiles neural-network kernels ahead of time into a small C library.",
     add_completion=False,
     no_args_is_help=True,
@@ -109,7 +79,7 @@ def build(
         from tilewright.builds import Request
         from tilewright.cli.building import run
 
-        run(Request(*request), _load_plugins(plugin), last)
+        run(Request(*request), load_plugins(plugin), last)
 
 
 @app.command()
@@ -129,6 +99,7 @@ def verify(
         typer.Option(metavar="N", min=1, max=1000, help="A model's seeded inputs. Default: 3."),
     ] = None,
     threads: Threads = None,
+    plugin: LoadedPlugins = None,
 ) -> None:
     """Check a built library against the references, or a model against its own runtime."""
     from tilewright.cli.measuring import verify
@@ -153,6 +124,7 @@ def bench(
         str | None,
         typer.Option(metavar="model[:NAME]", help="Also show this simulator's times."),
     ] = None,
+    plugin: LoadedPlugins = None,
 ) -> None:
     """Check and time a built library's kernels, or a model and its layers."""
     from tilewright.cli.measuring import bench
@@ -173,6 +145,7 @@ def explain(
     kernel: Kernels = None,
     brief: Annotated[bool, typer.Option("--brief", help="Leave out the TIR and code.")] = False,
     options: ModelOptions = NO_OPTIONS,
+    plugin: LoadedPlugins = None,
 ) -> None:
     """Show each kernel's config, window, TIR and code, or a model's layers and memory."""
     from tilewright.cli.explaining import run

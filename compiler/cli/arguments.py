@@ -7,11 +7,25 @@ import typer
 
 from tilewright.artifact.abi import MAX_THREADS
 
+
+def load_plugins(files: list[Path] | None) -> set[Path]:
+    if not files:
+        return set()
+    from tilewright.frontends import plugins  # which loads TVM
+
+    return plugins.load_plugins(files)
+
+
 SourcePath = Annotated[
     Path, typer.Argument(metavar="SOURCE", help="A TOML spec, or an .onnx or .tflite model.")
 ]
-PLUGIN_HELP = "A Python file that defines operators, which is run. Repeatable."
-Plugins = Annotated[list[Path] | None, typer.Option(metavar="FILE", help=PLUGIN_HELP)]
+_PLUGIN_HELP = "A Python file that defines operators, which is run. Repeatable."
+Plugins = Annotated[list[Path] | None, typer.Option(metavar="FILE", help=_PLUGIN_HELP)]
+"""For `build`, where a fresh stamp runs none."""
+LoadedPlugins = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help=_PLUGIN_HELP, callback=load_plugins)
+]
+"""These are run as they are parsed."""
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A built library.")]
 TargetName = Annotated[
     str,

@@ -10,6 +10,7 @@ from tilewright.cli.arguments import (
     DeviceNames,
     HostName,
     Kernels,
+    LoadedPlugins,
     RecordsPath,
     Scheduler,
     Sizes,
@@ -52,6 +53,7 @@ def tune(
     cc: Compiler = None,
     scheduler: Scheduler = None,
     options: ModelOptions = NO_OPTIONS,
+    plugin: LoadedPlugins = None,
 ) -> None:
     """Find each kernel's fastest config, for `build` to use."""
     from tilewright.api import tuning_request
@@ -79,6 +81,7 @@ def report(
         float | None, typer.Option(metavar="GBS", help="The device's GB/s, for the roofline.")
     ] = None,
     options: ModelOptions = NO_OPTIONS,
+    plugin: LoadedPlugins = None,
 ) -> None:
     """Write one HTML page on how the tuning went."""
     from tilewright.frontends import read_module
