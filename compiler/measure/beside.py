@@ -12,12 +12,10 @@ from tilewright.targets import Target, host_cpu
 
 
 class Beside:
-    def __init__(self, name: str, target: Target, threads: int) -> None:
+    def __init__(self, name: str, target: Target) -> None:
         """Refuses any mistake before the device is used."""
         if name.lower().partition(":")[0] != "model":
             raise Error(f"--beside is {name!r}; accepted: model, model:NAME")
-        if threads > 1:
-            raise Error("the simulator follows one thread, so it takes no --threads")
         core = resolve_device(name, target, target.cpu.arch == "aarch64").simulated_core
         assert core is not None
         self._core, self._name = core, simulator_name(core)

@@ -84,8 +84,8 @@ class BuiltLibrary:
         self._settings = Settings(timing, timeout=_TIMEOUT, threads=request.threads or 1)
         cases = _model_cases if self._manifest.model else _kernel_cases
         self._cases = cases(request, self._manifest, timing is not None)
-        setting = self._manifest.target, self._settings.threads
-        self._beside = None if request.beside is None else Beside(request.beside, *setting)
+        target = self._manifest.target
+        self._beside = None if request.beside is None else Beside(request.beside, target)
 
     def prepare(self, is_portable: bool) -> Batch:
         return self._batch(is_portable, self._request.cc)
@@ -184,7 +184,7 @@ def _model_cases(request: Request, manifest: Manifest, is_timing: bool) -> _Case
     threads, runs = request.threads or 1, _model_runs(request, manifest, is_timing)
     if manifest.target.gpu:
         request.refuse({"--threads": request.threads}, "a model for a CPU")
-    kinds = (name.lower().partition(":")[0] for name in request.devices)
+    kinds = (name.lower().partition(":")[0] for name in (*request.devices, request.beside or ""))
     if is_timing and threads > 1 and "model" in kinds:
         raise Error("the simulator follows one thread, so it takes no --threads")
     oracles = {entry: ModelOracle(request.folder, manifest, entry) for entry in runs}

@@ -146,26 +146,20 @@ def heat_map(standing: Standing) -> HeatMap | None:
     return HeatMap(keys, rows, columns, cells)
 
 
-@dataclass(frozen=True)
-class Roofs:
-    operations: float
-    """In 10⁹ a second, as is `bytes`."""
-    bytes: float
-
-
-def roofline(standings: Sequence[Standing], roofs: Roofs) -> Chart:
-    """Each kernel's default and best under the roofs, labelled from the slowest kernel on."""
+def roofline(standings: Sequence[Standing], peak: float, bandwidth: float) -> Chart:
+    """Each kernel's default and best under the roofs, labelled from the slowest kernel on.
+    The roofs are in 10⁹ a second."""
     points = []
     for standing in sorted(standings, key=lambda s: -(s.result[1] or 0)):
         kernel = standing.kernel
         rates = [(s, kernel.operations / s / 1e9) for s in standing.result if s]
         points.append((kernel.name, kernel.operations / kernel.tensor_bytes, rates))
-    ridge = roofs.operations / roofs.bytes
+    ridge = peak / bandwidth
     x = _logarithmic("operations per byte", [ridge, *(intensity for _, intensity, _ in points)])
-    lowest = x.ticks[0] * roofs.bytes
-    heights = [lowest, roofs.operations, *(rate for *_, rates in points for _, rate in rates)]
+    lowest = x.ticks[0] * bandwidth
+    heights = [lowest, peak, *(rate for *_, rates in points for _, rate in rates)]
     chart = Chart(1040, 400, x, _logarithmic("10⁹ operations a second", heights))
-    corners = [(x.ticks[0], lowest), (ridge, roofs.operations), (x.ticks[-1], roofs.operations)]
+    corners = [(x.ticks[0], lowest), (ridge, peak), (x.ticks[-1], peak)]
     chart.line("roof", corners)
     for name, intensity, rates in points:
         chart.line("gain", [(intensity, rate) for _, rate in rates])

@@ -25,7 +25,8 @@ class _Section:
     device: str
     is_modelled: bool
     standings: Sequence[Standing]
-    roofs: charts.Roofs
+    peak: float
+    bandwidth: float
     roofline: charts.Chart | None
     measured: Roofs
 
@@ -111,13 +112,15 @@ def _section(
     bandwidth: float | None,
 ) -> _Section:
     timed = [(s, seconds * 1e9) for s in standings if (seconds := s.result[1])]
-    roofs = charts.Roofs(
+    peak = (
         peak
         or max(measured.peaks.values(), default=0) / 1e9
-        or max((s.kernel.operations / time for s, time in timed), default=0),
+        or max((s.kernel.operations / time for s, time in timed), default=0)
+    )
+    bandwidth = (
         bandwidth
         or (measured.bandwidth or 0) / 1e9
-        or max((s.kernel.tensor_bytes / time for s, time in timed), default=0),
+        or max((s.kernel.tensor_bytes / time for s, time in timed), default=0)
     )
-    roofline = charts.roofline([s for s, _ in timed], roofs) if timed else None
-    return _Section(device, is_modelled, standings, roofs, roofline, measured)
+    roofline = charts.roofline([s for s, _ in timed], peak, bandwidth) if timed else None
+    return _Section(device, is_modelled, standings, peak, bandwidth, roofline, measured)
