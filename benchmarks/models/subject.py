@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.models import zoo
 from benchmarks.peers.files import ModelFile
 from tilewright import Error
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.frontends import read_source
 from tilewright.measure.verify.inputs import draw_inputs, index_limits
 from tilewright.measure.verify.runtimes import NAMES, open_runtime
@@ -77,7 +77,7 @@ class Subject:
         graph = read_source(self.path).graph
         is_float = not any(value.operator and value.operator.quant for value in graph.values)
         inputs, outputs = graph.ports
-        tensors = [TensorRecord(name, v.shape, v.dtype) for name, v in inputs.items()]
+        tensors = [TensorType(name, v.shape, v.dtype) for name, v in inputs.items()]
         arrays = draw_inputs(tensors, index_limits(graph), seed=0)
         state = {
             name: np.full(value.shape, graph.initial_state.get(name, 0), value.dtype)

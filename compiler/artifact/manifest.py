@@ -20,7 +20,7 @@ from tilewright.artifact.tensors import (
     Result,
     StateTensor,
     StoredDim,
-    TensorRecord,
+    TensorType,
     room_for,
 )
 from tilewright.errors import Error
@@ -55,7 +55,7 @@ class KernelRecord:
     note: str
     sizes: tuple[str, ...]
     """The names of the run-time sizes, in the C interface's order."""
-    tensors: tuple[TensorRecord, ...]
+    tensors: tuple[TensorType, ...]
     """The inputs, then the outputs."""
     weights: str | None
     window: tuple[WindowRecord, ...]
@@ -68,11 +68,11 @@ class KernelRecord:
         return {"op": self.op, **self.keys, **strided}
 
     @property
-    def inputs(self) -> tuple[TensorRecord, ...]:
+    def inputs(self) -> tuple[TensorType, ...]:
         return self.tensors[: -self.output_count]
 
     @property
-    def outputs(self) -> tuple[TensorRecord, ...]:
+    def outputs(self) -> tuple[TensorType, ...]:
         return self.tensors[-self.output_count :]
 
 
@@ -121,9 +121,9 @@ class ModelFacts:
     """What a manifest keeps of a model's plan just as it is."""
 
     name: str = MAIN_ENTRY
-    inputs: tuple[TensorRecord, ...]
+    inputs: tuple[TensorType, ...]
     """Dense, with the model's own names. A scalar's shape is (). State is no port."""
-    outputs: tuple[TensorRecord, ...]
+    outputs: tuple[TensorType, ...]
     arena_bytes: int
     live_bytes: int
     """The most that is live at once, which no arena could be smaller than."""
@@ -159,7 +159,7 @@ class ModelRecord(ModelFacts):
     weights: ClassVar[None] = None
 
     @property
-    def tensors(self) -> tuple[TensorRecord, ...]:
+    def tensors(self) -> tuple[TensorType, ...]:
         return self.inputs + self.outputs
 
     @property
@@ -168,16 +168,14 @@ class ModelRecord(ModelFacts):
         return tuple(self.ranges)
 
     @property
-    def every_input(self) -> tuple[TensorRecord, ...]:
+    def every_input(self) -> tuple[TensorType, ...]:
         """Its ports', and then those that lie in the state."""
-        return self.inputs + tuple(
-            TensorRecord(x.name, x.shape, x.dtype) for x in self.state_inputs
-        )
+        return self.inputs + tuple(TensorType(x.name, x.shape, x.dtype) for x in self.state_inputs)
 
     @property
-    def every_output(self) -> dict[int, TensorRecord]:
+    def every_output(self) -> dict[int, TensorType]:
         """By their numbers among its tensors in the C interface."""
-        kept = (TensorRecord(x.name, x.shape, x.dtype) for x in self.state_outputs)
+        kept = (TensorType(x.name, x.shape, x.dtype) for x in self.state_outputs)
         first_kept = len(self.tensors) + len(self.state_inputs)
         return dict([*enumerate(self.outputs, len(self.inputs)), *enumerate(kept, first_kept)])
 
@@ -199,14 +197,14 @@ class ModelRecord(ModelFacts):
         """With its names' bounds, which a manifest stores apart."""
         return replaced(size, {n: Symbolic.named(n, ends) for n, ends in self.ranges.items()})
 
-    def room(self, output: TensorRecord) -> Dim:
+    def room(self, output: TensorType) -> Dim:
         """The elements that its port must have room for."""
         return room_for(self.bounded(prod(output.shape)), self.found_sizes)
 
     def at(self, sizes: Mapping[str, int]) -> "ModelRecord":
         """With these sizes in its tensors and layers."""
 
-        def tensors(some: Iterable[TensorRecord]) -> tuple[TensorRecord, ...]:
+        def tensors(some: Iterable[TensorType]) -> tuple[TensorType, ...]:
             return tuple(replace(tensor, shape=tensor.resolve(sizes)) for tensor in some)
 
         def layer(x: LayerRecord) -> LayerRecord:

@@ -32,7 +32,9 @@ def room_for(count: Dim, found_sizes: Collection[str]) -> Dim:
 
 
 @dataclass(frozen=True)
-class TensorRecord:
+class TensorType:
+    """A row-major tensor that a kernel or a model reads or writes."""
+
     name: str
     shape: tuple[StoredDim, ...]
     dtype: str

@@ -16,7 +16,7 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.artifact.images import INPUT_TEXELS, TEXELS, ImageShape
 from tilewright.artifact.size_text import c_text
 from tilewright.artifact.sizes import Symbolic, greater, highest, ranges_of, replaced
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.emit.names import c_types, kernel_identifiers, name_sizes, size_fields
 from tilewright.emit.variant import Contents, Variant, code_hash
 from tilewright.errors import Error
@@ -141,7 +141,7 @@ class Wrapper:
         self.run_unpacked = self._body(compiled.run_unpacked)
         self._calls = (*compiled.pack, *compiled.run, *compiled.run_unpacked)
 
-    def _tensor(self, tensor: TensorRecord) -> Tensor:
+    def _tensor(self, tensor: TensorType) -> Tensor:
         is_strided = tensor.name in self._node.strided
         elements = prod(size if isinstance(size, int) else 1 for size in tensor.shape)
         borders = self.compiled.borders.get(tensor.name) or ((0, 0),) * len(tensor.shape)

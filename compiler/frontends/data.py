@@ -8,7 +8,7 @@ from zlib import error as ZlibError
 import numpy as np
 
 from tilewright.artifact.dtypes import is_float
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 from tilewright.frontends.models import quoted
 from tilewright.options import Data
@@ -17,12 +17,12 @@ Inputs = list[np.ndarray]
 """Those of one run."""
 
 
-def read_inputs(data: Data, tensors: Sequence[TensorRecord]) -> list[Inputs]:
+def read_inputs(data: Data, tensors: Sequence[TensorType]) -> list[Inputs]:
     return [[*run.values()] for run in read_runs(data, tensors)]
 
 
 def read_runs(
-    data: Data, tensors: Sequence[TensorRecord], optional: Collection[str] = ()
+    data: Data, tensors: Sequence[TensorType], optional: Collection[str] = ()
 ) -> list[dict[str, np.ndarray]]:
     """An array with one more axis in front holds several runs."""
     path, found = ("data", data) if isinstance(data, Mapping) else (data, _load(Path(data)))
@@ -51,7 +51,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         raise Error(f"{path} is not a file of arrays; accepted: one from numpy.savez") from None
 
 
-def _runs(subject: str, array: np.ndarray, tensor: TensorRecord) -> np.ndarray:
+def _runs(subject: str, array: np.ndarray, tensor: TensorType) -> np.ndarray:
     shape, dtype = tensor.shape, np.dtype(tensor.dtype)
     runs = array[None] if array.ndim == len(shape) else array
     fixed = (pair for pair in zip(shape, runs.shape[1:], strict=False) if isinstance(pair[0], int))

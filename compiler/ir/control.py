@@ -10,10 +10,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from tilewright.artifact.tensors import TensorType
 from tilewright.ir.fields import Offset
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import Store, Tensors
-from tilewright.ir.tensor import TensorType
 
 
 class Control(Operator):

@@ -20,6 +20,7 @@ from tilewright.artifact.sizes import (
     ranges_of,
     resolved,
 )
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 from tilewright.ir.conditions import Precondition, nearest_sizes, needed
 from tilewright.ir.dim import expression
@@ -27,7 +28,7 @@ from tilewright.ir.fields import BYTES, FLOATS, MAX_SIZE, DTypeName, plain, refu
 from tilewright.ir.quantization import Quantization, QuantParams
 from tilewright.ir.rounding import rounded
 from tilewright.ir.stages import Requirement, Store, Tensors
-from tilewright.ir.tensor import Label, Shape, TensorType, ValueType
+from tilewright.ir.tensor import Label, Shape, ValueType
 from tilewright.refusals import explain
 
 _FURTHER_SIZES = 5, 17, 64

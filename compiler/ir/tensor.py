@@ -1,4 +1,4 @@
-"""A tensor's type, and where its elements lie."""
+"""A value's type, and where its elements lie."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,11 @@ from math import prod
 from typing import NamedTuple
 
 from tilewright.artifact.sizes import Dim
-from tilewright.artifact.tensors import TensorRecord
 
 Shape = tuple[Dim, ...]
 
 ALIGNMENT = 64
 """In bytes: of a model's arena, constants and scratch, and of the blocks within them."""
-
-
-TensorType = TensorRecord
-"""A row-major tensor that a kernel reads or writes. A manifest records it as it is."""
 
 
 class ValueType(NamedTuple):

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from tvm import ir, tirx
 
+from tilewright.artifact.tensors import TensorType
 from tilewright.ir.conditions import Precondition, needed
 from tilewright.ir.fields import AnyCase, Extent, Layout, Step, refuse
 from tilewright.ir.operator import Operator
 from tilewright.ir.stages import At, Index, Store, Tensors, by_name, stage
-from tilewright.ir.tensor import Shape, TensorType
+from tilewright.ir.tensor import Shape
 from tilewright.ops.arithmetic import colours
 from tilewright.ops.arithmetic.requantize import short, short_product
 from tilewright.ops.base.taps import Taps

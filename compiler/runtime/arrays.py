@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.sizes import Dim, ranges_of, replaced, resolved, solved
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 
 ArrayType = tuple[tuple[int, ...], np.dtype]
@@ -17,7 +17,7 @@ ArrayType = tuple[tuple[int, ...], np.dtype]
 _LINE = 64
 
 
-def as_array(subject: str, tensor: TensorRecord, value: object) -> np.ndarray:
+def as_array(subject: str, tensor: TensorType, value: object) -> np.ndarray:
     """`value` as an array of the tensor's dtype."""
     try:
         array = np.asarray(value)
@@ -43,7 +43,7 @@ def aligned_bytes(size: int) -> np.ndarray:
 
 def infer_sizes(
     subject: str,
-    tensors: Sequence[TensorRecord],
+    tensors: Sequence[TensorType],
     shapes: Sequence[tuple[int, ...]],
     given: Mapping[str, int] = {},
 ) -> dict[str, int]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tilewright.artifact.manifest import KernelRecord, LayerRecord, ModelRecord
 from tilewright.artifact.sizes import lowest, ranges_of, resolved
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 from tilewright.runtime.arrays import ArrayType, as_array, infer_sizes, output_arrays
 from tilewright.runtime.runner import Callee, ModelCall, Packed, Runner, Sizes, probe_of, probed
@@ -80,10 +80,10 @@ class Entry:
     ) -> dict[str, int]:
         return infer_sizes(self._subject, self.record.inputs, [x.shape for x in arrays], given)
 
-    def _shape(self, output: TensorRecord, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    def _shape(self, output: TensorType, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return output.resolve(sizes)
 
-    def _convert(self, tensor: TensorRecord, value: object) -> np.ndarray | Packed:
+    def _convert(self, tensor: TensorType, value: object) -> np.ndarray | Packed:
         if not isinstance(value, Packed):
             return as_array(self._subject, tensor, value)
         if value.runner is not self.runner or tensor.name != self.record.weights:
@@ -177,17 +177,17 @@ class ModelEntry(Entry):
             for tensor, names in self._written.items():
                 state.shapes |= dict.fromkeys(names, tensor.resolve(sizes))
 
-    def _shape(self, output: TensorRecord, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    def _shape(self, output: TensorType, sizes: Mapping[str, int]) -> tuple[int, ...]:
         if self.record.found_sizes:
             return (resolved(self.record.room(output), sizes),)
         return output.resolve(sizes)
 
     @cached_property
-    def _written(self) -> dict[TensorRecord, list[str]]:
+    def _written(self) -> dict[TensorType, list[str]]:
         """Each shape that it leaves in the state, with the tensors that have it."""
         groups = defaultdict(list)
         for name, result in zip(self.record.state_written, self.record.state_outputs, strict=True):
-            groups[TensorRecord("", result.shape, "")].append(name)
+            groups[TensorType("", result.shape, "")].append(name)
         return groups
 
     def _sizes(
@@ -198,7 +198,7 @@ class ModelEntry(Entry):
         shapes = {tensor: array.shape for tensor, array in zip(record.inputs, arrays, strict=True)}
         alike = {(x.shape, known[x.name]): x for x in record.state_inputs if x.name in known}
         shapes |= {
-            TensorRecord(f"the state's {x.name}", x.shape, x.dtype): known[x.name]
+            TensorType(f"the state's {x.name}", x.shape, x.dtype): known[x.name]
             for x in alike.values()
         }
         least = record.padded({})
@@ -210,7 +210,7 @@ class ModelEntry(Entry):
             if lowest(record.bounded(old)) >= 0:
                 given = {**{name: least[name] for name in names}, **given}
             elif not names <= given.keys():  # a difference, which many sizes make 0
-                shapes[TensorRecord("a new state's cache", (old,), "")] = (0,)
+                shapes[TensorType("a new state's cache", (old,), "")] = (0,)
         sizes = infer_sizes(self._subject, [*shapes], [*shapes.values()], given)
         sizes = record.padded(sizes)
         if refusal := record.refusal(sizes):

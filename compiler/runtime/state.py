@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tilewright.artifact.manifest import ModelRecord
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 from tilewright.runtime.arrays import aligned_bytes, as_array
 
@@ -77,7 +77,7 @@ class State(Mapping[str, np.ndarray]):
     def __setitem__(self, name: str, value: object) -> None:
         if (tensor := self.tensors.get(name)) is None:
             raise Error(f"the state has no {name!r}; accepted: {', '.join(map(repr, self))}")
-        array = as_array("the state", TensorRecord(name, tensor.most, tensor.dtype), value)
+        array = as_array("the state", TensorType(name, tensor.most, tensor.dtype), value)
         axes = zip(tensor.least, array.shape, tensor.most, strict=False)
         if array.ndim != len(tensor.most) or not all(a <= size <= b for a, size, b in axes):
             accepted = f"{list(tensor.least)} to {list(tensor.most)}"

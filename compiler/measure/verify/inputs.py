@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.artifact.dtypes import is_float
 from tilewright.artifact.sizes import lowest
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.frontends.data import Inputs
 from tilewright.ir import Graph, Value
 from tilewright.ops import Binary, Cast, Concat
@@ -49,7 +49,7 @@ def divisors(graph: Graph) -> set[str]:
 
 
 def draw_inputs(
-    tensors: Sequence[TensorRecord],
+    tensors: Sequence[TensorType],
     limits: Mapping[str, int],
     seed: int,
     nonzero: Collection[str] = (),
@@ -58,7 +58,7 @@ def draw_inputs(
     """Odd attempts make a mask of ones, so that any count of it is a valid divisor."""
     rng = np.random.default_rng([seed, attempt] if attempt else seed)
 
-    def draw(tensor: TensorRecord) -> np.ndarray:
+    def draw(tensor: TensorType) -> np.ndarray:
         shape, dtype = tensor.resolve({}), np.dtype(tensor.dtype)
         if tensor.name in limits:
             return rng.integers(limits[tensor.name], size=shape).astype(dtype)

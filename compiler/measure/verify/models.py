@@ -14,7 +14,7 @@ import numpy as np
 from tilewright.artifact.dtypes import DTYPES, is_float
 from tilewright.artifact.manifest import FileRecord, Manifest, file_hash
 from tilewright.artifact.sizes import resolved
-from tilewright.artifact.tensors import TensorRecord
+from tilewright.artifact.tensors import TensorType
 from tilewright.errors import Error
 from tilewright.frontends.data import Inputs, read_runs
 from tilewright.frontends.model_files import read_model
@@ -165,7 +165,7 @@ class ModelOracle:
         unfed = {name for name, value in graph.inputs.items() if value not in fed}
         variables = {t.name: t for t in self.record.state_tensors if t.name in unfed}
         tensors = [
-            TensorRecord(name, tuple(resolved(n, sizes) for n in value.shape), value.dtype)
+            TensorType(name, tuple(resolved(n, sizes) for n in value.shape), value.dtype)
             for name, value in graph.inputs.items()
         ]
         sized = graph.at(self.record.padded(sizes))
