@@ -106,13 +106,13 @@ def gemm_cycles(mac: Mac, cpu: Cpu, m: int, n: int, k: int, config: Settings) ->
 
 
 def waiting_cycles(mac: Mac, cpu: Cpu, m: int, n: int, k: int, config: Settings) -> float:
-    """How long the first tile of rows waits for weights that L2 cannot hold.
+    """How long the first tile of rows waits for weights that do not stay in half of L2.
 
     It matters where one tile serves every M: a low one leaves a few more rows a pass of their own.
     Only an instruction that multiplies by lane can make a tile taller at no cost.
     """
     size = n * k * DTYPES[mac.b.factor.access.memory.dtype].bytes
-    if size <= cpu.l2_bytes or not mac.is_by_lane(cpu):
+    if size <= cpu.l2_bytes // 2 or not mac.is_by_lane(cpu):
         return 0
     count = ceil_divide(m, config["m0"])  # the last two tiles are even
     busy = gemm_cycles(
