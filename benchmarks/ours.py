@@ -59,6 +59,13 @@ def link_with_harness(source: str, library: Path, program: Path, entry: int = 0)
         toolchain.link_program(inputs, program, [Path(scratch), library / "include"])
 
 
+def program_causes(library: Path) -> list[bytes]:
+    """All that a `Driver`'s program is made from."""
+    manifest = read_manifest(library)
+    files = HERE / "driver.c", HERE / "serve.h", library / linkables(library, manifest.name)[-1]
+    return [built_source(manifest).encode(), *(file.read_bytes() for file in files)]
+
+
 class Driver:
     """Runs a library's model, or its one kernel, on given inputs. See driver.c."""
 

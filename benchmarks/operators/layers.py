@@ -14,9 +14,12 @@ from benchmarks.peers.emulated import Job
 from tests.support import onnx_models, tflite_models
 from tilewright.frontends import read_source
 from tilewright.frontends.onnx.noise import SEED
-from tilewright.ir import Graph
+from tilewright.frontends.source import read_module
+from tilewright.ir import Graph, Value
 from tilewright.ir.dim import known
+from tilewright.options import ModelOptions
 
+_TABLES = {"onnx": onnx_cases.CASES, "tflite": tflite_cases.CASES}
 _OPSET = 21  # ONNX Runtime lacks some operators of opset 22
 _ERROR = 1e-4
 _PEER_ERROR = 1e-2  # they approximate, and round bytes their own way
@@ -42,6 +45,12 @@ class Layer:
     def path(self) -> Path:
         return self.folder / self.name.replace(" ", "_") / f"layer.{self.suffix}"
 
+    @property
+    def idle(self) -> "Layer":
+        """A copy of one element. A peer's time for it is the call, and is taken off its others."""
+        family = "reshape" if self.suffix == "onnx" else "transpose"
+        return Layer(family, self.suffix, _TABLES[self.suffix][family][0], (1, 1), self.folder)
+
     @cached_property
     def job(self) -> Job:
         """The file for its runtime. This also writes it to `path`."""
@@ -60,23 +69,34 @@ class Layer:
     def _tflite(self) -> Job:
         """XNNPACK takes only operators whose results' shapes the file states."""
         self.make(b := tflite_models.Builder(), *self.sizes)
-        results = read_source(b.save(self.path.parent)).graph.outputs.values()
+        results = _results(read_source(b.save(self.path.parent)).graph)
         for index, result in zip(b.graph.outputs, results, strict=True):
             b.graph.tensors[index].shape = [*map(known, result.shape)]
         return Job(litert.SESSION, b.content(), {f"t{i}": x for i, x in enumerate(b.arrays)})
 
+    @property
+    def options(self) -> ModelOptions:
+        return ModelOptions(ranges=onnx_cases.RANGES.get(self.family))
+
     @cached_property
     def graph(self) -> Graph:
-        return self.job and read_source(self.path).graph
+        return self.job and read_module(self.path, self.options).graph
 
-    @property
+    @cached_property
     def inputs(self) -> list[np.ndarray]:
-        return [*self.job.inputs.values(), *[np.zeros(1, np.int32)] * (SEED in self.graph.inputs)]
+        """A peer's second run is the one that is checked, so the state is what a first leaves."""
+        graph = self.graph
+        given = [*self.job.inputs.values(), *[np.zeros(1, np.int32)] * (SEED in graph.inputs)]
+        if not graph.state:
+            return given
+        variables = (graph.inputs[name] for name in graph.state)
+        found = graph.evaluate(*given, *(np.zeros(x.shape, x.dtype) for x in variables))
+        return [*given, *(found[graph.outputs[name]] for name in graph.state.values())]
 
     @cached_property
     def expected(self) -> np.ndarray:
         found = self.graph.evaluate(*self.inputs)
-        return joined([found[value] for value in self.graph.outputs.values()])
+        return joined([found[value] for value in _results(self.graph)])
 
     def accepts(self, output: np.ndarray, from_peer: bool = False) -> bool:
         """Both sides are held to the operators' references. A peer has other random numbers."""
@@ -89,13 +109,16 @@ class Layer:
         )
 
 
+def _results(graph: Graph) -> list[Value]:
+    return [value for name, value in graph.outputs.items() if name not in graph.state.values()]
+
+
 def joined(outputs: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([x.ravel() for x in outputs], dtype=float)
 
 
 def layers(folder: Path) -> Iterator[Layer]:
-    tables = {"onnx": onnx_cases.CASES, "tflite": tflite_cases.CASES}
     for family in sorted({*onnx_cases.CASES, *tflite_cases.CASES}):
-        for suffix, table in tables.items():
+        for suffix, table in _TABLES.items():
             make, *sizes = table.get(family, [None])
             yield from (Layer(family, suffix, make, each, folder) for each in sizes)

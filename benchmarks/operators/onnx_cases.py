@@ -116,6 +116,24 @@ def _four_bits(b: Builder, m: int, size: int) -> Outputs:
     return b.MatMulNBits(_x(b, m, size), weights, b.floats(size * size // 32), **keys)
 
 
+def _four_bit_rows(b: Builder, count: int, width: int) -> Outputs:
+    table, scales = (
+        b.rng.integers(0, 256, (1000, width // 2), np.uint8),
+        b.floats(1000, width // 32),
+    )
+    indices = _integers(b, 1000, count)
+    return b.GatherBlockQuantized(table, indices, scales, block_size=32, **_MICROSOFT)
+
+
+def _gated(b: Builder, *shape: int) -> Outputs:
+    """A chain of three nodes, which becomes one kernel."""
+    return b.Add(b.Mul(b.Sigmoid(_x(b, *shape)), _x(b, *shape)), _x(b, *shape))
+
+
+def _range(b: Builder, count: int) -> Outputs:
+    return b.Range(np.int64(0), b.input(np.int64(count)), np.int64(1))
+
+
 def _scatter_rows(b: Builder, rows: int, width: int) -> Outputs:
     indices = b.input(b.rng.permutation(rows)[: rows // 4, None])
     return b.ScatterND(_x(b, rows, width), indices, _x(b, rows // 4, width))
@@ -136,6 +154,9 @@ def _with_rows(op: str, count: int, **keys: object) -> Entry:
     return lambda b, m, n: b.node(op, _x(b, m, n), *abs(b.floats(count, n)), **keys), *_ROWS
 
 
+RANGES = {"range": {"length": (0, 2**18)}}
+"""The bounds of sizes that come from data, for the cases that have one."""
+
 CASES: dict[str, Entry] = {
     "arg_max": _node("ArgMax", axis=1),
     "arg_max_pool2d": _on_image("MaxPool", kernel_shape=[2, 2], strides=[2, 2], outputs=2),
@@ -154,6 +175,7 @@ CASES: dict[str, Entry] = {
     ),
     "broadcast": (lambda b, m, n: b.Expand(_x(b, m, 1), [m, n]), *_ROWS),
     "cast": _node("Cast", to=10),
+    "compressed_gather": (_four_bit_rows, *_ROWS),
     "compressed_gemm": (_four_bits, (1, 256), (32, 1024)),
     "concat": _node("Concat", 3, axis=1),
     "conv3d": (_conv3d, (8, 4, 8), (32, 8, 28)),
@@ -165,6 +187,7 @@ CASES: dict[str, Entry] = {
     ),
     "fft": (lambda b, m, n: b.DFT(_x(b, m, n, 2)), (1, 256), (64, 1024)),
     "fft spectrogram": (_spectrogram, (512, 1), (400, 300)),
+    "fused": (_gated, *_ROWS),
     "gather": (lambda b, m, n: b.Gather(b.floats(1000, n), _integers(b, 1000, m)), *_ROWS),
     "gather elements": (
         lambda b, m, n: b.GatherElements(_x(b, m, n), _integers(b, n, m, n), axis=1),
@@ -186,10 +209,11 @@ CASES: dict[str, Entry] = {
     "quantize": _node("QuantizeLinear", 1, 0.01, np.uint8(128)),
     "quantize_by": _node("DynamicQuantizeLinear", outputs=3),
     "random": _node("RandomNormalLike"),
+    "range": (_range, (4096,), (262_144,)),
     "reduce columns": _node("ReduceMax", 1, [0]),
     "reduce rows": _node("ReduceSum", 1, [1]),
     "resample antialias": _resize(0.375, (3, 64), (3, 640), mode="linear", antialias=1),
-    "resample cubic": _resize(2, mode="cubic"),
+    "resample cubic": _resize(2, (16, 20), (16, 56), mode="cubic"),
     "reshape": _node("Reshape", 1, [-1]),
     "resize linear": _resize(2, mode="linear"),
     "resize nearest": _resize(2, coordinate_transformation_mode="asymmetric", nearest_mode="floor"),

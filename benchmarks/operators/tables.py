@@ -3,15 +3,16 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
-from benchmarks.case import SMALLEST
-from benchmarks.models.idle import idle_model
 from benchmarks.operators.layers import Layer, joined
-from benchmarks.ours import Driver
+from benchmarks.ours import Driver, program_causes
 from benchmarks.peers import Declined, litert, ort
 from benchmarks.peers.emulated import Job, model_jobs
 from benchmarks.peers.machine import arm_machine
+from benchmarks.peers.modelled import Memo, Modelled
 from benchmarks.progress import each
 from benchmarks.rounds import INSTANCES, fastest, in_program, in_python, pinned
 from benchmarks.table import (
@@ -35,17 +36,16 @@ _PEERS = ort.NAME, litert.NAME
 _CALL_NOISE = 0.05  # the share of a Python call's time by which two measurements of it differ
 
 
-def _idle_job(peer: str) -> Job:
-    """Its time is the call from Python, which is taken off the peer's others."""
-    return litert.job_of(SMALLEST) if peer == litert.NAME else next(ort.jobs(idle_model(1), ""))
-
-
-def _driver(layer: Layer, target: str) -> Driver | Failed:
+def _library(layer: Layer, target: str) -> Path | Failed:
     try:
-        inputs, folder = layer.inputs, layer.path.parent
-        return Driver(build(layer.path, target, out=folder / "library"), inputs, folder)
+        out = layer.job and layer.path.with_name("library")
+        return build(layer.path, target, out=out, options=layer.options)
     except Error as error:  # one case's fault should not lose a long run
         return Failed(str(error))
+
+
+def _driver(layer: Layer, library: Path | Failed) -> Driver | Failed:
+    return Driver(library, layer.inputs, library.parent) if isinstance(library, Path) else library
 
 
 def _row(layer: Layer, ours: Outcome, theirs: Outcome) -> Row:
@@ -56,7 +56,8 @@ def _row(layer: Layer, ours: Outcome, theirs: Outcome) -> Row:
 def _session(job: Job) -> object:
     module = import_module(f"benchmarks.peers.sessions.{job.session}")
     session = module.Session(job.model, job.inputs, job.outputs)
-    session.invoke()
+    for _ in range(2):  # as on the simulator
+        session.invoke()
     return session
 
 
@@ -68,7 +69,8 @@ def _race(layer: Layer, driver: Driver | Failed) -> Row:
     except RuntimeError as error:
         sessions, theirs = [], Declined(str(error))
     sides = {"peer": [in_python(session.invoke) for session in sessions]} if sessions else {}
-    idle = _session(_idle_job(layer.peer))
+    is_right = bool(sessions) and layer.accepts(sessions[0].output(), from_peer=True)
+    idle = _session(layer.idle.job)
     with ExitStack() as programs:
         command = driver.command()
         sides["ours"] = [programs.enter_context(in_program(command)) for _ in range(INSTANCES)]
@@ -79,42 +81,51 @@ def _race(layer: Layer, driver: Driver | Failed) -> Row:
         theirs = (
             theirs if net > _CALL_NOISE * seconds["idle"] else Declined("lost in its call's time")
         )
-        theirs = theirs if layer.accepts(sessions[0].output(), from_peer=True) else WRONG
+        theirs = theirs if is_right else WRONG
     return _row(
         layer, Timed(seconds["ours"]) if layer.accepts(joined(driver.outputs())) else WRONG, theirs
     )
 
 
 def on_host(layers: Sequence[Layer]) -> Report:
-    drivers = [_driver(layer, "host") for layer in each(layers)]  # all before any timing
+    drivers = [_driver(x, _library(x, "host")) for x in each(layers)]  # all before any timing
     with pinned(sorted(os.sched_getaffinity(0))[-1:]):
         rows = [*map(_race, each(layers), drivers)]
     caption = f"Microseconds on one thread of {identify(Device(), resolve_target())}, untuned."
     return compare("operators-host", "Operators on the host CPU", caption, rows, microseconds)
 
 
+def _modelled(layer: Layer) -> Modelled | Failed:
+    """Only a program that differs from every earlier one is linked and simulated."""
+    library = _library(layer, f"aarch64:{CORE}")
+    if isinstance(library, Failed):
+        return library
+    memo = Memo(*program_causes(library), *(x.tobytes() for x in layer.inputs))
+    if not memo.exists():
+        driver = Driver(library, layer.inputs, library.parent)
+        (region,) = simulate_regions(driver.command(), arm_machine())
+        memo.write(Modelled(region, joined(driver.outputs())))
+    return memo.read()
+
+
+def _checked(layer: Layer, result: Modelled | Failed | Declined, from_peer: bool) -> Outcome:
+    if not isinstance(result, Modelled):
+        return result
+    return Timed(result.cycles, result.method) if layer.accepts(result.output, from_peer) else WRONG
+
+
 def on_neon(layers: Sequence[Layer], profile: int) -> Report:
     """`profile` is how many of each side's costliest blocks to print."""
-    results, rows = {}, []
-    for peer in _PEERS:
-        own = [layer for layer in layers if layer.peer == peer]
-        idle, *found = model_jobs([_idle_job(peer), *(layer.job for layer in own)], CORE)
-        results |= {
-            layer.name: (result, idle.cycles) for layer, result in zip(own, found, strict=True)
-        }
+    rows = []
+    for peer in _PEERS:  # in batches now, so that the cache has each below
+        model_jobs([layer.job for layer in layers if layer.peer == peer], CORE)
     for layer in each(layers):
-        ours = driver = _driver(layer, f"aarch64:{CORE}")
-        theirs, call = results[layer.name]
-        regions = {} if isinstance(theirs, Declined) else {layer.peer: theirs.region}
-        if not isinstance(theirs, Declined):
-            is_right = layer.accepts(theirs.output, from_peer=True)
-            theirs = Timed(theirs.cycles - call, theirs.method) if is_right else WRONG
-        if isinstance(driver, Driver):
-            (regions["Tilewright"],) = simulate_regions(driver.command(), arm_machine())
-            is_right = layer.accepts(joined(driver.outputs()))
-            ours = Timed(regions["Tilewright"].cycles) if is_right else WRONG
-        rows.append(_row(layer, ours, theirs))
-        for side, region in regions.items() if profile else ():
-            print(f"\n==== {layer.name}: {side}\n{region.profile(profile)}")
+        ours, (idle, theirs) = _modelled(layer), model_jobs([layer.idle.job, layer.job], CORE)
+        if isinstance(theirs, Modelled):
+            theirs = replace(theirs, overhead=idle.cycles)
+        rows.append(_row(layer, _checked(layer, ours, False), _checked(layer, theirs, True)))
+        for side, result in (layer.peer, theirs), ("Tilewright", ours):
+            if profile and isinstance(result, Modelled):
+                print(f"\n==== {layer.name}: {side}\n{result.region.profile(profile)}")
     caption = f"Thousands of **modelled** cycles on {CORE}, untuned."
     return compare("operators-neon", "Operators on NEON, modelled", caption, rows, thousands)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
 from benchmarks.operators.onnx_cases import Entry
 from tests.support.tflite_models import Builder, Tensor, quantization
@@ -10,6 +11,7 @@ from tests.support.tflite_models import Builder, Tensor, quantization
 _ROWS = (16, 256), (512, 1024)
 _IMAGES = (20, 16), (112, 64)
 """Side and channels."""
+_TANH = schema.ActivationFunctionType.TANH
 
 
 def _floats(*shape: int) -> np.ndarray:
@@ -68,6 +70,21 @@ def _suppression(b: Builder, count: int, limit: int) -> None:
     b.node("NON_MAX_SUPPRESSION_V4", *boxes, limit, *thresholds, to="int32", count=2)
 
 
+def _integer_lstm(b: Builder, steps: int, width: int) -> None:
+    rng, hidden = np.random.default_rng(0), quantization(1 / 128)
+    x, scale = _bytes(b, 1, steps, width), quantization(0.01 / width**0.5)
+    weights = [b.constant(w, scale) for w in rng.integers(-127, 128, (8, width, width), np.int8)]
+    biases = [b.constant(bias, scale) for bias in rng.integers(-999, 999, (4, width), np.int32)]
+    states = (
+        b.tensor(dtype, qparams, shape=[1, width], isVariable=True)
+        for dtype, qparams in (("int8", hidden), ("int16", quantization(2**-11)))
+    )
+    inputs = x, *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4
+    keys = {"options": "UnidirectionalSequenceLSTM", "fusedActivationFunction": _TANH}
+    b.node("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, qparams=hidden, **keys)
+    b.graph.operators[-1].intermediates = [b.tensor("int8", hidden).index for _ in range(5)]
+
+
 CASES: dict[str, Entry] = {
     "arg_max": _node("ARG_MAX", 1, [1], to="int32", options="ArgMax", outputType=2),
     "binary add": _node("ADD", 2, options="Add"),
@@ -84,6 +101,7 @@ CASES: dict[str, Entry] = {
     "non_max_suppression": (_suppression, (200, 10), (8400, 100)),
     "pad": _on_image("PAD", lambda side: [[[0, 0], [1, 1], [1, 1], [0, 0]]]),
     "quantize": _node("QUANTIZE", to="int8", qparams=quantization(0.01)),
+    "quantized_lstm": (_integer_lstm, (4, 64), (100, 256)),
     "reduce columns": _node("REDUCE_MAX", 1, [0], options="Reducer"),
     "reduce rows": _node("SUM", 1, [1], options="Reducer"),
     "resize linear": _on_image(

@@ -110,9 +110,9 @@ def test_a_report_is_written_as_a_page(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_every_operator_has_a_case(tmp_path):
-    """But those that no node becomes by itself, which are timed in whole models."""
+    """But `resize_frame`, which has a table of its own, and `sizes`, which writes a few numbers."""
     small = [*layers(tmp_path)][::2]
     assert all(layer.graph.outputs for layer in small)
-    others = {"compressed_gather", "fused", "quantized_lstm", "range", "resize_frame", "sizes"}
+    others = {"resize_frame", "sizes"}
     families = {layer.name.split()[0] for layer in small}
     assert ops.OPERATORS.keys() - OPERATORS - families <= others
