@@ -13,6 +13,7 @@ from tilewright.ops import (
     Operator,
     Pad,
     Pool2d,
+    Pool3d,
     Reduce,
     Resample,
     Reshape,
@@ -30,6 +31,7 @@ from tilewright.ops.reshape import reshaped
 from tilewright.ops.transpose import transposed
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
+_TO_NDHWC = (0, 2, 3, 4, 1)
 _AT_HOME_IN_NCHW = (ArgMaxPool2d, DepthToSpace, Pool2d, Resize, SpaceToDepth)
 """These gain less from NHWC than a transpose costs, so they only follow an input that has it."""
 _WEIGHT_AXES = {Conv2d: _TO_NHWC, DepthwiseConv2d: (1, 2, 0)}
@@ -41,6 +43,8 @@ def to_channels_last(graph: Graph) -> Graph:
 
 def _converted(value: Value) -> Value | None:
     operator = value.operator
+    if isinstance(operator, Pool3d):
+        return _pooled_by_channel(operator, value)
     if not isinstance(operator, ImageOperator) or operator.layout == "NHWC":
         return None
     image, *others = value.inputs
@@ -57,6 +61,16 @@ def _converted(value: Value) -> Value | None:
         others[0] = _permuted(others[0], axes)
     result = reapply(operator, _permuted(image, _TO_NHWC), *others, layout="NHWC")
     return transposed(result, _TO_NCHW)
+
+
+def _pooled_by_channel(operator: Pool3d, value: Value) -> Value | None:
+    """A volume that is stored channels first stays so: each channel is a volume of its own."""
+    (volume,) = value.inputs
+    if not isinstance(volume.operator, Transpose) or volume.operator.axes != _TO_NDHWC:
+        return None
+    batch, channels, *sides = volume.inputs[0].shape
+    pooled = reapply(operator, reshaped(volume.inputs[0], (batch * channels, *sides, 1)))
+    return transposed(reshaped(pooled, (batch, channels, *value.shape[1:4])), _TO_NDHWC)
 
 
 def _sunk(value: Value) -> Value | None:

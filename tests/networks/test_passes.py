@@ -181,6 +181,12 @@ def test_space_to_batch_around_a_convolution_is_dilation(m, crop, merges, paddin
     assert len(after(restore_dilation, m.network(y))) == (1 if merges else 3)
 
 
+def test_a_volume_that_is_stored_channels_first_is_pooled_so(m):
+    volume = transposed(m.input(2, 3, 4, 5, 6), (0, 2, 3, 4, 1))
+    pooled = transposed(m.op("pool3d", volume, kernel=3, stride=2, padding=1), (0, 4, 1, 2, 3))
+    assert after(to_channels_last, m.network(pooled)) == ["reshape", "pool3d", "reshape"]
+
+
 def test_only_the_edges_of_an_nchw_network_are_transposed(m):
     nchw = {"layout": "NCHW", "kernel": 3, "padding": 1}
     a = m.unary("relu", m.op("conv2d", m.input(1, 3, 8, 6), filters=4, **nchw))
