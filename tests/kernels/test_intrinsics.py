@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.cases import assert_all_right
+from support.cases import assert_all_right, case
 from support.custom import TARGETS
 from support.custom_definitions import each
 from tvm import te, tirx, topi
@@ -94,6 +94,20 @@ def test_functions_of_floats(name):
         is_right = np.isclose(got, want, ulps * ULP, LEAST_NORMAL * bool(ulps), equal_nan=True)
         failures += [(op, x[i], y[i], got[i], want[i]) for i in np.flatnonzero(~is_right)[:3]]
     assert not failures, "\n".join(map(str, failures))
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_remainders_next_to_whole_quotients(name):
+    """On both sides of the longest quotient, and of the divisors, that take the short way."""
+    rng, count = np.random.default_rng(0), 8192
+    y = np.float32(rng.uniform(-2, 2, count) * 2.0 ** rng.choice([-101, -99, 0, 99, 100], count))
+    x = np.float32(y * np.rint(2 ** rng.uniform(-1, 22, count)))
+    x = (x.view(np.int32) + rng.integers(0, 5, count, np.int32) - 2 * (x != 0)).astype(np.int32)
+    x, keys = x.view(np.float32), {"function": "modulo", "a": [count], "b": [count]}
+    target = resolve_target(name)
+    remainders = case(target, "binary", {}, inputs=[x, y], **keys)
+    (result,) = assert_all_right([remainders], target, keep_outputs=True)
+    np.testing.assert_array_equal(result.output, np.fmod(x, y))
 
 
 @pytest.mark.parametrize("name", TARGETS)
