@@ -40,9 +40,9 @@ def test_every_pair_of_bytes_with_and_without_exceptions(name):
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_quantizing_next_to_every_tie(name):
-    cases, scales = [], np.float32([0.0123, 1 / 255, 2**-5, 7e-30])
+    cases, scales = [], np.float32([0.0123, 1 / 255, 2**-5, 7e-30, 0.01])
     for scale, zero_point, rounding in zip(
-        scales, [-128, 127, 3, 0], ["even"] * 3 + ["away"], strict=True
+        scales, [-128, 127, 3, 0, -5], ["even"] * 3 + ["away"] * 2, strict=True
     ):
         ties = ((np.arange(-260, 260) + 0.5) * scale).astype(np.float32)
         near = (ties.view(np.int32)[:, None] + np.arange(-8, 9, dtype=np.int32)).view(np.float32)

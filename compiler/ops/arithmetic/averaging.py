@@ -49,7 +49,7 @@ class Averager:
             return self._mean(total, divisor, choices)
         if self.ties == "even":
             scaled = total.astype("float32") * number(self.ratio)
-            return nearest_steps(scaled, tirx.convert(divisor).astype("float32"), "even")
+            return nearest_steps(scaled, tirx.convert(divisor).astype("float32"))
         magnitude = tirx.abs(total)
         if self.ratio == 1:
             twice = magnitude * 2

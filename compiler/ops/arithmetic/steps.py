@@ -8,15 +8,12 @@ from tvm import ir, te, tirx
 from tilewright.ir.fields import AnyCase, refuse
 from tilewright.ir.quantization import QuantParams
 from tilewright.ir.rounding import MOST_STEPS, quotient_to_round
-from tilewright.ops.arithmetic.approximations import bits_of, number, with_sign
+from tilewright.ops.arithmetic.approximations import bits_of, number
 from tilewright.ops.arithmetic.float_form import ROUNDER
 from tilewright.ops.arithmetic.requantize import MAX_SCALE, Requantizer, saturate
 
 PointwiseRule = Annotated[Literal["double", "float"], AnyCase]
 Rounding = Annotated[Literal["away", "even"], AnyCase]
-
-# Adding this and truncating rounds ties away from zero. A whole half would round it up to 1 too.
-UNDER_HALF = 0.5 - 2.0**-25
 
 
 def steps_of(x: ir.Expr, qparams: QuantParams) -> ir.Expr:
@@ -54,12 +51,10 @@ def _bounded(steps: ir.Expr, low: float, high: float) -> ir.Expr:
     return te.min(tirx.Select(steps > number(low), steps, number(low)), number(high))
 
 
-def nearest_steps(x: ir.Expr, step: ir.Expr, rounding: str) -> ir.Expr:
-    """The float32 quotient as an int32, within ±MOST_STEPS."""
+def nearest_steps(x: ir.Expr, step: ir.Expr) -> ir.Expr:
+    """The float32 quotient as an int32, within ±MOST_STEPS, with ties to even."""
     steps = _bounded(quotient_to_round(x, step), -MOST_STEPS, MOST_STEPS)
-    if rounding == "even":
-        return tirx.nearbyint(steps).astype("int32")
-    return (steps + with_sign(number(UNDER_HALF), steps)).astype("int32")
+    return tirx.nearbyint(steps).astype("int32")
 
 
 def low_bits(steps: ir.Expr, output: QuantParams) -> ir.Expr:
@@ -67,18 +62,15 @@ def low_bits(steps: ir.Expr, output: QuantParams) -> ir.Expr:
     return bits_of(steps + number(ROUNDER)) + output.zero_point
 
 
-def encode_nearest(steps: ir.Expr, output: QuantParams, dtype: str) -> ir.Expr:
-    """`encode` of a float32, with ties to even, which takes no conversion."""
-    limits, zero_point = np.iinfo(dtype), output.zero_point
-    bounded = _bounded(steps, limits.min - zero_point, limits.max - zero_point)
-    return low_bits(bounded, output).astype(dtype)
-
-
 def quantize(x: ir.Expr, output: QuantParams, dtype: str, rounding: str) -> ir.Expr:
-    step = number(output.scales.item())
-    if rounding == "even":
-        return encode_nearest(quotient_to_round(x, step), output, dtype)
-    return encode(nearest_steps(x, step, rounding), output, dtype)
+    """It takes no conversion."""
+    limits, zero_point = np.iinfo(dtype), output.zero_point
+    steps = quotient_to_round(x, number(output.scales.item()))
+    steps = _bounded(steps, limits.min - zero_point, limits.max - zero_point)
+    if rounding == "away":
+        # A tie's last bit is 0, so setting it moves ties outwards, and nothing else past one.
+        steps = tirx.reinterpret("float32", bits_of(steps) | 1)
+    return low_bits(steps, output).astype(dtype)
 
 
 def every_byte(dtype: str) -> np.ndarray:
