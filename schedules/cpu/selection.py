@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from tvm import ir, tirx
 
 from tilewright.schedules.analysis import Memory
@@ -31,6 +32,8 @@ from tilewright.schedules.schedule import Knobs, Settings
 # With smaller groups, most candidates would reach the floor anyway.
 _SMALLEST_GROUP = 8
 _LOW_HALF = 2**32 - 1
+# Of a parent in the heap. Each level waits for its loads, and four halve the levels.
+_CHILDREN = 4
 
 
 class CpuSelection(SelectionSchedule):
@@ -52,7 +55,7 @@ class CpuSelection(SelectionSchedule):
         ib, choice, lanes = IRBuilder(backend_of(self.target.cpu)), self.choice, config["lanes"]
         window = Window.over(dict.fromkeys(self.rows, 1), ib.backend.index_dtype)
         heap = _Heap(ib, self.key_type)
-        start, length = 2 * heap.words * (choice.axis.extent + 1), choice.count + lanes
+        start, length = 2 * heap.words * (choice.axis.extent + 2 * _CHILDREN), choice.count + lanes
         kept = [
             Memory("scratch", f.dtype, start + i * length) for i, f in enumerate(choice.features)
         ]
@@ -119,14 +122,15 @@ class CpuSelection(SelectionSchedule):
 
 
 class _Heap:
-    """A binary heap at the start of the scratch, with the best on top.
+    """A heap at the start of the scratch, with the best on top.
 
-    An entry is one int64, with an int32 key above the position, or else two.
+    An entry is one int64, with an int32 key above the position, or else two. Entries that beat none
+    follow the last, so that every parent has all its children.
     """
 
     def __init__(self, ib: IRBuilder, key_type: str) -> None:
         self._ib, self._memory = ib, Memory("scratch", "int64")
-        self.words = 2 if key_type == "int64" else 1
+        self.words, self._lowest = 2 if key_type == "int64" else 1, int(np.iinfo(key_type).min)
         self.size = ib.register("int64")
 
     def entry(self, candidate: Candidate) -> list[ir.Expr]:
@@ -137,48 +141,68 @@ class _Heap:
 
     def put(self, place: Int, entry: Sequence[ir.Expr]) -> None:
         for i, word in enumerate(entry):
-            self._ib.store(self._memory, place * self.words + i, word)
+            self._ib.store(self._memory, self._start(place) + i, word)
 
     def order(self) -> None:
         ib = self._ib
-        parents = ib.bind(self.size.get() >> 1)
+        for spare in range(_CHILDREN - 1):
+            self._clear(self.size.get() + spare)
+        parents = self._parents()
         with ib.loop("parent", 0, parents) as number:
             place = ib.bind(parents - 1 - number)
             self._sift_down(place, self._get(place))
 
     def pop(self) -> Candidate:
         top, last = self._get(0), self._ib.bind(self.size.get() - 1)
+        entry = self._get(last)
         self.size.set(last)
-        self._sift_down(0, self._get(last))
+        self._clear(last)
+        self._sift_down(0, entry)
         if self.words > 1:
             return Candidate(*top)
         mask = self._ib.index(_LOW_HALF)
         return Candidate(top[0] >> 32, self._ib.bind(mask - (top[0] & mask)))
 
+    def _start(self, place: Int) -> Int:
+        """So that a parent's children share a cache line."""
+        return (place + (_CHILDREN - 1)) * self.words
+
+    def _clear(self, place: Int) -> None:
+        lowest = tirx.const(self._lowest, "int64")
+        self.put(place, self.entry(Candidate(lowest, self._ib.index(_LOW_HALF))))
+
+    def _parents(self) -> ir.Expr:
+        return self._ib.bind(divide(self.size.get() + (_CHILDREN - 2), _CHILDREN))
+
     def _get(self, place: Int) -> list[ir.Expr]:
-        return [self._ib.load(self._memory, place * self.words + i, 1) for i in range(self.words)]
+        return [self._ib.load(self._memory, self._start(place) + i, 1) for i in range(self.words)]
 
     def _beats(self, a: Sequence[ir.Expr], b: Sequence[ir.Expr]) -> ir.Expr:
         return Candidate(*a).beats(Candidate(*b)) if self.words > 1 else a[0] > b[0]
 
+    def _best(self, start: Int, steps: range) -> tuple[list[ir.Expr], Int]:
+        """Of the entries so many steps on, and its step. That cannot be predicted, so it is
+        computed without a branch."""
+        if len(steps) == 1:
+            return self._get(start + steps[0]), steps[0]
+        ib, half = self._ib, len(steps) // 2
+        (a, i), (b, j) = self._best(start, steps[:half]), self._best(start, steps[half:])
+        is_later = self._beats(b, a)
+        entry = [ib.bind(tirx.Select(is_later, *words)) for words in zip(b, a, strict=True)]
+        return entry, ib.bind(is_later.astype("int64") * (j - i) + i)
+
     def _sift_down(self, start: Int, entry: Sequence[ir.Expr]) -> None:
-        """Which child is better cannot be predicted, so that is a select."""
-        ib, size = self._ib, self.size.get()
+        ib = self._ib
         hole, parents = ib.register("int64"), ib.register("int64")
         hole.set(ib.index(start))
-        parents.set(size >> 1)
+        parents.set(self._parents())
         with _repeat(ib, _now(hole) < _now(parents)):
-            left = ib.bind(hole.get() * 2 + 1)
-            right = ib.bind(tirx.Min(left + 1, size - 1))
-            children = self._get(right), self._get(left)
-            is_right = self._beats(*children)
-            child = [
-                ib.bind(tirx.Select(is_right, *words)) for words in zip(*children, strict=True)
-            ]
+            before = ib.bind(hole.get() * _CHILDREN)
+            child, step = self._best(before, range(1, _CHILDREN + 1))
             for sinks in ib.either(self._beats(child, entry)):
                 if sinks:
                     self.put(hole.get(), child)
-                    hole.set(left + is_right.astype("int64"))
+                    hole.set(before + step)
                 else:
                     parents.set(ib.index(0))
         self.put(hole.get(), entry)

@@ -13,4 +13,5 @@ def sort_key(x: ir.Expr) -> ir.Expr:
         return x if str(x.ty.dtype) == "int64" else x.astype("int32")
     bits = bits_of(x.astype("float32"))
     size = te.min(bits & (2**31 - 1), INFINITY_BITS + 1)
-    return tirx.Select(tirx.And(bits < 0, size <= INFINITY_BITS), -size, size)
+    is_negative = bits <= INFINITY_BITS - 2**31  # from -0 to -∞, and no NaN
+    return tirx.Select(is_negative, -size, size)
