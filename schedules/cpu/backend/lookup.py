@@ -144,3 +144,39 @@ class Pshufb(ByteShuffles):
             pairs, odd = zip(found[::2], found[1::2], strict=False), found[len(found) // 2 * 2 :]
             found = [ib.bind(tirx.Select(tirx.EQ(index & bit, bit), b, a)) for a, b in pairs] + odd
         return found[0]
+
+
+class Vpermw(Pshufb):
+    """AVX-512 also picks among 64 words with one `vpermt2w`, so a whole table takes two.
+
+    Word i holds entries i and i + 128. The index's even bytes and its odd ones are looked up apart,
+    and its top bits then choose a byte of each word.
+    """
+
+    _OPERATIONS = 15  # 4 permutes, 3 shifts, 3 tests and 5 blends
+
+    def cost(self, entries: int) -> int:
+        return min(super().cost(entries), self._OPERATIONS)
+
+    def select(self, ib: IRBuilder, table: bytes, index: ir.Expr) -> ir.Expr:
+        if super().cost(len(table)) <= self._OPERATIONS:
+            return super().select(ib, table, index)
+        kind = vector_type("uint16", self.lanes // 2)
+        pairs = np.frombuffer(table.ljust(256), np.uint8).reshape(2, 4, 32).transpose(1, 2, 0)
+        rows = [tirx.reinterpret(kind, _constant(row.tobytes())) for row in pairs]
+
+        def word(number: int) -> ir.Expr:
+            return broadcast(tirx.const(number, "uint16"), self.lanes // 2)
+
+        def both_entries(places: ir.Expr) -> ir.Expr:
+            low, high = (
+                tirx.call_llvm_pure_intrin(kind, "llvm.x86.avx512.vpermi2var.hi.512", a, places, b)
+                for a, b in (rows[:2], rows[2:])
+            )
+            return ib.bind(tirx.Select(tirx.EQ(places & word(64), word(0)), low, high))
+
+        words = ib.bind(tirx.reinterpret(kind, index))
+        even, odd = both_entries(words), both_entries(ib.bind(words >> word(8)))
+        halves = even & word(255) | odd << word(8), even >> word(8) | odd & word(255 << 8)
+        lower, upper = (tirx.reinterpret(vector_type("uint8", self.lanes), x) for x in halves)
+        return tirx.Select(index < self._filled(128), lower, upper)

@@ -9,7 +9,7 @@ from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.builder.backend import broadcast, element_type, lane_count, vector_type
 from tilewright.schedules.builder.ir_builder import IRBuilder
 from tilewright.schedules.cpu.backend.base import CpuBackend, constant_of, filled_like, intrinsic
-from tilewright.schedules.cpu.backend.lookup import ByteShuffles, Pshufb
+from tilewright.schedules.cpu.backend.lookup import ByteShuffles, Pshufb, Vpermw
 
 
 class X86(CpuBackend):
@@ -105,4 +105,6 @@ class X86(CpuBackend):
         return tirx.reinterpret(str(result.ty.dtype), marked)
 
     def _byte_shuffles(self) -> ByteShuffles | None:
+        if "avx512bw" in self.cpu.features:
+            return Vpermw(self.cpu.vector_bytes)
         return Pshufb(self.cpu.vector_bytes) if "ssse3" in self.cpu.features else None
