@@ -12,7 +12,7 @@ from tvm import ir, tirx
 
 from tilewright.ir.rounding import HALF_ROUNDER
 from tilewright.ops.arithmetic.approximations import ROUNDER
-from tilewright.schedules.analysis.access import Memory, Table
+from tilewright.schedules.analysis.access import Int, Memory, Table
 from tilewright.schedules.analysis.inline import BINARY, UNARY
 
 if TYPE_CHECKING:
@@ -141,11 +141,11 @@ class Backend(ABC):
         stored = self.cast(value, self.storage_type(memory.dtype))
         return tirx.BufferStore(ib.buffer(memory), stored, [run])
 
-    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr) -> ir.Expr:
-        """A table's element for each lane of `index`."""
+    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr, start: Int = 0) -> ir.Expr:
+        """A table's element for each lane of `index`, counted from `start`."""
         memory, elements = table.memory, []
         for lane in range(lane_count(index)):
-            place = self.cast(ib.pick([(index, lane)]), self.index_dtype) + memory.offset
+            place = self.cast(ib.pick([(index, lane)]), self.index_dtype) + (start + memory.offset)
             elements.append((ib.bind(self.load(ib, memory, place, 1)), 0))
         return ib.pick(elements)
 

@@ -98,7 +98,10 @@ class _Evaluator:
         if lane_count(offset) == 1:
             access = Access(table.memory, Index.of(regular).plus(offset))
             return self._leaf(Term("read", term.dtype, value=access))
-        offset = self._operate("add", computed.dtype, offset, (yield self._value(regular)))
+        start = yield self._value(regular)
+        if lane_count(start) == 1:  # so that gathers a constant apart share their lanes' addresses
+            return self._backend.look_up(self._ib, table, offset, start)
+        offset = self._operate("add", computed.dtype, offset, start)
         return self._backend.look_up(self._ib, table, self._ib.bind(offset))
 
     def _loop(self, term: Term) -> Recursive[list[ir.Expr]]:

@@ -1,19 +1,22 @@
 """The `movement` schedule, for all that has no reduction: copies, gathers and pointwise operators.
 
 ```text
-for each group of stages that share their axes:
-    for each tile, in the output's order:       # a transpose goes in strips
-        load vectors, compute, shuffle if the layouts differ, and store
+for the outer axes that all stages have:
+    for each group of stages that share their axes:
+        for each tile, in the output's order:       # a transpose goes in strips
+            load vectors, compute, shuffle if the layouts differ, and store
 ```
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
 from tilewright.schedules.analysis import Access, Axis, Computation, Stage, Term
 from tilewright.schedules.analysis.computation import Weights
+from tilewright.schedules.analysis.gathers import with_gathers
 from tilewright.schedules.builder.epilogue import MAX_UNROLLED_OPERATIONS
 from tilewright.schedules.builder.formula import has_polynomial
 from tilewright.schedules.builder.integers import power_of_two
@@ -24,11 +27,13 @@ from tilewright.schedules.builder.loops import (
     blocks,
     bordered_tiles,
     interior,
+    loop_nest,
     moving_guards,
     nested,
     tiles,
 )
 from tilewright.schedules.builder.movement import (
+    MAX_STREAMS,
     Tiling,
     in_output_order,
     is_movement,
@@ -43,6 +48,7 @@ from tilewright.schedules.builder.transfer import MAX_STRIDE
 from tilewright.schedules.cpu.backend import CpuBackend, backend_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
+from tilewright.targets.cpus import LINE_BYTES
 
 _SHUFFLED_BYTES = 16
 """x86's zips work within each 16 bytes of a register, so wider transposes cost more shuffles."""
@@ -75,8 +81,9 @@ class CpuMovement(Schedule):
         """About eight registers a tile hide the loop's overhead without running out of them."""
         group, width = stage_groups(self.computation.stages)[0], self.target.cpu.vector_bytes
         stage, narrowest = group[0], DTYPES[moved_types(group[0])[0]].bytes
-        if tiling(stage, width // narrowest).across:
-            return {"vectors": 8, "vector_bytes": _SHUFFLED_BYTES}
+        if across := tiling(stage, width // narrowest).across:
+            is_wide = width == LINE_BYTES and _copies_whole_lines(stage, across)
+            return {"vectors": 8, "vector_bytes": width if is_wide else _SHUFFLED_BYTES}
         if narrowest == 1 and sum(_is_scattered(read, stage) for read in stage.reads) > 1:
             return {"vectors": 1, "vector_bytes": _SHUFFLED_BYTES}
         terms = _vector_terms(stage)
@@ -95,12 +102,36 @@ class CpuMovement(Schedule):
     def build(self, config: Settings) -> Program:
         config, backend = self.canonical(config), backend_of(self.target.cpu)
         groups, vectors = stage_groups(self.computation.stages), config["vectors"]
+        groups = [[with_gathers(s, config["vector_bytes"]) for s in group] for group in groups]
         plans = [_tiling(group[0], config["vector_bytes"], vectors) for group in groups]
         ib = IRBuilder(backend)
         window = Window.over(shared_steps(groups, plans), backend.index_dtype)
-        for group, plan in zip(groups, plans, strict=True):
-            _move(ib, group, plan, vectors, window)
+        for outer in loop_nest(ib, _shared_outer_axes(groups, plans), window=window):
+            for group, plan in zip(groups, plans, strict=True):
+                _move(Site(ib, outer), group, plan, vectors, window)
         return Program(window, run=(ib.function("run"),))
+
+
+def _copies_whole_lines(stage: Stage, across: Axis) -> bool:
+    """Whether a transpose is a plain copy of words, with sides that fill a cache line.
+
+    AVX-512 permutes any words of two registers at once, and such tiles touch each line only once.
+    """
+    is_words = stage.value.op == "read" and DTYPES[stage.value.dtype].bytes == 4
+    sides = across, stage.axes[-1]
+    return is_words and all(axis.is_fixed and 4 * axis.longest >= LINE_BYTES for axis in sides)
+
+
+def _shared_outer_axes(groups: Sequence[Sequence[Stage]], plans: Sequence[Tiling]) -> list[Axis]:
+    """The loops around all the groups, so that a pad's borders find their lines in the cache."""
+    sources = {read.memory for group in groups for stage in group for read in stage.reads}
+    if len(groups) == 1 or max(len(sources), *map(len, groups)) >= MAX_STREAMS:
+        return []
+    guards = (guard for group in groups for s in group for a in s.accesses() for guard in a.guards)
+    own = {axis for plan in plans for axis in plan.steps}.union(*(g.axes() for g in guards))
+    levels = zip(*(group[0].axes for group in groups), strict=False)
+    shared = takewhile(lambda axes: len({*axes}) == 1 and axes[0] not in own, levels)
+    return [axes[0] for axes in shared]
 
 
 def _is_scattered(read: Access, stage: Stage) -> bool:
@@ -121,7 +152,8 @@ def _vector_terms(stage: Stage) -> list[Term]:
 def copy_function(stage: Stage, backend: CpuBackend) -> Function:
     """The function that packs weights by a plain copy."""
     ib, stage = IRBuilder(backend), in_output_order(stage)
-    _move(ib, [stage], _tiling(stage, _SHUFFLED_BYTES, 4), 4, Window(backend.index_dtype))
+    plan = _tiling(stage, _SHUFFLED_BYTES, 4)
+    _move(Site(ib, {}), [stage], plan, 4, Window(backend.index_dtype))
     return ib.function("pack")
 
 
@@ -141,7 +173,22 @@ def copying_program(
 
 def _tiling(stage: Stage, vector_bytes: int, vectors: int) -> Tiling:
     """The narrowest type fills a register, so wider ones take several."""
-    return tiling(stage, vector_bytes // DTYPES[moved_types(stage)[0]].bytes, vectors)
+    lanes = vector_bytes // DTYPES[moved_types(stage)[0]].bytes
+    if _gathers_short_pixels(stage, lanes):
+        *_, pixel, channel = stage.axes
+        return Tiling(lanes, {channel: channel.longest, pixel: lanes}, (pixel,))
+    return tiling(stage, lanes, vectors)
+
+
+def _gathers_short_pixels(stage: Stage, lanes: int) -> bool:
+    """Whether a pixel has too few channels to fill a vector, and is read from a computed place. A
+    vector of one channel of several pixels then shares that computation with the others."""
+    if len(stage.axes) < 2 or not stage.axes[-1].is_fixed:
+        return False
+    *_, pixel, channel = stage.axes
+    moving = [term.args[0].axes() for term in stage.value.nodes() if term.op == "gather"]
+    is_short = channel.longest < min(lanes, MAX_STRIDE + 1)
+    return is_short and bool(moving) and all(pixel in a and channel not in a for a in moving)
 
 
 def loops_over(
@@ -169,19 +216,17 @@ def loops_over(
     return nested(order, loop)
 
 
-def _move(
-    ib: IRBuilder, group: Sequence[Stage], plan: Tiling, vectors: int, window: Window
-) -> None:
+def _move(site: Site, group: Sequence[Stage], plan: Tiling, vectors: int, window: Window) -> None:
     """A transpose goes down its input in strips of `vectors` tiles, so that the cache lines of a
     strip's rows are used up while they are still held."""
-    stage, axes = group[0], group[0].axes
+    ib, stage, axes = site.ib, group[0], group[0].axes[len(site.origin) :]
     if plan.across is None or plan.across in plan.line:
         for origin in loops_over(ib, stage, axes, plan.steps, window):
-            move_tile(Site(ib, origin), group, plan)
+            move_tile(site.at(origin), group, plan)
         return
     along, place = plan.line[0], axes.index(plan.across)
     for outer in loops_over(ib, stage, axes[:place], plan.steps, window):
         for strip in blocks(ib, along, plan.steps[along] * vectors, window.span(along)):
             narrowed = replace(window, spans=window.spans | {along: strip})
             for inner in loops_over(ib, stage, axes[place:], plan.steps, narrowed):
-                move_tile(Site(ib, {**outer, **inner}), group, plan)
+                move_tile(site.at({**outer, **inner}), group, plan)

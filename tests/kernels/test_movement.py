@@ -57,6 +57,7 @@ def wild_indices(target):
         for op, shape, keys in (
             ("gather", (7, 9), {"indices": (12,)}),
             ("gather", (7,), {"indices": (12,)}),
+            ("gather", (3, 7), {"indices": (12,), "axis": 1}),
             ("gather_nd", (7, 3, 2), {"indices": (6, 2)}),
         ):
             values = np.arange(np.prod(shape)).reshape(shape)
@@ -70,6 +71,7 @@ def shuffles(target):
         ((37, 4), "int8"),
         ((3, 50), "uint8"),
         ((9, 41), "int32"),
+        ((33, 18), "float32"),
     ):
         yield case(target, "transpose", {}, input=shape, axes=(1, 0), dtype=dtype)
 

@@ -8,7 +8,7 @@ import numpy as np
 from tvm import ir, tirx
 
 from tilewright.artifact.dtypes import DTYPES
-from tilewright.schedules.analysis.access import Table
+from tilewright.schedules.analysis.access import Int, Table
 from tilewright.schedules.builder.backend import (
     Backend,
     Lane,
@@ -144,11 +144,11 @@ class CpuBackend(Backend):
     def any_lane(self, ib: IRBuilder, digits: ir.Expr) -> ir.Expr:
         return across_lanes("or", digits) > 0
 
-    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr) -> ir.Expr:
+    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr, start: Int = 0) -> ir.Expr:
         dtype, shuffles = self.storage_type(table.memory.dtype), self._byte_shuffles()
         # The shuffles cost as much as about four lanes do one by one.
         if not (table.of_bytes and shuffles) or lane_count(index) <= 4:
-            return super().look_up(ib, table, index)
+            return super().look_up(ib, table, index, start)
         look_up = partial(shuffles.look_up, ib, table.of_bytes)
         found = self._per_register(ib, look_up, self.cast(index, "uint8"), dtype="uint8")
         return self.cast(found, dtype)
