@@ -1,5 +1,6 @@
 """Models on the host, on one thread and on two. The sides take turns on the same cores."""
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -68,6 +69,7 @@ def _race(
     peak_multiply_adds: int,
 ) -> Row:
     subject = built.subject
+    ctypes.CDLL(None).malloc_trim(0)  # glibc would keep gigabytes of each race's peers
     offers = {name: _offer(prepare, subject, threads) for name, prepare in _PEERS.items()}
     right = {
         (name, method): instances
