@@ -79,20 +79,24 @@ class Dequantizer:
             self._addend = ib.bind(addend if scale is None else addend * self._scale)
 
     def weights(self, word: ir.Expr) -> Iterator[ir.Expr]:
-        backend, word = self._ib.backend, broadcast(word, self._lanes)
+        word = broadcast(word, self._lanes)
         for i in range(PER_WORD[self._b_dtype]):
             field = word
             if self._b_dtype == "uint4":
                 field = (word >> 4 * i) & 15
             elif self._b_dtype == "int8":
                 field = (word << 24 - 8 * i) >> 24
-            value = backend.cast(field, "float32")
-            if self._zero_point is not None:
-                value -= self._zero_point
-            if self._scale is not None and self._addend is not None:
-                value = backend.multiply_add(value, self._scale, self._addend)
-            elif self._scale is not None:
-                value *= self._scale
-            elif self._addend is not None:
-                value += self._addend
-            yield self._ib.bind(value)
+            yield self.weight(field)
+
+    def weight(self, field: ir.Expr) -> ir.Expr:
+        backend = self._ib.backend
+        value = backend.cast(field, "float32")
+        if self._zero_point is not None:
+            value -= self._zero_point
+        if self._scale is not None and self._addend is not None:
+            value = backend.multiply_add(value, self._scale, self._addend)
+        elif self._scale is not None:
+            value *= self._scale
+        elif self._addend is not None:
+            value += self._addend
+        return self._ib.bind(value)

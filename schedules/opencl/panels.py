@@ -18,7 +18,6 @@ from dataclasses import replace
 from functools import reduce
 from itertools import islice, pairwise
 from math import prod
-from typing import Any
 
 from tvm import ir, tirx
 
@@ -57,10 +56,11 @@ from tilewright.schedules.opencl.reduce.slices import SLICE_COUNTS, Slices
 from tilewright.schedules.opencl.scratch import Scratch
 from tilewright.schedules.opencl.tiling import whole_or_tail, whole_tile
 from tilewright.schedules.program import Function, Program, Window
-from tilewright.schedules.schedule import Knobs, Settings
+from tilewright.schedules.schedule import Knobs, Pinned, Settings
 from tilewright.targets import Target
 
 _LANES = 4  # of a work-item's widest load
+_MOST_ROWS = 8
 _TOP_BITS = 0x80808080 - 2**32
 
 
@@ -87,6 +87,7 @@ class GpuPanels(GpuSchedule):
         """Of the dot product's operands, besides any that the weights have in memory."""
         self.scratch, count = Scratch(), prod(axis.extent for axis in self.stage.axes[:-1])
         if panels.is_integer:
+            count += _MOST_ROWS - 1  # a tile reads on beyond the last row, and drops those sums
             self.words = self.scratch.region("int32", count * (panels.k.longest // WORD))
             self.coefficients = self.scratch.region("int32", count * self.segments * 2)
             """For each segment, the sum of its bytes and the bits of its scale."""
@@ -96,9 +97,9 @@ class GpuPanels(GpuSchedule):
         return computation.stages[0].panels is not None
 
     def knobs(self) -> Knobs:
-        return {"m0": (1, 2, 4, 8), "slices": SLICE_COUNTS, "group": GROUP_SIZES}
+        return {"m0": (1, 2, 4, _MOST_ROWS), "slices": SLICE_COUNTS, "group": GROUP_SIZES}
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """4×4 sums and as many totals fit 64 registers. Slices fill a device that the tiles leave
         idle, which for a run-time M they do when it is least."""
         is_small = self.panels.is_integer or self.gpu.registers <= 64
@@ -215,20 +216,34 @@ class GpuPanels(GpuSchedule):
         }
         totals = kernel.accumulators(config["m0"], panels.dtype, _LANES, 0)
 
-        def accumulate(count: int) -> None:
-            # Rows beyond the last repeat it.
-            places = (kernel.bind(smaller(first + i, rows.extent - 1)) for i in range(count))
-            origins = [{**origin, rows: tile_within(rows, place)} for place in places]
+        def accumulate(top: Int, count: int) -> None:
+            origins = [{**origin, rows: tile_within(rows, top + i)} for i in range(count)]
             turns = divide(self.segments + slices.count - 1 - share.slice_id, slices.count)
             with kernel.loop("segment", 0, turns) as turn:
                 segment = kernel.bind(turn * slices.count + share.slice_id)
                 add = self._add_integers if panels.is_integer else self._add_floats
                 add(kernel, origins, segment, totals)
 
+        # Rows at constant distances share one address. So a short tile takes its rows one by one,
+        # unless they are staged, and it can read on.
+        m0 = len(totals)
+        if panels.is_integer:
+            is_short = m0 > 1 and not rows.is_fixed and first + 1 >= rows.extent
+        else:
+            may_be_short = rows.longest % m0 > 0 if rows.is_fixed else m0 > 1
+            is_short = may_be_short and first + m0 > rows.extent
         with kernel.when(share.is_active):
-            may_be_alone = not rows.is_fixed and len(totals) > 1
-            for is_alone in kernel.either(may_be_alone and first + 1 >= rows.extent):
-                accumulate(1 if is_alone else len(totals))
+            for is_one_by_one in kernel.either(is_short):
+                if not is_one_by_one:
+                    accumulate(first, m0)
+                elif panels.is_integer:
+                    accumulate(first, 1)
+                else:
+                    with kernel.loop("m", 0, rows.extent - first) as done:
+                        for later, register in pairwise(reversed(totals)):
+                            later.set(register.get())
+                        totals[0].set(kernel.backend.splat(0, panels.dtype, _LANES))
+                        accumulate(kernel.bind(rows.extent - 1 - done), 1)
         if slices.count > 1:
             size = slices.elements(len(totals) * _LANES)
             memory = kernel.allocate(panels.dtype, size, "shared")
@@ -260,8 +275,20 @@ class GpuPanels(GpuSchedule):
         panels, site = self.panels, Site(kernel, rows[0])
         lanes = points(site.origin, [panels.lane])
         dequantizer = Dequantizer.at(site, panels, segment * self.segment, lanes)
+
+        def decoded(word: ir.Expr) -> Iterator[ir.Expr]:
+            if panels.b_dtype != "uint4":
+                return dequantizer.weights(word)
+            # A GPU converts a byte of a word at no cost, where shifts have a slow pipe.
+            if len(rows) > 1:  # a step is half a word, whose weights fit one register as bytes
+                half = kernel.bind(word & 0xFFFF)
+                octets, _ = self._operands(kernel, [half | half << 12])
+                return (dequantizer.weight((octets >> 8 * i) & 255) for i in (0, 2, 1, 3))
+            halves = self._operands(kernel, [word])
+            return (dequantizer.weight((x >> 8 * i) & 255) for i in range(WORD) for x in halves)
+
         for _, k in self._steps(kernel, segment, _LANES if len(rows) > 1 else K_STEP):
-            weights = (x for word in self._words(site, k) for x in dequantizer.weights(word))
+            weights = (x for word in self._words(site, k) for x in decoded(word))
             lhs = [self._read(Site(kernel, {**row, panels.k: k})) for row in rows]
             for i, weight in enumerate(islice(weights, k.size)):
                 for vectors, total in zip(lhs, totals, strict=False):
@@ -280,8 +307,8 @@ class GpuPanels(GpuSchedule):
     ) -> None:
         panels, backend, site = self.panels, kernel.backend, Site(kernel, rows[0])
         k, lanes = segment * self.segment, points(site.origin, [panels.lane])
-        firsts = (self._row_number(Site(kernel, row)) * self.segments for row in rows)
-        numbers = [kernel.bind(first + segment) for first in firsts]
+        first = kernel.bind(self._row_number(site) * self.segments + segment)
+        numbers = [first + i * self.segments for i in range(len(rows))]
         sums = (
             totals
             if panels.dtype == "int32"

@@ -1,7 +1,5 @@
 """The `panels` schedule on a CPU. `nest.py` shows its loops."""
 
-from collections.abc import Mapping
-from typing import Any
 
 from tilewright.ir.stages import PANEL
 from tilewright.schedules.analysis import Computation
@@ -13,7 +11,7 @@ from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.panels.dots import ByteMatrices, Bytes, choose_dot
 from tilewright.schedules.cpu.panels.nest import PanelNest
 from tilewright.schedules.program import Program, Window
-from tilewright.schedules.schedule import SWITCH, Knobs, Settings
+from tilewright.schedules.schedule import SWITCH, Knobs, Pinned, Settings
 
 
 class CpuPanels(CpuSchedule[Panels]):
@@ -45,7 +43,7 @@ class CpuPanels(CpuSchedule[Panels]):
             "split": SWITCH,
         }
 
-    def default(self, pinned: Mapping[str, Any]) -> Settings:
+    def default(self, pinned: Pinned) -> Settings:
         """Half of the registers are accumulators, or with AVX2's floats three quarters. Unpacking
         costs as much as two to five rows, so a block of rows is long."""
         cpu, dot = self.cpu, choose_dot(self.backend, self.problem, False, splits=True)
