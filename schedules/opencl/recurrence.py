@@ -59,7 +59,7 @@ class GpuRecurrence(GpuSchedule[Recurrence]):
     def default(self, pinned: Pinned) -> Settings:
         """A step is short and cannot overlap the next, so it has all the work-items that it can."""
         columns = self.problem.products[0].axes[-1].longest
-        most = min(self.gpu.max_group_size, GROUP_SIZES[-1])
+        most = min(self.gpu.safe_group_size, GROUP_SIZES[-1])
         group = pinned.get("group", max(min(power_of_two(columns), most), GROUP_SIZES[0]))
         return {"group": group, "n0": 2 if columns >= 2 * group else 1, "unroll": 4}
 

@@ -6,7 +6,9 @@ TILEWRIGHT_MODELS names a folder of .onnx and .tflite files.
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support.draw import draw_operator
 
 from benchmarks import suite
 from benchmarks.models import zoo
@@ -15,7 +17,7 @@ from tilewright import pipeline
 from tilewright.frontends import read_module
 from tilewright.ir import Node
 from tilewright.measure.simulator.gpu import compile_source
-from tilewright.ops import Attention, LayerNorm, Softmax
+from tilewright.ops import OPERATORS, Attention, LayerNorm, Softmax
 from tilewright.ops.half import in_half
 from tilewright.options import ModelOptions
 from tilewright.schedules import Space
@@ -69,6 +71,16 @@ def test_long_rows_ask_for_groups_that_any_kernel_can_have(name):
         assert function.group_size <= target.gpu.safe_group_size
 
 
+@pytest.mark.parametrize("op", OPERATORS)
+def test_no_operator_asks_for_a_group_that_a_kernel_might_not_have(op):
+    target, dtypes = resolve_target("opencl:mali-g57"), OPERATORS[op].dtypes
+    for seed in range(2):
+        operator = draw_operator(np.random.default_rng(seed), op, dtypes[seed % len(dtypes)])
+        space = Space(Node("k", operator), target)
+        largest = max(function.group_size for function in space.build(space.default()).run)
+        assert largest <= target.gpu.safe_group_size, operator
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_suite_fits(device):
@@ -80,4 +92,13 @@ def test_the_suite_fits(device):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
 def test_a_model_fits(model, device):
     module = read_module(model.path, ModelOptions())
+    assert faults(pipeline.tunable_nodes(module, resolve_target(f"opencl:{device}")), device) == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FOLDER, reason=NO_FOLDER.kwargs["reason"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_both_branches_of_silero_fit(device):
+    options = ModelOptions(shapes={"input": (1, 576), "state": (2, 1, 128)})
+    module = read_module(Path(FOLDER) / "silero_vad.onnx", options)
     assert faults(pipeline.tunable_nodes(module, resolve_target(f"opencl:{device}")), device) == []

@@ -1,6 +1,5 @@
 """The `panels` schedule on a CPU. `nest.py` shows its loops."""
 
-
 from tilewright.ir.stages import PANEL
 from tilewright.schedules.analysis import Computation
 from tilewright.schedules.analysis.computation import Panels
