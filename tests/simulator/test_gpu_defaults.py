@@ -99,6 +99,6 @@ def test_a_model_fits(model, device):
 @pytest.mark.skipif(not FOLDER, reason=NO_FOLDER.kwargs["reason"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_both_branches_of_silero_fit(device):
-    options = ModelOptions(shapes={"input": (1, 576), "state": (2, 1, 128)})
+    options = ModelOptions(inputs={"input": (1, 576), "state": (2, 1, 128)})
     module = read_module(Path(FOLDER) / "silero_vad.onnx", options)
     assert faults(pipeline.tunable_nodes(module, resolve_target(f"opencl:{device}")), device) == []
