@@ -46,7 +46,7 @@ def model_table(
     if write and are_large:
         raise Error("--write is for the usual models, so it takes no --large")
     subjects = large.calls(folder) if are_large else [*from_zoo(zoo.suite(folder)), *public(folder)]
-    subjects = readable(select(subjects, only, write))
+    subjects = readable(select(subjects, only, write), by_runtime=True)
     entries = neon.entries(subjects, ["float32", "int8"])
     with TemporaryDirectory() as root:
         finish([models.run(entries, Builder(Path(root)), qemu, layers)], write, notes=False)

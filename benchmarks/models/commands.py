@@ -57,7 +57,7 @@ def host_table(
     subjects = [*_subjects(folder, seed, write), *from_zoo(zoo.FULL_SIZE)]
     subjects = large.calls(folder) if are_large else subjects
     with _kept(libraries) as root:
-        chosen = readable(select(subjects, only, write))
+        chosen = readable(select(subjects, only, write), by_runtime=True)
         finish(host.run(chosen, Builder(root, records), are_large), write, notes)
 
 
@@ -94,7 +94,7 @@ def neon_table(
     if are_large:
         subjects = [call for call in large.calls(folder) if only or not call.is_slow_to_model]
         precision = precision or ["float32", "int8"]
-    subjects = readable(select(subjects, only, write))
+    subjects = readable(select(subjects, only, write), by_runtime=True)
     if write and core != CORE:
         subjects = [x for x in subjects if x.name.removesuffix("_int8") in neon.ON_OTHER_CORES]
     if not (entries := neon.entries(subjects, precision or neon.PRECISIONS)):

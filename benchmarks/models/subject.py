@@ -158,14 +158,14 @@ def from_zoo(models: Iterable[zoo.Model], is_fresh: bool = False) -> list[Subjec
     return [Subject(model.name, None, model, is_fresh) for model in models]
 
 
-def readable(subjects: Iterable[Subject]) -> list[Subject]:
-    """Less the files that Tilewright refuses, each of which is named."""
+def readable(subjects: Iterable[Subject], by_runtime: bool = False) -> list[Subject]:
+    """Less the files that Tilewright refuses, or their own runtime too. Each of those is named."""
 
     def is_read(subject: Subject) -> bool:
         try:
-            return bool(subject.model or subject.inputs)
+            return bool(subject.model or (subject.expected if by_runtime else subject.inputs))
         except Error as error:
-            print(f"left out: {error}", file=sys.stderr)
+            print(f"{subject.name} is left out: {error}", file=sys.stderr)
             return False
 
     return [subject for subject in subjects if is_read(subject)]

@@ -70,6 +70,11 @@ def test_no_compiled_case_is_wrong(tmp_path):
 def compiled_and_wrong(cases, folder):
     onnx.save(merged(cases), path := folder / "cases.onnx")
     run = tilewright.build(path, out=folder / "built")["run"]
-    results = iter(run(*(array for case in cases for array in case.inputs.values())))
+    feeds = {
+        name if name == noise.SEED else f"case{number}_{name}": array
+        for number, case in enumerate(cases)
+        for name, array in case.inputs.items()
+    }
+    results = iter(run(feeds))
     verdicts = {case.name: case.verdict([next(results) for _ in case.outputs]) for case in cases}
     return [name for name, verdict in verdicts.items() if verdict == "wrong"]

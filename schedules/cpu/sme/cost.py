@@ -12,7 +12,7 @@ from tilewright.schedules.cpu.gemm.cost import typical_m
 from tilewright.schedules.cpu.sme.grids import GRIDS, grid_for
 from tilewright.schedules.cpu.sme.lhs import joined_taps
 from tilewright.schedules.cpu.sme.nest import Blocking
-from tilewright.schedules.cpu.sme.panels import per_word, tap_words
+from tilewright.schedules.cpu.sme.panels import per_word, tap_words, word_length
 from tilewright.schedules.cpu.sme.single_row import suits_single_row
 from tilewright.schedules.cpu.sme.za import SIDE
 from tilewright.schedules.schedule import Settings
@@ -20,6 +20,7 @@ from tilewright.targets import Cpu
 from tilewright.targets.matrix_units import MatrixUnit
 
 _LOOP_CYCLES = 0.5  # for each iteration
+_STENCIL_SLOWDOWN = 1.5  # for staging its rows, and loads. Estimate
 _SOFTMAX_OPERATIONS = 16  # for each score: its maximum, its power and its sum
 _SCALING_OPERATIONS = 3  # for a block's sum: a conversion, a product and a multiply-add
 _STAGING_OPERATIONS = 6  # for an element of A that is quantized
@@ -37,6 +38,13 @@ def sme_cycles(problem: Contraction, cpu: Cpu, blocking: Blocking) -> float:
     total += _multiplying_cycles(unit, m, problem.n, words, each, blocking.columns)
     passes = problem.tap_count // (tap.longest if (tap := joined_taps(problem)) else 1)
     return total + passes * _transposing_cycles(unit, m, words // passes)
+
+
+def neon_stencil_cycles(problem: Contraction, cpu: Cpu) -> float:
+    """With few channels, a stencil's dot products take neighbouring taps, and so stay full."""
+    words = ceil_divide(problem.k * problem.tap_count, word_length(problem))
+    products = typical_m(problem) * ceil_divide(problem.n, 4) * words
+    return products * _STENCIL_SLOWDOWN / cpu.core.pipes
 
 
 def compressed_cycles(stage: Stage, unit: MatrixUnit, m: int, config: Settings) -> float:

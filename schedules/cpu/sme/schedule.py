@@ -19,7 +19,7 @@ from tilewright.schedules.cpu.base import CpuSchedule
 from tilewright.schedules.cpu.gemm.cost import typical_m
 from tilewright.schedules.cpu.gemm.schedule import CpuContraction, largest_block
 from tilewright.schedules.cpu.requantizing import with_float_requantization
-from tilewright.schedules.cpu.sme.cost import operation_count, sme_cycles
+from tilewright.schedules.cpu.sme.cost import neon_stencil_cycles, operation_count, sme_cycles
 from tilewright.schedules.cpu.sme.epilogue import lies_along
 from tilewright.schedules.cpu.sme.grids import GRIDS
 from tilewright.schedules.cpu.sme.lhs import has_contiguous_rows, is_transposed_in_za
@@ -62,7 +62,10 @@ class CpuSme(CpuSchedule[Contraction]):
     def is_preferred(self) -> bool:
         problem, unit = self.problem, self.cpu.matrix_unit
         vectors = typical_m(problem) * ceil_divide(problem.n, 4)
-        neon = CpuContraction(self.computation, self.target).default_cycles()
+        direct = CpuContraction(self.computation, self.target)
+        neon = direct.default_cycles()
+        if not direct.is_preferred():
+            neon = min(neon, neon_stencil_cycles(problem, self.cpu))
         neon += vectors * operation_count(problem.stage.value) / self.cpu.core.pipes
         return self._cycles(self.default({})) * unit.margin < neon
 
