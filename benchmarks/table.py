@@ -96,6 +96,7 @@ def compare(
 ) -> Report:
     """The geometric means of each family, and a row for each case."""
     peers = list(rows[0].peers)
+    left_out = () if any(row.roofline for row in rows) else ("At peak", "Percent of peak")
 
     def cell(outcome: Outcome) -> str:
         if isinstance(outcome, Timed):
@@ -104,7 +105,7 @@ def compare(
 
     def line(row: Row) -> dict[str, str]:
         has_share = row.roofline and isinstance(row.ours, Timed)
-        return {
+        cells = {
             "Case": row.name,
             "Tilewright": cell(row.ours),
             **{peer: cell(row.peers[peer]) for peer in peers},
@@ -114,6 +115,7 @@ def compare(
             "Percent of peak": f"{row.roofline / row.ours.time:.1%}" if has_share else "-",
             **row.extras,
         }
+        return {key: text for key, text in cells.items() if key not in left_out}
 
     suite, fresh = ([row for row in rows if row.is_fresh == wanted] for wanted in (False, True))
     groups = {name: group for name, group in (("Suite", suite), ("Fresh shapes", fresh)) if group}

@@ -33,6 +33,9 @@ from tilewright.pipeline import build
 from tilewright.targets import resolve_target
 
 _PEERS = ort.NAME, litert.NAME
+_NOTE = """
+A peer's figure is less its time for a copy of one element, and Tilewright's is a whole call.
+[What limits the cases under 1×](../../benchmarks/README.md#single-operators)."""
 _CALL_NOISE = 0.05  # the share of a Python call's time by which two measurements of it differ
 
 
@@ -92,7 +95,9 @@ def on_host(layers: Sequence[Layer]) -> Report:
     with pinned(sorted(os.sched_getaffinity(0))[-1:]):
         rows = [*map(_race, each(layers), drivers)]
     caption = f"Microseconds on one thread of {identify(Device(), resolve_target())}, untuned."
-    return compare("operators-host", "Operators on the host CPU", caption, rows, microseconds)
+    return compare(
+        "operators-host", "Operators on the host CPU", caption + _NOTE, rows, microseconds
+    )
 
 
 def _modelled(layer: Layer) -> Modelled | Failed:
@@ -128,4 +133,6 @@ def on_neon(layers: Sequence[Layer], profile: int) -> Report:
             if profile and isinstance(result, Modelled):
                 print(f"\n==== {layer.name}: {side}\n{result.region.profile(profile)}")
     caption = f"Thousands of **modelled** cycles on {CORE}, untuned."
-    return compare("operators-neon", "Operators on NEON, modelled", caption, rows, thousands)
+    return compare(
+        "operators-neon", "Operators on NEON, modelled", caption + _NOTE, rows, thousands
+    )
