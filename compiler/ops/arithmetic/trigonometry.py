@@ -132,7 +132,16 @@ def atan2(y: ir.Expr, x: ir.Expr) -> ir.Expr:
 
 
 def atan(x: ir.Expr) -> ir.Expr:
-    return atan2(x, number(1))
+    """Turns the slope back by 0, π/4 or π/2. That takes one division, where `atan2` has two."""
+    size = tirx.abs(x)
+    is_middle, is_steep = (size > math.tan(eighths * math.pi / 8) for eighths in (1, 3))
+
+    def chosen(flat: ir.Expr, middle: ir.Expr, steep: ir.Expr) -> ir.Expr:
+        return tirx.Select(is_steep, steep, tirx.Select(is_middle, middle, flat))
+
+    t = chosen(size, size - 1.0, number(-1)) / chosen(number(1), size + 1.0, size)
+    start = chosen(number(0), number(math.pi / 4), number(math.pi / 2))
+    return with_sign(t * polynomial(ATAN_SERIES, t * t) + start, x)
 
 
 def asin(x: ir.Expr) -> ir.Expr:
