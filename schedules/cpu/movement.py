@@ -11,6 +11,7 @@ for the outer axes that all stages have:
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from math import prod
 from typing import Any
 
 from tilewright.artifact.dtypes import DTYPES
@@ -48,7 +49,7 @@ from tilewright.schedules.builder.transfer import MAX_STRIDE
 from tilewright.schedules.cpu.backend import CpuBackend, backend_of
 from tilewright.schedules.program import Function, Program, Window
 from tilewright.schedules.schedule import Knobs, Schedule, Settings
-from tilewright.targets.cpus import LINE_BYTES
+from tilewright.targets.cpus import LINE_BYTES, Cpu
 
 _SHUFFLED_BYTES = 16
 """x86's zips work within each 16 bytes of a register, so wider transposes cost more shuffles."""
@@ -82,7 +83,7 @@ class CpuMovement(Schedule):
         group, width = stage_groups(self.computation.stages)[0], self.target.cpu.vector_bytes
         stage, narrowest = group[0], DTYPES[moved_types(group[0])[0]].bytes
         if across := tiling(stage, width // narrowest).across:
-            is_wide = width == LINE_BYTES and _copies_whole_lines(stage, across)
+            is_wide = _copies_whole_lines(stage, across, self.target.cpu)
             return {"vectors": 8, "vector_bytes": width if is_wide else _SHUFFLED_BYTES}
         if narrowest == 1 and sum(_is_scattered(read, stage) for read in stage.reads) > 1:
             return {"vectors": 1, "vector_bytes": _SHUFFLED_BYTES}
@@ -112,14 +113,15 @@ class CpuMovement(Schedule):
         return Program(window, run=(ib.function("run"),))
 
 
-def _copies_whole_lines(stage: Stage, across: Axis) -> bool:
-    """Whether a transpose is a plain copy of words, with sides that fill a cache line.
+def _copies_whole_lines(stage: Stage, across: Axis, cpu: Cpu) -> bool:
+    """Whether a transpose should move tiles whose sides are cache lines, and so touch each once.
 
-    AVX-512 permutes any words of two registers at once, and such tiles touch each line only once.
+    AVX-512 permutes any words of two registers at once. Within L1, on Zen 5, zips are quicker.
     """
     is_words = stage.value.op == "read" and DTYPES[stage.value.dtype].bytes == 4
-    sides = across, stage.axes[-1]
-    return is_words and all(axis.is_fixed and 4 * axis.longest >= LINE_BYTES for axis in sides)
+    is_large = 4 * prod(axis.longest for axis in stage.axes) > cpu.l1_bytes
+    are_long = all(a.is_fixed and 4 * a.longest >= LINE_BYTES for a in (across, stage.axes[-1]))
+    return cpu.vector_bytes == LINE_BYTES and is_words and is_large and are_long
 
 
 def _shared_outer_axes(groups: Sequence[Sequence[Stage]], plans: Sequence[Tiling]) -> list[Axis]:
@@ -176,18 +178,22 @@ def _tiling(stage: Stage, vector_bytes: int, vectors: int) -> Tiling:
     lanes = vector_bytes // DTYPES[moved_types(stage)[0]].bytes
     if _gathers_short_pixels(stage, lanes):
         *_, pixel, channel = stage.axes
+        if channel.longest > MAX_STRIDE:
+            return Tiling(lanes, {channel: channel.longest}, (channel,))
         return Tiling(lanes, {channel: channel.longest, pixel: lanes}, (pixel,))
     return tiling(stage, lanes, vectors)
 
 
 def _gathers_short_pixels(stage: Stage, lanes: int) -> bool:
-    """Whether a pixel has too few channels to fill a vector, and is read from a computed place. A
-    vector of one channel of several pixels then shares that computation with the others."""
+    """Whether a pixel has too few channels to fill a vector, and is read from a computed place.
+
+    To compute that once, a vector holds one pixel or, with few channels, one channel of several.
+    """
     if len(stage.axes) < 2 or not stage.axes[-1].is_fixed:
         return False
     *_, pixel, channel = stage.axes
     moving = [term.args[0].axes() for term in stage.value.nodes() if term.op == "gather"]
-    is_short = channel.longest < min(lanes, MAX_STRIDE + 1)
+    is_short = channel.longest < lanes
     return is_short and bool(moving) and all(pixel in a and channel not in a for a in moving)
 
 

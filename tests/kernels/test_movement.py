@@ -71,7 +71,7 @@ def shuffles(target):
         ((37, 4), "int8"),
         ((3, 50), "uint8"),
         ((9, 41), "int32"),
-        ((33, 18), "float32"),
+        ((129, 98), "float32"),
     ):
         yield case(target, "transpose", {}, input=shape, axes=(1, 0), dtype=dtype)
 
