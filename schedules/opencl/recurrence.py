@@ -61,7 +61,8 @@ class GpuRecurrence(GpuSchedule[Recurrence]):
         columns = self.problem.products[0].axes[-1].longest
         most = min(self.gpu.safe_group_size, GROUP_SIZES[-1])
         group = pinned.get("group", max(min(power_of_two(columns), most), GROUP_SIZES[0]))
-        return {"group": group, "n0": 2 if columns >= 2 * group else 1, "unroll": 4}
+        n0 = pinned.get("n0", 2 if columns >= 2 * group else 1)
+        return {"group": group, "n0": n0, "unroll": 2 if n0 > 1 and self.gpu.is_mobile else 4}
 
     def local_bytes(self, config: Settings) -> int:
         return self.problem.row_bytes

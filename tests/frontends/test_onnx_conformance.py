@@ -1,5 +1,7 @@
 """ONNX's own cases for every operator."""
 
+from collections import defaultdict
+
 import onnx
 import pytest
 from onnx import compose, helper
@@ -44,27 +46,25 @@ def test_the_page_is_fresh():
 
 
 def merged(cases):
-    """One model of many cases. Each is a function, since their opsets differ."""
-    model = helper.make_model(helper.make_graph([], "cases", [], []))
+    """One model of many cases, which have the same opsets."""
+    graph = helper.make_graph([], "cases", [], [])
     for number, case in enumerate(cases):
-        graph = compose.add_prefix_graph(case.model.graph, f"case{number}_")
-        inputs, outputs = ([info.name for info in infos] for infos in (graph.input, graph.output))
-        opsets = case.model.opset_import
-        model.functions.append(
-            helper.make_function("cases", case.name, inputs, outputs, graph.node, opsets)
-        )
-        graph.ClearField("node")
-        graph.node.append(helper.make_node(case.name, inputs, outputs, domain="cases"))
-        model.graph.MergeFrom(graph)
-    return model
+        graph.MergeFrom(compose.add_prefix_graph(case.model.graph, f"case{number}_"))
+    return helper.make_model(graph, opset_imports=cases[0].model.opset_import)
+
+
+def batches():
+    by_opsets = defaultdict(list)
+    for case in accepted():
+        by_opsets[str(case.model.opset_import)].append(case)
+    for cases in by_opsets.values():
+        for start in range(0, len(cases), CASES_IN_A_LIBRARY):
+            yield cases[start : start + CASES_IN_A_LIBRARY]
 
 
 @pytest.mark.slow
 def test_no_compiled_case_is_wrong(tmp_path):
-    cases, wrong = accepted(), []
-    for start in range(0, len(cases), CASES_IN_A_LIBRARY):
-        wrong += compiled_and_wrong(cases[start : start + CASES_IN_A_LIBRARY], tmp_path)
-    assert wrong == []
+    assert [name for cases in batches() for name in compiled_and_wrong(cases, tmp_path)] == []
 
 
 def compiled_and_wrong(cases, folder):

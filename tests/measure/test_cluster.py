@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from operator import itemgetter
 
 import pytest
 from distributed import Client, LocalCluster
@@ -14,7 +15,6 @@ from tilewright.ir import Node
 from tilewright.measure.candidates import Case
 from tilewright.measure.devices.cluster import Cluster
 from tilewright.measure.devices.group import open_devices
-from tilewright.measure.harness.job import in_order
 from tilewright.measure.harness.tasks import Settings, Timing
 from tilewright.ops import Stack
 from tilewright.targets import host_cpu, resolve_target
@@ -74,7 +74,9 @@ def test_work_survives_workers_killed_while_compiling_and_while_timing(farm, cli
             results.append(pair)
         # It is missed now, if it had finished its share before it was killed.
         assert [r.status for _, r in devices.measure(cases[:2], Settings())] == ["ok"] * 2
-    assert [(r.status, len(r.samples)) for r in in_order(results)] == [("ok", 2)] * len(cases)
+    assert [(r.status, len(r.samples)) for _, r in sorted(results, key=itemgetter(0))] == [
+        ("ok", 2)
+    ] * len(cases)
     (warning,) = warnings
     assert warning.startswith(f"{HOSTS[2]}: ")
 

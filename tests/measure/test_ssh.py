@@ -5,6 +5,7 @@ import json
 import os
 import time
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,6 @@ from tilewright.measure import candidates
 from tilewright.measure.candidates import Case, Workbench
 from tilewright.measure.devices.device import identify, opencl_devices, resolve_device
 from tilewright.measure.devices.group import open_devices
-from tilewright.measure.harness.job import in_order
 from tilewright.measure.harness.tasks import Settings, Timing
 from tilewright.ops import Gemm
 from tilewright.targets import host_cpu, resolve_target
@@ -46,7 +46,7 @@ def at_first_timing(results, action):
 
 
 def assert_complete(results):
-    assert [(r.status, len(r.samples)) for r in in_order(results)] == [
+    assert [(r.status, len(r.samples)) for _, r in sorted(results, key=itemgetter(0))] == [
         (status, TIMING.samples * (status == "ok")) for status in STATUSES
     ]
 
