@@ -37,8 +37,10 @@ def evaluated(
     schema = catalog.schema(node.op_type, opset)
     if "pads" in schema.attribute_types or any(a.type in _UNBOUNDED for a in attributes.values()):
         return None
+    if any(schema.faults(node, attributes)):
+        return None
     call = plain_node(node, inputs, attributes)
-    if any(schema.faults(node, attributes)) or not (types := inferred(schema, call, inputs)):
+    if not (types := inferred(schema, call, inputs)):
         return None
     sizes = [value.data.size for value in given if value.data is not None]
     if node.op_type == "Unique":
