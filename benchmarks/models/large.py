@@ -129,8 +129,7 @@ def _smollm2() -> Iterator[Call]:
 
 def _speech() -> Iterator[Call]:
     arrays = {"input_features": _noise(1, 80, 3000)}
-    keys = {"outputs": ("last_hidden_state",), "is_slow_to_model": True}
-    yield _call(exports.WHISPER_ENCODER, "30 s", "", arrays, **keys)
+    yield _call(exports.WHISPER_ENCODER, "30 s", "", arrays, outputs=("last_hidden_state",))
 
     arrays = {"input_ids": _ids(1)}
     for layer, kind in np.ndindex(4, 2):
@@ -147,7 +146,7 @@ def _speech() -> Iterator[Call]:
     for seconds in 1, 5:
         arrays = {"input_values": _noise(1, 16000 * seconds)}
         options = "--range=sequence_length=4000..160000"
-        keys = {"outputs": ("logits",), "is_slow_to_model": True}
+        keys = {"outputs": ("logits",), "is_slow_to_model": seconds > 1}
         yield _call(exports.WAV2VEC2, f"{seconds} s", options, arrays, **keys)
 
 
@@ -157,8 +156,7 @@ def _voice() -> Iterator[Call]:
     ids[:, ::2] = _ids(30) % 40 + 14
     arrays = {"input": ids, "input_lengths": np.array([60]), "scales": np.float32([0, 1, 0])}
     options = "--range=phonemes=1..256 --range=length=1..1024 --fix=random_seed=0"
-    keys = {"outputs": ("output",), "is_slow_to_model": True}
-    yield _call(exports.PIPER, "30 phonemes", options, arrays, **keys)
+    yield _call(exports.PIPER, "30 phonemes", options, arrays, outputs=("output",))
 
 
 def _streaming(folder: Path | None) -> Iterator[Call]:
@@ -175,9 +173,8 @@ def _vision(folder: Path | None) -> Iterator[Call]:
     ):
         arrays = {"pixel_values": pictures.normalised(1, side)[0]}
         options = f"--input=pixel_values=1x3x{side}x{side}"
-        yield _call(
-            model, f"{side}×{side}", options, arrays, outputs=outputs, is_slow_to_model=True
-        )
+        keys = {"outputs": outputs, "is_slow_to_model": side > 224}
+        yield _call(model, f"{side}×{side}", options, arrays, **keys)
     if folder and (file := folder / "ppocr_v4_det.onnx").exists():
         for side in 96, 320, 960:
             arrays = {"x": pictures.captioned(1, side)[0]}
