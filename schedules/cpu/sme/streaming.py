@@ -191,11 +191,11 @@ class Streaming(CpuBackend):
         narrowed = self.cast(self._clamp(ib, x, low - offset, high - offset), "uint8")
         return self.cast(narrowed + tirx.const(offset % 256, "uint8"), dtype)
 
-    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr) -> ir.Expr:
+    def look_up(self, ib: IRBuilder, table: Table, index: ir.Expr, start: Int = 0) -> ir.Expr:
         """Goes through 256 bytes a register at a time. `tbx` keeps the lanes that lie in others."""
         lanes, whole = lane_count(index), lanes_of("uint8")
         if lanes == 1:
-            return super().look_up(ib, table, index)
+            return super().look_up(ib, table, index, start)
         place, found = ib.accumulators(2, "uint8", whole, 0)
         place.set(joined([self.cast(index, "uint8")], whole))
         size = ib.bind(register_bytes())
