@@ -214,29 +214,34 @@ class GpuPanels(GpuSchedule):
             panels.panel: Tile(kernel.bind(divide(column, PANEL))),
             panels.lane: Tile(kernel.bind(lane), _LANES),
         }
-        totals = kernel.accumulators(config["m0"], panels.dtype, _LANES, 0)
+        m0 = config["m0"]
+        totals = kernel.accumulators(m0, panels.dtype, _LANES, 0)
+        # A short tile reads on through staged rows, and otherwise repeats its last. That takes an
+        # address for each row, which a phone has no registers for, so there they go one by one.
+        may_be_short = rows.longest % m0 > 0 if rows.is_fixed else m0 > 1
+        is_one_by_one = not panels.is_integer and self.gpu.is_mobile
+        repeats_last = not panels.is_integer and not is_one_by_one
 
         def accumulate(top: Int, count: int) -> None:
-            origins = [{**origin, rows: tile_within(rows, top + i)} for i in range(count)]
+            places = [top + i for i in range(count)]
+            if repeats_last and may_be_short:
+                places = [kernel.bind(smaller(place, rows.extent - 1)) for place in places]
+            origins = [{**origin, rows: tile_within(rows, place)} for place in places]
             turns = divide(self.segments + slices.count - 1 - share.slice_id, slices.count)
             with kernel.loop("segment", 0, turns) as turn:
                 segment = kernel.bind(turn * slices.count + share.slice_id)
                 add = self._add_integers if panels.is_integer else self._add_floats
                 add(kernel, origins, segment, totals)
 
-        # Rows at constant distances share one address. So a short tile takes its rows one by one,
-        # unless they are staged, and it can read on.
-        m0 = len(totals)
-        if panels.is_integer:
-            is_short = m0 > 1 and not rows.is_fixed and first + 1 >= rows.extent
-        else:
-            may_be_short = rows.longest % m0 > 0 if rows.is_fixed else m0 > 1
+        if is_one_by_one:
             is_short = may_be_short and first + m0 > rows.extent
+        else:  # only a lone row has code of its own
+            is_short = may_be_short and not rows.is_fixed and first + 1 >= rows.extent
         with kernel.when(share.is_active):
-            for is_one_by_one in kernel.either(is_short):
-                if not is_one_by_one:
+            for is_apart in kernel.either(is_short):
+                if not is_apart:
                     accumulate(first, m0)
-                elif panels.is_integer:
+                elif not is_one_by_one:
                     accumulate(first, 1)
                 else:
                     with kernel.loop("m", 0, rows.extent - first) as done:
@@ -277,9 +282,9 @@ class GpuPanels(GpuSchedule):
         dequantizer = Dequantizer.at(site, panels, segment * self.segment, lanes)
 
         def decoded(word: ir.Expr) -> Iterator[ir.Expr]:
-            if panels.b_dtype != "uint4":
+            if panels.b_dtype != "uint4" or not self.gpu.is_mobile:
                 return dequantizer.weights(word)
-            # A GPU converts a byte of a word at no cost, where shifts have a slow pipe.
+            # A phone converts a byte of a word at no cost, where shifts have a slow pipe.
             if len(rows) > 1:  # a step is half a word, whose weights fit one register as bytes
                 half = kernel.bind(word & 0xFFFF)
                 octets, _ = self._operands(kernel, [half | half << 12])
