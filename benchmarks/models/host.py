@@ -85,7 +85,7 @@ def _race(
     with ExitStack() as programs:
         for name, each_driver in ("C", driver), ("Fixed", fixed):
             if command := each_driver and each_driver.command(threads=threads):
-                started = (programs.enter_context(in_program(command)) for _ in range(INSTANCES))
+                started = (programs.enter_context(in_program(command)) for _ in _copies(subject))
                 samplers[name] = list(started)
         seconds = fastest(samplers, threads)
     timed = Timed(seconds["C"]) if subject.accepts(driver.outputs()) else WRONG
@@ -112,6 +112,11 @@ def _race(
     return Row(built.name, ours, peers, floor, extras, subject.is_fresh)
 
 
+def _copies(subject: Subject) -> range:
+    """Several of each side of a large model would not fit in memory."""
+    return range(1 if isinstance(subject, Call) else INSTANCES)
+
+
 def _offer(
     prepare: Callable[[Subject, int], _Methods], subject: Subject, threads: int
 ) -> _Methods | Declined:
@@ -132,7 +137,7 @@ def _litert(subject: Subject, threads: int) -> _Methods:
     if not subject.is_tflite:
         raise OTHER_FORMAT
     file = Model(subject.path.read_bytes(), [*subject.inputs.values()])
-    instances = [litert.prepare_file(file, threads) for _ in range(INSTANCES)]
+    instances = [litert.prepare_file(file, threads) for _ in _copies(subject)]
     return {instances[0].method: instances}
 
 
@@ -154,12 +159,12 @@ def _onnx_runtime(subject: Subject, threads: int) -> _Methods:
     methods = {}
     for name, way in ways.items():
         with suppress(RuntimeError):  # its rewrite against saturation fails on some files
-            methods[name] = [prepare(way) for _ in range(INSTANCES)]
+            methods[name] = [prepare(way) for _ in _copies(subject)]
     return methods
 
 
 def _openvino(subject: Subject, threads: int) -> _Methods:
-    return {"": openvino.prepare_file(subject.for_peers, threads, INSTANCES)}
+    return {"": openvino.prepare_file(subject.for_peers, threads, len(_copies(subject)))}
 
 
 _PEERS = {litert.NAME: _litert, ort.NAME: _onnx_runtime, openvino.NAME: _openvino}

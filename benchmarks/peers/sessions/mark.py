@@ -16,7 +16,7 @@ def main(begin: int, end: int, folder: Path) -> None:
         module = import_module(job["session"])
         session = module.Session(model, inputs, job["outputs"], **job["options"])
         session.invoke()
-    except RuntimeError as error:
+    except Exception as error:  # MNN's have no other base
         np.savez(folder / "result.npz", declined=str(error))
         mark(begin)  # every folder has a region
         mark(end)
