@@ -103,6 +103,7 @@ def test_opencl_is_tuned_built_and_verified(cli):
     assert "1 of 1 checks passed" in cli("verify", "generated/net", "--device", "cpu", "-k", "dw")
 
 
+@pytest.mark.slow
 def test_a_killed_tuner_resumes_and_build_uses_the_winner(cli):
     records = Path("net.tuning.jsonl")
 

@@ -65,7 +65,8 @@ def test_these_are_refused(op):
     ("name", "seeds"),
     [
         # Four-digit seeds have integer weights behind guards, and positions in their epilogues.
-        ("host", [1, 1029, 1225, 1338]),
+        ("host", [1029, 1225]),
+        pytest.param("host", [1, 1338], marks=pytest.mark.slow),
         ("opencl", [1198]),
         *(
             pytest.param(name, range(100 * i, 100 * i + 100), marks=pytest.mark.slow)

@@ -79,6 +79,7 @@ def test_softmax_of_masks_extremes_and_many_small_shares(name):
         assert not got[0, 7:].any()
 
 
+@pytest.mark.slow
 @np.errstate(all="ignore")
 def test_one_operation_needs_no_conversion_and_keeps_its_bits():
     target, rng = resolve_target(NATIVE), np.random.default_rng(0)

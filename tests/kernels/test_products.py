@@ -111,7 +111,12 @@ def test_pairs_of_products_do_not_overflow_int16():
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param("aarch64", marks=pytest.mark.slow), "aarch64:cortex-a710", "host"]
+    "name",
+    [
+        pytest.param("aarch64", marks=pytest.mark.slow),
+        "aarch64:cortex-a710",
+        pytest.param("host", marks=pytest.mark.slow),
+    ],
 )
 def test_rows_of_padding_are_skipped(name):
     target, cases = resolve_target(name), []

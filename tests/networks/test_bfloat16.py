@@ -48,6 +48,7 @@ def test_products_use_its_instructions_unless_they_are_exact():
     assert_all_right(cases, target)
 
 
+@pytest.mark.slow
 def test_attention_keeps_its_schedule():
     heads = dict.fromkeys("qkv", (1, 2, 19, 8))
     made = case(target := resolve_target("host"), "attention", {}, dtype="bfloat16", **heads)

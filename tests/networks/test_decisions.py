@@ -81,7 +81,12 @@ def decisions():
 
 
 @pytest.mark.parametrize(
-    "target", [pytest.param("host", marks=pytest.mark.slow), "aarch64:cortex-a76", "opencl:nvidia"]
+    "target",
+    [
+        pytest.param("host", marks=pytest.mark.slow),
+        "aarch64:cortex-a76",
+        pytest.param("opencl:nvidia", marks=pytest.mark.slow),
+    ],
 )
 def test_decisions_are_the_runtimes(target, tmp_path):
     model, feeds, wanted = decisions()

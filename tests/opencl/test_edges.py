@@ -41,6 +41,7 @@ def test_products(name):
     assert_all_right(cases)
 
 
+@pytest.mark.slow
 def test_the_rule_has_a_kernel_for_each_range_of_rows():
     keys = {"m": "rows", "n": 512, "k": 256}
     cases = [case("gemm", {}, {"rows": m}, **keys) for m in (32, 33, 65, 500)]

@@ -186,7 +186,12 @@ def check(target, kinds):
 
 
 @pytest.mark.parametrize(
-    "target", [pytest.param("host", marks=pytest.mark.slow), "aarch64", "opencl"]
+    "target",
+    [
+        pytest.param("host", marks=pytest.mark.slow),
+        pytest.param("aarch64", marks=pytest.mark.slow),
+        "opencl",
+    ],
 )
 def test_every_kind_of_fault(target):
     check(target, KINDS)

@@ -114,6 +114,7 @@ def test_the_commands_label_their_figures_as_modelled(spec):
     assert "tuned (modelled)" in said("tune", spec, *target, "--device", "model", "--trials", 2)
 
 
+@pytest.mark.slow
 def test_a_bundles_times_come_back_beside_the_models(spec, tmp_path):
     library = tilewright.build(spec, "opencl:mali-g610", out=tmp_path / "ops")
     device, trip = f"bundle:{tmp_path / 'trip'}", tmp_path / "trip"
