@@ -75,7 +75,7 @@ class Dequantizer:
         self._addend = None
         # Only a power of two can be scaled first and still leave a weight of 0 exactly that.
         if zero_point is None and panels.usual_zero_point:
-            addend = broadcast(ib.backend.constant(-panels.usual_zero_point, "float32"), lanes)
+            addend = ib.backend.splat(-panels.usual_zero_point, "float32", lanes)
             self._addend = ib.bind(addend if scale is None else addend * self._scale)
 
     def weights(self, word: ir.Expr) -> Iterator[ir.Expr]:
