@@ -116,7 +116,7 @@ class CpuMovement(Schedule):
 def _copies_whole_lines(stage: Stage, across: Axis, cpu: Cpu) -> bool:
     """Whether a transpose should move tiles whose sides are cache lines, and so touch each once.
 
-    AVX-512 permutes any words of two registers at once. Within L1, on Zen 5, zips are quicker.
+    AVX-512 permutes any words of two registers at once. Within L1, on Zen 4, zips are quicker.
     """
     is_words = stage.value.op == "read" and DTYPES[stage.value.dtype].bytes == 4
     is_large = 4 * prod(axis.longest for axis in stage.axes) > cpu.l1_bytes

@@ -56,8 +56,8 @@ _UNPACKED_BYTES = 16 * 1024  # half of the smallest L1
 _ROWS_AHEAD = 32
 """Of a panel, that few rows prefetch: 2 KB is what memory delivers within its latency."""
 _MOST_LOSS = 2.0**-14
-"""Of a row's largest total in a panel, that the bound on its digits' error may be. Ordinary rows
-reach a twentieth of this, and the error itself is under a tenth of its bound."""
+"""Of a row's largest total in a panel, that the bound on its digits' error may be. By estimate,
+ordinary rows reach a twentieth of this, and the error itself is a tenth of its bound."""
 
 
 class PanelNest:
